@@ -1,0 +1,1 @@
+"""The streamreg pipeline: nodes in separate processes, joined by ZeroMQ."""

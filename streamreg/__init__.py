@@ -1,0 +1,43 @@
+"""Streaming regularized least squares that picks its own penalty."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from streamreg.estimates import Estimates
+from streamreg.status import Status
+
+if TYPE_CHECKING:
+    from streamreg.batch import Fit, ridge
+    from streamreg.beamformer import Beamformer
+    from streamreg.covariance import SnapshotCovariance
+    from streamreg.tracker.estimator import SinusoidTracker
+
+__all__ = [
+    "Beamformer",
+    "Estimates",
+    "Fit",
+    "SinusoidTracker",
+    "SnapshotCovariance",
+    "Status",
+    "ridge",
+]
+
+# Loaded on first use, so that a process which only moves data never pays for numba.
+_HOMES = {
+    "Beamformer": "beamformer",
+    "Fit": "batch",
+    "SinusoidTracker": "tracker.estimator",
+    "SnapshotCovariance": "covariance",
+    "ridge": "batch",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'streamreg' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"streamreg.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

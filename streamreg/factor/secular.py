@@ -1,0 +1,73 @@
+"""The SVD of a diagonal matrix with one more row, in O(n²).
+
+The singular values are roots of the secular equation, which LAPACK's `dlasd4` finds. The vectors
+follow Gu and Eisenstat: they are exact for a row recomputed from those roots, and so orthogonal.
+"""
+
+import math
+
+import llvmlite.binding
+import numpy as np
+from numba import types
+from numba.extending import get_cython_function_address
+
+from streamreg._jit import helper
+from streamreg._types import Floats
+from streamreg.factor.spectrum import EPS
+
+# Calling through a named symbol, unlike ctypes, lets numba cache the callers.
+llvmlite.binding.add_symbol(
+    "streamreg_dlasd4", get_cython_function_address("scipy.linalg.cython_lapack", "dlasd4")
+)
+_INT, _REAL = types.CPointer(types.int32), types.CPointer(types.float64)
+_dlasd4 = types.ExternalFunction(
+    "streamreg_dlasd4", types.void(_INT, _INT, _REAL, _REAL, _REAL, _REAL, _REAL, _REAL, _INT)
+)
+
+
+@helper
+def append_row(diagonal: Floats, row: Floats, weight: float) -> tuple[Floats, Floats, Floats]:
+    """Factor `[diag(diagonal); weight × row]` into its values, right and left vectors (as rows).
+
+    `diagonal` rises from 0 or more to at most 1, and `row` is non-negative with unit norm. The
+    values rise too, and are NaN if LAPACK gave up.
+    """
+    n = len(diagonal)
+    d, z = np.empty(n), np.empty(n)
+    for k in range(n):
+        # Nudging by a few rounding errors does the work of deflation: no ties and no zeros.
+        d[k] = max(diagonal[k], d[k - 1] + 4 * EPS) if k else diagonal[k]
+        z[k] = max(row[k], EPS)
+    values, gaps, sums = np.empty(n), np.empty((n, n)), np.empty(n)
+    size, root, info = np.empty(1, np.int32), np.empty(1, np.int32), np.empty(1, np.int32)
+    rho = np.empty(1)
+    size[0], rho[0] = n, weight * weight
+    for i in range(n):
+        root[0] = i + 1
+        _dlasd4(
+            size.ctypes, root.ctypes, d.ctypes, z.ctypes, gaps[i].ctypes, rho.ctypes,
+            values[i:].ctypes, sums.ctypes, info.ctypes,
+        )  # fmt: skip
+        values[i] = np.nan if info[0] else values[i]
+        for k in range(n):
+            gaps[i, k] = gaps[i, k] * sums[k] if n > 1 else -rho[0]  # d[k]² − values[i]²
+    for k in range(n):
+        product = gaps[n - 1, k]
+        for i in range(n - 1):
+            other = d[i] if i < k else d[i + 1]
+            product *= gaps[i, k] / ((d[k] - other) * (d[k] + other))
+        z[k] = math.sqrt(abs(product))
+    right, left = np.empty((n, n)), np.empty((n, n + 1))
+    for i in range(n):
+        right_norm, left_norm = 0.0, 1.0
+        for k in range(n):
+            right[i, k] = z[k] / gaps[i, k]
+            left[i, k] = d[k] * right[i, k]
+            right_norm += right[i, k] ** 2
+            left_norm += left[i, k] ** 2
+        right_scale, left_scale = right_norm**-0.5, left_norm**-0.5
+        for k in range(n):
+            right[i, k] *= right_scale
+            left[i, k] *= left_scale
+        left[i, n] = -left_scale
+    return values, right, left

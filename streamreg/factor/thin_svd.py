@@ -1,0 +1,161 @@
+"""The thin SVD of a matrix with fewer columns than rows, as columns come and go."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamreg._jit import helper, kernel
+from streamreg._types import Array, Floats, State
+from streamreg.factor.secular import append_row
+
+_LOSS = 1e-3  # below this much of its peak, the largest value has lost three digits
+_STEPS_BETWEEN_REBUILDS = 256
+_UNYIELDING = 1e20  # a row this heavy removes its direction from all the other vectors
+
+
+class Svd(NamedTuple):
+    """`U @ diag(S) @ Vh`, as `numpy.linalg.svd` gives it with `full_matrices=False`."""
+
+    U: Array
+    S: Floats
+    Vh: Array
+
+
+class ThinSvd:
+    """Each step costs O(rows × columns²) in one matrix product, and no square of the rows."""
+
+    def __init__(self, snapshots: Array) -> None:
+        left, self._values, self._right = np.linalg.svd(snapshots.T, full_matrices=False)
+        # One spare column, where the next step puts its new direction.
+        self._left = np.empty((len(left), len(snapshots) + 1), snapshots.dtype)
+        self._left[:, :-1] = left
+        self._peak, self._steps = self._values.max(initial=0), 0
+
+    @property
+    def svd(self) -> Svd:
+        return Svd(self._left[:, :-1], self._values, self._right)
+
+    def scale(self, factor: float) -> None:
+        self._values, self._peak = self._values * factor, self._peak * factor
+
+    def step(self, snapshot: Array, drop_oldest: bool) -> bool:
+        """Append a column. False means that the result would be inexact: start afresh."""
+        self._steps += 1
+        if self._steps > _STEPS_BETWEEN_REBUILDS or not self._peak > 0:
+            return False
+        coordinates = self._extend_basis(snapshot)
+        if coordinates is None:
+            return False
+        rotation, values, right, peak = _small_step(
+            self._values, self._right, coordinates, drop_oldest
+        )
+        self._peak = max(self._peak, peak)
+        if not (values[0] > _LOSS * self._peak and np.isfinite(rotation.sum())):
+            return False
+        # As a real product on interleaved parts: BLAS does those much faster than complex ones.
+        self._left = (self._left.view(float) @ rotation).view(self._left.dtype)
+        self._values, self._right = values, right
+        return True
+
+    def _extend_basis(self, snapshot: Array) -> Array | None:
+        """Gram-Schmidt into the spare column, repeated while it cancels."""
+        basis, rest = self._left[:, :-1], snapshot
+        coordinates = np.zeros(basis.shape[1] + 1, basis.dtype)
+        before = np.vdot(rest, rest).real
+        for _ in range(4):
+            along = (rest.conj() @ basis).conj()
+            rest = rest - basis @ along
+            coordinates[:-1] += along
+            after = np.vdot(rest, rest).real
+            if after > before / 2:
+                coordinates[-1] = after**0.5
+                self._left[:, -1] = rest / after**0.5
+                return coordinates
+            before = after
+        return None
+
+    def get_state(self) -> State:
+        return {"svd": self.svd, "peak": self._peak, "steps": self._steps}
+
+    def set_state(self, state: State) -> None:
+        left, self._values, self._right = state["svd"]
+        self._left = np.hstack([left, np.zeros((len(left), 1))])
+        self._peak, self._steps = state["peak"], state["steps"]
+
+
+@helper
+def _polar(vector: Array) -> tuple[Floats, Array, float]:
+    """Magnitudes scaled to unit norm, phases, and the norm."""
+    sizes, phases, total = np.empty(len(vector)), np.empty_like(vector), 0.0
+    for k in range(len(vector)):
+        sizes[k] = abs(vector[k])
+        phases[k] = vector[k] / sizes[k] if sizes[k] > 0 else 1
+        total += sizes[k] ** 2
+    for k in range(len(vector)):
+        sizes[k] /= total**0.5
+    return sizes, phases, total**0.5
+
+
+@helper
+def _mix(weights: Floats, rows: Array) -> Array:
+    return np.dot(weights, rows.view(np.float64)).view(rows.dtype)
+
+
+@kernel
+def _small_step(
+    values: Floats, right: Array, coordinates: Array, drop_oldest: bool
+) -> tuple[Floats, Floats, Array, float]:
+    """The step in the basis's own coordinates, where phases factor out and leave real problems.
+
+    Returns the basis's rotation (as a real matrix on interleaved parts, with a spare column), the
+    new values and Vh, and the largest value on the way. Inside, values are in rising order.
+    """
+    m = len(values)
+    diagonal, column = np.zeros(m + 1), np.empty_like(coordinates)
+    for k in range(m + 1):
+        column[k] = coordinates[m - k]
+    sizes, phases, norm = _polar(column)
+    unit = max(values[0], norm)
+    for k in range(m):
+        diagonal[m - k] = values[k] / unit
+    grown, in_basis, in_columns = append_row(diagonal, sizes, norm / unit)
+    left, columns = np.empty((m + 1, m + 1), right.dtype), np.zeros((m + 2, m + 1), right.dtype)
+    for k in range(m + 1):
+        for i in range(m + 1):
+            left[i, m - k] = in_basis[i, k] * phases[k]
+        for j in range(m if k else 0):
+            columns[k, j] = right[m - k, j] * phases[k].conjugate()
+    columns[m + 1, m] = 1
+    columns, peak, kept = _mix(in_columns, columns), grown[m], m + 1
+
+    if drop_oldest:
+        for k in range(m + 1):
+            column[k], diagonal[k] = columns[k, 0], grown[k] / peak
+        sizes, phases, norm = _polar(column)
+        for k in range(m + 1):
+            for j in range(m + 1):
+                left[k, j] *= phases[k]
+                columns[k, j] *= phases[k].conjugate()
+        grown, in_columns, in_basis = append_row(diagonal, sizes, _UNYIELDING)
+        trimmed = np.empty((m + 1, m + 1))
+        for i in range(m + 1):
+            grown[i] *= peak
+            for k in range(m + 1):
+                trimmed[i, k] = in_basis[i, k]
+        left, columns, kept = _mix(trimmed, left), _mix(in_columns, columns), m
+
+    parts = left.view(np.float64).shape[1] // (m + 1)
+    rotation = np.zeros((parts * (m + 1), parts * (kept + 1)))
+    new_values, new_right = np.empty(kept), np.empty((kept, kept), right.dtype)
+    for i in range(kept):
+        source = kept - 1 - i
+        new_values[i] = grown[source] * unit
+        for j in range(kept):
+            new_right[i, j] = columns[source, j + m + 1 - kept]
+        for k in range(m + 1):
+            entry = left[source, k]
+            rotation[parts * k, parts * i] = entry.real
+            if parts == 2:
+                rotation[2 * k + 1, 2 * i + 1] = entry.real
+                rotation[2 * k, 2 * i + 1], rotation[2 * k + 1, 2 * i] = entry.imag, -entry.imag
+    return rotation, new_values, new_right, peak * unit

@@ -1,0 +1,1 @@
+"""The criteria for λ and the one search that minimises them."""

@@ -1,0 +1,27 @@
+"""The bit flags that qualify an estimate."""
+
+from enum import IntFlag
+
+
+class Status(IntFlag):
+    """Zero means a full, clean window and a λ inside its range."""
+
+    OK = 0
+    FILLING = 1
+    """The window reaches back before the start of the stream."""
+    MISSING = 2
+    """Some of the window's samples are missing and were left out."""
+    EMPTY = 4
+    """There is nothing to estimate from; the values are NaN."""
+    AT_LOWER = 8
+    """The best λ is the smallest of its range: the data look free of noise."""
+    AT_UPPER = 16
+    """The best λ is the largest of its range: the data look like noise alone."""
+    NO_SOLUTION = 32
+    """The rule cannot tell one λ from another; the largest was used."""
+    RANK_DEFICIENT = 64
+    """The data cannot separate all the columns; the estimate is the one of least norm."""
+    FORWARD = 128
+    """λ was chosen by recent forecast errors."""
+    MISFIT = 256
+    """The residuals are not white noise: something is missing from the model."""

@@ -1,0 +1,1 @@
+"""The sinusoid tracker and its parts."""

@@ -1,0 +1,122 @@
+"""Error bars that allow for correlated residuals and for an estimated noise level."""
+
+import math
+from statistics import NormalDist
+
+import numpy as np
+
+from streamreg._jit import kernel
+from streamreg._types import Floats, Ints
+from streamreg.factor.spectrum import Solution
+from streamreg.status import Status
+from streamreg.tracker.model import Model
+from streamreg.tracker.windows import Windows, apply
+
+_MISFIT = int(Status.MISFIT)
+_STRIP = 256
+
+# Student's 95% point over the normal one, as series in 1/ν: Cornish-Fisher for real data, and for
+# complex data the exact squared radius, ν (20^(1/ν) − 1) / log 20.
+_Z = NormalDist().inv_cdf(0.975) ** 2
+_REAL = np.array(
+    [
+        1,
+        (_Z + 1) / 4,
+        np.polyval([5, 16, 3], _Z) / 96,
+        np.polyval([3, 19, 17, -15], _Z) / 384,
+        np.polyval([79, 776, 1482, -1920, -945], _Z) / 92160,
+    ]
+)
+_WIDENING = {
+    True: np.convolve(_REAL, _REAL),
+    False: np.array([math.log(20) ** k / math.factorial(k + 1) for k in range(9)]),
+}
+
+
+def error_bars(
+    model: Model, windows: Windows, solution: Solution, recent_error: Floats, status: Ints
+) -> Floats:
+    """Standard deviations of the amplitudes and then the forecasts. Flags misfit in `status`."""
+    bars = apply(windows.readout.variances, solution.inverse)
+    _scale(
+        *(bars, windows.spectrum.singular, windows.counts, windows.correlation),
+        *(solution.noise_variance, solution.freedom, recent_error),
+        *(model.tones.clock.table[1], model.real, _WIDENING[model.real], model.reach, status),
+    )
+    return bars
+
+
+@kernel
+def _scale(
+    bars: Floats, singular: Floats, counts: Ints, correlation: Floats,
+    noise: Floats, freedom: Floats, recent_error: Floats,
+    turns: Floats, real: bool, widening: Floats, reach: Floats, status: Ints,
+) -> None:  # fmt: skip
+    """Turn variances for unit white noise into standard deviations, in place.
+
+    The residual is taken as AR(1), and each tone's variance is scaled by that spectrum at its
+    frequency. Where recent forecasts were worse than this model allows, their record counts.
+    """
+    tones, shared = len(turns), len(noise) // len(counts)
+    rho_re, rho_im, base, colour = (
+        np.empty(_STRIP),
+        np.empty(_STRIP),
+        np.empty(_STRIP),
+        np.empty(_STRIP),
+    )
+    excess = np.empty(_STRIP)
+    turn_re = turn_im = 0.0
+    for turn in turns:
+        turn_re, turn_im = (
+            turn_re + turn.real / tones,
+            turn_im + (0.0 if real else turn.imag / tones),
+        )
+    for basis in range(len(counts)):
+        count, fitted = max(counts[basis], 1), 0.0
+        for sigma in singular[basis]:
+            fitted += 1 / count if sigma > 1e-6 * singular[basis, 0] else 0.0
+        mean = 1 / count if real else 0.0
+        for first in range(basis * shared, (basis + 1) * shared, _STRIP):
+            strip = slice(first, min(first + _STRIP, (basis + 1) * shared))
+            raw_re, raw_im, flags = correlation[0, strip], correlation[1, strip], status[strip]
+            variance, free, recent = noise[strip], freedom[strip], recent_error[strip]
+            lanes = len(variance)
+            for lane in range(lanes):
+                # The fit took the noise at the tones' frequencies out of the residual: put it back.
+                re = raw_re[lane] * (1 - fitted - mean) + fitted * turn_re + mean
+                im = raw_im[lane] * (1 - fitted - mean) + fitted * turn_im
+                evidence = (count - count * (fitted + mean)) * (re * re + im * im)
+                # White noise gives evidence near 1, and should leave the bars alone.
+                belief = 1 - 36 / (evidence * evidence) if evidence > 6 else 0.0
+                rho_re[lane], rho_im[lane], colour[lane] = re * belief, im * belief, 0.0
+                flags[lane] |= _MISFIT if evidence > 16 else 0
+            for lane in range(lanes):
+                inverse, factor = 1 / (free[lane] if free[lane] > 1 else 1.0), 0.0
+                for power in range(8, -1, -1):
+                    factor = factor * inverse + widening[power]
+                base[lane] = variance[lane] * factor if free[lane] > 0 else np.inf
+            for k in range(tones):
+                bar, cos, sin = bars[k, strip], turns[k].real, turns[k].imag
+                for lane in range(lanes):
+                    size = rho_re[lane] ** 2 + rho_im[lane] ** 2
+                    density = (1 - size) / (
+                        1 + size - 2 * (rho_re[lane] * cos + rho_im[lane] * sin)
+                    )
+                    colour[lane] += density
+                    bar[lane] = math.sqrt(base[lane] * (density * bar[lane] + 1e-300))
+            for h in range(len(reach)):
+                bar = bars[tones + h, strip]
+                for lane in range(lanes):
+                    bar[lane] = base[lane] * (1 + colour[lane] / tones * (bar[lane] + mean))
+                if reach[h] == 1:
+                    for lane in range(lanes):
+                        ratio = recent[lane] / bar[lane]
+                        # No jump where the record takes over: it counts in full from twice the bar.
+                        surplus = min(ratio - 1, 3 * (ratio - 4 / 3)) * bar[lane]
+                        excess[lane] = surplus if ratio > 4 / 3 else 0.0
+            for h in range(len(reach)):
+                bar = bars[tones + h, strip]
+                for lane in range(lanes):
+                    bar[lane] = math.sqrt(
+                        bar[lane] + (reach[h] * excess[lane] if reach[h] else 0.0)
+                    )

@@ -1,0 +1,101 @@
+"""Plain dense solutions, written from the definitions. Nothing here comes from the package."""
+
+from fractions import Fraction
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+
+def gaussian(rng, *shape, real=False):
+    if real:
+        return rng.normal(size=shape)
+    return (rng.normal(size=shape) + 1j * rng.normal(size=shape)) / np.sqrt(2)
+
+
+def phasors(frequencies, indices, rate=1.0):
+    steps = [Fraction(float(f)) / Fraction(rate) for f in frequencies]
+    cycles = [[float(step * int(index) % 1) for step in steps] for index in indices]
+    return np.exp(2j * np.pi * np.array(cycles).reshape(len(indices), len(steps)))
+
+
+def solve(A, y, penalty):
+    n = A.shape[1]
+    stacked = np.vstack([A, np.sqrt(penalty) * np.eye(n)])
+    return np.linalg.lstsq(stacked, np.concatenate([y, np.zeros(n)]), rcond=None)[0]
+
+
+def score(rule, A, y, penalty, centred=False):
+    """The logarithm of a rule's criterion."""
+    rows, n = len(A) - centred, A.shape[1]
+    s = solve(A, y, penalty)
+    rss = np.linalg.norm(y - A @ s) ** 2
+    q, r = np.linalg.qr(np.vstack([A / np.sqrt(penalty), np.eye(n)]))
+    if rule == "gcv":
+        return np.log(rss) - 2 * np.log(rows - np.linalg.norm(q[: len(A)]) ** 2)
+    log_det = 2 * np.log(np.abs(np.diag(r))).sum()
+    return np.log(rss + penalty * np.linalg.norm(s) ** 2) + log_det / rows
+
+
+def minimise(function, low, high, points=200):
+    """The argument, between two positive bounds, at which a function is least."""
+    grid = np.linspace(np.log(low), np.log(high), points)
+    best = int(np.argmin([function(np.exp(x)) for x in grid]))
+    bounds = grid[max(best - 1, 0)], grid[min(best + 1, points - 1)]
+    found = minimize_scalar(lambda x: function(np.exp(x)), bounds=bounds, options={"xatol": 1e-10})
+    return np.exp(found.x)
+
+
+class ToneWindow:
+    """One window of a tracker's stream, given each sample's phasors."""
+
+    def __init__(self, rows, y):
+        self.real = not np.iscomplexobj(y)
+        with np.errstate(over="ignore"):
+            keep = np.abs(y) <= 1e150
+        A, y = self._columns(rows[keep]), y[keep]
+        self.means, self.level = (A.mean(axis=0), y.mean()) if self.real else (0 * A[0], 0)
+        self.A, self.y = A - self.means, y - self.level
+
+    def _columns(self, rows):
+        return np.hstack([rows.real, -rows.imag]) if self.real else rows
+
+    def amplitudes(self, penalty):
+        s = solve(self.A, self.y, penalty)
+        return s[: len(s) // 2] + 1j * s[len(s) // 2 :] if self.real else s
+
+    def intercept(self, penalty):
+        return self.level - self.means @ solve(self.A, self.y, penalty)
+
+    def predict(self, rows, penalty):
+        return (self._columns(rows) - self.means) @ solve(self.A, self.y, penalty) + self.level
+
+    def noise_variance(self, penalty):
+        inverse = np.linalg.inv(self.A.conj().T @ self.A + penalty * np.eye(self.A.shape[1]))
+        hat = self.A @ inverse @ self.A.conj().T
+        freedom = len(self.y) - self.real - np.trace(hat).real
+        return np.linalg.norm(self.y - hat @ self.y) ** 2 / freedom
+
+    def score(self, rule, penalty):
+        return score(rule, self.A, self.y, penalty, self.real)
+
+
+def covariance(Z, weights=None):
+    keep = np.isfinite(Z).all(axis=1)
+    weights = (np.ones(len(Z)) if weights is None else weights)[keep]
+    return (Z[keep].T * weights) @ Z[keep].conj() / weights.sum()
+
+
+def beam_weights(Z, steering, loading, divisor=None):
+    loaded = Z.T @ Z.conj() / (divisor or len(Z)) + loading * np.eye(Z.shape[1])
+    direction = np.linalg.solve(loaded, steering)
+    return direction / np.vdot(steering, direction)
+
+
+def held_out_power(Z, steering, loading):
+    """Refits without each snapshot, keeping γ = M λ."""
+    weights = (beam_weights(np.delete(Z, i, 0), steering, loading, len(Z)) for i in range(len(Z)))
+    return sum(abs(np.vdot(w, z)) ** 2 for w, z in zip(weights, Z, strict=True))
+
+
+def decibels(ratio):
+    return 10 * np.log10(ratio)

@@ -1,0 +1,141 @@
+"""The benchmarked jobs, each with its peers and a check that both give the same answer."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.fft
+from numpy.testing import assert_allclose
+from scipy.linalg.blas import zherk
+
+from streamreg import Estimates, SinusoidTracker, SnapshotCovariance
+from streamreg._types import Array
+from streamreg.simulate import FadingChannel
+
+
+@dataclass(frozen=True)
+class Case:
+    items: int
+    ours: Callable[[], Any]
+    peers: Sequence[Callable[[], Any]]
+    """The same peer at several settings; its fastest counts."""
+    check: Callable[[Any, Any], None]
+    target: float
+
+
+def numpy_tracker(y: Array, frequencies: Array, window: int, size: int) -> dict[str, Array]:
+    """Vectorised NumPy: a cached SVD, FFT convolution in cache-sized blocks, a 41-point grid."""
+    step, count = size - window + 1, len(y) - window + 1
+    basis = np.exp(2j * np.pi * np.outer(np.arange(max(window + 1, step)), frequencies))
+    left, singular, right_h = np.linalg.svd(basis[:window], full_matrices=False)
+    grid = singular[0] ** 2 * np.logspace(-8, 2, 41)
+    f = grid[:, None] / (singular**2 + grid[:, None])
+    factor = np.exp(-np.log(f).sum(axis=1) / window)
+    weights = np.vstack([(f - 1).T, np.ones(len(grid))]) * factor
+    gains, back = singular / (singular**2 + grid[:, None]), basis.conj()
+    filters = scipy.fft.fft(left.conj()[::-1].T, size)
+    amplitudes = np.empty((count, len(frequencies)), complex)
+    prediction, penalty = np.empty(count, complex), np.empty(count)
+    for at in range(0, count, step):
+        block = y[at : at + size]
+        rows = slice(at, at + len(block) - window + 1)
+        b = scipy.fft.ifft(filters * scipy.fft.fft(block, size), overwrite_x=True)
+        b = b[:, window - 1 : len(block)]
+        energy = np.cumsum(np.append(0, block.real**2 + block.imag**2))
+        power = np.vstack([b.real**2 + b.imag**2, energy[window:] - energy[:-window]])
+        best = (power.T @ weights).argmin(axis=1)
+        turn = np.exp(-2j * np.pi * frequencies * at)
+        s = (b.T * gains[best]) @ (right_h.conj() * turn)
+        prediction[rows], penalty[rows] = s @ (basis[window] / turn), grid[best]
+        np.multiply(s, back[: len(s)], out=amplitudes[rows])
+    return {"amplitudes": amplitudes, "prediction": prediction, "penalty": penalty}
+
+
+def tracker(seed: int, target: float, **settings: Any) -> Case:
+    channel = FadingChannel(paths=8, seed=seed)
+    y = channel.samples(0, 1_000_000)
+
+    def check(ours: Estimates, peer: dict[str, Array]) -> None:
+        # The peer's λ is on a grid of four to a decade.
+        assert ours.prediction is not None
+        assert np.median(np.abs(np.log10(ours.penalty[255:] / peer["penalty"]))) < 0.13
+        assert np.median(np.abs(ours.prediction[255:] - peer["prediction"])) < 0.003
+
+    return Case(
+        len(y),
+        lambda: SinusoidTracker(channel.frequencies, 256, **settings).update(y),
+        [partial(numpy_tracker, y, channel.frequencies, 256, size) for size in (1024, 2048, 4096)],
+        check,
+        target,
+    )
+
+
+def tracker_with_gaps(seed: int) -> Case:
+    channel = FadingChannel(paths=8, seed=seed)
+    clean = channel.samples(0, 100_000)
+    gappy = np.where(np.random.default_rng(seed).random(len(clean)) < 0.01, np.nan, clean)
+
+    def run(y: Array) -> Any:
+        return SinusoidTracker(channel.frequencies, 256).update(y).prediction
+
+    def check(ours: Array, peer: Array) -> None:
+        assert np.median(np.abs(ours - peer)[256:]) < 0.01
+
+    return Case(len(clean), partial(run, gappy), [partial(run, clean)], check, 1 / 30)
+
+
+def _snapshots(seed: int, *shape: int) -> Array:
+    return np.random.default_rng(seed).normal(size=(*shape, 2)).view(complex)[..., 0]
+
+
+def covariance(seed: int) -> Case:
+    blocks = _snapshots(seed, 400, 256, 64)
+
+    def ours() -> Array:
+        running = SnapshotCovariance(window=1024)
+        for block in blocks:
+            running.update(block)
+            latest = running.covariance
+        return latest
+
+    def peer() -> Array:
+        recent: list[Array] = []
+        for block in blocks:
+            recent = [*recent[-3:], zherk(1.0, block.T)]
+        return np.mean(recent, axis=0) / 256
+
+    def check(whole: Array, upper: Array) -> None:
+        assert_allclose(np.triu(whole), upper, atol=1e-12)
+
+    return Case(400 * 256, ours, [peer], check, 0.5)
+
+
+def svd(seed: int) -> Case:
+    steps = 600
+    snapshots = _snapshots(seed, 32 + steps, 1024)
+
+    def ours() -> Array:
+        running = SnapshotCovariance(window=32)
+        running.update(snapshots[:32])
+        for snapshot in snapshots[32:]:
+            running.update(snapshot)
+            values = running.svd().S
+        return values
+
+    def peer() -> Array:
+        for stop in range(33, len(snapshots) + 1):
+            values: Array = np.linalg.svd(snapshots[stop - 32 : stop].T, full_matrices=False).S
+        return values
+
+    return Case(steps, ours, [peer], partial(assert_allclose, rtol=1e-10), 5)
+
+
+CASES: dict[str, Callable[[int], Case]] = {
+    "tracker-ml": partial(tracker, target=2, penalty="ml", error_bars=False),
+    "tracker-defaults": partial(tracker, target=1),
+    "tracker-gaps": tracker_with_gaps,
+    "covariance": covariance,
+    "svd": svd,
+}
