@@ -9,8 +9,9 @@ import time
 from collections.abc import Callable
 
 import scipy.linalg  # noqa: F401  (loads scipy's BLAS, so that the thread limit reaches it)
-from benchmark_cases import CASES
 from threadpoolctl import threadpool_limits
+
+from benchmark_cases import CASES
 
 
 def best_seconds(jobs: list[Callable[[], object]], rounds: int) -> list[float]:

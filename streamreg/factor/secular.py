@@ -29,7 +29,7 @@ _dlasd4 = types.ExternalFunction(
 def append_row(diagonal: Floats, row: Floats, weight: float) -> tuple[Floats, Floats, Floats]:
     """Factor `[diag(diagonal); weight × row]` into its values, right and left vectors (as rows).
 
-    `diagonal` rises from 0 or more to at most 1, and `row` is non-negative with unit norm. The
+    `diagonal` has two entries or more, and rises from 0 or more to at most 1, and `row` is non-negative with unit norm. The
     values rise too, and are NaN if LAPACK gave up.
     """
     n = len(diagonal)
@@ -42,7 +42,8 @@ def append_row(diagonal: Floats, row: Floats, weight: float) -> tuple[Floats, Fl
     size, root, info = np.empty(1, np.int32), np.empty(1, np.int32), np.empty(1, np.int32)
     rho = np.empty(1)
     size[0], rho[0] = n, weight * weight
-    for i in range(n):
+    # LAPACK can fail on the root of a row that dwarfs the rest, which is simply its weight.
+    for i in range(n - 1 if weight > 1 / EPS else n):
         root[0] = i + 1
         _dlasd4(
             size.ctypes, root.ctypes, d.ctypes, z.ctypes, gaps[i].ctypes, rho.ctypes,
@@ -50,7 +51,11 @@ def append_row(diagonal: Floats, row: Floats, weight: float) -> tuple[Floats, Fl
         )  # fmt: skip
         values[i] = np.nan if info[0] else values[i]
         for k in range(n):
-            gaps[i, k] = gaps[i, k] * sums[k] if n > 1 else -rho[0]  # d[k]² − values[i]²
+            gaps[i, k] *= sums[k]  # d[k]² − values[i]²
+    if weight > 1 / EPS:
+        values[n - 1] = weight
+        for k in range(n):
+            gaps[n - 1, k] = -rho[0]
     for k in range(n):
         product = gaps[n - 1, k]
         for i in range(n - 1):

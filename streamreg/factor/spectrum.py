@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamreg._jit import kernel
+from streamreg._lanes import STRIP, empty_lanes
 from streamreg._types import Array, Floats
 
 EPS = float(np.finfo(float).eps)
@@ -86,16 +87,13 @@ def solve(spectrum: Spectrum, penalty: Floats) -> Solution:
     """Solve each lane at its own λ."""
     n, lanes = spectrum.singular.shape[1], len(penalty)
     solution = Solution(
-        np.empty((len(spectrum.projection), n, lanes)),
-        np.empty((n, lanes)),
+        empty_lanes(len(spectrum.projection) * n, lanes).reshape(-1, n, lanes),
+        empty_lanes(n, lanes),
         np.empty(lanes),
         np.empty(lanes),
     )
     _solve(*spectrum, penalty, *solution)
     return solution
-
-
-_STRIP = 256  # lanes worked on together: few enough to stay in the first-level cache
 
 
 @kernel
@@ -116,8 +114,8 @@ def _solve(
         rank = 0
         for k in range(n):
             rank += int(singular[basis, k] > 0)
-        for first in range(basis * shared, (basis + 1) * shared, _STRIP):
-            strip = slice(first, min(first + _STRIP, (basis + 1) * shared))
+        for first in range(basis * shared, (basis + 1) * shared, STRIP):
+            strip = slice(first, min(first + STRIP, (basis + 1) * shared))
             lam, rss, free = penalty[strip], noise_variance[strip], freedom[strip]
             residual = power[n, strip]
             for lane in range(len(lam)):

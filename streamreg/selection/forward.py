@@ -4,17 +4,17 @@ import math
 
 import numpy as np
 
-from streamreg._jit import helper, kernel, summing_kernel
+from streamreg._jit import helper, kernel
+from streamreg._lanes import extremes
 from streamreg._types import Array, Floats, Ints, State
 from streamreg.factor.spectrum import Spectrum
-from streamreg.selection.search import GRID, fill_grid, settle, vertex
+from streamreg.selection.search import GRID, fill_grid, growth, settle, vertex
 from streamreg.status import Status
 
-RULES = ("auto", "forward")
+RULES = {"auto": 64, "forward": 256}
+"""The most errors that each rule keeps. Longer windows and horizons score every few samples."""
 
 _FORWARD = int(Status.FORWARD)
-_MOST_ERRORS = 256  # longer windows and horizons score every few samples
-_STRIP = 32
 _NEVER = -(2**62)
 
 
@@ -25,34 +25,36 @@ class Scoreboard:
     one of those plus the errors of the current lap.
     """
 
-    def __init__(self, window: int, lead: int, channels: int) -> None:
-        self.lead, self.stride = lead, -(-max(window, lead) // _MOST_ERRORS)
+    def __init__(self, rule: str, window: int, lead: int, channels: int) -> None:
+        self.lead, self._always = lead, rule == "forward"
+        # Odd, so as not to meet a tone with a period of 2, 4 or 8 samples always at one phase.
+        self.stride = -(-max(window, lead) // RULES[rule]) | 1
         # Counting back from the forecasts' origins, so that all is forgotten in two windows.
         errors = max(max(window - lead + 1, window // 2) // self.stride, 1)
         self._grid = _grid(float(window))
-        self._arrays = {
-            "forecasts": np.zeros((channels, lead // self.stride + 2, 2, GRID)),
-            "targets": np.full((channels, lead // self.stride + 2), _NEVER),
+        self._arrays: dict[str, Array] = {
+            "forecasts": np.zeros((channels, lead // self.stride + 2, 2 * GRID)),
+            "ticks": np.full((channels, lead // self.stride + 2), _NEVER),
             # The last row is the current lap's total; the last column counts the errors.
             "errors": np.zeros((channels, errors + 2, GRID + 1)),
-            "next": np.full(channels, _NEVER),
+            "due": np.full(channels, _NEVER),
         }
 
     def choose(
         self, spectrum: Spectrum, row: Array, level: Floats, targets: Ints, ends: Ints,
-        samples: Array, offset: int, channels: Ints, slots: Ints, always: bool,
+        samples: Array, offset: int, channels: Ints, slots: Ints,
         penalty: Floats, status: Ints, error: Floats,
     ) -> None:  # fmt: skip
-        """Take in a run of forecasts, and overrule `penalty` where its record is clearly worse.
+        """Take in a run of forecasts, and overrule `penalty` where the record says so.
 
         Row i of `spectrum` forecasts sample `targets[i]` through `row = a V` and `level`. It is
         known at sample `ends[i]`, where a choice is due in row `slots[i]` of the outputs, unless
-        that is −1. `samples` (channels, time) starts at index `offset`. With `always`, `penalty`
-        stands only until there is a record. `error` gets the chosen λ's mean squared error.
+        that is −1. `samples` (channels, time) starts at index `offset`. `error` gets the best
+        mean squared error on record.
         """
         _follow(
             *(spectrum.singular, spectrum.samples, spectrum.projection, row, level, targets, ends),
-            *(samples, offset, channels, slots, always, self.stride, self._grid),
+            *(samples, offset, channels, slots, self._always, self.stride, self._grid),
             *(*self._arrays.values(), penalty, status, error),
         )
 
@@ -66,65 +68,59 @@ class Scoreboard:
 
 @kernel
 def _grid(window: float) -> Floats:
-    """A tone's column has energy `window`. Forecasts need no λ as faint as the search's lowest."""
+    """The grid for columns of energy `window`, which is what a tone has."""
     grid = np.empty(GRID)
-    fill_grid(1e-1 * window, window, grid)
+    fill_grid(window / 10, window, grid)
     return grid
 
 
 @helper
-def _forecast(
-    gains: Floats,
-    projection: Floats,
-    row: Array,
-    first: int,
-    lanes: int,
-    terms: Floats,
-    out: Floats,
-) -> None:
-    """Forecasts for a strip of lanes at each grid λ: real parts, then imaginary, by lane."""
-    twice = 1.0 if len(projection) == 2 else 0.0
-    for k in range(len(row)):
-        re, im, weight = projection[0, k, first:], projection[-1, k, first:], row[k]
-        real, imaginary = terms[k], terms[k, terms.shape[1] // 2 :]
-        for lane in range(lanes):
-            real[lane] = weight.real * re[lane] - twice * weight.imag * im[lane]
-            imaginary[lane] = weight.imag * re[lane] + twice * weight.real * im[lane]
-    np.dot(terms.T, gains, out)
-
-
-@summing_kernel
-def _least(scores: Floats) -> float:
-    # As integers, non-negative floats keep their order, and the minimum vectorises.
-    bits = scores.view(np.int64)
-    least = bits[0]
-    for g in range(GRID):
-        least = min(least, bits[g])
-    return float(np.int64(least).view(np.float64))
+def _verdict(
+    scores: Floats, grid: Floats, step: float, always: bool
+) -> tuple[float, int, float, float, float]:
+    """The best λ, its status and mean squared error, and the range of λ not clearly worse."""
+    count, lowest = scores[GRID], extremes(scores, GRID)[0]
+    if count == 0:
+        return 0.0, 0, 0.0, 0.0, np.inf
+    best = GRID - 1
+    while scores[best] > lowest:
+        best -= 1
+    # The best of many λ looks better than it is, and the more so after few errors.
+    bar, low, high = lowest * (1.1 + 16 / count), best, best
+    while low > 0 and scores[low - 1] <= bar:
+        low -= 1
+    while high < GRID - 1 and scores[high + 1] <= bar:
+        high += 1
+    least, most = 0.0, np.inf
+    if low > 0:
+        least = grid[low] * growth(step * (scores[low] - bar) / (scores[low - 1] - scores[low]))
+    if high < GRID - 1:
+        most = grid[high] * growth(step * (bar - scores[high]) / (scores[high + 1] - scores[high]))
+    best, status = settle(best, lowest, scores[0], scores[GRID - 1])
+    shift = 0.0 if status else vertex(scores[best - 1], scores[best], scores[best + 1])
+    chosen = grid[best] * growth(shift * step)
+    return chosen, status | _FORWARD, lowest / count, np.inf if always else least, most
 
 
 @helper
-def _overrule(
-    scores: Floats, grid: Floats, proposed: float, always: bool
-) -> tuple[float, int, float]:
-    """λ, its status (−1 to keep the proposal's) and its mean squared error."""
-    count, lowest = scores[GRID], _least(scores)
-    if count == 0:
-        return proposed, -1, 0.0
-    step = math.log(grid[1] / grid[0])
-    if not always:
-        place = min(max(math.log(proposed / grid[0]) / step, 0.0), GRID - 1.000001)
-        g = int(place)
-        record = scores[g] + (scores[g + 1] - scores[g]) * (place - g)
-        # The best of many λ looks better than it is, and the more so after few errors.
-        if not record > lowest * (1.1 + 16 / count):
-            return proposed, -1, record / count
-    best = 0
-    while scores[best] > lowest:
-        best += 1
-    best, status = settle(best, lowest, scores[0], scores[GRID - 1])
-    shift = 0.0 if status else vertex(scores[best - 1], scores[best], scores[best + 1])
-    return grid[best] * math.exp(shift * step), status | _FORWARD, lowest / count
+def _record(errors: Floats, place: int, forecast: Floats, truth: complex) -> None:
+    """Put the errors in the ring. A NaN truth leaves a blank."""
+    laps = len(errors) - 2
+    newest, total = errors[place], errors[laps + 1]
+    if place == 0:
+        for earlier in range(laps - 2, -1, -1):
+            suffix, later = errors[earlier], errors[earlier + 1]
+            for g in range(GRID + 1):
+                suffix[g] += later[g]
+        for g in range(GRID + 1):
+            total[g] = 0.0
+    known = truth == truth
+    for g in range(GRID):
+        square = (truth.real - forecast[g]) ** 2 + (truth.imag - forecast[GRID + g]) ** 2
+        newest[g] = (square if square < 1e304 else 1e304) if known else 0.0
+    newest[GRID] = known
+    for g in range(GRID + 1):
+        total[g] += newest[g]
 
 
 @kernel
@@ -132,74 +128,57 @@ def _follow(
     singular: Floats, counts: Floats, projection: Floats, row: Array, level: Floats,
     targets: Ints, ends: Ints, samples: Array, offset: int, channels: Ints, slots: Ints,
     always: bool, stride: int, grid: Floats,
-    forecasts: Floats, filed: Ints, errors: Floats, due: Ints,
+    forecasts: Floats, ticks: Ints, all_errors: Floats, all_due: Ints,
     penalty: Floats, status: Ints, error: Floats,
 ) -> None:  # fmt: skip
+    """A *tick* is a scored sample: tick t is sample `t × stride − 1`."""
     bases, n = singular.shape
-    shared, ring, laps = len(level) // bases, filed.shape[1], errors.shape[1] - 2
-    width = min(shared, _STRIP)
-    gains, terms, fresh = np.empty((n, GRID)), np.zeros((n, 2 * width)), np.empty((2 * width, GRID))
-    scores = np.empty(GRID + 1)
-    i = slot = 0
-    for basis in range(bases):
-        for k in range(n):
-            for g in range(GRID):
-                gains[k, g] = singular[basis, k] / (singular[basis, k] ** 2 + grid[g])
-        for first in range(basis * shared, (basis + 1) * shared, width):
-            lanes = min(width, (basis + 1) * shared - first)
-            _forecast(gains, projection, row[basis], first, lanes, terms, fresh)
-            for lane in range(lanes):
-                c = channels[slot]
-                # A tick is a scored sample: tick t is sample t × stride − 1.
-                tick, apart = divmod(targets[i] + 1, stride)
-                now = (ends[i] + 1) // stride
-                if due[c] < now - laps - ring:
-                    for place in range(laps + 2):
-                        for g in range(GRID + 1):
-                            errors[c, place, g] = 0.0
-                    due[c] = now
-                if apart == 0 and counts[basis] > 0:
-                    place = tick % ring
-                    filed[c, place] = tick
+    ring, laps, step = ticks.shape[1], all_errors.shape[1] - 2, math.log(grid[1] / grid[0])
+    gains, scores, gains_basis = np.empty((n, GRID)), np.empty(GRID + 1), -1
+    for slot, c in enumerate(channels):
+        errors, due, stale, upcoming = all_errors[c], all_due[c], True, targets[0]
+        if due < (ends[0] + 1) // stride - laps - ring:
+            due = (ends[0] + 1) // stride
+            for place in range(laps + 2):
+                for g in range(GRID + 1):
+                    errors[place, g] = 0.0
+        chosen, flags, recent, least, most = 0.0, 0, 0.0, 0.0, np.inf
+        for i in range(len(ends)):
+            basis, lane = i if bases > 1 else 0, i * len(channels) + slot
+            if targets[i] >= upcoming:
+                tick = (targets[i] + 1) // stride
+                upcoming = (tick + 1) * stride - 1
+                if targets[i] + stride == upcoming and counts[basis] > 0:
+                    if gains_basis != basis:
+                        gains_basis = basis
+                        for k in range(n):
+                            sigma = singular[basis, k]
+                            for g in range(GRID):
+                                gains[k, g] = sigma / (sigma * sigma + grid[g])
+                    ticks[c, tick % ring], forecast = tick, forecasts[c, tick % ring]
+                    mean = level[lane]
                     for g in range(GRID):
-                        forecasts[c, place, 0, g] = fresh[lane, g] + level[first + lane]
-                        forecasts[c, place, 1, g] = fresh[width + lane, g]
-                while due[c] <= now:
-                    at = due[c] * stride - 1 - offset
-                    truth = samples[c, at] if at >= 0 else np.nan
-                    _score(errors, forecasts, filed, c, due[c], truth)
-                    due[c] += 1
-                if slots[i] >= 0:
-                    place, out = now % laps + 1, slots[i] * len(channels) + slot
+                        forecast[g], forecast[GRID + g] = mean, 0.0
+                    for k in range(n):
+                        imaginary = projection[1, k, lane] if len(projection) == 2 else 0.0
+                        term = row[basis, k] * complex(projection[0, k, lane], imaginary)
+                        for g in range(GRID):
+                            gain = gains[k, g]
+                            forecast[g] += term.real * gain
+                            forecast[GRID + g] += term.imag * gain
+            while due * stride - 1 <= ends[i]:
+                at, source = due * stride - 1 - offset, due % ring
+                truth = samples[c, at] if at >= 0 and ticks[c, source] == due else np.nan
+                _record(errors, due % laps, forecasts[c, source], truth)
+                due, stale = due + 1, True
+            if slots[i] >= 0:
+                if stale:
+                    stale, older, newer = False, errors[(due - 1) % laps + 1], errors[laps + 1]
                     for g in range(GRID + 1):
-                        scores[g] = errors[c, place, g] + errors[c, laps + 1, g]
-                    penalty[out], flags, error[out] = _overrule(scores, grid, penalty[out], always)
-                    status[out] = status[out] if flags < 0 else flags
-                slot += 1
-                if slot == len(channels):
-                    i, slot = i + 1, 0
-
-
-@helper
-def _score(
-    errors: Floats, forecasts: Floats, filed: Ints, c: int, tick: int, truth: complex
-) -> None:
-    laps = errors.shape[1] - 2
-    place, source = tick % laps, tick % filed.shape[1]
-    if place == 0:
-        for earlier in range(laps - 2, -1, -1):
-            for g in range(GRID + 1):
-                errors[c, earlier, g] += errors[c, earlier + 1, g]
-        for g in range(GRID + 1):
-            errors[c, laps + 1, g] = 0.0
-    if filed[c, source] != tick or truth != truth:
-        for g in range(GRID + 1):
-            errors[c, place, g] = 0.0
-        return
-    for g in range(GRID):
-        re, im = truth.real - forecasts[c, source, 0, g], truth.imag - forecasts[c, source, 1, g]
-        square = re * re + im * im
-        errors[c, place, g] = square if square < 1e304 else 1e304
-    errors[c, place, GRID] = 1.0
-    for g in range(GRID + 1):
-        errors[c, laps + 1, g] += errors[c, place, g]
+                        scores[g] = older[g] + newer[g]
+                    chosen, flags, recent, least, most = _verdict(scores, grid, step, always)
+                out = slots[i] * len(channels) + slot
+                error[out] = recent
+                if not least <= penalty[out] <= most:
+                    penalty[out], status[out] = chosen, flags
+        all_due[c] = due

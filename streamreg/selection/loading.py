@@ -158,7 +158,15 @@ def _rule(value: Callback) -> Callable[[Any], tuple[float, int]]:
         gamma, status = np.empty(1), np.empty(1, np.int64)
         fill_grid(1.0, data[0][-1], grid)
         value(data, grid, len(grid), scores)
-        search(data, grid, scores.reshape(GRID, 1), workspace(len(gamma)), gamma, status)
+        search(
+            data,
+            grid,
+            scores.reshape(GRID, 1),
+            (np.intp(0), np.intp(GRID)),
+            workspace(len(gamma)),
+            gamma,
+            status,
+        )
         return gamma[0], status[0]
 
     return select

@@ -1,6 +1,6 @@
 """Rules for the penalty that need only the window's spectrum.
 
-Each score is `Σ weight_k(λ) power_k`, so one matrix product scores the whole grid for many lanes.
+Each score is `Σ weight_k(λ) power_k`, so one matrix product scores the grid for many lanes.
 """
 
 import math
@@ -10,11 +10,19 @@ from typing import TypeAlias
 import numpy as np
 
 from streamreg._jit import helper, kernel
+from streamreg._lanes import STRIP, extremes, multiply_strip
 from streamreg._types import Floats, Ints
 from streamreg.factor.spectrum import Spectrum
-from streamreg.selection.search import GRID, Callback, fill_penalty_grid, searcher, workspace
-
-_STRIP = 64  # lanes searched together: their grid of scores fits the first-level cache
+from streamreg.selection.search import (
+    GRID,
+    TIE,
+    Callback,
+    Span,
+    fill_penalty_grid,
+    hope,
+    searcher,
+    workspace,
+)
 
 _Data: TypeAlias = tuple[Floats, float, Floats]
 """The nonzero σ², N, and the powers of a strip of lanes with r0 in the last row."""
@@ -100,7 +108,7 @@ def _gcv_slope(data: _Data, lam: Floats, lanes: int, out: Floats) -> None:
 
 @helper
 def _load_strip(power: Floats, first: int, lanes: int, scale: Floats, strip: Floats) -> None:
-    """Copy lanes of `power`, each scaled to sum to 1 so that no score can overflow."""
+    """Copy lanes of `power`, in units of r0: scores then cannot overflow, and lie close together."""
     rank = len(strip) - 1
     for lane in range(lanes):
         scale[lane] = 1e-300
@@ -108,13 +116,34 @@ def _load_strip(power: Floats, first: int, lanes: int, scale: Floats, strip: Flo
         source, target = power[k if k < rank else -1, first:], strip[k]
         for lane in range(lanes):
             target[lane] = source[lane]
-            scale[lane] += source[lane]
+            scale[lane] += source[lane] * (1e-30 if k < rank else 1.0)
     for lane in range(lanes):
         scale[lane] = 1 / scale[lane]
     for k in range(rank + 1):
         target = strip[k]
         for lane in range(lanes):
             target[lane] *= scale[lane]
+
+
+@helper
+def _contenders(table: Floats, strip: Floats, lanes: int, bounds: Floats) -> Span:
+    """The span of the grid outside which no lane of the strip can have its minimum.
+
+    Weights are positive, so the least and greatest powers bound every lane's score.
+    """
+    floor, ceiling = bounds[0], bounds[1]
+    for g in range(GRID):
+        floor[g] = ceiling[g] = 0.0
+    for k in range(len(strip)):
+        least, most = extremes(strip[k], lanes)
+        for g in range(GRID):
+            floor[g] += table[g, k] * least
+            ceiling[g] += table[g, k] * most
+    bar, start, stop = extremes(ceiling, GRID)[0] * (1 + 10 * TIE), GRID, 0
+    for g in range(GRID):
+        if hope(floor[max(g - 1, 0)], floor[g], floor[min(g + 1, GRID - 1)]) <= bar:
+            start, stop = min(start, g - 1), g + 2
+    return max(start, 0), min(stop, GRID)
 
 
 def _rule(weights: _Weights, slope: Callback) -> Callable[..., None]:
@@ -136,9 +165,10 @@ def _rule(weights: _Weights, slope: Callback) -> Callable[..., None]:
     ) -> None:
         bases, n = singular.shape
         shared = len(penalty) // bases
-        width = min(shared, _STRIP)
+        width = min(shared, STRIP)
         grid, scores, scale = np.empty(GRID), np.empty((GRID, width)), np.empty(width)
         eigen, strips, work = np.empty(n), np.zeros((n + 1, width)), workspace(width)
+        bounds = np.empty((2, GRID))
         for basis in range(bases):
             rank = 0
             while rank < n and singular[basis, rank] > 0:
@@ -153,8 +183,10 @@ def _rule(weights: _Weights, slope: Callback) -> Callable[..., None]:
             for first in range(basis * shared, (basis + 1) * shared, width):
                 stop = min(first + width, (basis + 1) * shared)
                 _load_strip(power, first, stop - first, scale, strip)
-                np.dot(table, strip, scores)
-                search(data, grid, scores, work, penalty[first:stop], status[first:stop])
+                span = _contenders(table, strip, stop - first, bounds)
+                rows = slice(span[0], span[1])
+                multiply_strip(table[rows], strip, scores[rows], 0, stop - first)
+                search(data, grid, scores, span, work, penalty[first:stop], status[first:stop])
 
     return select
 

@@ -8,7 +8,8 @@ compiled functions for the rest. Both take `(data, penalties, lanes, out)` and f
 - `slope` puts the first two derivatives, by log λ, of any increasing function of the score in
   `out[0]` and `out[1]`.
 
-The other rows of `out` are the criterion's to use.
+The other rows of `out` are the criterion's to use. The search reads only a *span* of the grid,
+which must hold the lowest score and the points beside it.
 """
 
 import math
@@ -25,13 +26,14 @@ GRID = 48
 AT_LOWER, AT_UPPER = int(Status.AT_LOWER), int(Status.AT_UPPER)
 NO_SOLUTION = int(Status.NO_SOLUTION)
 
-_TIE = 1e-10  # scores closer than this, relatively, differ only by rounding
-_CONVERGED = 1e-5  # a Newton step this short leaves an error near its square
+TIE = 1e-10  # scores closer than this, relatively, differ only by rounding
+_CONVERGED = 1e-4  # a Newton step this short leaves an error near its square
 _MOST_STEPS = 60
 
 Callback: TypeAlias = Callable[[Any, Floats, int, Floats], None]
 Workspace: TypeAlias = tuple[Floats, Floats, Ints]
-Search: TypeAlias = Callable[[Any, Floats, Floats, Workspace, Floats, Ints], None]
+Span: TypeAlias = tuple[int, int]
+Search: TypeAlias = Callable[[Any, Floats, Floats, Span, Workspace, Floats, Ints], None]
 
 
 @helper
@@ -58,7 +60,7 @@ def fill_penalty_grid(singular: Floats, grid: Floats) -> None:
 @helper
 def settle(best: int, lowest: float, first: float, last: float) -> tuple[int, int]:
     """The grid point and status for a best point, given the scores there and at both ends."""
-    tie = lowest * (1 + _TIE)
+    tie = lowest * (1 + TIE)
     if not last > tie:
         return GRID - 1, AT_UPPER if first > tie else NO_SOLUTION
     if not first > tie:
@@ -79,20 +81,21 @@ def workspace(lanes: int) -> Workspace:
 
 
 @helper
-def _growth(step: float) -> float:
+def growth(step: float) -> float:
     # Near enough to exp(step) for a search, and unlike exp it vectorises.
     even = 1 + step * step / 12
     return (even + step / 2) / (even - step / 2)
 
 
 @helper
-def _scan(scores: Floats, lanes: int, lowest: Floats, best: Ints, dips: Ints) -> None:
+def _scan(scores: Floats, span: Span, lanes: int, lowest: Floats, best: Ints, dips: Ints) -> None:
     """Find each lane's best grid point, and count its local minima."""
+    start, stop = span
+    first, second = scores[start], scores[start + 1]
     for lane in range(lanes):
-        lowest[lane], best[lane] = scores[0, lane], 0
-        dips[lane] = scores[0, lane] < scores[1, lane]
-    for g in range(1, GRID):
-        before, here, after = scores[g - 1], scores[g], scores[min(g + 1, GRID - 1)]
+        lowest[lane], best[lane], dips[lane] = first[lane], start, first[lane] < second[lane]
+    for g in range(start + 1, stop):
+        before, here, after = scores[g - 1], scores[g], scores[min(g + 1, stop - 1)]
         for lane in range(lanes):
             score, so_far = here[lane], lowest[lane]
             best[lane] = g if score < so_far else best[lane]
@@ -101,15 +104,19 @@ def _scan(scores: Floats, lanes: int, lowest: Floats, best: Ints, dips: Ints) ->
 
 
 @helper
-def _rival(scores: Floats, lane: int, best: int) -> int:
+def hope(left: float, middle: float, right: float) -> float:
+    """How low a score might fall near the middle point: twice as far as a parabola could."""
+    return middle - abs(left + right - 2 * middle) / 4
+
+
+@helper
+def _rival(scores: Floats, span: Span, lane: int, best: int) -> int:
     """Another local minimum that might be the deepest between grid points, or 0."""
-    rival, to_beat = 0, scores[best, lane] * (1 - _TIE)
-    for g in range(1, GRID - 1):
+    rival, to_beat = 0, scores[best, lane] * (1 - TIE)
+    for g in range(span[0] + 1, span[1] - 1):
         left, middle, right = scores[g - 1, lane], scores[g, lane], scores[g + 1, lane]
-        # A parabola would dip by at most half of this.
-        hope = middle - (left + right - 2 * middle) / 4
-        if g != best and middle < left and middle <= right and hope < to_beat:
-            rival, to_beat = g, hope
+        if g != best and left > middle <= right and hope(left, middle, right) < to_beat:
+            rival, to_beat = g, hope(left, middle, right)
     return rival
 
 
@@ -122,14 +129,15 @@ def searcher(value: Callback, slope: Callback) -> Search:
     ) -> None:
         out, low, high = work[0], work[1][0], work[1][1]
         lanes, step = len(lam), math.log(grid[1] / grid[0])
+        first, second, third = out[0], out[1], out[2]
         for lane in range(lanes):
-            g = start[lane]
-            lam[lane] = low[lane] = high[lane] = grid[g]
-            if 0 < g < GRID - 1:
-                shift = vertex(scores[g - 1, lane], scores[g, lane], scores[g + 1, lane])
-                lam[lane] *= _growth(shift * step)
-                low[lane], high[lane] = grid[g - 1], grid[g + 1]
-        first, second = out[0], out[1]
+            g = np.uint64(start[lane])
+            reach = np.uint64(0 < start[lane] < GRID - 1)
+            low[lane], lam[lane], high[lane] = grid[g - reach], grid[g], grid[g + reach]
+            first[lane], second[lane] = scores[g - reach, lane], scores[g, lane]
+            third[lane] = scores[g + reach, lane]
+        for lane in range(lanes):
+            lam[lane] *= growth(step * vertex(first[lane], second[lane], third[lane]))
         for _ in range(_MOST_STEPS):
             slope(data, lam, lanes, out)
             unfinished = 0
@@ -138,7 +146,7 @@ def searcher(value: Callback, slope: Callback) -> Search:
                 below = low[lane] if rising else here
                 above = here if rising else high[lane]
                 move = -first[lane] / second[lane]
-                newton = here * _growth(move)
+                newton = here * growth(move)
                 trusted = (second[lane] > 0) & (abs(move) < 2) & (below <= newton)
                 trusted &= newton <= above
                 there = newton if trusted else (below + above) / 2
@@ -153,17 +161,22 @@ def searcher(value: Callback, slope: Callback) -> Search:
 
     @helper
     def search(
-        data: Any, grid: Floats, scores: Floats, work: Workspace, penalty: Floats, status: Ints
-    ) -> None:
+        data: Any, grid: Floats, scores: Floats, span: Span, work: Workspace,
+        penalty: Floats, status: Ints,
+    ) -> None:  # fmt: skip
         lanes = len(penalty)
         out, lowest, other, held = work[0], work[1][2], work[1][3][:lanes], work[1][4]
         best, dips, rival = work[2][0], work[2][1], work[2][2]
-        _scan(scores, lanes, lowest, best, dips)
-        contested = 0
+        _scan(scores, span, lanes, lowest, best, dips)
+        first, last, several = scores[span[0]], scores[span[1] - 1], 0
         for lane in range(lanes):
-            ends = scores[0, lane], scores[GRID - 1, lane]
-            best[lane], status[lane] = settle(best[lane], lowest[lane], ends[0], ends[1])
-            rival[lane] = _rival(scores, lane, best[lane]) if dips[lane] > 1 else 0
+            left = first[lane] if span[0] == 0 else np.inf
+            right = last[lane] if span[1] == GRID else np.inf
+            best[lane], status[lane] = settle(best[lane], lowest[lane], left, right)
+            several += dips[lane] > 1
+        contested = 0
+        for lane in range(lanes if several else 0):
+            rival[lane] = _rival(scores, span, lane, best[lane]) if dips[lane] > 1 else 0
             contested += rival[lane]
         refine(data, grid, scores, work, best, penalty)
         if contested:
@@ -173,7 +186,7 @@ def searcher(value: Callback, slope: Callback) -> Search:
                 held[lane] = out[0, lane]
             value(data, other, lanes, out)
             for lane in range(lanes):
-                if rival[lane] and out[0, lane] < held[lane] * (1 - _TIE):
+                if rival[lane] and out[0, lane] < held[lane] * (1 - TIE):
                     penalty[lane], status[lane] = other[lane], 0
 
     return search

@@ -6,14 +6,14 @@ from statistics import NormalDist
 import numpy as np
 
 from streamreg._jit import kernel
+from streamreg._lanes import STRIP, multiply
 from streamreg._types import Floats, Ints
 from streamreg.factor.spectrum import Solution
 from streamreg.status import Status
 from streamreg.tracker.model import Model
-from streamreg.tracker.windows import Windows, apply
+from streamreg.tracker.windows import Windows
 
 _MISFIT = int(Status.MISFIT)
-_STRIP = 256
 
 # Student's 95% point over the normal one, as series in 1/ν: Cornish-Fisher for real data, and for
 # complex data the exact squared radius, ν (20^(1/ν) − 1) / log 20.
@@ -37,7 +37,7 @@ def error_bars(
     model: Model, windows: Windows, solution: Solution, recent_error: Floats, status: Ints
 ) -> Floats:
     """Standard deviations of the amplitudes and then the forecasts. Flags misfit in `status`."""
-    bars = apply(windows.readout.variances, solution.inverse)
+    bars = multiply(windows.readout.variances, solution.inverse)
     _scale(
         *(bars, windows.spectrum.singular, windows.counts, windows.correlation),
         *(solution.noise_variance, solution.freedom, recent_error),
@@ -59,12 +59,12 @@ def _scale(
     """
     tones, shared = len(turns), len(noise) // len(counts)
     rho_re, rho_im, base, colour = (
-        np.empty(_STRIP),
-        np.empty(_STRIP),
-        np.empty(_STRIP),
-        np.empty(_STRIP),
+        np.empty(STRIP),
+        np.empty(STRIP),
+        np.empty(STRIP),
+        np.empty(STRIP),
     )
-    excess = np.empty(_STRIP)
+    excess = np.empty(STRIP)
     turn_re = turn_im = 0.0
     for turn in turns:
         turn_re, turn_im = (
@@ -76,8 +76,8 @@ def _scale(
         for sigma in singular[basis]:
             fitted += 1 / count if sigma > 1e-6 * singular[basis, 0] else 0.0
         mean = 1 / count if real else 0.0
-        for first in range(basis * shared, (basis + 1) * shared, _STRIP):
-            strip = slice(first, min(first + _STRIP, (basis + 1) * shared))
+        for first in range(basis * shared, (basis + 1) * shared, STRIP):
+            strip = slice(first, min(first + STRIP, (basis + 1) * shared))
             raw_re, raw_im, flags = correlation[0, strip], correlation[1, strip], status[strip]
             variance, free, recent = noise[strip], freedom[strip], recent_error[strip]
             lanes = len(variance)

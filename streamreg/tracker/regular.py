@@ -4,6 +4,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from streamreg._jit import kernel
+from streamreg._lanes import STRIP, empty_lanes, multiply
 from streamreg._types import Array, Floats, Ints
 from streamreg.factor.spectrum import Spectrum, above_rounding, on_planes, planes, squared
 from streamreg.tracker import residuals
@@ -59,18 +60,18 @@ class RegularWindows:
     def factor(self, history: History, channels: Ints, ends: Ints) -> Windows:
         model, first, last = self._model, int(ends[0]), int(ends[-1])
         n, lanes = model.columns, len(ends) * len(channels)
-        power, correlation = np.empty((n + 1, lanes)), np.zeros((2, lanes))
+        power, correlation = empty_lanes(n + 1, lanes), np.zeros((2, lanes))
         depth = 1 if model.real else 2
         if self._slides and len(ends) * model.window >= _DIRECT_COST * (last - first):
             sums = self.sums.over(history, channels, first, last)
             if len(ends) <= last - first:
                 sums = sums[:, :, ends - first]
             sums = np.ascontiguousarray(sums.transpose(0, 2, 1)).reshape(-1, lanes)
-            stacked = self._from_sums @ sums[: self._from_sums.shape[1]]
+            stacked = multiply(self._from_sums, sums)
             projection, doubtful = stacked.reshape(depth, -1, lanes), np.empty(lanes, np.int64)
             doubtful = doubtful[: _powers(projection, self._growth, sums, power, doubtful)]
             if model.error_bars:
-                mapped = (self._lag_form @ stacked).reshape(projection.shape)
+                mapped = multiply(self._lag_form, stacked).reshape(projection.shape)
                 _correlate(projection, mapped, sums, power[n], correlation)
         else:
             projection, doubtful = np.empty((depth, len(self._growth), lanes)), np.arange(lanes)
@@ -129,7 +130,7 @@ def _projector(scaled_right: Array, means: Floats | None, window: int, with_ends
         centred = np.vstack([sums[:-1].real, sums[:-1].imag]) - means[:, None] * total
         rows = [scaled_right.T @ centred, total * window**-0.5, ends.real]
     matrix = np.vstack(rows) if with_ends else np.vstack(rows[:-1])[:, :-4]
-    return planes(matrix).reshape(-1, matrix.shape[1])
+    return planes(matrix).reshape(1, -1, matrix.shape[1])
 
 
 def _lag_form(left: Array, beyond: Array) -> Floats:
@@ -144,20 +145,17 @@ def _lag_form(left: Array, beyond: Array) -> Floats:
     first, last = np.append(-left[0], [1, 0]), np.append(-left[-1], [0, 1])
     form[:, :n] -= np.outer(last.conj(), beyond[1])
     form[:n] -= np.outer(beyond[0].conj(), first)
-    return on_planes(form)
-
-
-_STRIP = 256
+    return on_planes(form[None])
 
 
 @kernel
 def _powers(projection: Floats, growth: Floats, sums: Floats, power: Floats, doubtful: Ints) -> int:
     """Fill in |b|² and r0. List the lanes where r0 has cancelled, and return how many."""
     n, lanes, found = len(power) - 1, power.shape[1], 0
-    exposure, spare = np.empty(_STRIP), np.empty(_STRIP)
+    exposure, spare = np.empty(STRIP), np.empty(STRIP)
     twice = 1.0 if len(projection) == 2 else 0.0
-    for first in range(0, lanes, _STRIP):
-        strip = slice(first, min(first + _STRIP, lanes))
+    for first in range(0, lanes, STRIP):
+        strip = slice(first, min(first + STRIP, lanes))
         rest, energy, peak = power[n, strip], sums[ENERGY, strip], sums[PEAK, strip]
         for lane in range(len(rest)):
             rest[lane], exposure[lane] = energy[lane], 0.0
@@ -183,8 +181,8 @@ def _powers(projection: Floats, growth: Floats, sums: Floats, power: Floats, dou
 @kernel
 def _correlate(x: Floats, mapped: Floats, sums: Floats, rest: Floats, correlation: Floats) -> None:
     twice = 1.0 if len(x) == 2 else 0.0
-    for first in range(0, len(rest), _STRIP):
-        strip = slice(first, min(first + _STRIP, len(rest)))
+    for first in range(0, len(rest), STRIP):
+        strip = slice(first, min(first + STRIP, len(rest)))
         re, im, energy = correlation[0, strip], correlation[1, strip], rest[strip]
         lag_re, lag_im = sums[LAG, strip], sums[LAG + 1, strip]
         for k in range(x.shape[1]):

@@ -7,18 +7,18 @@ their energy has left. `peak` reports the most energy they have held since, whic
 import numpy as np
 
 from streamreg._jit import abs2, helper, kernel, summing_kernel
+from streamreg._lanes import STRIP, empty_lanes
 from streamreg._types import Array, Floats, Ints, State
 from streamreg.tracker.history import History
 
 FIRST, LAST, LAG, ENERGY, PEAK, EXTRAS = -8, -6, -4, -2, -1, 8
 """Rows after the sums' planes: the window's end samples and lag-1 product, as Re and Im; two more."""
 
-_STRIP = 256
 _NEVER = -(2**62)
 
 
 def lap(window: int) -> int:
-    return max(window, _STRIP)
+    return max(window, STRIP)
 
 
 class SlidingSums:
@@ -35,7 +35,8 @@ class SlidingSums:
 
         Phases refer to each window's own start.
         """
-        out = np.empty((self._sums.shape[1], len(channels), last - first + 1))
+        out = empty_lanes(self._sums.shape[1], len(channels) * (last - first + 1))
+        out = out.reshape(len(out), len(channels), -1)
         _slide(
             *(history.samples, history.offset, channels, first, self._window),
             *(self._cos, self._sin, self._place, self._sums, out),
@@ -152,7 +153,7 @@ def _slide(
                     flat[row, at] = sums[row]
                 age, done = 0, done + 1
             else:
-                steps = min(count - done, laps - age, _STRIP)
+                steps = min(count - done, laps - age, STRIP)
                 leaving = signal[stop - 1 - window : stop + steps - window]
                 entering = signal[stop - 2 : stop - 1 + steps]
                 _advance(leaving, entering, window, age, cos, sin, sums, flat, at)

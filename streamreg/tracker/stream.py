@@ -29,9 +29,10 @@ class Stream:
     ) -> None:
         self.model, self.began, self.missing = model, began, 0
         self._penalty, self._hop = penalty, hop
-        scores = penalty in forward.RULES
-        self._board = forward.Scoreboard(model.window, model.lead, channels) if scores else None
-        reach = model.window + (model.lead if scores and timed else 0)
+        self._board = None
+        if isinstance(penalty, str) and penalty in forward.RULES:
+            self._board = forward.Scoreboard(penalty, model.window, model.lead, channels)
+        reach = model.window + (model.lead if self._board and timed else 0)
         self.history = History(
             channels, np.dtype(float if model.real else complex), reach, began, timed
         )
@@ -94,7 +95,7 @@ class Stream:
                 scored = factor_irregular(model, history, channels, ends - board.lead, ends)
             board.choose(
                 *(scored.spectrum, scored.readout.scored, scored.level, targets, ends),
-                *(history.samples, history.offset, channels, slots, self._penalty == "forward"),
+                *(history.samples, history.offset, channels, slots),
                 *(penalty, status, recent_error),
             )
         if len(due):

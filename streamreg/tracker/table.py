@@ -3,13 +3,14 @@
 import numpy as np
 
 from streamreg._jit import kernel
+from streamreg._lanes import multiply
 from streamreg._types import Array, Floats, Ints
 from streamreg.estimates import Estimates
 from streamreg.factor.spectrum import Solution
 from streamreg.status import Status
 from streamreg.tracker.model import Model
 from streamreg.tracker.tones import STRIDE_BITS, phasors_at
-from streamreg.tracker.windows import Windows, apply
+from streamreg.tracker.windows import Windows
 
 _FILLING, _MISSING, _EMPTY = int(Status.FILLING), int(Status.MISSING), int(Status.EMPTY)
 _RANK_DEFICIENT = int(Status.RANK_DEFICIENT)
@@ -38,7 +39,7 @@ class Table:
     ) -> None:  # fmt: skip
         """Fill in consecutive rows, from `row` on."""
         model, arrays = self._model, self._arrays
-        values = apply(windows.readout.values, solution.shrunk.reshape(-1, len(penalty)))
+        values = multiply(windows.readout.values, solution.shrunk.reshape(-1, len(penalty)))
         rows = slice(row, row + len(windows.origins))
         _amplitudes(
             values, windows.origins, *model.tones.clock, channels, arrays["amplitudes"][rows]

@@ -67,12 +67,3 @@ def readout(right: Array, ahead: Array, means: Floats | None, scored: int) -> Re
         amplitude = sum(np.split(right**2, 2, axis=1))
     variances = np.concatenate([amplitude, squared(forecast)], axis=1)
     return Readout(values, variances, forecast[:, scored].astype(complex))
-
-
-def apply(maps: Floats, vectors: Floats) -> Floats:
-    """Multiply each basis's lanes of `vectors` (n, lanes) by its map."""
-    bases, outputs, n = maps.shape
-    if bases == 1:
-        return maps[0] @ vectors
-    by_basis = maps @ vectors.reshape(n, bases, -1).transpose(1, 0, 2)
-    return np.ascontiguousarray(by_basis.transpose(1, 0, 2)).reshape(outputs, -1)
