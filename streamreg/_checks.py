@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamreg._types import Array
+from streamreg.spelling import suggest
 
 LARGEST_SAMPLE = 1e150
 """Anything larger marks a missing sample: its square could not be summed."""
@@ -30,7 +31,9 @@ def positive(name: str, value: object) -> float:
 
 
 def number_or_rule(name: str, value: object, rules: Collection[str]) -> float | str:
-    if isinstance(value, str) and value in rules:
+    if isinstance(value, str):
+        if value not in rules:
+            raise ValueError(f"{name} {value!r} is not a rule; {suggest(value, rules)}")
         return value
     if isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) < math.inf:
         return float(value)

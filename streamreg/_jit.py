@@ -5,6 +5,7 @@ the compiler can put one lane in each slot of a vector register.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
@@ -12,18 +13,26 @@ import numba
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # No "nnan" or "ninf": kernels test for missing samples.
-_OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "nsz"}}
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": {"contract", "nsz"}}
 _SUM_OPTIONS = {**_OPTIONS, "fastmath": {"contract", "nsz", "reassoc"}}
+
+
+def _cached(function: _Function, options: dict[str, Any]) -> _Function:
+    compiled = numba.njit(nogil=True, **options)(function)
+    # With nowhere to write, as in a read-only container, each process compiles for itself.
+    with suppress(RuntimeError):
+        compiled.enable_caching()
+    return cast(_Function, compiled)
 
 
 def kernel(function: _Function) -> _Function:
     """Compile a function that Python calls, and cache it on disk."""
-    return cast(_Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    return _cached(function, _OPTIONS)
 
 
 def summing_kernel(function: _Function) -> _Function:
     """Like `kernel`, with leave to reorder sums so that reductions vectorise."""
-    return cast(_Function, numba.njit(cache=True, nogil=True, **_SUM_OPTIONS)(function))
+    return _cached(function, _SUM_OPTIONS)
 
 
 def helper(function: _Function) -> _Function:

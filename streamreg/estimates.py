@@ -22,9 +22,10 @@ class Estimates:
     time: Array
     """The time of that sample, in the unit that the sample rate is counted per."""
     amplitudes: Array
-    penalty: Array
     status: Array
     """Bits of `Status`."""
+    penalty: Array | None = None
+    loading: Array | None = None
     amplitude_std: Array | None = None
     intercept: Array | None = None
     noise_variance: Array | None = None

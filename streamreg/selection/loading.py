@@ -30,6 +30,10 @@ _LooData: TypeAlias = tuple[Floats, Floats, Floats, Floats, Floats, float]
 _MlData: TypeAlias = tuple[Floats, int, int, float]
 
 
+class SingularError(ValueError):
+    """Without loading, this covariance has no inverse."""
+
+
 class Beam(NamedTuple):
     weights: Array
     loading: float
@@ -58,7 +62,7 @@ def design_beam(svd: Svd, steering: Array, rule: float | str) -> Beam:
             found = _by_loo(_loo_data(eigen, svd.Vh[:rank], inside / length, outside / length))
         gamma, status = found[0] * singular[0] ** 2, status | found[1]
     if gamma == 0 and rank < sensors:
-        raise ValueError(
+        raise SingularError(
             f"loading 0 needs a covariance of full rank, but {count} snapshots span {rank} of "
             f'{sensors} dimensions; give more snapshots, or use loading="auto"'
         )

@@ -1,0 +1,3 @@
+from streamreg_nodes.cli import app
+
+app(prog_name="streamreg")

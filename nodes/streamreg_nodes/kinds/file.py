@@ -1,0 +1,79 @@
+"""`file`: writes a stream as NumPy, CSV or JSON Lines."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from streamreg._types import State
+from streamreg.io.writers import WRITERS
+from streamreg.spelling import suggest
+from streamreg_nodes.kinds.base import ConfigPath, ConsumerSettings, Host, Node
+from streamreg_nodes.wire.messages import Block, Stream
+
+_GAP_ROWS = 4096  # written at a time
+
+
+class FileSettings(ConsumerSettings):
+    path: ConfigPath
+
+    def writes(self) -> list[Path]:
+        return [self.path]
+
+
+class File(Node[FileSettings]):
+    settings_class = FileSettings
+    ports: ClassVar = {"input": ("estimates", "samples", "weights")}
+
+    def __init__(self, settings: FileSettings, inputs: dict[str, Stream]) -> None:
+        super().__init__(settings, inputs)
+        self._stream, self._suffix = inputs["input"], settings.path.suffix.lower()
+        if self._suffix not in WRITERS:
+            raise ValueError(f"path must end in a known format; {suggest(self._suffix, WRITERS)}")
+        if not settings.path.parent.is_dir():
+            raise ValueError(f"path is in {settings.path.parent}, which is not a folder")
+        self._saved = {"bytes": 0, "rows": 0}
+
+    def open(self, host: Host) -> None:
+        mode = "r+b" if self._saved["rows"] else "wb" if host.overwrite else "xb"
+        self._file = self.settings.path.open(mode)
+        if self._saved["rows"]:
+            # Whatever came after the saved state will be sent again.
+            self._file.seek(self._file.truncate(self._saved["bytes"]))
+        self._writer = WRITERS[self._suffix](self._file, self._stream.layout(), self._saved["rows"])
+
+    def step(self, port: str, block: Block) -> Iterator[Block]:
+        if "samples" in block.arrays and self._suffix == ".npy":
+            # A plain array has no index, so a gap must take up its rows.
+            like = block.arrays["samples"]
+            while count := min(block.start - self._writer.rows, _GAP_ROWS):
+                blank = np.full((count, *like.shape[1:]), np.nan, like.dtype)
+                self._write(Block(self._writer.rows + count, {"samples": blank}))
+        if block.arrays:
+            self._write(block)
+        yield from ()
+
+    def _write(self, block: Block) -> None:
+        self._writer.write(block.table(self._stream.sample_rate))
+
+    def close(self) -> None:
+        with self._file:
+            if self._suffix == ".npy" and not self._file.seek(0, os.SEEK_END):
+                np.save(self._file, np.empty(0))
+            self._sync()
+
+    def _sync(self) -> None:
+        self._file.flush()
+        os.fsync(self._file.fileno())
+
+    def get_state(self) -> State:
+        self._sync()
+        return {"bytes": self._file.seek(0, os.SEEK_END), "rows": self._writer.rows}
+
+    def set_state(self, state: State) -> None:
+        self._saved = state
+
+
+KIND = File

@@ -1,0 +1,56 @@
+"""`sinusoids`: amplitudes and forecasts from a `SinusoidTracker`."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import ClassVar
+
+import numpy as np
+
+from streamreg import SinusoidTracker
+from streamreg._types import State
+from streamreg_nodes.kinds.base import ConsumerSettings, Node
+from streamreg_nodes.wire.messages import Block, Stream
+
+
+class SinusoidsSettings(ConsumerSettings):
+    """The tracker's arguments, with its defaults."""
+
+    frequencies: list[float]
+    window: int | None = None
+    penalty: float | str | None = None
+    horizon: int | list[int] | None = None
+    hop: int | None = None
+    error_bars: bool | None = None
+    allow_aliasing: bool | None = None
+
+
+class Sinusoids(Node[SinusoidsSettings]):
+    settings_class = SinusoidsSettings
+    ports: ClassVar = {"input": ("samples",)}
+
+    def __init__(self, settings: SinusoidsSettings, inputs: dict[str, Stream]) -> None:
+        super().__init__(settings, inputs)
+        samples = inputs["input"]
+        arguments = settings.model_dump(
+            exclude=set(ConsumerSettings.model_fields), exclude_none=True
+        )
+        self._tracker = SinusoidTracker(sample_rate=samples.sample_rate, **arguments)
+        self._tracker.check_aliasing(samples.details["real"])
+        horizons = np.atleast_1d(self._tracker.horizon).tolist()
+        details = {"frequencies": settings.frequencies, "horizons": horizons}
+        self.output = replace(samples, type="estimates", details=details)
+
+    def step(self, port: str, block: Block) -> Iterator[Block]:
+        if block.arrays:
+            yield Block(
+                block.stop, self._tracker.update(block.arrays["samples"], block.start).arrays()
+            )
+
+    def get_state(self) -> State:
+        return self._tracker.get_state()
+
+    def set_state(self, state: State) -> None:
+        self._tracker = SinusoidTracker.from_state(state)
+
+
+KIND = Sinusoids

@@ -1,0 +1,1 @@
+"""Running nodes: addresses, sockets, the loop of one node, processes and their supervisor."""

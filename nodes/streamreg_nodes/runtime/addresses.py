@@ -1,0 +1,74 @@
+"""Where nodes are found. Nothing is ever served beyond this machine."""
+
+import fcntl
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import zmq
+
+from streamreg_nodes.config import Graph
+from streamreg_nodes.errors import ConfigError, PipelineError
+
+_LOOPBACK = re.compile(r"tcp://(localhost|127(?:\.\d{1,3}){3}):(\d{1,5})")
+
+
+def _private_folder() -> Path:
+    # Not TMPDIR: nodes started by hand must agree on it, and a socket's path must be short.
+    folder = Path(f"/tmp/streamreg-{os.getuid()}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    found = folder.lstat()
+    if found.st_uid != os.getuid() or found.st_mode & 0o077:
+        raise ConfigError(f"{folder} must be a folder that only you can enter; remove it")
+    return folder
+
+
+def _private_file(*identity: object) -> Path:
+    return _private_folder() / hashlib.sha256(repr(identity).encode()).hexdigest()[:24]
+
+
+def local_address(address: str, folder: Path) -> str:
+    """The address in the form that both ends use. An ipc path is relative to `folder`."""
+    if (match := _LOOPBACK.fullmatch(address)) and 0 < int(match[2]) < 2**16:
+        return address.replace("localhost", "127.0.0.1")
+    if not re.fullmatch(r"ipc://[^@*].*", address):
+        raise ValueError(
+            f"address {address!r} must be tcp://127.0.0.1:PORT or ipc://PATH: "
+            "links are not encrypted, so they stay on this machine"
+        )
+    path = (folder / address.removeprefix("ipc://")).absolute()
+    if len(bytes(path)) > zmq.IPC_PATH_MAX_LEN:
+        raise ValueError(f"address {path} is longer than the {zmq.IPC_PATH_MAX_LEN} bytes allowed")
+    return f"ipc://{path}"
+
+
+def address_of(graph: Graph, name: str) -> str:
+    if (given := graph.nodes[name].get("address")) is None:
+        return f"ipc://{_private_file(graph.path.resolve(), name)}"
+    try:
+        return local_address(str(given), graph.path.parent)
+    except ValueError as error:
+        raise graph.error(name, str(error)) from None
+
+
+@contextmanager
+def claim(address: str) -> Iterator[None]:
+    """Hold an address for one node: a second bind to an ipc path would silently take it over."""
+    path, socket = _private_file(address).with_suffix(".lock"), Path(address.removeprefix("ipc://"))
+    is_ipc = address.startswith("ipc://")
+    if is_ipc and socket.exists() and not socket.is_socket():
+        raise PipelineError(f"its address {socket} is a file, which binding would delete")
+    with path.open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise PipelineError(f"{address} is in use: is the pipeline already running?") from None
+        try:
+            yield
+        finally:
+            if is_ipc:
+                socket.unlink(missing_ok=True)
+            path.unlink(missing_ok=True)

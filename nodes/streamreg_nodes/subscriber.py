@@ -1,0 +1,98 @@
+"""Reading a `publish` node from any Python program."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Self
+
+import zmq
+
+from streamreg import Estimates
+from streamreg._types import Array
+from streamreg_nodes import config
+from streamreg_nodes.errors import ConfigError, WireError
+from streamreg_nodes.runtime.addresses import address_of
+from streamreg_nodes.wire.codec import decode_data
+from streamreg_nodes.wire.messages import Stream
+
+
+@dataclass(frozen=True)
+class Message:
+    stream: Stream
+    arrays: dict[str, Array]
+    """`index`, `time` and the stream's own arrays, read-only."""
+    missed: int
+    """How many rows were published since the message before, and not received."""
+
+    @property
+    def estimates(self) -> Estimates:
+        if self.stream.type != "estimates":
+            raise ValueError(f"this stream holds {self.stream.type}: read them from `arrays`")
+        return Estimates(**self.arrays)
+
+
+class Subscriber:
+    """Iterates over a publisher's messages until its stream ends.
+
+    It may be made before the publisher starts. With `timeout`, that many seconds without a message
+    raise TimeoutError.
+    """
+
+    def __init__(self, address: str, timeout: float | None = None) -> None:
+        self.received = self.missed = 0
+        """Counts of rows. Together they are all that was published, from the very start."""
+        self._expected = 0
+        self._timeout_ms = None if timeout is None else int(timeout * 1000)
+        self._socket = zmq.Context.instance().socket(zmq.SUB)
+        self._socket.linger, self._socket.reconnect_ivl = 0, 20
+        self._socket.subscribe(b"")
+        try:
+            self._socket.connect(address)
+        except zmq.ZMQError:
+            self.close()
+            raise ValueError(f"{address!r} is not an address like tcp://127.0.0.1:5555") from None
+
+    @classmethod
+    def from_config(
+        cls, path: str | PathLike[str], node: str | None = None, timeout: float | None = None
+    ) -> Self:
+        """Subscribe to a config's `publish` node, which needs naming only if there are several."""
+        graph = config.load(Path(path))
+        publishers = [name for name, table in graph.nodes.items() if table.get("kind") == "publish"]
+        if node is None and len(publishers) == 1:
+            node = publishers[0]
+        if node is None or node not in publishers:
+            raise ConfigError(
+                f"{path}: name one of its publish nodes ({', '.join(publishers) or 'it has none'})"
+            )
+        return cls(address_of(graph, node), timeout)
+
+    def __iter__(self) -> Iterator[Message]:
+        while not self._socket.closed:
+            if not self._socket.poll(self._timeout_ms):
+                raise TimeoutError("the publisher has been silent for longer than the timeout")
+            data = decode_data(self._socket.recv_multipart())
+            if data.stream is None:
+                raise WireError("not a published message: it does not describe its stream")
+            # A publisher that was started anew counts from 0 again.
+            missed = data.rows_before - (
+                self._expected if data.rows_before >= self._expected else 0
+            )
+            self.missed += missed
+            if data.block.last:
+                self.close()
+                return
+            arrays = data.block.table(data.stream.sample_rate)
+            self.received += len(arrays["index"])
+            self._expected = data.rows_before + len(arrays["index"])
+            yield Message(data.stream, arrays, missed)
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,1 @@
+"""Messages and the lossless delivery protocol. Nothing here opens a socket."""

@@ -1,0 +1,82 @@
+"""Messages as frames: a msgpack header, then one frame of little-endian bytes for each array."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import msgpack
+import numpy as np
+from pydantic import TypeAdapter
+
+from streamreg._types import Array
+from streamreg_nodes.errors import WireError
+from streamreg_nodes.wire.messages import Block, Data, Request, Stream
+
+VERSION = 1
+_DTYPES = {name: np.dtype(name) for name in ("<f4", "<f8", "<c8", "<c16", "<i8", "|b1")}
+_STREAM = TypeAdapter(Stream)
+
+Frames: TypeAlias = Sequence[bytes | memoryview | Array]
+
+
+def encode_data(message: Data) -> Frames:
+    """The frames share the arrays' memory, so those must not change afterwards."""
+    block = message.block
+    arrays = [np.ascontiguousarray(a, a.dtype.newbyteorder("<")) for a in block.arrays.values()]
+    header = {
+        "version": VERSION,
+        "sequence": message.sequence,
+        "stream": message.stream and vars(message.stream),
+        "stop": block.stop,
+        "last": block.last,
+        "rows_before": message.rows_before,
+        "arrays": [
+            (name, a.dtype.str, a.shape) for name, a in zip(block.arrays, arrays, strict=True)
+        ],
+    }
+    return [msgpack.packb(header), *arrays]
+
+
+def decode_data(frames: Frames) -> Data:
+    """The arrays are read-only views of the frames."""
+    try:
+        header = _header(frames[0])
+        arrays = {}
+        for (name, dtype, shape), frame in zip(header["arrays"], frames[1:], strict=True):
+            array = np.frombuffer(frame, _DTYPES[dtype]).reshape(shape)
+            arrays[str(name)] = array if array.flags.aligned else array.copy()
+        stream = header["stream"] and _STREAM.validate_python(header["stream"])
+        block = Block(_count(header["stop"]), arrays, bool(header["last"]))
+        return Data(
+            _count(header["sequence"]), stream or None, block, _count(header["rows_before"])
+        )
+    except (ValueError, TypeError, LookupError) as error:
+        raise WireError(f"not a streamreg message: {error}") from error
+
+
+def encode_request(request: Request) -> bytes:
+    frame: bytes = msgpack.packb({"version": VERSION, **request._asdict()})
+    return frame
+
+
+def decode_request(frames: Frames) -> Request:
+    try:
+        (frame,) = frames
+        header = _header(frame)
+        return Request(
+            str(header["consumer"]), *(_count(header[key]) for key in Request._fields[1:])
+        )
+    except (ValueError, TypeError, LookupError) as error:
+        raise WireError(f"not a streamreg request: {error}") from error
+
+
+def _header(frame: bytes | memoryview | Array) -> dict[str, Any]:
+    header: dict[str, Any] = msgpack.unpackb(frame)
+    if header["version"] != VERSION:
+        raise ValueError(f"it has version {header['version']!r}, and this is version {VERSION}")
+    return header
+
+
+def _count(value: object) -> int:
+    if not isinstance(value, int) or value < 0:
+        raise ValueError(f"{value!r} is not a count")
+    return value

@@ -1,0 +1,50 @@
+"""Results as flat, named columns for people to read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamreg._types import Array
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the axes of a stream's arrays stand for."""
+
+    sample_rate: float
+    channels: Sequence[str] = ()
+    """Empty when there is no channel axis."""
+    frequencies: Sequence[float] = ()
+    horizons: Sequence[int] = ()
+
+
+def flatten(arrays: dict[str, Array], layout: Layout) -> dict[str, Array]:
+    """One row for each index and channel. Amplitudes become magnitude and phase in degrees."""
+    rows, channels = len(arrays["index"]), max(len(layout.channels), 1)
+    table = {name: np.repeat(arrays[name], channels) for name in ("index", "time")}
+    if layout.channels:
+        table["channel"] = np.tile(layout.channels, rows)
+    tones = [f"_{frequency!r}" for frequency in layout.frequencies] or [""]
+    # Equal frequencies still need a column each.
+    tones = [tone + "'" * tones[:k].count(tone) for k, tone in enumerate(tones)]
+    horizons = [f"_{horizon}" for horizon in layout.horizons] if len(layout.horizons) > 1 else [""]
+    for name, array in arrays.items():
+        if name in table:
+            continue
+        labels = {"amplitude": tones, "prediction": horizons}.get(
+            name.split("_")[0].rstrip("s"), [""]
+        )
+        for k, values in enumerate(array.reshape(rows * channels, len(labels)).T):
+            label = labels[k]
+            if name == "prediction":
+                ahead = layout.horizons[k] / layout.sample_rate
+                table[f"prediction_time{label}"] = table["time"] + ahead
+            if name == "amplitudes":
+                table[f"magnitude{label}"] = np.abs(values)
+                table[f"phase_deg{label}"] = np.angle(values, deg=True)
+            elif values.dtype.kind == "c":
+                table[f"{name}{label}_re"], table[f"{name}{label}_im"] = values.real, values.imag
+            else:
+                table[name + label] = values
+    return table
