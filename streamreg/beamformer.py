@@ -73,7 +73,7 @@ class Beamformer:
         if self._beam is None or self._beam[0] != settled:
             if (status := self._training.status()) & Status.EMPTY:
                 raise ValueError(
-                    f"there are no weights yet: train on at least one hop ({self.hop}) of snapshots "
+                    f"no weights yet: train on at least one hop ({self.hop}) of snapshots "
                     "that are not missing"
                 )
             beam = design_beam(self._training.svd(), self.steering, self.rule)

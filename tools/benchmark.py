@@ -4,14 +4,22 @@ python tools/benchmark.py [CASE ...]
 """
 
 import argparse
+import pkgutil
 import platform
 import time
 from collections.abc import Callable
+from importlib import import_module
 
 import scipy.linalg  # noqa: F401  (loads scipy's BLAS, so that the thread limit reaches it)
 from threadpoolctl import threadpool_limits
 
-from benchmark_cases import CASES
+import benchmarks
+
+CASES: dict[str, Callable[[int], benchmarks.Case]] = {
+    name: case
+    for module in pkgutil.iter_modules(benchmarks.__path__, "benchmarks.")
+    for name, case in import_module(module.name).CASES.items()
+}
 
 
 def best_seconds(jobs: list[Callable[[], object]], rounds: int) -> list[float]:

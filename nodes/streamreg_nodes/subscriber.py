@@ -44,7 +44,7 @@ class Subscriber:
         """Counts of rows. Together they are all that was published, from the very start."""
         self._expected = 0
         self._timeout_ms = None if timeout is None else int(timeout * 1000)
-        self._socket = zmq.Context.instance().socket(zmq.SUB)
+        self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.SUB)
         self._socket.linger, self._socket.reconnect_ivl = 0, 20
         self._socket.subscribe(b"")
         try:

@@ -111,7 +111,7 @@ class Fading(_Memory):
         self.rows.skip(count)
         self._folded = self.rows.stop
 
-    def _waiting(self) -> tuple[Floats, float, int]:
+    def _waiting(self) -> tuple[Array, float, int]:
         """Weights for the rows not yet in the total, the total's own, and the new reference."""
         indices = self._folded + np.flatnonzero(self.rows.present(self._folded, self.rows.stop))
         newest = int(indices[-1]) if len(indices) else self._newest

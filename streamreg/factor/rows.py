@@ -17,7 +17,9 @@ class RecentRows:
 
     def append(self, block: Array) -> int:
         """Add rows, and return how many of them have a missing value."""
-        present = None if _checks.all_present(block) else _checks.present(block).all(axis=1)
+        present: Array | None = None
+        if not _checks.all_present(block):
+            present = np.asarray(_checks.present(block).all(axis=1))
         if len(block) > self.reach:
             self.stop = self._offset = self.stop + len(block) - self.reach
             block = block[-self.reach :]

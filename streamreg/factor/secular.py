@@ -29,8 +29,8 @@ _dlasd4 = types.ExternalFunction(
 def append_row(diagonal: Floats, row: Floats, weight: float) -> tuple[Floats, Floats, Floats]:
     """Factor `[diag(diagonal); weight × row]` into its values, right and left vectors (as rows).
 
-    `diagonal` has two entries or more, and rises from 0 or more to at most 1, and `row` is non-negative with unit norm. The
-    values rise too, and are NaN if LAPACK gave up.
+    `diagonal` has two entries or more, and rises from 0 or more to at most 1. `row` is non-negative
+    with unit norm. The values rise too, and are NaN if LAPACK gave up.
     """
     n = len(diagonal)
     d, z = np.empty(n), np.empty(n)

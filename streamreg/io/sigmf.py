@@ -89,8 +89,8 @@ def _segments(meta: _Meta, path: Path, dtype: np.dtype, row: tuple[int, int]) ->
     size = path.stat().st_size - meta.header.trailing_bytes - sum(c.header_bytes for c in captures)
     if size <= 0 or size % row_bytes:
         raise ValueError(
-            f"{path} holds {size} bytes of samples, which is not a whole number of {row_bytes}-byte "
-            "samples above 0: it is cut short, or its datatype or channel count is wrong"
+            f"{path} holds {size} bytes of samples, but a sample takes {row_bytes}"
+            ": it is cut short, or its datatype or channel count is wrong"
         )
     base = meta.header.offset if captures[0].sample_start >= meta.header.offset else 0
     edges = [0, *(capture.sample_start - base for capture in captures[1:]), size // row_bytes]

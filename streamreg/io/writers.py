@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from typing import BinaryIO
+from typing import IO
 
 import numpy as np
 
@@ -16,7 +16,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 class Writer:
     """Appends to a file. `rows` is how many the file holds already."""
 
-    def __init__(self, file: BinaryIO, layout: Layout, rows: int = 0) -> None:
+    def __init__(self, file: IO[bytes], layout: Layout, rows: int = 0) -> None:
         self._file, self._layout, self.rows = file, layout, rows
         self._started = rows > 0
 

@@ -76,7 +76,7 @@ def _loo_data(eigen: Floats, right: Array, inside: Array, outside: Array) -> _Lo
     leverage = np.ascontiguousarray(squared(right))
     unexplained = 1 - leverage.sum(axis=0)
     unexplained[unexplained < 1e-12] = 0
-    cross = np.hstack(planes((inside.conj() * np.sqrt(eigen))[:, None] * right))
+    cross = np.hstack([*planes((inside.conj() * np.sqrt(eigen))[:, None] * right)])
     return (
         eigen,
         squared(inside),
@@ -166,7 +166,7 @@ def _rule(value: Callback) -> Callable[[Any], tuple[float, int]]:
             data,
             grid,
             scores.reshape(GRID, 1),
-            (np.intp(0), np.intp(GRID)),
+            (0, len(grid)),
             workspace(len(gamma)),
             gamma,
             status,

@@ -108,7 +108,7 @@ def _gcv_slope(data: _Data, lam: Floats, lanes: int, out: Floats) -> None:
 
 @helper
 def _load_strip(power: Floats, first: int, lanes: int, scale: Floats, strip: Floats) -> None:
-    """Copy lanes of `power`, in units of r0: scores then cannot overflow, and lie close together."""
+    """Copy lanes of `power`, in units of r0, so that scores lie close and cannot overflow."""
     rank = len(strip) - 1
     for lane in range(lanes):
         scale[lane] = 1e-300

@@ -39,10 +39,10 @@ def error_bars(
     """Standard deviations of the amplitudes and then the forecasts. Flags misfit in `status`."""
     bars = multiply(windows.readout.variances, solution.inverse)
     _scale(
-        *(bars, windows.spectrum.singular, windows.counts, windows.correlation),
-        *(solution.noise_variance, solution.freedom, recent_error),
-        *(model.tones.clock.table[1], model.real, _WIDENING[model.real], model.reach, status),
-    )
+        bars, windows.spectrum.singular, windows.counts, windows.correlation,
+        solution.noise_variance, solution.freedom, recent_error,
+        model.tones.clock.table[1], model.real, _WIDENING[model.real], model.reach, status,
+    )  # fmt: skip
     return bars
 
 

@@ -101,7 +101,7 @@ class SinusoidTracker:
         return self._stream.missing if self._stream else 0
 
     def check_aliasing(self, real: bool) -> None:
-        """Refuse frequencies that real, or complex, samples at this rate cannot tell from others."""
+        """Refuse frequencies that real, or complex, samples cannot tell from others."""
         limit, highest = self.sample_rate / (2 if real else 1), np.abs(self.frequencies).max()
         if highest > limit and not self.allow_aliasing:
             raise ValueError(
@@ -193,7 +193,7 @@ class SinusoidTracker:
             history.restart(start)
         estimates = table.estimates(not self._shape, self._one_horizon)
         empty = (estimates.status & Status.EMPTY).reshape(-1, channels).all(axis=1)
-        return estimates[~empty]
+        return estimates[np.flatnonzero(~empty)]
 
     def get_state(self) -> State:
         """Everything needed to continue, as data that JSON or msgpack can hold."""

@@ -62,6 +62,7 @@ def factor_irregular(
         gather(singular, kept, projection, energy, effective),
         readout(right, columns(ahead, real), means, scored),
         np.zeros(len(ends), np.int64),
+        model.tones.clock.table,
         level.ravel(),
         correlation,
         counts,

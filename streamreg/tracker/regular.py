@@ -1,4 +1,4 @@
-"""Full, evenly spaced windows. Counted from their own start they share one basis, factored once."""
+"""Full, evenly spaced windows. Counted from their own centre they share one basis, factored once."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -23,16 +23,21 @@ class RegularWindows:
         self._model = model
         window, real = model.window, model.real
         phasors = model.tones.at(np.arange(-1, window + lap(window)))
-        design = columns(phasors[: window + 2], real)
+        # The phase that takes a window's start to its centre, which may lie between two samples.
+        centre = np.sqrt(model.tones.at(np.array([window - 1]))[0]).conj()
+        design = columns(phasors[: window + 2] * centre, real)
         means = design[1:-1].mean(axis=0) if real else np.zeros(model.columns)
         design = design - means
         left, singular, right = _full_svd(design[1:-1])
         kept = above_rounding(singular, max(singular[0], window**0.5))
         kept &= np.arange(model.columns) < window - real
         singular, left = singular * kept, left * kept
-        ahead = columns(phasors[window] * model.ahead, real)
+        ahead = columns(phasors[window] * centre * model.ahead, real)
         self._readout = readout(
-            right[None], ahead[None], means[None] if real else None, model.scored
+            right[None].astype(design.dtype),
+            ahead[None],
+            means[None] if real else None,
+            model.scored,
         )
         self._singular, self._counts = singular[None], np.array([window])
         self._samples = np.array([float(window - real)])
@@ -50,7 +55,8 @@ class RegularWindows:
         )
         self._slides = slides and not self._perfect
         tracked = np.hstack([phasors[1:], np.ones((len(phasors) - 1, int(real)))])
-        self.sums = SlidingSums(tracked, window, channels)
+        self.sums = SlidingSums(tracked, np.append(centre, np.ones(int(real))), window, channels)
+        self._turns = model.tones.clock.table * centre.conj()
         self._from_sums = _projector(
             right * gains, means if real else None, window, model.error_bars
         )
@@ -89,12 +95,14 @@ class RegularWindows:
         level = projection[0, n] * model.window**-0.5 if model.real else np.zeros(lanes)
         spectrum = Spectrum(self._singular, self._samples, projection, power)
         origins = ends - (model.window - 1)
-        return Windows(spectrum, self._readout, origins, level, correlation, self._counts)
+        return Windows(
+            spectrum, self._readout, origins, self._turns, level, correlation, self._counts
+        )
 
     def _direct(self, windows: Array) -> tuple[Floats, Floats, Floats]:
         """The planes of b, the powers and the correlation, from the samples: nothing cancels."""
         n, lanes, root = self._model.columns, len(windows), self._model.window**0.5
-        level = 0.0
+        level: Floats | float = 0.0
         if self._model.real:
             # Measured from one of its own samples, a constant window is exactly zero.
             level = windows[:, :1]
@@ -108,12 +116,19 @@ class RegularWindows:
         return planes(b.T), power, correlation
 
 
-def _full_svd(design: Array) -> tuple[Array, Floats, Array]:
-    """U, σ and a square V, also when there are fewer rows than columns."""
+def _full_svd(design: Array) -> tuple[Array, Floats, Floats]:
+    """U, σ and a square, real V, also when there are fewer rows than columns.
+
+    About their centre, tones have an even real part and an odd imaginary part. Adding the two is
+    unitary, and leaves a real matrix with the same σ and V.
+    """
     rows, n = design.shape
-    padded = np.vstack([design, np.zeros((max(n - rows, 0), n))])
+    padded = np.vstack([design.real + design.imag, np.zeros((max(n - rows, 0), n))])
     left, singular, right_h = np.linalg.svd(padded, full_matrices=False)
-    return left[:rows], singular, right_h.conj().T
+    left = left[:rows]
+    if design.dtype.kind == "c":
+        left = (left + left[::-1]) / 2 + 0.5j * (left - left[::-1])
+    return left, singular, right_h.T
 
 
 def _projector(scaled_right: Array, means: Floats | None, window: int, with_ends: bool) -> Floats:

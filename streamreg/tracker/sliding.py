@@ -1,7 +1,7 @@
 """Sums over a sliding window at O(tones) a sample: `A^H y`, `‖y‖²` and the lag-1 product.
 
-Sliding subtracts, so the sums are taken afresh from the window every lap, and as soon as much of
-their energy has left. `peak` reports the most energy they have held since, which bounds their error.
+Sliding subtracts, so the sums are taken afresh from the window every lap, and as soon as most of
+their energy has left. The peak energy that they have held since then bounds their error.
 """
 
 import numpy as np
@@ -9,39 +9,37 @@ import numpy as np
 from streamreg._jit import abs2, helper, kernel, summing_kernel
 from streamreg._lanes import STRIP, empty_lanes
 from streamreg._types import Array, Floats, Ints, State
+from streamreg.factor.spectrum import planes
 from streamreg.tracker.history import History
 
-FIRST, LAST, LAG, ENERGY, PEAK, EXTRAS = -8, -6, -4, -2, -1, 8
-"""Rows after the sums' planes: the window's end samples and lag-1 product, as Re and Im; two more."""
+# The rows after the planes of A^H y. The first three are complex, and take two rows each.
+FIRST, LAST, LAG, ENERGY, PEAK = -8, -6, -4, -2, -1
 
 _NEVER = -(2**62)
 
 
 def lap(window: int) -> int:
-    return max(window, STRIP)
+    return max(window, 4 * STRIP)
 
 
 class SlidingSums:
-    def __init__(self, phasors: Array, window: int, channels: int) -> None:
-        """`phasors` has shape (window + lap, tones) and starts at index 0."""
+    def __init__(self, phasors: Array, phases: Array, window: int, channels: int) -> None:
+        """A window's A is `phasors[:window] * phases`. `phasors` goes on for one more lap."""
         self._window = window
-        self._cos, self._sin = phasors.real.T.copy(), phasors.imag.T.copy()
+        self._waves, self._turns = (
+            planes(phasors.T),
+            planes((phasors[: lap(window) + 1] * phases.conj()).T),
+        )
         # For each channel: the end of the window that the sums hold, and its age in this lap.
         self._place = np.full((channels, 2), _NEVER)
-        self._sums = np.zeros((channels, 2 * phasors.shape[1] + EXTRAS))
+        self._sums = np.zeros((channels, 2 * len(phases) - FIRST))
 
     def over(self, history: History, channels: Ints, first: int, last: int) -> Floats:
-        """The sums for every window that ends from `first` to `last`, as (rows, channels, ends).
-
-        Phases refer to each window's own start.
-        """
+        """The sums for every window that ends from `first` to `last`, as (rows, channels, ends)."""
         out = empty_lanes(self._sums.shape[1], len(channels) * (last - first + 1))
-        out = out.reshape(len(out), len(channels), -1)
-        _slide(
-            *(history.samples, history.offset, channels, first, self._window),
-            *(self._cos, self._sin, self._place, self._sums, out),
-        )
-        return out
+        signal = history.samples, first + 1 - history.offset, channels
+        _slide(*signal, first, self._window, self._waves, self._turns, self._place, self._sums, out)
+        return out.reshape(len(out), len(channels), -1)
 
     def get_state(self) -> State:
         return {"place": self._place, "sums": self._sums}
@@ -51,13 +49,13 @@ class SlidingSums:
 
 
 @summing_kernel
-def _afresh(window: Array, cos: Floats, sin: Floats, sums: Floats) -> None:
-    tones = len(cos)
+def _afresh(window: Array, waves: Floats, sums: Floats) -> None:
+    tones = waves.shape[1]
     for k in range(tones):
-        re = im = 0.0
+        cos, sin, re, im = waves[0, k], waves[1, k], 0.0, 0.0
         for t in range(len(window)):
-            re += window[t].real * cos[k, t] + window[t].imag * sin[k, t]
-            im += window[t].imag * cos[k, t] - window[t].real * sin[k, t]
+            re += window[t].real * cos[t] + window[t].imag * sin[t]
+            im += window[t].imag * cos[t] - window[t].real * sin[t]
         sums[k], sums[tones + k] = re, im
     energy, lagged = abs2(window[0]), 0j
     for t in range(len(window) - 1):
@@ -67,95 +65,111 @@ def _afresh(window: Array, cos: Floats, sin: Floats, sums: Floats) -> None:
 
 
 @helper
-def _accumulate(re: Floats, im: Floats, sums: Floats, at_re: int, at_im: int) -> None:
-    total_re, total_im = sums[at_re], sums[at_im]
-    for t in range(len(re)):
-        total_re += re[t]
-        total_im += im[t]
-        re[t], im[t] = total_re, total_im
-    sums[at_re], sums[at_im] = total_re, total_im
+def _changes(
+    leaving: Array,
+    entering: Array,
+    window: int,
+    age: int,
+    waves: Floats,
+    edges: Floats,
+    out: Floats,
+) -> None:
+    """What each step adds to the sums. `leaving` has one more sample after, `entering` before."""
+    tones, steps = waves.shape[1], len(entering) - 1
+    lag_re, lag_im, energy = out[LAG], out[LAG + 1], out[ENERGY]
+    old_re, old_im, new_re, new_im = edges[0], edges[1], edges[2], edges[3]
+    for t in range(steps + 1):
+        old_re[t], old_im[t] = leaving[t].real, leaving[t].imag
+    for t in range(steps + 1):
+        new_re[t], new_im[t] = entering[t].real, entering[t].imag
+    for t in range(steps):
+        old, new = complex(old_re[t], old_im[t]), complex(new_re[t + 1], new_im[t + 1])
+        gained = new * complex(new_re[t], -new_im[t])
+        change = gained - complex(old_re[t + 1], old_im[t + 1]) * old.conjugate()
+        lag_re[t], lag_im[t], energy[t] = change.real, change.imag, abs2(new) - abs2(old)
+    for k in range(tones):
+        re, im, cos, sin = out[k], out[tones + k], waves[0, k, age:], waves[1, k, age:]
+        across = complex(waves[0, k, window], -waves[1, k, window])
+        for t in range(steps):
+            change = complex(new_re[t + 1], new_im[t + 1]) * across - complex(old_re[t], old_im[t])
+            change *= complex(cos[t], -sin[t])
+            re[t], im[t] = change.real, change.imag
 
 
 @helper
-def _advance(
-    leaving: Array, entering: Array, window: int, age: int, cos: Floats, sin: Floats,
-    sums: Floats, out: Floats, at: int,
-) -> None:  # fmt: skip
-    """Slide once for each sample. `leaving` has one more at its end, `entering` at its start."""
-    tones, steps = len(cos), len(entering) - 1
-    strip = slice(at, at + steps)
-    lag_re, lag_im, energy, peak = (
-        out[LAG, strip],
-        out[LAG + 1, strip],
-        out[ENERGY, strip],
-        out[PEAK, strip],
-    )
-    for t in range(steps):
-        change = entering[t + 1] * entering[t].conjugate() - leaving[t + 1] * leaving[t].conjugate()
-        lag_re[t], lag_im[t] = change.real, change.imag
-        energy[t] = abs2(entering[t + 1]) - abs2(leaving[t])
-    _accumulate(lag_re, lag_im, sums, LAG, LAG + 1)
-    total, most = sums[ENERGY], sums[PEAK]
+def _accumulate(work: Floats, steps: int, sums: Floats) -> None:
+    """Running totals of the changes, in place: the only part that cannot be vectorised."""
+    tones = (len(sums) + FIRST) // 2
+    for k in range(tones + 1):
+        upper, lower = (k, tones + k) if k < tones else (len(sums) + LAG, len(sums) + LAG + 1)
+        re, im, total_re, total_im = work[upper], work[lower], sums[upper], sums[lower]
+        for t in range(steps):
+            total_re, total_im = total_re + re[t], total_im + im[t]
+            re[t], im[t] = total_re, total_im
+        sums[upper], sums[lower] = total_re, total_im
+    energy, peak, total, most = work[ENERGY], work[PEAK], sums[ENERGY], sums[PEAK]
     for t in range(steps):
         total += energy[t]
         most = total if total > most else most
         energy[t], peak[t] = total, most
     sums[ENERGY], sums[PEAK] = total, most
 
-    # The rows for the end samples serve first as planes of the samples that come and go.
-    old_re, old_im, new_re, new_im = (
-        out[FIRST, strip],
-        out[FIRST + 1, strip],
-        out[LAST, strip],
-        out[LAST + 1, strip],
-    )
-    for t in range(steps):
-        old_re[t], old_im[t] = leaving[t].real, leaving[t].imag
-        new_re[t], new_im[t] = entering[t + 1].real, entering[t + 1].imag
+
+@helper
+def _emit(
+    work: Floats, firsts: Array, lasts: Array, turns: Floats, age: int, out: Floats, at: int
+) -> None:
+    """Turn the totals from the lap's phase to each window's own, and add the other rows."""
+    tones, steps = turns.shape[1], len(firsts)
     for k in range(tones):
-        re, im = out[k, strip], out[tones + k, strip]
-        c0, s0, c1, s1 = cos[k, age:], sin[k, age:], cos[k, age + window :], sin[k, age + window :]
+        cos, sin, re, im = turns[0, k, age:], turns[1, k, age:], work[k], work[tones + k]
+        out_re, out_im = out[k, at:], out[tones + k, at:]
         for t in range(steps):
-            re[t] = new_re[t] * c1[t] + new_im[t] * s1[t] - old_re[t] * c0[t] - old_im[t] * s0[t]
-            im[t] = new_im[t] * c1[t] - new_re[t] * s1[t] - old_im[t] * c0[t] + old_re[t] * s0[t]
-        _accumulate(re, im, sums, k, tones + k)
+            out_re[t], out_im[t] = re[t] * cos[t] - im[t] * sin[t], re[t] * sin[t] + im[t] * cos[t]
+    for row, samples in ((FIRST, firsts), (LAST, lasts)):
+        out_re, out_im = out[row, at:], out[row + 1, at:]
         for t in range(steps):
-            re[t], im[t] = (
-                re[t] * c0[t + 1] - im[t] * s0[t + 1],
-                re[t] * s0[t + 1] + im[t] * c0[t + 1],
-            )
-    for t in range(steps):
-        old_re[t], old_im[t] = leaving[t + 1].real, leaving[t + 1].imag
+            out_re[t], out_im[t] = samples[t].real, samples[t].imag
+    for row in range(LAG, 0):
+        source, target = work[row], out[row, at:]
+        for t in range(steps):
+            target[t] = source[t]
 
 
 @kernel
 def _slide(
-    samples: Array, offset: int, channels: Ints, first: int, window: int,
-    cos: Floats, sin: Floats, place: Ints, all_sums: Floats, out: Floats,
+    samples: Array, first_stop: int, channels: Ints, first: int, window: int,
+    waves: Floats, turns: Floats, place: Ints, all_sums: Floats, out: Floats,
 ) -> None:  # fmt: skip
-    rows, _, count = out.shape
-    flat, laps = out.reshape(rows, len(channels) * count), cos.shape[1] - window
-    for slot in range(len(channels)):
-        channel = channels[slot]
-        signal, sums = samples[channel], all_sums[channel]
+    count, laps = out.shape[1] // len(channels), waves.shape[2] - window
+    width = min(count, STRIP // 2)
+    work, edges = np.empty((len(out), width)), np.empty((4, width + 8))
+    for slot, channel in enumerate(channels):
+        signal, sums, done = samples[channel], all_sums[channel], 0
         age = place[channel, 1] if place[channel, 0] == first - 1 else laps
-        done = 0
         while done < count:
-            stop, at = first + done + 1 - offset, slot * count + done
+            stop = first_stop + done
             if age == laps or not sums[ENERGY] >= 1e-2 * sums[PEAK]:
-                _afresh(signal[stop - window : stop], cos, sin, sums)
-                sums[FIRST], sums[FIRST + 1] = (
-                    signal[stop - window].real,
-                    signal[stop - window].imag,
-                )
-                sums[LAST], sums[LAST + 1] = signal[stop - 1].real, signal[stop - 1].imag
-                for row in range(rows):
-                    flat[row, at] = sums[row]
-                age, done = 0, done + 1
+                _afresh(signal[stop - window : stop], waves, sums)
+                for row in range(len(sums)):
+                    work[row, 0] = sums[row]
+                age, steps = -1, 1
             else:
-                steps = min(count - done, laps - age, STRIP)
+                steps = min(count - done, laps - age, width)
                 leaving = signal[stop - 1 - window : stop + steps - window]
-                entering = signal[stop - 2 : stop - 1 + steps]
-                _advance(leaving, entering, window, age, cos, sin, sums, flat, at)
-                age, done = age + steps, done + steps
+                _changes(
+                    leaving, signal[stop - 2 : stop - 1 + steps], window, age, waves, edges, work
+                )
+                _accumulate(work, steps, sums)
+            firsts = signal[stop - window : stop - window + steps]
+            _emit(
+                work,
+                firsts,
+                signal[stop - 1 : stop - 1 + steps],
+                turns,
+                age + 1,
+                out,
+                slot * count + done,
+            )
+            age, done = age + steps, done + steps
         place[channel, 0], place[channel, 1] = first + count - 1, age

@@ -14,8 +14,7 @@ from streamreg.tracker.regular import RegularWindows
 from streamreg.tracker.table import Table
 
 _PIECE = 2**16  # samples taken in at a time, over all channels
-_TILE = 2**15  # lanes × columns solved at a time: big enough to hide Python, small enough to cache
-_NO_BARS = np.empty((0, 0))
+_TILE = 2**16  # lanes × columns solved at a time: big enough to hide Python, small enough to cache
 
 
 def multiples(step: int, start: int, stop: int) -> Ints:
@@ -66,7 +65,7 @@ class Stream:
         for channels, rows, regular in self.history.runs(ends, self.model.window):
             # An odd size keeps the rows of a tile from competing for the same cache lines.
             size = (
-                _TILE // (n * len(channels)) if regular else 8 * _TILE // (n * (n + len(channels)))
+                _TILE // (n * len(channels)) if regular else 4 * _TILE // (n * (n + len(channels)))
             ) * 15 // 16 + 8
             for at in range(rows.start, rows.stop, size):
                 self._estimate(channels, ends[at : min(at + size, rows.stop)], regular, table)
@@ -100,7 +99,7 @@ class Stream:
             )
         if len(due):
             solution = solve(windows.spectrum, penalty)
-            bars = _NO_BARS
+            bars = None
             if model.error_bars:
                 bars = error_bars(model, windows, solution, recent_error, status)
             row = int(due[0] - table.index[0]) // self._hop

@@ -21,44 +21,57 @@ class Table:
         self._model, self._began = model, began
         self.index, self.time = index, index / model.tones.sample_rate
         shape = (len(index), channels)
-        barred = shape if model.error_bars else (0, 0)
-        self._arrays = {
-            "amplitudes": np.empty((*shape, len(model.tones)), complex),
-            "prediction": np.empty((*shape, model.horizons), float if model.real else complex),
-            "intercept": np.empty(shape if model.real else (0, 0)),
+        tones, horizons = (*shape, len(model.tones)), (*shape, model.horizons)
+        self._arrays: dict[str, Array] = {
+            "amplitudes": np.empty(tones, complex),
+            "prediction": np.empty(horizons, float if model.real else complex),
             "penalty": np.empty(shape),
             "noise_variance": np.empty(shape),
             "status": np.empty(shape, np.int64),
-            "amplitude_std": np.empty((*barred, len(model.tones))),
-            "prediction_std": np.empty((*barred, model.horizons)),
         }
+        if model.real:
+            self._arrays["intercept"] = np.empty(shape)
+        if model.error_bars:
+            self._arrays |= {"amplitude_std": np.empty(tones), "prediction_std": np.empty(horizons)}
 
     def write(
         self, row: int, channels: Ints, windows: Windows, solution: Solution,
-        penalty: Floats, status: Ints, bars: Floats,
+        penalty: Floats, status: Ints, bars: Floats | None,
     ) -> None:  # fmt: skip
         """Fill in consecutive rows, from `row` on."""
-        model, arrays = self._model, self._arrays
+        model, tones, count = self._model, len(self._model.tones), len(windows.origins)
+        rows = slice(row, row + count)
         values = multiply(windows.readout.values, solution.shrunk.reshape(-1, len(penalty)))
-        rows = slice(row, row + len(windows.origins))
-        _amplitudes(
-            values, windows.origins, *model.tones.clock, channels, arrays["amplitudes"][rows]
+        singular = windows.spectrum.singular
+        _qualify(
+            self.index[rows], self._began, model.window, singular, windows.counts, values, status
         )
-        forecasts = values[2 * len(model.tones) :]
-        _scalars(
-            *(forecasts, windows.level, penalty, solution.noise_variance, status, channels, row),
-            *(windows.spectrum.singular, windows.counts, self.index, self._began, model.window),
-            *arrays.values(),
-            bars,
-        )
+        ticks, remainder, _ = model.tones.clock
+        out = self._arrays["amplitudes"][rows]
+        _amplitudes(values, windows.origins, ticks, remainder, windows.turns, channels, out)
+
+        lanes: dict[str, Array] = {
+            "penalty": penalty,
+            "noise_variance": solution.noise_variance,
+            "status": status,
+        }
+        forecasts = values[2 * tones :].reshape(2, -1, len(penalty))[:, : model.horizons]
+        if model.real:
+            forecasts += windows.level
+            lanes["prediction"], lanes["intercept"] = forecasts[0].T, forecasts[1, 0]
+        else:
+            lanes["prediction"] = joined = np.empty((len(penalty), model.horizons), complex)
+            joined.real, joined.imag = forecasts[0].T, forecasts[1].T
+        if bars is not None:
+            lanes["amplitude_std"] = bars[:tones].T
+            lanes["prediction_std"] = bars[tones : tones + model.horizons].T
+        where = slice(None) if len(channels) == out.shape[1] else channels
+        for name, array in lanes.items():
+            self._arrays[name][rows, where] = array.reshape(count, len(channels), *array.shape[1:])
 
     def estimates(self, one_channel: bool, one_horizon: bool) -> Estimates:
-        arrays = dict(self._arrays)
-        if not self._model.real:
-            del arrays["intercept"]
-        if not self._model.error_bars:
-            del arrays["amplitude_std"], arrays["prediction_std"]
-        for name, array in arrays.items():
+        arrays = {}
+        for name, array in self._arrays.items():
             if one_horizon and name.startswith("prediction"):
                 array = array[..., 0]
             arrays[name] = array[:, 0] if one_channel else array
@@ -90,41 +103,26 @@ def _amplitudes(
 
 
 @kernel
-def _scalars(
-    forecasts: Floats, level: Floats, lam: Floats, noise: Floats, flags: Ints, channels: Ints,
-    row: int, singular: Floats, counts: Ints, index: Ints, began: int, window: int,
-    amplitudes: Array, prediction: Array, intercept: Floats, penalty: Floats,
-    noise_variance: Floats, status: Ints, amplitude_std: Floats, prediction_std: Floats,
-    bars: Floats,
-) -> None:  # fmt: skip
-    tones, horizons, second = amplitudes.shape[2], prediction.shape[2], len(forecasts) // 2
-    parts = prediction.view(np.float64)
-    real = parts.shape[2] == horizons
-    for i in range(len(level) // len(channels)):
-        basis, r = (i if len(counts) > 1 else 0), np.uint64(row + i)
-        seen = index[r] - began + 1
-        common = _FILLING if seen < window else 0
-        common |= _MISSING if counts[basis] < min(seen, window) else 0
-        common |= _RANK_DEFICIENT if singular[basis, -1] == 0 else 0
-        for slot in range(len(channels)):
-            c, lane = np.uint64(channels[slot]), np.uint64(i * len(channels) + slot)
-            penalty[r, c], noise_variance[r, c] = lam[lane], noise[lane]
-            status[r, c] = flags[lane] | common
-            mean = level[lane]
+def _qualify(
+    index: Ints,
+    began: int,
+    window: int,
+    singular: Floats,
+    counts: Ints,
+    values: Floats,
+    status: Ints,
+) -> None:
+    """Add what each window lacks to its status, and blank the values of an empty one."""
+    channels = len(status) // len(index)
+    if len(counts) == 1 and counts[0] == window and singular[0, -1] > 0:
+        return
+    for row in range(len(index)):
+        basis, seen = row if len(counts) > 1 else 0, index[row] - began + 1
+        flags = _FILLING if seen < window else 0
+        flags |= _MISSING if counts[basis] < min(seen, window) else 0
+        for lane in range(row * channels, (row + 1) * channels):
+            status[lane] |= flags | (_RANK_DEFICIENT if singular[basis, -1] == 0 else 0)
             if counts[basis] == 0:
-                status[r, c], mean = common & ~_RANK_DEFICIENT | _EMPTY, np.nan
-                for k in range(tones):
-                    amplitudes[r, c, k] = np.nan
-            for h in range(horizons):
-                if real:
-                    parts[r, c, h] = forecasts[h, lane] + mean
-                else:
-                    parts[r, c, 2 * h] = forecasts[h, lane] + mean
-                    parts[r, c, 2 * h + 1] = forecasts[second + h, lane]
-            if real:
-                intercept[r, c] = forecasts[second, lane] + mean
-            if len(bars):
-                for k in range(tones):
-                    amplitude_std[r, c, k] = bars[k, lane]
-                for h in range(horizons):
-                    prediction_std[r, c, h] = bars[tones + h, lane]
+                status[lane] = flags | _EMPTY
+                for k in range(len(values)):
+                    values[k, lane] = np.nan

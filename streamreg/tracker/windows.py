@@ -30,6 +30,8 @@ class Windows(NamedTuple):
     readout: Readout
     origins: Ints
     """For each row, the sample to which the basis refers its phases."""
+    turns: Array
+    """`Clock.table`, times any further phase between an origin and the basis."""
     level: Floats
     """Each lane's mean for real data; 0 for complex."""
     correlation: Floats
@@ -48,6 +50,7 @@ class Windows(NamedTuple):
             ),
             Readout(*(part[bases] for part in self.readout)),
             self.origins[rows],
+            self.turns,
             self.level[lanes],
             self.correlation.take(lanes, 1),
             self.counts[bases],
@@ -64,6 +67,6 @@ def readout(right: Array, ahead: Array, means: Floats | None, scored: int) -> Re
         forecast = (ahead - means[:, None]) @ right
         intercept = np.broadcast_to(-means[:, None] @ right, forecast.shape)
         values = np.concatenate([right, forecast, intercept], axis=1)
-        amplitude = sum(np.split(right**2, 2, axis=1))
+        amplitude = np.add(*np.split(right**2, 2, axis=1))
     variances = np.concatenate([amplitude, squared(forecast)], axis=1)
     return Readout(values, variances, forecast[:, scored].astype(complex))

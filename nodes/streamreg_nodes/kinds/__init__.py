@@ -1,20 +1,12 @@
 """The kinds of node: one module each, named as in a config, with its class as `KIND`."""
 
 from importlib import import_module
+from pkgutil import iter_modules
 from typing import Any
 
 from streamreg_nodes.kinds.base import Node
 
-KINDS = (
-    "beamformer",
-    "covariance",
-    "file",
-    "loading",
-    "publish",
-    "replay",
-    "simulate",
-    "sinusoids",
-)
+KINDS = sorted({module.name for module in iter_modules(__path__)} - {"base"})
 
 
 def node_class(kind: str) -> type[Node[Any]]:

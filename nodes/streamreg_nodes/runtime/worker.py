@@ -90,7 +90,7 @@ def _obey(signals: Signals) -> None:
 
 
 def main() -> None:
-    with open(0, "rb", buffering=0, closefd=False) as orders:  # noqa: PTH123
+    with open(0, "rb", buffering=0, closefd=False) as orders:
         job: dict[str, Any] = json.loads(orders.readline())
     signals = Signals()
     Thread(target=_obey, args=[signals], daemon=True).start()

@@ -7,7 +7,6 @@ import msgpack
 import numpy as np
 from pydantic import TypeAdapter
 
-from streamreg._types import Array
 from streamreg_nodes.errors import WireError
 from streamreg_nodes.wire.messages import Block, Data, Request, Stream
 
@@ -15,7 +14,8 @@ VERSION = 1
 _DTYPES = {name: np.dtype(name) for name in ("<f4", "<f8", "<c8", "<c16", "<i8", "|b1")}
 _STREAM = TypeAdapter(Stream)
 
-Frames: TypeAlias = Sequence[bytes | memoryview | Array]
+Frames: TypeAlias = Sequence[Any]
+"""Anything with the buffer protocol."""
 
 
 def encode_data(message: Data) -> Frames:
@@ -69,7 +69,7 @@ def decode_request(frames: Frames) -> Request:
         raise WireError(f"not a streamreg request: {error}") from error
 
 
-def _header(frame: bytes | memoryview | Array) -> dict[str, Any]:
+def _header(frame: bytes) -> dict[str, Any]:
     header: dict[str, Any] = msgpack.unpackb(frame)
     if header["version"] != VERSION:
         raise ValueError(f"it has version {header['version']!r}, and this is version {VERSION}")

@@ -1,28 +1,16 @@
-"""The benchmarked jobs, each with its peers and a check that both give the same answer."""
+"""The tracker beside vectorised NumPy."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.fft
-from numpy.testing import assert_allclose
-from scipy.linalg.blas import zherk
 
-from streamreg import Estimates, SinusoidTracker, SnapshotCovariance
+from benchmarks import Case
+from streamreg import Estimates, SinusoidTracker
 from streamreg._types import Array
 from streamreg.simulate import FadingChannel
-
-
-@dataclass(frozen=True)
-class Case:
-    items: int
-    ours: Callable[[], Any]
-    peers: Sequence[Callable[[], Any]]
-    """The same peer at several settings; its fastest counts."""
-    check: Callable[[Any, Any], None]
-    target: float
 
 
 def numpy_tracker(y: Array, frequencies: Array, window: int, size: int) -> dict[str, Array]:
@@ -60,6 +48,7 @@ def tracker(seed: int, target: float, **settings: Any) -> Case:
     def check(ours: Estimates, peer: dict[str, Array]) -> None:
         # The peer's λ is on a grid of four to a decade.
         assert ours.prediction is not None
+        assert ours.penalty is not None
         assert np.median(np.abs(np.log10(ours.penalty[255:] / peer["penalty"]))) < 0.13
         assert np.median(np.abs(ours.prediction[255:] - peer["prediction"])) < 0.003
 
@@ -86,56 +75,8 @@ def tracker_with_gaps(seed: int) -> Case:
     return Case(len(clean), partial(run, gappy), [partial(run, clean)], check, 1 / 30)
 
 
-def _snapshots(seed: int, *shape: int) -> Array:
-    return np.random.default_rng(seed).normal(size=(*shape, 2)).view(complex)[..., 0]
-
-
-def covariance(seed: int) -> Case:
-    blocks = _snapshots(seed, 400, 256, 64)
-
-    def ours() -> Array:
-        running = SnapshotCovariance(window=1024)
-        for block in blocks:
-            running.update(block)
-            latest = running.covariance
-        return latest
-
-    def peer() -> Array:
-        recent: list[Array] = []
-        for block in blocks:
-            recent = [*recent[-3:], zherk(1.0, block.T)]
-        return np.mean(recent, axis=0) / 256
-
-    def check(whole: Array, upper: Array) -> None:
-        assert_allclose(np.triu(whole), upper, atol=1e-12)
-
-    return Case(400 * 256, ours, [peer], check, 0.5)
-
-
-def svd(seed: int) -> Case:
-    steps = 600
-    snapshots = _snapshots(seed, 32 + steps, 1024)
-
-    def ours() -> Array:
-        running = SnapshotCovariance(window=32)
-        running.update(snapshots[:32])
-        for snapshot in snapshots[32:]:
-            running.update(snapshot)
-            values = running.svd().S
-        return values
-
-    def peer() -> Array:
-        for stop in range(33, len(snapshots) + 1):
-            values: Array = np.linalg.svd(snapshots[stop - 32 : stop].T, full_matrices=False).S
-        return values
-
-    return Case(steps, ours, [peer], partial(assert_allclose, rtol=1e-10), 5)
-
-
 CASES: dict[str, Callable[[int], Case]] = {
     "tracker-ml": partial(tracker, target=2, penalty="ml", error_bars=False),
     "tracker-defaults": partial(tracker, target=1),
     "tracker-gaps": tracker_with_gaps,
-    "covariance": covariance,
-    "svd": svd,
 }
