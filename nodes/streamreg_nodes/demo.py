@@ -1,4 +1,4 @@
-"""Two simulated scenes through real node processes: least squares beside the self-tuned estimate."""
+"""Two simulated scenes through node processes: least squares beside the self-tuned estimate."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -84,9 +84,7 @@ def run_demo() -> int:
         forecasts = [np.load(folder / f"{m}-tracker.npy")["prediction"][_WINDOW:] for m in _METHODS]
         amplitudes = [np.load(folder / f"{m}-beam.npy")["amplitudes"][_TRAINING:] for m in _METHODS]
     future = channel.signal(_WINDOW + _HORIZON, _SAMPLES - _WINDOW)
-    print(
-        f"{'Error power over signal power (lower is better)':<58}{'least squares':>14}{'self-tuned':>12}"
-    )
+    print("Error power over signal power (lower is better)".ljust(58), "least squares  self-tuned")
     print(
         _line(
             f"Radio channel of {_PATHS} paths, forecast {_HORIZON} samples ahead", future, forecasts

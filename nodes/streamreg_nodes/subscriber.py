@@ -45,7 +45,8 @@ class Subscriber:
         self._expected = 0
         self._timeout_ms = None if timeout is None else int(timeout * 1000)
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.SUB)
-        self._socket.linger, self._socket.reconnect_ivl = 0, 20
+        self._socket.set(zmq.LINGER, 0)
+        self._socket.set(zmq.RECONNECT_IVL, 20)
         self._socket.subscribe(b"")
         try:
             self._socket.connect(address)

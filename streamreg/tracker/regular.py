@@ -1,4 +1,4 @@
-"""Full, evenly spaced windows. Counted from their own centre they share one basis, factored once."""
+"""Full, evenly spaced windows. Counted from their centre they share one basis, factored once."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view

@@ -21,7 +21,7 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 class _Process:
     def __init__(self, graph: Graph, names: list[str], overwrite: bool) -> None:
         self.names = names
-        # In its own session Ctrl-C does not reach it, so the supervisor decides the order of things.
+        # In its own session Ctrl-C does not reach it, so the supervisor sets the order of things.
         self.child = subprocess.Popen(
             [sys.executable, "-P", "-m", "streamreg_nodes.runtime.worker"],
             stdin=subprocess.PIPE,
