@@ -21,9 +21,9 @@ class Estimates:
     """The last sample of the window."""
     time: Array
     """The time of that sample, in the unit that the sample rate is counted per."""
-    amplitudes: Array
     status: Array
     """Bits of `Status`."""
+    amplitudes: Array | None = None
     penalty: Array | None = None
     loading: Array | None = None
     amplitude_std: Array | None = None
@@ -32,6 +32,10 @@ class Estimates:
     prediction: Array | None = None
     prediction_std: Array | None = None
     """For the observation, noise included."""
+    window: Array | None = None
+    """The window that was used, where the estimator picks it."""
+    frequencies: Array | None = None
+    """Beside `amplitudes`, where the estimator finds them."""
 
     def __len__(self) -> int:
         return len(self.index)

@@ -25,3 +25,5 @@ class Status(IntFlag):
     """λ was chosen by recent forecast errors."""
     MISFIT = 256
     """The residuals are not white noise: something is missing from the model."""
+    UNPREDICTABLE = 512
+    """No model forecasts the stream better than its mean does."""

@@ -75,7 +75,7 @@ class Table:
             if one_horizon and name.startswith("prediction"):
                 array = array[..., 0]
             arrays[name] = array[:, 0] if one_channel else array
-        return Estimates(self.index, self.time, **arrays)
+        return Estimates(index=self.index, time=self.time, **arrays)
 
 
 @kernel
