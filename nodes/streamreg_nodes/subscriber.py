@@ -13,8 +13,10 @@ from streamreg._types import Array
 from streamreg_nodes import config
 from streamreg_nodes.errors import ConfigError, WireError
 from streamreg_nodes.runtime.addresses import address_of
-from streamreg_nodes.wire.codec import decode_data
+from streamreg_nodes.wire.codec import LAST_PREFIX, decode_data
 from streamreg_nodes.wire.messages import Stream
+
+_DRAIN_MS = 1000  # how long the messages before the end may lag behind it
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,19 @@ class Message:
         return Estimates(**self.arrays)
 
 
+def _subscribe(address: str, prefix: bytes) -> zmq.Socket[bytes]:
+    socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.SUB)
+    socket.set(zmq.LINGER, 0)
+    socket.set(zmq.RECONNECT_IVL, 20)
+    socket.subscribe(prefix)
+    try:
+        socket.connect(address)
+    except zmq.ZMQError:
+        socket.close()
+        raise ValueError(f"{address!r} is not an address like tcp://127.0.0.1:5555") from None
+    return socket
+
+
 class Subscriber:
     """Iterates over a publisher's messages until its stream ends.
 
@@ -44,15 +59,12 @@ class Subscriber:
         """Counts of rows. Together they are all that was published, from the very start."""
         self._expected = 0
         self._timeout_ms = None if timeout is None else int(timeout * 1000)
-        self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.SUB)
-        self._socket.set(zmq.LINGER, 0)
-        self._socket.set(zmq.RECONNECT_IVL, 20)
-        self._socket.subscribe(b"")
-        try:
-            self._socket.connect(address)
-        except zmq.ZMQError:
-            self.close()
-            raise ValueError(f"{address!r} is not an address like tcp://127.0.0.1:5555") from None
+        self._poller = zmq.Poller()
+        # The end also comes on a connection of its own: if this program stalls until the publisher
+        # has gone, the copy at the back of its queue is lost.
+        self._socket, self._ending = _subscribe(address, b""), _subscribe(address, LAST_PREFIX)
+        for socket in (self._socket, self._ending):
+            self._poller.register(socket, zmq.POLLIN)
 
     @classmethod
     def from_config(
@@ -71,9 +83,10 @@ class Subscriber:
 
     def __iter__(self) -> Iterator[Message]:
         while not self._socket.closed:
-            if not self._socket.poll(self._timeout_ms):
+            if not self._poller.poll(self._timeout_ms):
                 raise TimeoutError("the publisher has been silent for longer than the timeout")
-            data = decode_data(self._socket.recv_multipart())
+            source = self._socket if self._socket.poll(_DRAIN_MS) else self._ending
+            data = decode_data(source.recv_multipart())
             if data.stream is None:
                 raise WireError("not a published message: it does not describe its stream")
             # A publisher that was started anew counts from 0 again.
@@ -91,6 +104,7 @@ class Subscriber:
 
     def close(self) -> None:
         self._socket.close()
+        self._ending.close()
 
     def __enter__(self) -> Self:
         return self

@@ -43,7 +43,7 @@ class Publish(Node[PublishSettings]):
 
     def _count_subscribers(self) -> int:
         while self._socket.poll(0):
-            self._subscribers += {b"\x01": 1, b"\x00": -1}.get(self._socket.recv()[:1], 0)
+            self._subscribers += {b"\x01": 1, b"\x00": -1}.get(self._socket.recv(), 0)
         return self._subscribers
 
     def _send(self, block: Block) -> None:
@@ -60,7 +60,8 @@ class Publish(Node[PublishSettings]):
         yield from ()
 
     def finish(self) -> None:
-        # A subscriber with a full backlog would miss a single notice, and wait for ever.
+        # A full backlog would drop the one message that ends a subscriber's wait.
+        self._socket.set(zmq.SNDHWM, 0)
         deadline = time.monotonic() + _FAREWELL_SECONDS
         while self._count_subscribers() and time.monotonic() < deadline:
             self._send(Block(self._sent["stop"], {}, last=True))

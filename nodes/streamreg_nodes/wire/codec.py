@@ -23,17 +23,21 @@ def encode_data(message: Data) -> Frames:
     block = message.block
     arrays = [np.ascontiguousarray(a, a.dtype.newbyteorder("<")) for a in block.arrays.values()]
     header = {
+        "last": block.last,
         "version": VERSION,
         "sequence": message.sequence,
         "stream": message.stream and vars(message.stream),
         "stop": block.stop,
-        "last": block.last,
         "rows_before": message.rows_before,
         "arrays": [
             (name, a.dtype.str, a.shape) for name, a in zip(block.arrays, arrays, strict=True)
         ],
     }
     return [msgpack.packb(header), *arrays]
+
+
+LAST_PREFIX: bytes = encode_data(Data(0, None, Block(0, {}, last=True)))[0].partition(b"version")[0]
+"""How the last message of a stream begins, so that a SUB socket can ask for that one alone."""
 
 
 def decode_data(frames: Frames) -> Data:

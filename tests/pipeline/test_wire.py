@@ -1,0 +1,113 @@
+from collections import deque
+
+import msgpack
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as hnp
+
+from streamreg_nodes.errors import PipelineError, WireError
+from streamreg_nodes.wire import codec
+from streamreg_nodes.wire.link import Receiver, Sender
+from streamreg_nodes.wire.messages import Block, Data, Request, Stream
+
+ARRAYS = hnp.arrays(
+    st.sampled_from(["<f4", ">f8", "<c8", ">c16", "<i8", "?"]), hnp.array_shapes(min_side=0)
+)
+
+
+def on_the_wire(message):
+    return [
+        np.asarray(f).tobytes() if isinstance(f, np.ndarray) else f
+        for f in codec.encode_data(message)
+    ]
+
+
+@given(st.dictionaries(st.text(), ARRAYS, max_size=3), st.integers(0, 2**62))
+def test_a_message_survives_the_wire(arrays, stop):
+    stream = Stream("samples", 10.0, "2024-04-08T14:00:00+00:00", ["a", "b"], {"real": False})
+    message = codec.decode_data(on_the_wire(Data(7, stream, Block(stop, arrays), 3)))
+    assert (message.sequence, message.stream, message.block.stop, message.rows_before) == (
+        7,
+        stream,
+        stop,
+        3,
+    )
+    assert list(message.block.arrays) == list(arrays)
+    for name, array in arrays.items():
+        np.testing.assert_array_equal(message.block.arrays[name], array)
+
+
+@given(st.data())
+def test_a_damaged_header_raises_nothing_but_a_wire_error(data):
+    frames = on_the_wire(Data(0, Stream("samples", 1.0), Block(4, {"samples": np.ones(4)})))
+    for _ in range(30):
+        header = bytearray(frames[0])
+        header[data.draw(st.integers(0, len(header) - 1))] = data.draw(st.integers(0, 255))
+        try:
+            message = codec.decode_data([bytes(header), frames[1]])
+        except WireError:
+            continue
+        assert all(array.nbytes == 32 for array in message.block.arrays.values())
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"version": 2},
+        {"arrays": [["x", "|O", [4]]]},
+        {"arrays": [["x", "<f8", [5]]]},
+        {"arrays": []},
+        {"stop": -1},
+    ],
+)
+def test_a_header_is_not_trusted(change):
+    header, frame = on_the_wire(Data(0, None, Block(4, {"x": np.ones(4)})))
+    with pytest.raises(WireError):
+        codec.decode_data([msgpack.packb(msgpack.unpackb(header) | change), frame])
+
+
+@given(st.integers(0, 2**32), st.integers(1, 5), st.floats(0, 0.4))
+def test_links_deliver_everything_once_and_in_order_through_loss(seed, credit, loss):
+    rng, total = np.random.default_rng(seed), 40
+    sender = Sender(["a", "b"])
+    receivers = {name: Receiver(name, credit, epoch=0) for name in "ab"}
+    taken = {name: [] for name in "ab"}
+    requests, messages = deque(r.request() for r in receivers.values()), deque()
+    for _ in range(100_000):
+        name = "ab"[rng.integers(2)]
+        receiver, action = receivers[name], rng.integers(9)
+        if action < 2 and sender.sequence < total and sender.all_sent():
+            sender.offer(sender.sequence)
+        elif action < 4 and requests:
+            sender.hear(codec.decode_request([codec.encode_request(requests.popleft())]))
+        elif action < 6 and messages:
+            consumer, number = messages.popleft()
+            receivers[consumer].hear(number, number)
+        elif action < 8 and receiver:
+            taken[name].append(receiver.take())
+            receiver.durable = receiver.consumed
+            if receiver.owes_credit() and rng.random() > loss:
+                requests.append(receiver.request())
+        elif not messages and not requests:
+            requests.append(receiver.request(again=True))
+        messages.extend(item for item in sender.due() if rng.random() > loss)
+        assert len(receiver) <= credit
+        if sender.sequence == total and sender.all_durable():
+            break
+    assert taken == {name: list(range(total)) for name in "ab"}
+
+
+def test_a_consumer_that_starts_again_gets_all_that_was_not_durable():
+    sender = Sender(["a"])
+    for number in range(5):
+        sender.offer(number)
+    sender.hear(Request("a", 0, 0, 5, 0))
+    assert len(list(sender.due())) == 5
+    sender.hear(Request("a", 0, 5, 10, 2))
+    sender.hear(Request("a", 1, 2, 10, 2))
+    assert not sender.hear(Request("a", 0, 5, 10, 5))
+    assert [number for _, number in sender.due()] == [2, 3, 4]
+    with pytest.raises(PipelineError, match="restarted alone"):
+        sender.hear(Request("a", 2, 0, 10, 0))
