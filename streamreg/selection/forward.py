@@ -75,31 +75,45 @@ def _grid(window: float) -> Floats:
 
 
 @helper
-def _verdict(
-    scores: Floats, grid: Floats, step: float, always: bool
-) -> tuple[float, int, float, float, float]:
-    """The best λ, its status and mean squared error, and the range of λ not clearly worse."""
-    count, lowest = scores[GRID], extremes(scores, GRID)[0]
-    if count == 0:
-        return 0.0, 0, 0.0, 0.0, np.inf
-    best = GRID - 1
-    while scores[best] > lowest:
-        best -= 1
+def _tolerated(scores: Floats, lowest: float, grid: Floats, step: float) -> tuple[float, float]:
+    """The range of λ whose record is not clearly worse than the best."""
     # The best of many λ looks better than it is, and the more so after few errors.
-    bar, low, high = lowest * (1.1 + 16 / count), best, best
-    while low > 0 and scores[low - 1] <= bar:
-        low -= 1
-    while high < GRID - 1 and scores[high + 1] <= bar:
-        high += 1
+    bar = lowest * (1.1 + 16 / scores[GRID])
+    low, high = GRID, -1
+    for g in range(GRID):
+        low, high = (
+            min(low, g if scores[g] <= bar else GRID),
+            max(high, g if scores[g] <= bar else -1),
+        )
     least, most = 0.0, np.inf
     if low > 0:
         least = grid[low] * growth(step * (scores[low] - bar) / (scores[low - 1] - scores[low]))
     if high < GRID - 1:
         most = grid[high] * growth(step * (bar - scores[high]) / (scores[high + 1] - scores[high]))
-    best, status = settle(best, lowest, scores[0], scores[GRID - 1])
-    shift = 0.0 if status else vertex(scores[best - 1], scores[best], scores[best + 1])
-    chosen = grid[best] * growth(shift * step)
-    return chosen, status | _FORWARD, lowest / count, np.inf if always else least, most
+    return least, most
+
+
+@helper
+def _best(scores: Floats, lowest: float, grid: Floats, step: float) -> tuple[float, int]:
+    """The λ with the best record, and its status. Between grid points, scores are interpolated."""
+    g = 0
+    while scores[g] > lowest:
+        g += 1
+    g, status = settle(g, lowest, scores[0], scores[GRID - 1])
+    if status:
+        return grid[g], status | _FORWARD
+    shift = vertex(scores[g - 1], scores[g], scores[g + 1])
+    if 1 < g < GRID - 2 and lowest > 0:
+        # One Newton step from there, on the quartic through five log scores.
+        near_left, near_right = math.log(scores[g - 1] / lowest), math.log(scores[g + 1] / lowest)
+        far_left, far_right = math.log(scores[g - 2] / lowest), math.log(scores[g + 2] / lowest)
+        d3 = (far_right - far_left) / 2 - (near_right - near_left)
+        d4 = far_right + far_left - 4 * (near_right + near_left)
+        d1, d2 = (near_right - near_left) / 2 - d3 / 6, near_right + near_left - d4 / 12
+        bend = d2 + shift * (d3 + shift * d4 / 2)
+        move = (d1 + shift * (d2 + shift * (d3 / 2 + shift * d4 / 6))) / bend
+        shift -= move if bend > 0 and abs(move) < 0.5 else 0.0
+    return grid[g] * growth(shift * step), _FORWARD
 
 
 @helper
@@ -142,7 +156,7 @@ def _follow(
             for place in range(laps + 2):
                 for g in range(GRID + 1):
                     errors[place, g] = 0.0
-        chosen, flags, recent, least, most = 0.0, 0, 0.0, 0.0, np.inf
+        chosen, flags, lowest, recent, least, most = 0.0, 0, 0.0, 0.0, 0.0, np.inf
         for i in range(len(ends)):
             basis, lane = i if bases > 1 else 0, i * len(channels) + slot
             if targets[i] >= upcoming:
@@ -176,9 +190,22 @@ def _follow(
                     stale, older, newer = False, errors[(due - 1) % laps + 1], errors[laps + 1]
                     for g in range(GRID + 1):
                         scores[g] = older[g] + newer[g]
-                    chosen, flags, recent, least, most = _verdict(scores, grid, step, always)
+                    lowest, flags, recent, least, most = (
+                        extremes(scores, GRID)[0],
+                        0,
+                        0.0,
+                        0.0,
+                        np.inf,
+                    )
+                    if scores[GRID]:
+                        recent = lowest / scores[GRID]
+                        least, most = (
+                            (np.inf, 0.0) if always else _tolerated(scores, lowest, grid, step)
+                        )
                 out = slots[i] * len(channels) + slot
                 error[out] = recent
                 if not least <= penalty[out] <= most:
+                    if not flags:
+                        chosen, flags = _best(scores, lowest, grid, step)
                     penalty[out], status[out] = chosen, flags
         all_due[c] = due

@@ -61,7 +61,9 @@ class RegularWindows:
             right * gains, means if real else None, window, model.error_bars
         )
         beyond = design[[0, -1]] @ (right * gains)
-        self._lag_form = _lag_form(self._left, np.hstack([beyond, self._left[:2, model.columns :]]))
+        self._lag_form = _lag_form(
+            self._left, np.hstack([beyond, np.full((2, int(real)), window**-0.5)])
+        )
 
     def factor(self, history: History, channels: Ints, ends: Ints) -> Windows:
         model, first, last = self._model, int(ends[0]), int(ends[-1])

@@ -6,9 +6,9 @@ import shutil
 
 import numpy as np
 import pytest
-from conftest import ROOT
 from numpy.testing import assert_allclose, assert_array_equal
 
+from conftest import ROOT
 from streamreg import Estimates, SinusoidTracker
 from streamreg.simulate import FadingChannel
 from streamreg_nodes import Subscriber
