@@ -120,6 +120,25 @@ def _rival(scores: Floats, span: Span, lane: int, best: int) -> int:
     return rival
 
 
+@helper
+def _newton_step(first: Floats, second: Floats, low: Floats, high: Floats, lam: Floats) -> int:
+    """Narrow each bracket and move λ within it. Returns how many lanes have not converged."""
+    unfinished = 0
+    for lane in range(len(lam)):
+        here, below, above, slope, bend = lam[lane], low[lane], high[lane], first[lane], second[lane]
+        below, above = (below, here) if slope > 0 else (here, above)
+        move = -slope / bend
+        newton, middle = here * growth(move), (below + above) / 2
+        trusted = (bend > 0) & (abs(move) < 2) & (below <= newton) & (newton <= above)
+        there = newton if trusted else middle
+        done = (trusted & (abs(move) < _CONVERGED)) | (above - below < 1e-10 * here)
+        # A closed bracket holds the lane still, so its neighbours cannot affect it.
+        below, above = (there, there) if done else (below, above)
+        low[lane], high[lane], lam[lane] = below, above, there
+        unfinished += 0 if done else 1
+    return unfinished
+
+
 def searcher(value: Callback, slope: Callback) -> Search:
     """Compile the search for one criterion."""
 
@@ -140,23 +159,7 @@ def searcher(value: Callback, slope: Callback) -> Search:
             lam[lane] *= growth(step * vertex(first[lane], second[lane], third[lane]))
         for _ in range(_MOST_STEPS):
             slope(data, lam, lanes, out)
-            unfinished = 0
-            for lane in range(lanes):
-                here, rising = lam[lane], first[lane] > 0
-                below = low[lane] if rising else here
-                above = here if rising else high[lane]
-                move = -first[lane] / second[lane]
-                newton = here * growth(move)
-                trusted = (second[lane] > 0) & (abs(move) < 2) & (below <= newton)
-                trusted &= newton <= above
-                there = newton if trusted else (below + above) / 2
-                done = (trusted & (abs(move) < _CONVERGED)) | (above - below < 1e-10 * here)
-                # A closed bracket holds the lane still, so its neighbours cannot affect it.
-                low[lane] = there if done else below
-                high[lane] = there if done else above
-                lam[lane] = there
-                unfinished += not done
-            if unfinished == 0:
+            if _newton_step(first, second, low, high, lam) == 0:
                 break
 
     @helper
