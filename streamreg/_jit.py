@@ -35,6 +35,11 @@ def summing_kernel(function: _Function) -> _Function:
     return _cached(function, _SUM_OPTIONS)
 
 
+def lean_kernel(function: _Function) -> _Function:
+    """Like `kernel`, for one that allocates nothing: its slices then cost no reference counting."""
+    return _cached(function, {**_OPTIONS, "_nrt": False})
+
+
 def helper(function: _Function) -> _Function:
     """Compile a function that only kernels call."""
     return cast(_Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from streamreg._jit import helper, kernel
+from streamreg._jit import helper, kernel, lean_kernel
 from streamreg._lanes import extremes
 from streamreg._types import Array, Floats, Ints, State
 from streamreg.factor.spectrum import Spectrum
@@ -33,7 +33,7 @@ class Scoreboard:
         errors = max(max(window - lead + 1, window // 2) // self.stride, 1)
         self._grid = _grid(float(window))
         self._arrays: dict[str, Array] = {
-            "forecasts": np.zeros((channels, lead // self.stride + 2, 2 * GRID)),
+            "forecasts": np.zeros((channels, lead // self.stride + 2, 2, GRID)),
             "ticks": np.full((channels, lead // self.stride + 2), _NEVER),
             # The last row is the current lap's total; the last column counts the errors.
             "errors": np.zeros((channels, errors + 2, GRID + 1)),
@@ -56,6 +56,7 @@ class Scoreboard:
             *(spectrum.singular, spectrum.samples, spectrum.projection, row, level, targets, ends),
             *(samples, offset, channels, slots, self._always, self.stride, self._grid),
             *(*self._arrays.values(), penalty, status, error),
+            *(np.empty((row.shape[1], GRID)), np.empty(GRID + 1)),
         )
 
     def get_state(self) -> State:
@@ -80,7 +81,7 @@ def _tolerated(scores: Floats, lowest: float, grid: Floats, step: float) -> tupl
     # The best of many λ looks better than it is, and the more so after few errors.
     bar = lowest * (1.1 + 16 / scores[GRID])
     low, high = GRID, -1
-    for g in range(GRID):
+    for g in range(len(grid)):
         low, high = (
             min(low, g if scores[g] <= bar else GRID),
             max(high, g if scores[g] <= bar else -1),
@@ -117,38 +118,39 @@ def _best(scores: Floats, lowest: float, grid: Floats, step: float) -> tuple[flo
 
 
 @helper
-def _record(errors: Floats, place: int, forecast: Floats, truth: complex) -> None:
-    """Put the errors in the ring. A NaN truth leaves a blank."""
-    laps = len(errors) - 2
+def _record(errors: Floats, place: int, re: Floats, im: Floats, truth: complex) -> None:
+    """Put a forecast's errors in the ring. A NaN truth leaves a blank."""
+    laps, width = len(errors) - 2, errors.shape[1]
     newest, total = errors[place], errors[laps + 1]
     if place == 0:
         for earlier in range(laps - 2, -1, -1):
-            suffix, later = errors[earlier], errors[earlier + 1]
-            for g in range(GRID + 1):
-                suffix[g] += later[g]
-        for g in range(GRID + 1):
+            for g in range(width):
+                errors[np.uint64(earlier), g] += errors[np.uint64(earlier + 1), g]
+        for g in range(width):
             total[g] = 0.0
     known = truth == truth
-    for g in range(GRID):
-        square = (truth.real - forecast[g]) ** 2 + (truth.imag - forecast[GRID + g]) ** 2
-        newest[g] = (square if square < 1e304 else 1e304) if known else 0.0
-    newest[GRID] = known
-    for g in range(GRID + 1):
-        total[g] += newest[g]
+    for g in range(len(re)):
+        square = (truth.real - re[g]) ** 2 + (truth.imag - im[g]) ** 2
+        square = (square if square < 1e304 else 1e304) if known else 0.0
+        newest[g], total[g] = square, total[g] + square
+    newest[-1], total[-1] = known, total[-1] + known
 
 
-@kernel
+@lean_kernel
 def _follow(
     singular: Floats, counts: Floats, projection: Floats, row: Array, level: Floats,
     targets: Ints, ends: Ints, samples: Array, offset: int, channels: Ints, slots: Ints,
     always: bool, stride: int, grid: Floats,
     forecasts: Floats, ticks: Ints, all_errors: Floats, all_due: Ints,
-    penalty: Floats, status: Ints, error: Floats,
+    penalty: Floats, status: Ints, error: Floats, gains: Floats, scores: Floats,
 ) -> None:  # fmt: skip
-    """A *tick* is a scored sample: tick t is sample `t × stride − 1`."""
+    """A *tick* is a scored sample: tick t is sample `t × stride − 1`.
+
+    Loops run to `len(grid)`: one to the constant GRID would be unrolled instead of vectorised.
+    """
     bases, n = singular.shape
     ring, laps, step = ticks.shape[1], all_errors.shape[1] - 2, math.log(grid[1] / grid[0])
-    gains, scores, gains_basis = np.empty((n, GRID)), np.empty(GRID + 1), -1
+    gains_basis = -1
     for slot, c in enumerate(channels):
         errors, due, stale, upcoming = all_errors[c], all_due[c], True, targets[0]
         if due < (ends[0] + 1) // stride - laps - ring:
@@ -167,31 +169,31 @@ def _follow(
                         gains_basis = basis
                         for k in range(n):
                             sigma = singular[basis, k]
-                            for g in range(GRID):
+                            for g in range(len(grid)):
                                 gains[k, g] = sigma / (sigma * sigma + grid[g])
-                    ticks[c, tick % ring], forecast = tick, forecasts[c, tick % ring]
-                    mean = level[lane]
-                    for g in range(GRID):
-                        forecast[g], forecast[GRID + g] = mean, 0.0
+                    place, mean = tick % ring, level[lane]
+                    ticks[c, place], re, im = tick, forecasts[c, place, 0], forecasts[c, place, 1]
+                    for g in range(len(grid)):
+                        re[g], im[g] = mean, 0.0
                     for k in range(n):
                         imaginary = projection[1, k, lane] if len(projection) == 2 else 0.0
                         term = row[basis, k] * complex(projection[0, k, lane], imaginary)
-                        for g in range(GRID):
+                        for g in range(len(grid)):
                             gain = gains[k, g]
-                            forecast[g] += term.real * gain
-                            forecast[GRID + g] += term.imag * gain
+                            re[g] += term.real * gain
+                            im[g] += term.imag * gain
             while due * stride - 1 <= ends[i]:
                 at, source = due * stride - 1 - offset, due % ring
                 truth = samples[c, at] if at >= 0 and ticks[c, source] == due else np.nan
-                _record(errors, due % laps, forecasts[c, source], truth)
+                _record(errors, due % laps, forecasts[c, source, 0], forecasts[c, source, 1], truth)
                 due, stale = due + 1, True
             if slots[i] >= 0:
                 if stale:
                     stale, older, newer = False, errors[(due - 1) % laps + 1], errors[laps + 1]
-                    for g in range(GRID + 1):
+                    for g in range(len(older)):
                         scores[g] = older[g] + newer[g]
                     lowest, flags, recent, least, most = (
-                        extremes(scores, GRID)[0],
+                        extremes(scores, len(grid))[0],
                         0,
                         0.0,
                         0.0,
