@@ -1,0 +1,1 @@
+"""Forecasts of a stream whose frequencies are not known."""
