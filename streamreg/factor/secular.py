@@ -11,7 +11,7 @@ import numpy as np
 from numba import types
 from numba.extending import get_cython_function_address
 
-from streamreg._jit import helper
+from streamreg._jit import helper, summing_kernel
 from streamreg._types import Floats
 from streamreg.factor.spectrum import EPS
 
@@ -25,12 +25,25 @@ _dlasd4 = types.ExternalFunction(
 )
 
 
+@summing_kernel
+def _vectors(d: Floats, z: Floats, gaps: Floats, right: Floats, left: Floats) -> None:
+    right_norm, left_norm = 0.0, 1.0
+    for k in range(len(d)):
+        entry = right[k] = z[k] / gaps[k]
+        right_norm += entry**2
+        left_norm += (d[k] * entry) ** 2
+    right_scale, left_scale = 1 / math.sqrt(right_norm), 1 / math.sqrt(left_norm)
+    for k in range(len(d)):
+        left[k], right[k] = d[k] * right[k] * left_scale, right[k] * right_scale
+    left[-1] = -left_scale
+
+
 @helper
 def append_row(diagonal: Floats, row: Floats, weight: float) -> tuple[Floats, Floats, Floats]:
     """Factor `[diag(diagonal); weight × row]` into its values, right and left vectors (as rows).
 
     `diagonal` has two entries or more, and rises from 0 or more to at most 1. `row` is non-negative
-    with unit norm. The values rise too, and are NaN if LAPACK gave up.
+    with unit norm. The values rise too, and are all NaN if LAPACK gave up.
     """
     n = len(diagonal)
     d, z = np.empty(n), np.empty(n)
@@ -40,7 +53,7 @@ def append_row(diagonal: Floats, row: Floats, weight: float) -> tuple[Floats, Fl
         z[k] = max(row[k], EPS)
     values, gaps, sums = np.empty(n), np.empty((n, n)), np.empty(n)
     size, root, info = np.empty(1, np.int32), np.empty(1, np.int32), np.empty(1, np.int32)
-    rho = np.empty(1)
+    rho, failed = np.empty(1), False
     size[0], rho[0] = n, weight * weight
     # LAPACK can fail on the root of a row that dwarfs the rest, which is simply its weight.
     for i in range(n - 1 if weight > 1 / EPS else n):
@@ -49,7 +62,7 @@ def append_row(diagonal: Floats, row: Floats, weight: float) -> tuple[Floats, Fl
             size.ctypes, root.ctypes, d.ctypes, z.ctypes, gaps[i].ctypes, rho.ctypes,
             values[i:].ctypes, sums.ctypes, info.ctypes,
         )  # fmt: skip
-        values[i] = np.nan if info[0] else values[i]
+        failed |= info[0] != 0
         for k in range(n):
             gaps[i, k] *= sums[k]  # d[k]² − values[i]²
     if weight > 1 / EPS:
@@ -57,22 +70,16 @@ def append_row(diagonal: Floats, row: Floats, weight: float) -> tuple[Floats, Fl
         for k in range(n):
             gaps[n - 1, k] = -rho[0]
     for k in range(n):
-        product = gaps[n - 1, k]
-        for i in range(n - 1):
-            other = d[i] if i < k else d[i + 1]
-            product *= gaps[i, k] / ((d[k] - other) * (d[k] + other))
-        z[k] = math.sqrt(abs(product))
+        z[k] = gaps[n - 1, k]
+    for i in range(n - 1):
+        gap, below, above = gaps[i], d[i], d[i + 1]
+        for k in range(n):
+            other = below if i < k else above
+            z[k] *= gap[k] / ((d[k] - other) * (d[k] + other))
+    for k in range(n):
+        z[k] = math.sqrt(abs(z[k]))
     right, left = np.empty((n, n)), np.empty((n, n + 1))
     for i in range(n):
-        right_norm, left_norm = 0.0, 1.0
-        for k in range(n):
-            right[i, k] = z[k] / gaps[i, k]
-            left[i, k] = d[k] * right[i, k]
-            right_norm += right[i, k] ** 2
-            left_norm += left[i, k] ** 2
-        right_scale, left_scale = right_norm**-0.5, left_norm**-0.5
-        for k in range(n):
-            right[i, k] *= right_scale
-            left[i, k] *= left_scale
-        left[i, n] = -left_scale
+        _vectors(d, z, gaps[i], right[i], left[i])
+        values[i] = np.nan if failed else values[i]
     return values, right, left

@@ -1,5 +1,6 @@
 """The thin SVD of a matrix with fewer columns than rows, as columns come and go."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from streamreg._types import Array, Floats, State
 from streamreg.factor.secular import append_row
 
 _LOSS = 1e-3  # below this much of its peak, the largest value has lost three digits
-_STEPS_BETWEEN_REBUILDS = 256
+_STEPS_BETWEEN_REBUILDS = 1024
 _UNYIELDING = 1e20  # a row this heavy removes its direction from all the other vectors
 
 
@@ -21,14 +22,19 @@ class Svd(NamedTuple):
     Vh: Array
 
 
+def _with_spare_column(basis: Array) -> Array:
+    """The next step puts its new direction there."""
+    wider = np.empty((len(basis), basis.shape[1] + 1), basis.dtype)
+    wider[:, :-1] = basis
+    return wider
+
+
 class ThinSvd:
     """Each step costs O(rows × columns²) in one matrix product, and no square of the rows."""
 
     def __init__(self, snapshots: Array) -> None:
         left, self._values, self._right = np.linalg.svd(snapshots.T, full_matrices=False)
-        # One spare column, where the next step puts its new direction.
-        self._left = np.empty((len(left), len(snapshots) + 1), snapshots.dtype)
-        self._left[:, :-1] = left
+        self._left = _with_spare_column(left)
         self._peak, self._steps = self._values.max(initial=0), 0
 
     @property
@@ -43,35 +49,34 @@ class ThinSvd:
         self._steps += 1
         if self._steps > _STEPS_BETWEEN_REBUILDS or not self._peak > 0:
             return False
-        coordinates = self._extend_basis(snapshot)
-        if coordinates is None:
+        extended = self._extend_basis(snapshot)
+        if extended is None:
             return False
-        rotation, values, right, peak = _small_step(
-            self._values, self._right, coordinates, drop_oldest
-        )
+        rotation, values, right, peak = _small_step(self._values, self._right, *extended, drop_oldest)
         self._peak = max(self._peak, peak)
-        if not (values[0] > _LOSS * self._peak and np.isfinite(rotation.sum())):
+        if not values[0] > _LOSS * self._peak:
             return False
         # As a real product on interleaved parts: BLAS does those much faster than complex ones.
-        self._left = (self._left.view(float) @ rotation).view(self._left.dtype)
-        self._values, self._right = values, right
+        left = np.empty((len(self._left), len(values) + 1), self._left.dtype)
+        np.matmul(self._left.view(float), rotation, out=left[:, :-1].view(float))
+        self._left, self._values, self._right = left, values, right
         return True
 
-    def _extend_basis(self, snapshot: Array) -> Array | None:
-        """Gram-Schmidt into the spare column, repeated while it cancels."""
+    def _extend_basis(self, snapshot: Array) -> tuple[Array, Array] | None:
+        """Gram-Schmidt, repeated while it cancels. The last pass is left to the rotation.
+
+        Returns the snapshot's coordinates, and what the spare column has along the others.
+        """
         basis, rest = self._left[:, :-1], snapshot
         coordinates = np.zeros(basis.shape[1] + 1, basis.dtype)
-        before = np.vdot(rest, rest).real
         for _ in range(4):
             along = (rest.conj() @ basis).conj()
-            rest = rest - basis @ along
             coordinates[:-1] += along
-            after = np.vdot(rest, rest).real
-            if after > before / 2:
-                coordinates[-1] = after**0.5
-                self._left[:, -1] = rest / after**0.5
-                return coordinates
-            before = after
+            whole, inside = np.vdot(rest, rest).real, np.vdot(along, along).real
+            if inside < whole / 2:
+                coordinates[-1], self._left[:, -1] = (whole - inside) ** 0.5, rest
+                return coordinates, along
+            rest = rest - basis @ along
         return None
 
     def get_state(self) -> State:
@@ -79,7 +84,7 @@ class ThinSvd:
 
     def set_state(self, state: State) -> None:
         left, self._values, self._right = state["svd"]
-        self._left = np.hstack([left, np.zeros((len(left), 1))])
+        self._left = _with_spare_column(left)
         self._peak, self._steps = state["peak"], state["steps"]
 
 
@@ -89,11 +94,12 @@ def _polar(vector: Array) -> tuple[Floats, Array, float]:
     sizes, phases, total = np.empty(len(vector)), np.empty_like(vector), 0.0
     for k in range(len(vector)):
         sizes[k] = abs(vector[k])
-        phases[k] = vector[k] / sizes[k] if sizes[k] > 0 else 1
+        phases[k] = vector[k] * (1 / sizes[k]) if sizes[k] > 1e-300 else 1
         total += sizes[k] ** 2
+    norm = math.sqrt(total)
     for k in range(len(vector)):
-        sizes[k] /= total**0.5
-    return sizes, phases, total**0.5
+        sizes[k] /= norm
+    return sizes, phases, norm
 
 
 @helper
@@ -103,12 +109,12 @@ def _mix(weights: Floats, rows: Array) -> Array:
 
 @kernel
 def _small_step(
-    values: Floats, right: Array, coordinates: Array, drop_oldest: bool
+    values: Floats, right: Array, coordinates: Array, along: Array, drop_oldest: bool
 ) -> tuple[Floats, Floats, Array, float]:
     """The step in the basis's own coordinates, where phases factor out and leave real problems.
 
-    Returns the basis's rotation (as a real matrix on interleaved parts, with a spare column), the
-    new values and Vh, and the largest value on the way. Inside, values are in rising order.
+    Returns the basis's rotation (as a real matrix on interleaved parts), the new values
+    and Vh, and the largest value on the way. Inside, values are in rising order.
     """
     m = len(values)
     diagonal, column = np.zeros(m + 1), np.empty_like(coordinates)
@@ -132,10 +138,10 @@ def _small_step(
         for k in range(m + 1):
             column[k], diagonal[k] = columns[k, 0], grown[k] / peak
         sizes, phases, norm = _polar(column)
-        for k in range(m + 1):
+        for k, phase in enumerate(phases):
             for j in range(m + 1):
-                left[k, j] *= phases[k]
-                columns[k, j] *= phases[k].conjugate()
+                left[k, j] *= phase
+                columns[k, j] *= phase.conjugate()
         grown, in_columns, in_basis = append_row(diagonal, sizes, _UNYIELDING)
         trimmed = np.empty((m + 1, m + 1))
         for i in range(m + 1):
@@ -145,15 +151,16 @@ def _small_step(
         left, columns, kept = _mix(trimmed, left), _mix(in_columns, columns), m
 
     parts = left.view(np.float64).shape[1] // (m + 1)
-    rotation = np.zeros((parts * (m + 1), parts * (kept + 1)))
+    rotation = np.empty((parts * (m + 1), parts * kept))
     new_values, new_right = np.empty(kept), np.empty((kept, kept), right.dtype)
     for i in range(kept):
         source = kept - 1 - i
         new_values[i] = grown[source] * unit
         for j in range(kept):
             new_right[i, j] = columns[source, j + m + 1 - kept]
+        fresh = left[source, m] * (1 / coordinates[m].real)
         for k in range(m + 1):
-            entry = left[source, k]
+            entry = left[source, k] - fresh * along[k] if k < m else fresh
             rotation[parts * k, parts * i] = entry.real
             if parts == 2:
                 rotation[2 * k + 1, 2 * i + 1] = entry.real
