@@ -96,7 +96,7 @@ def _combine(
                     for k in range(models + 2):
                         sums[block, k] = 0.0
                 if index % _CALIBRATE_EVERY == 0:
-                    figures[_FACTOR] = _calibrate(ratio, real, largest)
+                    figures[_FACTOR] = _calibrate(ratio, horizon, real, largest)
 
                 made, total = ring[index % len(ring)], 0j
                 for k in range(models):
@@ -171,13 +171,14 @@ def _weigh(
 
 
 @helper
-def _calibrate(ratios: Floats, real: bool, largest: Floats) -> float:
+def _calibrate(ratios: Floats, horizon: int, real: bool, largest: Floats) -> float:
     """The factor on the bare std by which the usual 95% interval would have covered 95%."""
     count = 0
     for ratio in ratios:
         count += ratio == ratio
-    rank = int((1 - _COVERAGE) * (count + 1))
-    if rank == 0:
+    # Errors within a horizon of each other are alike, so the record shows less than its length.
+    rank = int((1 - _COVERAGE) * (count + 1 - 2 * max(horizon, 0)))
+    if rank <= 0:
         return 1.0
     for k in range(rank):
         largest[k] = 0.0

@@ -18,8 +18,8 @@ Design: TypeAlias = Callable[[Array, Array, Ints], Array]
 
 _BATCH = 32  # windows fitted together: enough to hide Python, few enough to stay in cache
 _FEWEST = 8  # samples to fit a model to
-_PREDICTORS = ((64, 12, 8), (128, 24, 32), (256, 32, 32), (512, 48, 128))  # window, order, stride
-_HIGHEST_ORDER = 64
+_PREDICTORS = ((64, 12, 8), (128, 24, 32), (256, 32, 32))  # window, order, stride
+_HIGHEST_ORDER = 48
 _SHORTEST_GRID = 128
 
 
@@ -60,10 +60,10 @@ class Expert:
         self._filled = filled[:, -taps:].reshape(channels, taps)
 
     def _refits(self, start: int, seen: int, count: int) -> Ints:
-        """Places in the block: at every stride, and at each doubling of a young stream."""
+        """Places in the block: at every stride, and more often in a young stream."""
         due = np.arange((-start - 1) % self._stride, count, self._stride)
         if seen < 2 * self._stride:
-            ages = _FEWEST << np.arange((self._stride // _FEWEST).bit_length())
+            ages = np.maximum(self._stride >> np.arange(3), _FEWEST)
             early = np.concatenate([ages, ages * 3 // 2]) - 1 - seen
             due = np.union1d(due, early[(early >= 0) & (early < count)])
         return due
@@ -127,7 +127,7 @@ def bank(window: int, horizons: Ints, channels: int, real: bool) -> list[Expert]
     """The models for a longest window. A dearer one is refitted less often."""
     # Strides are powers of two, so that the models' refits fall together.
     whole = 1 << (window.bit_length() - 1)
-    predictors = [sizes for sizes in _PREDICTORS if sizes[0] < window]
+    predictors = [sizes for sizes in _PREDICTORS if sizes[0] <= window]
     predictors.append((window, min(window // 4, _HIGHEST_ORDER), max(whole // 2, _FEWEST)))
     plans: list[tuple[Design, int, int, int]] = [
         (partial(predictor_filters, order=order), length, order, stride)

@@ -9,13 +9,14 @@ import scipy.fft
 from streamreg._types import Array, Floats, Ints
 from streamreg.factor.spectrum import squared
 from streamreg.forecast.normal import fit_normal
-from streamreg.frequencies.search import find_tones
+from streamreg.frequencies.refine import Window
+from streamreg.frequencies.search import search
 
 _LINES = 48  # frequencies on the grid
 _FINENESS = 4  # grid steps to the window's resolution
 _OCCUPIED = 10.0  # a bin this far above the median holds signal
 _UPDATES = 3
-_MOST_TONES = 12
+_MOST_TONES = 10
 
 
 def grid_filters(values: Array, present: Array, horizons: Ints, real: bool) -> Array:
@@ -67,8 +68,8 @@ def tone_filters(values: Array, present: Array, horizons: Ints, real: bool) -> A
     times = np.arange(window) - (window - 1) / 2
     for item in range(batch):
         y, mask = values[item : item + 1], present[item : item + 1]
-        samples = np.where(mask[0], y[0].real if real else y[0], np.nan)
-        found = find_tones(samples, _MOST_TONES, thorough=False)
+        samples = Window((y.real if real else y)[mask], times[mask[0]], steps=5, tolerance=1.0)
+        found = search(samples, _MOST_TONES, local=False).frequencies
         if not len(found):
             continue
         if real:

@@ -1,1 +1,10 @@
 """Finding and following the frequencies of tones."""
+
+import numpy as np
+
+from streamreg._types import Floats
+
+
+def with_harmonics(fundamentals: Floats, harmonics: int) -> Floats:
+    """Each frequency, followed by its multiples."""
+    return np.outer(fundamentals, np.arange(1, harmonics + 1)).ravel()

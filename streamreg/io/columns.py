@@ -7,6 +7,9 @@ import numpy as np
 
 from streamreg._types import Array
 
+_BY_TONE = ("amplitudes", "amplitude_std", "frequencies")
+_BY_HORIZON = ("prediction", "prediction_std", "running_error", "hold_error")
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -20,21 +23,30 @@ class Layout:
 
 
 def flatten(arrays: dict[str, Array], layout: Layout) -> dict[str, Array]:
-    """One row for each index and channel. Amplitudes become magnitude and phase in degrees."""
+    """One row for each index and channel. Amplitudes become magnitude and phase in degrees.
+
+    Where frequencies move, phase is given at the row's own time: at time 0 it would leap with
+    every small change of frequency.
+    """
     rows, channels = len(arrays["index"]), max(len(layout.channels), 1)
     table = {name: np.repeat(arrays[name], channels) for name in ("index", "time")}
     if layout.channels:
         table["channel"] = np.tile(layout.channels, rows)
     tones = [f"_{frequency!r}" for frequency in layout.frequencies] or [""]
+    if "frequencies" in arrays:
+        frequencies = arrays["frequencies"]
+        if not layout.frequencies:
+            tones = [f"_{slot + 1}" for slot in range(frequencies.shape[-1])]
+        cycles = (np.nan_to_num(frequencies).T * arrays["time"]).T
+        arrays = {**arrays, "amplitudes": arrays["amplitudes"] * np.exp(2j * np.pi * cycles)}
+    phase = "phase_now_deg" if "frequencies" in arrays else "phase_deg"
     # Equal frequencies still need a column each.
     tones = [tone + "'" * tones[:k].count(tone) for k, tone in enumerate(tones)]
     horizons = [f"_{horizon}" for horizon in layout.horizons] if len(layout.horizons) > 1 else [""]
     for name, array in arrays.items():
         if name in table:
             continue
-        labels = {"amplitude": tones, "prediction": horizons}.get(
-            name.split("_")[0].rstrip("s"), [""]
-        )
+        labels = tones if name in _BY_TONE else horizons if name in _BY_HORIZON else [""]
         for k, values in enumerate(array.reshape(rows * channels, len(labels)).T):
             label = labels[k]
             if name == "prediction":
@@ -42,7 +54,9 @@ def flatten(arrays: dict[str, Array], layout: Layout) -> dict[str, Array]:
                 table[f"prediction_time{label}"] = table["time"] + ahead
             if name == "amplitudes":
                 table[f"magnitude{label}"] = np.abs(values)
-                table[f"phase_deg{label}"] = np.angle(values, deg=True)
+                table[phase + label] = np.angle(values, deg=True)
+            elif name == "frequencies":
+                table[f"frequency{label}"] = values
             elif values.dtype.kind == "c":
                 table[f"{name}{label}_re"], table[f"{name}{label}_im"] = values.real, values.imag
             else:

@@ -1,14 +1,16 @@
 """The public tracker: its arguments, its checks of input, and its saved state."""
 
 from collections.abc import Sequence
-from typing import Self
+from functools import partial
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamreg import _checks, _state
+from streamreg import _checks, _series, _state
 from streamreg._types import Array, Floats, State
 from streamreg.estimates import Estimates
+from streamreg.frequencies import with_harmonics
 from streamreg.selection import forward, penalty
 from streamreg.status import Status
 from streamreg.tracker.model import Model
@@ -16,13 +18,17 @@ from streamreg.tracker.stream import Stream
 from streamreg.tracker.table import Table
 from streamreg.tracker.tones import Tones
 
+if TYPE_CHECKING:
+    from streamreg.frequencies.stream import MovingStream
+
 RULES = (*forward.RULES, *penalty.RULES)
 LARGEST_DESIGN = 2**27
 """The most that window × tones may be: the factorisation then takes several gigabytes."""
+_MOST_TONES, _SHORTEST_MOVING = 1024, 16
 
 
 class SinusoidTracker:
-    """Amplitudes and forecasts of a sum of sinusoids at known frequencies, on a sliding window.
+    """Amplitudes and forecasts of a sum of sinusoids at known or found frequencies, on a window.
 
     The model is `y(t) = Σ s_k exp(2πj f_k t / sample_rate)` with t counted from sample 0. Real
     input is the real part of that sum plus an unpenalised mean. Each estimate is the exact
@@ -31,7 +37,7 @@ class SinusoidTracker:
     Parameters
     ----------
     frequencies
-        In cycles per unit of `sample_rate`.
+        In cycles per unit of `sample_rate`, or "auto" to find them in each channel.
     window
         The number of samples in a fit.
     penalty
@@ -46,6 +52,16 @@ class SinusoidTracker:
         Also give standard deviations, and flag a model that does not fit.
     allow_aliasing
         Accept frequencies beyond the sample rate (beyond half of it, for real input).
+    follow
+        Take `frequencies` as starting values, and follow each tone as it drifts.
+    harmonics
+        Fit this many multiples of each frequency, the frequency itself first.
+    max_tones
+        With "auto", the most tones at a time. Each keeps one of this many slots while it lasts;
+        an empty slot has frequency NaN and amplitude 0.
+
+    Found and followed frequencies are refitted eight times a window, and reported beside the
+    amplitudes. The penalty "auto" is then "ml".
 
     Examples
     --------
@@ -56,7 +72,7 @@ class SinusoidTracker:
 
     def __init__(
         self,
-        frequencies: ArrayLike,
+        frequencies: ArrayLike | Literal["auto"],
         window: int = 256,
         penalty: float | str = "auto",
         sample_rate: float = 1.0,
@@ -64,29 +80,39 @@ class SinusoidTracker:
         hop: int = 1,
         error_bars: bool = True,
         allow_aliasing: bool = False,
+        follow: bool = False,
+        harmonics: int = 1,
+        max_tones: int = 8,
     ) -> None:
-        self.frequencies = np.array(_checks.finite("frequencies", frequencies), ndmin=1)
-        if (
-            self.frequencies.ndim > 1
-            or self.frequencies.dtype.kind == "c"
-            or not len(self.frequencies)
-        ):
-            raise ValueError("frequencies must be a list of one or more real numbers")
-        self.window = _checks.whole("window", window, most=LARGEST_DESIGN // len(self.frequencies))
+        self.frequencies = _checked_frequencies(frequencies)
+        self.follow = bool(follow)
+        self.harmonics = _checks.whole("harmonics", harmonics, most=_MOST_TONES)
+        self.max_tones = _checks.whole("max_tones", max_tones, most=_MOST_TONES)
+        if isinstance(self.frequencies, str):
+            if self.harmonics > 1:
+                raise ValueError("harmonics need a fundamental in frequencies, not 'auto'")
+            self._initial, self._moving = np.full(self.max_tones, np.nan), True
+        else:
+            self._initial, self._moving = self.frequencies, self.follow
+        self.tones = with_harmonics(self._initial, self.harmonics)
+        """The frequency that each amplitude starts at; NaN where it is to be found."""
+        self.window = _checks.whole(
+            "window",
+            window,
+            _SHORTEST_MOVING if self._moving else 1,
+            LARGEST_DESIGN // len(self.tones),
+        )
         self.penalty = _checks.number_or_rule("penalty", penalty, RULES)
+        if self._moving and self.penalty == "forward":
+            raise ValueError("penalty 'forward' needs fixed frequencies; use 'ml' or 'gcv'")
         self.sample_rate = _checks.positive("sample_rate", sample_rate)
         self._one_horizon = np.ndim(horizon) == 0
-        steps = np.ravel(np.array(horizon, object)).tolist()
-        self._horizons = [
-            _checks.whole("horizon", h, -LARGEST_DESIGN, LARGEST_DESIGN) for h in steps
-        ]
-        if not self._horizons:
-            raise ValueError("horizon must not be an empty list")
+        self._horizons = _series.horizons(horizon, -LARGEST_DESIGN, LARGEST_DESIGN)
         self.horizon = self._horizons[0] if self._one_horizon else self._horizons
         self.hop = _checks.whole("hop", hop)
         self.error_bars, self.allow_aliasing = bool(error_bars), bool(allow_aliasing)
         self.check_aliasing(real=False)
-        self._stream: Stream | None = None
+        self._stream: Stream | MovingStream | None = None
         self._shape: tuple[int, ...] = ()
         self._latest_time: float | None = None
 
@@ -102,7 +128,7 @@ class SinusoidTracker:
 
     def check_aliasing(self, real: bool) -> None:
         """Refuse frequencies that real, or complex, samples cannot tell from others."""
-        limit, highest = self.sample_rate / (2 if real else 1), np.abs(self.frequencies).max()
+        limit, highest = self.sample_rate / (2 if real else 1), np.abs(self.tones).max()
         if highest > limit and not self.allow_aliasing:
             raise ValueError(
                 f"frequencies must be within ±{limit:g} for {'real' if real else 'any'} input at a "
@@ -126,12 +152,8 @@ class SinusoidTracker:
             Each sample's time, for uneven sampling: given in every call or in none. Phase then
             refers to time 0, and a horizon is `horizon / sample_rate` of time.
         """
-        block = _checks.numbers("y", y)
-        block = block.reshape(1) if block.ndim == 0 else block
-        start = _checks.block_start(index, self.index)
-        if block.ndim > 2 or 0 in block.shape[1:]:
-            raise ValueError(f"y must have shape (time,) or (time, channels), not {block.shape}")
-        stamps = self._checked_times(times, len(block))
+        block, start = _series.samples(y), _checks.block_start(index, self.index)
+        stamps = _series.stamps(times, len(block), self._stream is not None, self._latest_time)
         if self._stream is None:
             if not len(block):
                 return self._nothing(block)
@@ -147,46 +169,47 @@ class SinusoidTracker:
         estimates = table.estimates(not self._shape, self._one_horizon)
         return Estimates.concatenate([jumped, estimates]) if jumped else estimates
 
-    def _checked_times(self, times: ArrayLike | None, count: int) -> Floats | None:
-        if count and self._stream and self._stream.history.timed != (times is not None):
-            raise ValueError("times must be given in every call or in none")
-        if times is None:
-            return None
-        stamps = np.atleast_1d(_checks.finite("times", times))
-        if stamps.shape != (count,) or stamps.dtype.kind == "c":
-            raise ValueError(f"times must be {count} real numbers, one for each sample")
-        before = np.append(-np.inf if self._latest_time is None else self._latest_time, stamps[:-1])
-        if count and len(back := np.flatnonzero(stamps < before)):
-            at = back[0]
-            raise ValueError(f"times go backwards, from {before[at]} to {stamps[at]}, at row {at}")
-        return stamps if count else None
-
-    def _model(self, real: bool) -> Model:
-        tones = Tones(self.frequencies, self.sample_rate)
+    def _model(self, real: bool, frequencies: Floats) -> Model:
+        tones = Tones(frequencies, self.sample_rate)
         return Model(tones, self.window, self._horizons, real, self.error_bars)
 
-    def _begin(self, shape: tuple[int, ...], real: bool, start: int, timed: bool) -> Stream:
+    def _moving_stream(self, real: bool, channels: int, start: int, timed: bool) -> "MovingStream":
+        # Imported late: a tracker at fixed frequencies starts sooner without SciPy's optimisers.
+        from streamreg.frequencies.stream import MovingStream, Plan
+
+        rule = "ml" if self.penalty == "auto" else self.penalty
+        plan = Plan(partial(self._model, real), self._initial, self.harmonics, rule, self.hop)
+        return MovingStream(plan, channels, start, timed)
+
+    def _begin(
+        self, shape: tuple[int, ...], real: bool, start: int, timed: bool
+    ) -> "Stream | MovingStream":
         self.check_aliasing(real)
         channels = shape[0] if shape else 1
-        self._stream = Stream(self._model(real), self.penalty, self.hop, channels, start, timed)
+        if self._moving:
+            self._stream = self._moving_stream(real, channels, start, timed)
+        else:
+            model = self._model(real, self.tones)
+            self._stream = Stream(model, self.penalty, self.hop, channels, start, timed)
         self._shape = shape
         return self._stream
 
     def _nothing(self, block: Array) -> Estimates:
-        model, channels = self._model(block.dtype.kind != "c"), (*block.shape, 1)[1]
-        table = Table(model, np.empty(0, np.int64), channels, 0)
+        real, channels = block.dtype.kind != "c", (*block.shape, 1)[1]
+        if self._moving:
+            stream = self._moving_stream(real, channels, 0, False)
+            rows = stream.advance(block.reshape(0, channels), None)
+            return rows.estimates(block.ndim == 1, self._one_horizon)
+        table = Table(self._model(real, self.tones), np.empty(0, np.int64), channels, 0)
         return table.estimates(block.ndim == 1, self._one_horizon)
 
-    def _jump(self, stream: Stream, start: int, stamps: Floats | None) -> Estimates:
+    def _jump(
+        self, stream: "Stream | MovingStream", start: int, stamps: Floats | None
+    ) -> Estimates:
         """Move on to `start`, estimating while the window still holds a sample."""
         history, gap = stream.history, start - self.index
         channels, filled = len(history.samples), min(gap, history.reach)
-        times = None
-        if self._latest_time is not None:
-            if stamps is None:
-                raise ValueError("a stream with times can jump only to a sample that has one")
-            step = (stamps[0] - self._latest_time) / (gap + 1)
-            times = self._latest_time + step * np.arange(1, filled + 1)
+        times = _series.gap_times(self._latest_time, stamps, gap, filled)
         table = stream.advance(np.full((filled, channels), np.nan), times)
         if gap > filled:
             stream.missing += (gap - filled) * channels
@@ -221,7 +244,20 @@ class SinusoidTracker:
         return tracker
 
 
+def _checked_frequencies(frequencies: ArrayLike) -> Floats | Literal["auto"]:
+    if isinstance(frequencies, str):
+        if frequencies != "auto":
+            raise ValueError(
+                f"frequencies must be a list of numbers or 'auto', not {frequencies!r}"
+            )
+        return "auto"
+    given = np.array(_checks.finite("frequencies", frequencies), ndmin=1)
+    if given.ndim > 1 or given.dtype.kind == "c" or not len(given):
+        raise ValueError("frequencies must be a list of one or more real numbers")
+    return given
+
+
 _SETTINGS = (
     "frequencies", "window", "penalty", "sample_rate", "horizon", "hop", "error_bars",
-    "allow_aliasing",
+    "allow_aliasing", "follow", "harmonics", "max_tones",
 )  # fmt: skip

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -15,13 +15,16 @@ from streamreg_nodes.wire.messages import Block, Stream
 class SinusoidsSettings(ConsumerSettings):
     """The tracker's arguments, with its defaults."""
 
-    frequencies: list[float]
+    frequencies: list[float] | Literal["auto"]
     window: int | None = None
     penalty: float | str | None = None
     horizon: int | list[int] | None = None
     hop: int | None = None
     error_bars: bool | None = None
     allow_aliasing: bool | None = None
+    follow: bool | None = None
+    harmonics: int | None = None
+    max_tones: int | None = None
 
 
 class Sinusoids(Node[SinusoidsSettings]):
@@ -37,7 +40,9 @@ class Sinusoids(Node[SinusoidsSettings]):
         self._tracker = SinusoidTracker(sample_rate=samples.sample_rate, **arguments)
         self._tracker.check_aliasing(samples.details["real"])
         horizons = np.atleast_1d(self._tracker.horizon).tolist()
-        details = {"frequencies": settings.frequencies, "horizons": horizons}
+        details = {"horizons": horizons}
+        if settings.frequencies != "auto":
+            details["frequencies"] = self._tracker.tones.tolist()
         self.output = replace(samples, type="estimates", details=details)
 
     def step(self, port: str, block: Block) -> Iterator[Block]:

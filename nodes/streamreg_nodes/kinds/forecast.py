@@ -1,0 +1,46 @@
+"""`forecast`: forecasts, intervals and running errors from a `Forecaster`."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from streamreg._types import State
+from streamreg.forecast.estimator import Forecaster
+from streamreg_nodes.kinds.base import ConsumerSettings, Node
+from streamreg_nodes.wire.messages import Block, Stream
+
+
+class ForecastSettings(ConsumerSettings):
+    horizon: int | list[int]
+    window: int | Literal["auto"] = "auto"
+    hop: int = 1
+
+
+class Forecast(Node[ForecastSettings]):
+    settings_class = ForecastSettings
+    ports: ClassVar = {"input": ("samples",)}
+
+    def __init__(self, settings: ForecastSettings, inputs: dict[str, Stream]) -> None:
+        super().__init__(settings, inputs)
+        samples = inputs["input"]
+        self._forecaster = Forecaster(
+            settings.horizon, settings.window, samples.sample_rate, settings.hop
+        )
+        details = {"horizons": np.atleast_1d(settings.horizon).tolist()}
+        self.output = replace(samples, type="estimates", details=details)
+
+    def step(self, port: str, block: Block) -> Iterator[Block]:
+        if block.arrays:
+            table = self._forecaster.update_table(block.arrays["samples"], block.start)
+            yield Block(block.stop, table)
+
+    def get_state(self) -> State:
+        return self._forecaster.get_state()
+
+    def set_state(self, state: State) -> None:
+        self._forecaster = Forecaster.from_state(state)
+
+
+KIND = Forecast
