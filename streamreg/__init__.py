@@ -7,18 +7,23 @@ from streamreg.estimates import Estimates
 from streamreg.status import Status
 
 if TYPE_CHECKING:
-    from streamreg.batch import Fit, ridge
+    from streamreg.batch import Fit, penalty_curve, ridge
     from streamreg.beamformer import Beamformer
     from streamreg.covariance import SnapshotCovariance
+    from streamreg.forecast.estimator import Forecaster
+    from streamreg.regression.estimator import WindowRidge
     from streamreg.tracker.estimator import SinusoidTracker
 
 __all__ = [
     "Beamformer",
     "Estimates",
     "Fit",
+    "Forecaster",
     "SinusoidTracker",
     "SnapshotCovariance",
     "Status",
+    "WindowRidge",
+    "penalty_curve",
     "ridge",
 ]
 
@@ -26,13 +31,18 @@ __all__ = [
 _HOMES = {
     "Beamformer": "beamformer",
     "Fit": "batch",
+    "Forecaster": "forecast.estimator",
     "SinusoidTracker": "tracker.estimator",
     "SnapshotCovariance": "covariance",
+    "WindowRidge": "regression.estimator",
+    "penalty_curve": "batch",
     "ridge": "batch",
 }
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("river", "theory"):
+        return import_module(f"streamreg.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'streamreg' has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f"streamreg.{_HOMES[name]}"), name)

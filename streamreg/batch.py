@@ -1,14 +1,16 @@
 """Regularized least squares on one batch of rows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamreg import _checks
+from streamreg import _checks, general
 from streamreg._types import Array
-from streamreg.factor.spectrum import above_rounding, from_planes, gather, solve, squared
-from streamreg.selection.penalty import RULES, select_penalty
+from streamreg.factor.projection import Rows, project
+from streamreg.factor.spectrum import above_rounding, from_planes, gather, squared
+from streamreg.selection.rules import FOLDS, Curve, Rule
 from streamreg.status import Status
 
 
@@ -20,9 +22,9 @@ class Fit:
     intercept: complex | Array
     penalty: float | Array
     noise_variance: float | Array
-    """`RSS / (N − dof)`."""
+    """`RSS / (N − dof)`, unless it was given."""
     covariance: Array
-    """Of the amplitudes' error: `noise_variance × (A^H A + λ I)⁻¹`."""
+    """Of the amplitudes' error: `noise_variance × (A^H C_d⁻¹ A + λ C_m⁻¹)⁻¹`."""
     dof: float | Array
     """The trace of the hat matrix, not counting the intercept."""
     status: Status | Array
@@ -36,8 +38,23 @@ class Fit:
         return fitted
 
 
-def ridge(A: ArrayLike, y: ArrayLike, penalty: float | str = "ml", intercept: bool = False) -> Fit:
-    """Minimise `‖y − A s‖² + λ ‖s‖²`.
+def ridge(
+    A: ArrayLike,
+    y: ArrayLike,
+    penalty: float | str = "ml",
+    intercept: bool = False,
+    noise_variance: float | None = None,
+    noise_cov: ArrayLike | None = None,
+    prior_mean: ArrayLike | None = None,
+    prior_cov: ArrayLike | str | None = None,
+    *,
+    weights: ArrayLike | None = None,
+    standardize: bool = False,
+    folds: int = FOLDS,
+) -> Fit:
+    """Minimise `(y − A s)^H C_d⁻¹ (y − A s) + λ (s − s0)^H C_m⁻¹ (s − s0)`.
+
+    A row with a missing value in `A` or `y` is left out, and `status` says so.
 
     Parameters
     ----------
@@ -46,31 +63,36 @@ def ridge(A: ArrayLike, y: ArrayLike, penalty: float | str = "ml", intercept: bo
     y
         Shape (rows,), or (rows, targets) for several targets, each with its own λ.
     penalty
-        λ, or the rule that picks it: "ml" or "gcv". 0 is least squares.
+        λ, or the rule that picks it: "ml", "gcv", "loo", "kfold", "forward", "bayes",
+        "discrepancy", "slope" or "lcurve". 0 is least squares.
     intercept
         Also fit a constant, which is not penalised.
+    noise_variance
+        The noise's covariance is this times `C_d`. "discrepancy" needs it; otherwise it only
+        takes the place of the estimate in `covariance`.
+    noise_cov
+        `C_d`, as a matrix or its diagonal.
+    prior_mean
+        `s0`.
+    prior_cov
+        `C_m`, as a matrix or its diagonal; or "flattest" or "smoothest", to penalise the first
+        or second differences of s.
+    weights
+        The diagonal of `C_d⁻¹`. A row of weight 0 is left out.
+    standardize
+        Penalise each amplitude as if its column had unit variance (unit mean square, without an
+        intercept). The results keep the columns' own units.
+    folds
+        The number of blocks for "kfold" and "forward".
 
-    A row with a missing value in `A` or `y` is left out, and `status` says so.
+    Examples
+    --------
+    >>> ridge([[1, 0], [0, 1], [1, 1]], [1, 2, 3], penalty=1).amplitudes.round(3)
+    array([0.875, 1.375])
     """
-    rule = _checks.number_or_rule("penalty", penalty, RULES)
-    design, observed = _checks.numbers("A", A), _checks.numbers("y", y)
-    if design.ndim != 2 or design.shape[1] == 0:
-        raise ValueError(f"A must have shape (rows, columns), not {design.shape}")
-    if observed.ndim not in (1, 2) or len(observed) != len(design) or 0 in observed.shape[1:]:
-        raise ValueError(f"y has shape {observed.shape}, but A has {len(design)} rows")
-    targets = observed if observed.ndim == 2 else observed[:, None]
-    usable = _checks.present(targets) & _checks.present(design).all(axis=1, keepdims=True)
-    if not usable.any(axis=0).all():
-        raise ValueError("there is no row without a missing value")
-    # Targets share one factorisation unless they miss different rows.
-    shared = (usable == usable[:, :1]).all()
-    groups = [slice(None)] if shared else [slice(t, t + 1) for t in range(targets.shape[1])]
-    parts = []
-    for group in groups:
-        rows = usable[:, group][:, 0]
-        part = _fit(design[rows], targets[rows, group], rule, intercept)
-        part["status"] |= 0 if rows.all() else Status.MISSING
-        parts.append(part)
+    rule, observed = Rule(penalty, noise_variance, folds), _checks.numbers("y", y)
+    options = (intercept, noise_cov, prior_mean, prior_cov, weights, standardize)
+    parts = [problem.fit(rule) for problem in _problems(A, observed, rule, *options)]
     fields = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     if observed.ndim == 2:
         return Fit(**fields)
@@ -78,48 +100,132 @@ def ridge(A: ArrayLike, y: ArrayLike, penalty: float | str = "ml", intercept: bo
     return Fit(**{**single, "status": Status(single["status"])})
 
 
-def _fit(design: Array, targets: Array, rule: float | str, intercept: bool) -> dict[str, Array]:
-    n = design.shape[1]
-    table = np.hstack([design, targets])
-    norms = np.linalg.norm(design, axis=0)
-    norms[norms == 0] = 1
-    means = np.zeros(table.shape[1], table.dtype)
-    if intercept:
-        # The second pass removes the first one's rounding, so a constant column becomes 0.
-        for _ in range(2):
-            shift = table.mean(axis=0)
-            table -= shift
-            means += shift
-    factor = np.zeros((max(n, min(table.shape)), table.shape[1]), table.dtype)
-    factor[: min(table.shape)] = np.linalg.qr(table, mode="r")
-    triangle, samples = factor[:n, :n], len(table) - intercept
+def penalty_curve(
+    A: ArrayLike,
+    y: ArrayLike,
+    rule: str = "ml",
+    penalties: ArrayLike | None = None,
+    *,
+    intercept: bool = False,
+    noise_variance: float | None = None,
+    noise_cov: ArrayLike | None = None,
+    prior_mean: ArrayLike | None = None,
+    prior_cov: ArrayLike | str | None = None,
+    weights: ArrayLike | None = None,
+    standardize: bool = False,
+    folds: int = FOLDS,
+) -> Curve:
+    """What a rule measures at each of `penalties`, by default over the range of its search.
 
-    # The rank is judged on unit-norm columns, so that it does not depend on their units.
-    balanced = np.linalg.svd(triangle / norms, compute_uv=False)
-    rank = min(int(above_rounding(balanced, max(balanced[0], 1.0)).sum()), samples)
-    # Least squares of full rank does not depend on them either, and is more accurate without.
-    units = norms if rule == 0 and rank == n else np.ones(n)
-    order = np.argsort(-norms / units, kind="stable")
-    left, singular, right_h = np.linalg.svd((triangle / units)[:, order])
-    right = right_h.conj().T[np.argsort(order)] / units[:, None]
+    The other arguments are those of `ridge`, for one target.
+    """
+    judge, observed = Rule(rule, noise_variance, folds), _checks.numbers("y", y)
+    if observed.ndim != 1:
+        raise ValueError(f"a curve is for one target, but y has shape {observed.shape}")
+    options = (intercept, noise_cov, prior_mean, prior_cov, weights, standardize)
+    (problem,) = _problems(A, observed, judge, *options)
+    return judge.curve(problem.spectrum, problem.rows, penalties)
 
-    spectrum = gather(
-        singular[None],
-        (np.arange(n) < rank)[None],
-        (left.conj().T @ factor[:n, n:])[None],
-        squared(factor[n:, n:]).sum(axis=0)[None],
-        np.array([float(samples)]),
-    )
-    penalty, status = select_penalty(spectrum, rule)
-    solution = solve(spectrum, penalty)
-    amplitudes = (right @ from_planes(solution.shrunk)).T
-    variances = (solution.inverse * solution.noise_variance).T
-    return {
-        "amplitudes": amplitudes,
-        "intercept": means[n:] - amplitudes @ means[:n],
-        "penalty": penalty,
-        "noise_variance": solution.noise_variance,
-        "covariance": (right * variances[:, None]) @ right.conj().T,
-        "dof": spectrum.singular[0] ** 2 @ solution.inverse,
-        "status": status | (Status.RANK_DEFICIENT if rank < n else 0),
-    }
+
+def _problems(
+    A: ArrayLike, observed: Array, rule: Rule, intercept: bool, noise_cov: ArrayLike | None,
+    prior_mean: ArrayLike | None, prior_cov: ArrayLike | str | None, weights: ArrayLike | None,
+    standardize: bool,
+) -> Iterator["_Problem"]:  # fmt: skip
+    """The problem in standard form. Targets share one unless they miss different rows."""
+    design = _checks.numbers("A", A)
+    if design.ndim != 2 or design.shape[1] == 0:
+        raise ValueError(f"A must have shape (rows, columns), not {design.shape}")
+    if observed.ndim not in (1, 2) or len(observed) != len(design) or 0 in observed.shape[1:]:
+        raise ValueError(f"y has shape {observed.shape}, but A has {len(design)} rows")
+    prior = general.Prior(design.shape[1], bool(intercept), prior_mean, prior_cov, standardize)
+    targets = observed if observed.ndim == 2 else observed[:, None]
+    usable = _checks.present(targets) & _checks.present(design).all(axis=1, keepdims=True)
+    if weights is not None and noise_cov is not None:
+        raise ValueError("weights and noise_cov each describe the noise; give one")
+    precision = None if weights is None else general.row_weights(weights, len(design))
+    if precision is not None:
+        usable &= precision[:, None] > 0
+    if not usable.any(axis=0).all():
+        raise ValueError("there is no row without a missing value")
+    noise = None if noise_cov is None else general.covariance("noise_cov", noise_cov, len(design))
+    if noise is not None and noise.ndim == 1:
+        precision, noise = 1 / noise, None
+    shared = (usable == usable[:, :1]).all()
+    for group in [slice(None)] if shared else [slice(t, t + 1) for t in range(targets.shape[1])]:
+        kept = usable[:, group][:, 0]
+        X, Y = design[kept], targets[kept, group]
+        table = np.hstack([prior.design(X), Y - prior.expected(X)[:, None]])
+        mass = float(len(X))
+        if precision is not None:
+            table, mass = table * precision[kept, None] ** 0.5, precision[kept].sum()
+        elif noise is not None:
+            colour = general.root("noise_cov", noise[np.ix_(kept, kept)])
+            table = np.linalg.solve(colour, np.hstack([table, np.ones((len(X), 1))]))
+            table, mass = table[:, :-1], squared(table[:, -1]).sum()
+        rows, whole = Rows(table, prior.free, Y.shape[1]), bool(kept.all())
+        yield _Problem(rows, prior, mass if standardize else None, rule.penalty == 0, whole)
+
+
+class _Problem:
+    """Factored rows. With `mass`, their total weight, the columns are standardised."""
+
+    def __init__(
+        self, rows: Rows, prior: general.Prior, mass: float | None, plain: bool, whole: bool
+    ) -> None:
+        self.rows, self._prior = rows, prior
+        self._free = project(rows.table, rows.free)
+        table, penalised = self._free.rest, slice(rows.free, -rows.targets)
+        n = table.shape[1] - rows.targets
+        scales = np.ones(n)
+        if mass is not None:
+            scales = np.linalg.norm(table[:, :n], axis=0) / mass**0.5
+            scales[scales == 0] = 1
+            table[:, :n] /= scales
+            rows.table[:, penalised] /= scales
+        norms = np.linalg.norm(rows.table[:, penalised], axis=0)
+        norms[norms == 0] = 1
+        factor = np.zeros((max(n, min(table.shape)), table.shape[1]), table.dtype)
+        factor[: min(table.shape)] = np.linalg.qr(table, mode="r")
+        triangle, samples = factor[:n, :n], len(table) - self._free.basis.shape[1]
+
+        # The rank is judged on unit-norm columns, so that it does not depend on their units.
+        balanced = np.linalg.svd(triangle / norms, compute_uv=False)
+        rank = min(int(above_rounding(balanced, max(balanced[0], 1.0)).sum()), samples)
+        # Least squares of full rank does not depend on them either, and is more accurate without.
+        units = norms if plain and rank == n else np.ones(n)
+        order = np.argsort(-norms / units, kind="stable")
+        left, singular, right_h = np.linalg.svd((triangle / units)[:, order])
+        self._right = right_h.conj().T[np.argsort(order)] / (units * scales)[:, None]
+        self.spectrum = gather(
+            singular[None],
+            (np.arange(n) < rank)[None],
+            (left.conj().T @ factor[:n, n:])[None],
+            squared(factor[n:, n:]).sum(axis=0)[None],
+            np.array([float(samples)]),
+        )
+        deficient = rank < n or self._free.basis.shape[1] < rows.free
+        self._status = Status.RANK_DEFICIENT * deficient | Status.MISSING * (not whole)
+
+    def fit(self, rule: Rule) -> dict[str, Array]:
+        prior, free, n = self._prior, self._free, len(self._right)
+        penalty, status = rule.select(self.spectrum, [self.rows])
+        solution = rule.solve(self.spectrum, penalty)
+        penalised = self._right @ from_planes(solution.shrunk)
+        unpenalised = free.coefficients[:, n:] - free.coefficients[:, :n] @ penalised
+        unknowns = np.vstack([unpenalised, penalised]).T
+        # The free unknowns err with the penalised ones, and also by noise of their own.
+        readout = prior.readout()
+        axes = readout @ np.vstack([-free.coefficients[:, :n] @ self._right, self._right])
+        own = readout[:, : prior.free] @ free.root
+        unit = (axes * solution.inverse.T[:, None]) @ axes.conj().T + own @ own.conj().T
+        dof = self.spectrum.singular[0] ** 2 @ solution.inverse
+        return {
+            "amplitudes": prior.amplitudes(unknowns),
+            "intercept": unknowns[:, : prior.lead].sum(axis=1),
+            "penalty": penalty,
+            "noise_variance": solution.noise_variance,
+            "covariance": unit * solution.noise_variance[:, None, None],
+            "dof": dof + free.basis.shape[1] - prior.lead,
+            "status": status | self._status,
+        }

@@ -1,4 +1,4 @@
-"""Rules for the penalty that need only the window's spectrum.
+"""The `ml` and `gcv` rules for the penalty.
 
 Each score is `Σ weight_k(λ) power_k`, so one matrix product scores the grid for many lanes.
 """
@@ -23,6 +23,9 @@ from streamreg.selection.search import (
     searcher,
     workspace,
 )
+
+RULES = ("ml", "gcv", "loo", "kfold", "bayes", "discrepancy", "slope", "lcurve")
+"""The rules that judge a window by itself. `Rule` applies any of them."""
 
 _Data: TypeAlias = tuple[Floats, float, Floats]
 """The nonzero σ², N, and the powers of a strip of lanes with r0 in the last row."""
@@ -196,7 +199,9 @@ _by_ml, _by_gcv = _rule(_ml_weights, _ml_slope), _rule(_gcv_weights, _gcv_slope)
 
 # numba can cache a plain function, but not the closures above.
 @kernel
-def _ml(singular: Floats, samples: Floats, power: Floats, penalty: Floats, status: Ints) -> None:
+def select_by_ml(
+    singular: Floats, samples: Floats, power: Floats, penalty: Floats, status: Ints
+) -> None:
     _by_ml(singular, samples, power, penalty, status)
 
 
@@ -205,15 +210,31 @@ def _gcv(singular: Floats, samples: Floats, power: Floats, penalty: Floats, stat
     _by_gcv(singular, samples, power, penalty, status)
 
 
-RULES = {"ml": _ml, "gcv": _gcv}
+_KERNELS = {"ml": select_by_ml, "gcv": _gcv}
 
 
 def select_penalty(spectrum: Spectrum, rule: float | str) -> tuple[Floats, Ints]:
-    """λ and status bits for each lane, by a rule's name or at a fixed number."""
+    """λ and status bits for each lane, by "ml", by "gcv" or at a fixed number."""
     lanes = spectrum.power.shape[1]
     penalty, status = np.empty(lanes), np.zeros(lanes, np.int64)
     if isinstance(rule, str):
-        RULES[rule](spectrum.singular, spectrum.samples, spectrum.power, penalty, status)
+        _KERNELS[rule](spectrum.singular, spectrum.samples, spectrum.power, penalty, status)
     else:
         penalty[:] = rule
     return penalty, status
+
+
+def score_weights(rule: str, eigen: Floats, samples: float, penalties: Floats) -> Floats:
+    """The matrix that takes the powers, with r0 last, to the score at each of `penalties`."""
+    table = np.empty((len(penalties), len(eigen) + 1))
+    _tabulate(rule == "ml", eigen, max(samples, 1.0), penalties, table)
+    return table
+
+
+@kernel
+def _tabulate(ml: bool, eigen: Floats, samples: float, penalties: Floats, table: Floats) -> None:
+    for g in range(len(penalties)):
+        if ml:
+            _ml_weights(eigen, samples, penalties[g], table[g])
+        else:
+            _gcv_weights(eigen, samples, penalties[g], table[g])

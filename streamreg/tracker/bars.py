@@ -1,7 +1,6 @@
 """Error bars that allow for correlated residuals and for an estimated noise level."""
 
 import math
-from statistics import NormalDist
 
 import numpy as np
 
@@ -9,28 +8,9 @@ from streamreg._jit import kernel
 from streamreg._lanes import STRIP, multiply
 from streamreg._types import Floats, Ints
 from streamreg.factor.spectrum import Solution
-from streamreg.status import Status
 from streamreg.tracker.model import Model
 from streamreg.tracker.windows import Windows
-
-_MISFIT = int(Status.MISFIT)
-
-# Student's 95% point over the normal one, as series in 1/ν: Cornish-Fisher for real data, and for
-# complex data the exact squared radius, ν (20^(1/ν) − 1) / log 20.
-_Z = NormalDist().inv_cdf(0.975) ** 2
-_REAL = np.array(
-    [
-        1,
-        (_Z + 1) / 4,
-        np.polyval([5, 16, 3], _Z) / 96,
-        np.polyval([3, 19, 17, -15], _Z) / 384,
-        np.polyval([79, 776, 1482, -1920, -945], _Z) / 92160,
-    ]
-)
-_WIDENING = {
-    True: np.convolve(_REAL, _REAL),
-    False: np.array([math.log(20) ** k / math.factorial(k + 1) for k in range(9)]),
-}
+from streamreg.uncertainty import WIDENING, judge_correlation, widened
 
 
 def error_bars(
@@ -41,7 +21,7 @@ def error_bars(
     _scale(
         bars, windows.spectrum.singular, windows.counts, windows.correlation,
         solution.noise_variance, solution.freedom, recent_error,
-        model.tones.clock.table[1], model.real, _WIDENING[model.real], model.reach, status,
+        model.tones.clock.table[1], model.real, WIDENING[model.real], model.reach, status,
     )  # fmt: skip
     return bars
 
@@ -82,19 +62,14 @@ def _scale(
             variance, free, recent = noise[strip], freedom[strip], recent_error[strip]
             lanes = len(variance)
             for lane in range(lanes):
-                # The fit took the noise at the tones' frequencies out of the residual: put it back.
-                re = raw_re[lane] * (1 - fitted - mean) + fitted * turn_re + mean
-                im = raw_im[lane] * (1 - fitted - mean) + fitted * turn_im
-                evidence = (count - count * (fitted + mean)) * (re * re + im * im)
-                # White noise gives evidence near 1, and should leave the bars alone.
-                belief = 1 - 36 / (evidence * evidence) if evidence > 6 else 0.0
-                rho_re[lane], rho_im[lane], colour[lane] = re * belief, im * belief, 0.0
-                flags[lane] |= _MISFIT if evidence > 16 else 0
+                rho_re[lane], rho_im[lane], flag = judge_correlation(
+                    raw_re[lane], raw_im[lane], count, fitted + mean,
+                    fitted * turn_re + mean, fitted * turn_im,
+                )  # fmt: skip
+                colour[lane] = 0.0
+                flags[lane] |= flag
             for lane in range(lanes):
-                inverse, factor = 1 / (free[lane] if free[lane] > 1 else 1.0), 0.0
-                for power in range(8, -1, -1):
-                    factor = factor * inverse + widening[power]
-                base[lane] = variance[lane] * factor if free[lane] > 0 else np.inf
+                base[lane] = widened(variance[lane], free[lane], widening)
             for k in range(tones):
                 bar, cos, sin = bars[k, strip], turns[k].real, turns[k].imag
                 for lane in range(lanes):

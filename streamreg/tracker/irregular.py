@@ -1,8 +1,11 @@
 """Windows with missing samples or uneven times: each has a basis, and an SVD, of its own."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from streamreg._types import Array, Floats, Ints
+from streamreg.factor.projection import Rows
 from streamreg.factor.spectrum import above_rounding, gather, squared
 from streamreg.factor.triangular import window_factors
 from streamreg.tracker import residuals
@@ -10,6 +13,31 @@ from streamreg.tracker.history import History
 from streamreg.tracker.model import Model
 from streamreg.tracker.tones import columns
 from streamreg.tracker.windows import Windows, readout
+
+
+def _rows(
+    model: Model, history: History, channels: Ints, first: int, stop: int
+) -> tuple[Array, Array, Array]:
+    """The phasors of a span of samples, its rows `[A Y]`, and which of them are missing."""
+    span = slice(first - history.offset, stop - history.offset)
+    samples = history.samples[channels, span].T
+    if history.timed:
+        phasors = model.tones.at_times(history.times[span])
+    else:
+        phasors = model.tones.at(np.arange(first, stop))
+    # Real data's column of ones comes first: what the factor holds after it is centred.
+    ones = np.ones((len(samples), int(model.real)))
+    table = np.hstack([ones, columns(phasors, model.real), samples])
+    missing = np.asarray(np.isnan(samples).any(axis=1))
+    table[missing] = 0
+    return phasors, table, missing
+
+
+def window_rows(model: Model, history: History, channels: Ints, ends: Ints) -> Iterator[Rows]:
+    """Each window in turn, for the rules that hold rows out."""
+    for end in ends.tolist():
+        _, table, missing = _rows(model, history, channels, end + 1 - model.window, end + 1)
+        yield Rows(table[~missing], int(model.real), len(channels))
 
 
 def factor_irregular(
@@ -20,16 +48,7 @@ def factor_irregular(
     With `scored_at`, the forecast is for the times of those samples instead of the horizons.
     """
     real, first = model.real, int(ends[0]) - model.window + 1
-    span = slice(first - history.offset, int(ends[-1]) + 1 - history.offset)
-    samples = history.samples[channels, span].T
-    if history.timed:
-        phasors = model.tones.at_times(history.times[span])
-    else:
-        phasors = model.tones.at(np.arange(first, first + len(samples)))
-    # Real data's column of ones comes first: what the factor holds after it is centred.
-    table = np.hstack([np.ones((len(samples), int(real))), columns(phasors, real), samples])
-    missing = np.isnan(samples).any(axis=1)
-    table[missing] = 0
+    phasors, table, missing = _rows(model, history, channels, first, int(ends[-1]) + 1)
     starts, stops = ends - ends[0], ends + 1 - first
     seen = np.concatenate([[0], np.cumsum(~missing)])
     counts = seen[stops] - seen[starts]

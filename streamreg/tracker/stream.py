@@ -3,12 +3,11 @@
 import numpy as np
 
 from streamreg._types import Array, Floats, Ints, State
-from streamreg.factor.spectrum import solve
 from streamreg.selection import forward
-from streamreg.selection.penalty import select_penalty
+from streamreg.selection.rules import FOLDS, Rule
 from streamreg.tracker.bars import error_bars
 from streamreg.tracker.history import History
-from streamreg.tracker.irregular import factor_irregular
+from streamreg.tracker.irregular import factor_irregular, window_rows
 from streamreg.tracker.model import Model
 from streamreg.tracker.regular import RegularWindows
 from streamreg.tracker.table import Table
@@ -24,13 +23,15 @@ def multiples(step: int, start: int, stop: int) -> Ints:
 
 class Stream:
     def __init__(
-        self, model: Model, penalty: float | str, hop: int, channels: int, began: int, timed: bool
-    ) -> None:
+        self, model: Model, penalty: float | str, hop: int, channels: int, began: int, timed: bool,
+        noise_variance: float | None = None, folds: int = FOLDS,
+    ) -> None:  # fmt: skip
         self.model, self.began, self.missing = model, began, 0
-        self._penalty, self._hop = penalty, hop
+        self._hop = hop
         self._board = None
         if isinstance(penalty, str) and penalty in forward.RULES:
             self._board = forward.Scoreboard(penalty, model.window, model.lead, channels)
+        self._rule = Rule("ml" if self._board else penalty, noise_variance, folds)
         reach = model.window + (model.lead if self._board and timed else 0)
         self.history = History(
             channels, np.dtype(float if model.real else complex), reach, began, timed
@@ -82,7 +83,8 @@ class Stream:
             slots, due = np.where(wanted, np.cumsum(wanted) - 1, -1), ends[wanted]
             windows = windows.take(np.flatnonzero(wanted)) if len(due) else windows
         if len(due):
-            penalty, status = select_penalty(windows.spectrum, "ml" if board else self._penalty)
+            rows = window_rows(model, history, channels, due)
+            penalty, status = self._rule.select(windows.spectrum, rows)
         else:
             penalty, status = np.empty(0), np.empty(0, np.int64)
         recent_error = np.zeros(len(penalty))
@@ -98,7 +100,7 @@ class Stream:
                 *(penalty, status, recent_error),
             )
         if len(due):
-            solution = solve(windows.spectrum, penalty)
+            solution = self._rule.solve(windows.spectrum, penalty)
             bars = None
             if model.error_bars:
                 bars = error_bars(model, windows, solution, recent_error, status)

@@ -1,0 +1,50 @@
+"""Projecting unpenalised columns, such as an intercept's, out of a problem."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamreg._types import Array
+from streamreg.factor.spectrum import above_rounding
+
+NEGLIGIBLE = 1e-28
+"""Energy this far below a column's own is rounding error."""
+
+
+class Rows(NamedTuple):
+    """Rows with white noise: `free` unpenalised columns, the penalised ones, then the targets."""
+
+    table: Array
+    free: int
+    targets: int
+
+
+class Projection(NamedTuple):
+    rest: Array
+    """What the free columns leave of the others."""
+    coefficients: Array
+    """The others' least-squares fit by the free columns."""
+    basis: Array
+    """Orthonormal columns that span the free ones."""
+    root: Array
+    """`basis = free @ root`, so `root @ root^H` inverts the free columns' Gram matrix."""
+
+
+def project(table: Array, free: int) -> Projection:
+    columns, rest = table[:, :free], table[:, free:].copy()
+    coefficients = np.zeros((free, rest.shape[1]), table.dtype)
+    if not free:
+        return Projection(rest, coefficients, columns, np.zeros((0, 0)))
+    norms = np.linalg.norm(columns, axis=0)
+    norms[norms == 0] = 1
+    left, singular, right_h = np.linalg.svd(columns / norms, full_matrices=False)
+    kept = above_rounding(singular, 1.0)
+    basis, root = left[:, kept], right_h[kept].conj().T / singular[kept] / norms[:, None]
+    floor = NEGLIGIBLE**0.5 * np.linalg.norm(rest, axis=0)
+    # The second pass removes the first one's rounding.
+    for _ in range(2):
+        shift = root @ (basis.conj().T @ rest)
+        rest -= columns @ shift
+        coefficients += shift
+    rest[:, np.linalg.norm(rest, axis=0) <= floor] = 0
+    return Projection(rest, coefficients, basis, root)

@@ -1,0 +1,364 @@
+"""The public streaming regression: its arguments, its checks of input, and its saved state."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
+
+from streamreg import _checks, _series, _state
+from streamreg._types import Array, Floats, State
+from streamreg.estimates import Estimates
+from streamreg.general import Prior, row_weights
+from streamreg.regression.memory import RECORD
+from streamreg.regression.stream import UNWEIGHTED, Setup, Stream
+from streamreg.selection.rules import FOLDS, Curve, Rule
+from streamreg.status import Status
+
+DEFAULT_WINDOW = 512
+AUTO_WINDOWS = (1024, 256, 64, 16, 8)
+_LEAST_AUTO_PERIOD = 4
+_LARGEST_STORE = 2**28  # rows × columns
+
+
+class WindowRidge:
+    """Ridge regression on the latest rows of a stream.
+
+    Each estimate is what `ridge` gives for its window, at the λ that it reports.
+
+    Parameters
+    ----------
+    window
+        The number of rows in a fit, by default 512. With "auto", or a list of lengths, the one
+        with the least recent prediction error is used, and reported.
+    penalty
+        λ, or any rule of `ridge`. 0 is least squares.
+    hop
+        Estimate where `(index + 1) % hop == 0`.
+    reselect_every
+        Re-select λ where `(index + 1) % reselect_every == 0`; by default, eight times a window.
+        It is also re-selected while the window fills, and when a dominating row comes or goes.
+    intercept
+        Also fit a constant, which is not penalised.
+    error_bars
+        Also give the noise variance and standard deviations, and flag correlated residuals.
+    forgetting
+        Instead of a window, multiply the weight of all earlier rows by this at every row.
+    taps
+        Regress on this many delays of each column, newest first: an adaptive FIR filter.
+    standardize, noise_variance, prior_mean, prior_cov, folds
+        As in `ridge`.
+    sample_rate
+        Rows per unit of `time`.
+
+    Examples
+    --------
+    >>> x = np.random.default_rng(0).normal(size=200)
+    >>> y = np.convolve(x, [1, -0.5, 0.25])[:200]
+    >>> WindowRidge(64, taps=3).update(x, y).amplitudes[-1].round(6)
+    array([ 1.  , -0.5 ,  0.25])
+    """
+
+    def __init__(
+        self,
+        window: int | str | list[int] | None = None,
+        penalty: float | str = "ml",
+        hop: int = 1,
+        reselect_every: int | None = None,
+        intercept: bool = False,
+        error_bars: bool = True,
+        *,
+        forgetting: float | None = None,
+        taps: int | None = None,
+        standardize: bool = False,
+        noise_variance: float | None = None,
+        prior_mean: ArrayLike | None = None,
+        prior_cov: ArrayLike | str | None = None,
+        folds: int = FOLDS,
+        sample_rate: float = 1.0,
+    ) -> None:
+        self._rule = Rule(penalty, noise_variance, folds)
+        self.penalty, self.folds = self._rule.penalty, self._rule.folds
+        self.noise_variance = self._rule.noise_variance
+        self.window = DEFAULT_WINDOW if window is None and forgetting is None else window
+        self.forgetting = None if forgetting is None else _checks.positive("forgetting", forgetting)
+        self._lengths = _lengths(self.window, self.forgetting)
+        self._competing = self.window is not None and not isinstance(self.window, int | np.integer)
+        self.hop = _checks.whole("hop", hop)
+        self.reselect_every = _optional_whole("reselect_every", reselect_every)
+        self.taps = _optional_whole("taps", taps)
+        self.intercept, self.error_bars = bool(intercept), bool(error_bars)
+        self.standardize = bool(standardize)
+        self.sample_rate = _checks.positive("sample_rate", sample_rate)
+        self.prior_mean, self.prior_cov = (
+            value if value is None or isinstance(value, str) else _checks.finite(name, value).copy()
+            for name, value in (("prior_mean", prior_mean), ("prior_cov", prior_cov))
+        )
+        # The prior is checked now, for as many columns as it implies, and again for the real ones.
+        sizes = [len(v) for v in (self.prior_mean, self.prior_cov) if np.ndim(v)]  # type: ignore[arg-type]
+        self._setup = self.setup(sizes[0] if sizes else 3)
+        self._streams: list[Stream] = []
+        self._index, self._inputs = 0, 0
+        self._target_shape: tuple[int, ...] = ()
+        self._delayed: Array = np.empty((0, 0))
+        self._latest_time: float | None = None
+
+    def setup(self, columns: int) -> Setup:
+        """The settings for that many regressors. Refuses a number that does not fit them."""
+        prior = Prior(columns, self.intercept, self.prior_mean, self.prior_cov, self.standardize)
+        if self.forgetting is None and self._lengths[0] * (columns + 2) > _LARGEST_STORE:
+            raise ValueError(f"window is too long to store for {columns} columns; use forgetting")
+        least = _LEAST_AUTO_PERIOD if self.window == "auto" else 1
+        periods = tuple(self.reselect_every or max(least, size // 8) for size in self._lengths)
+        fade = self.forgetting or 1.0
+        return Setup(prior, self._rule, self._lengths, periods, fade, self.hop, self.standardize)
+
+    @property
+    def index(self) -> int:
+        """The number that the next row will have."""
+        return self._index
+
+    @property
+    def missing(self) -> int:
+        """How many rows were left out or jumped over so far, summed over targets."""
+        return sum(int(stream.plan["missing"][0]) for stream in self._streams)
+
+    def update(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        index: int | None = None,
+        times: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+    ) -> Estimates:
+        """Take the next rows, and return the estimates that they complete.
+
+        Each `prediction` is for its own row, and was made before that row's `y` was seen.
+
+        Parameters
+        ----------
+        X
+            Shape (time, columns), or (time,) for one column; one row, if `y` is a number.
+        y
+            Shape (time,) or (time, targets). A row with NaN, infinity, a magnitude above 1e150
+            or a masked entry is left out. If only `y` is missing, it is still predicted.
+        index
+            The number of the first row, to jump over a gap.
+        times
+            Each row's time, to be reported: given in every call or in none.
+        weights
+            Each row's weight: the inverse of its noise variance, but for a common factor.
+        """
+        inputs, targets = _checks.numbers("X", X), _checks.numbers("y", y)
+        if targets.ndim == 0:
+            inputs, targets = inputs.reshape(1, -1) if inputs.ndim < 2 else inputs, targets[None]
+        inputs = inputs[:, None] if inputs.ndim == 1 else inputs
+        if inputs.ndim != 2 or inputs.shape[1] == 0:
+            raise ValueError(f"X must have shape (time, columns), not {inputs.shape}")
+        if targets.ndim > 2 or len(targets) != len(inputs) or 0 in targets.shape[1:]:
+            raise ValueError(f"y has shape {targets.shape}, but X has {len(inputs)} rows")
+        start = _checks.block_start(index, self._index)
+        precision = UNWEIGHTED if weights is None else row_weights(weights, len(inputs))
+        stamps = _series.stamps(times, len(inputs), bool(self._streams), self._latest_time)
+        if not self._streams:
+            if not len(inputs):
+                return self._no_rows(inputs, targets)
+            self._begin(inputs.shape[1], targets.shape[1:], np.result_type(inputs, targets), start)
+        if len(inputs):
+            _checks.fits_stream("X", inputs, self._delayed.dtype, (self._inputs,))
+            _checks.fits_stream("y", targets, self._delayed.dtype, self._target_shape)
+        else:
+            inputs, targets = self._blank(0)
+        jumped = self._jump(start, stamps) if start > self._index else None
+        estimates = self._advance(inputs, targets, precision, stamps)
+        return Estimates.concatenate([jumped, estimates]) if jumped else estimates
+
+    def predict(self, X: ArrayLike, std: bool = False) -> Any:
+        """Predictions from the latest window for rows of regressors, delays included.
+
+        With `std`, also the observations' standard deviations. Nothing is learnt.
+        """
+        prior, rows = self._fitted().prior, _checks.numbers("X", X)
+        if rows.ndim not in (1, 2) or rows.shape[-1] != prior.columns:
+            raise ValueError(f"X has shape {rows.shape}, but the fit has {prior.columns} columns")
+        _checks.fits_stream("X", rows.ravel(), self._delayed.dtype, ())
+        shape = (*rows.shape[:-1], *self._target_shape)
+        design, expected = self._standard(_blanked(np.atleast_2d(rows)))
+        unknowns = np.array([stream.unknowns for stream in self._streams]).T
+        means = design @ unknowns[prior.lead :] + unknowns[: prior.lead].sum(axis=0)
+        means = (means if expected is None else means + expected[:, None]).reshape(shape)[()]
+        if not std:
+            return means
+        spreads = [stream.prediction_std(design) for stream in self._streams]
+        return means, np.column_stack(spreads).reshape(shape)[()]
+
+    def curve(
+        self, rule: str | None = None, penalties: ArrayLike | None = None, target: int = 0
+    ) -> Curve:
+        """A rule's curve for the latest window, as `penalty_curve` gives; by default its own."""
+        self._fitted()
+        stream = self._streams[_checks.whole("target", target, 0, len(self._streams) - 1)]
+        judge, w = Rule(rule or self.penalty, self.noise_variance, self.folds), stream.chosen
+        return judge.curve(stream.spectrum(w), next(stream.rows(w, self._index)), penalties)
+
+    def _fitted(self) -> Setup:
+        if not self._streams:
+            raise ValueError("there are no rows yet; call update first")
+        return self._setup
+
+    def _begin(self, inputs: int, shape: tuple[int, ...], dtype: np.dtype, start: int) -> None:
+        self._setup = setup = self.setup(inputs * (self.taps or 1))
+        dtype = np.result_type(dtype, setup.prior.dtype)
+        self._streams = [Stream(setup, dtype, start) for _ in range(shape[0] if shape else 1)]
+        self._inputs, self._target_shape, self._index = inputs, shape, start
+        # What came before the stream is unknown, so the first rows of a filter are missing.
+        self._delayed = np.full(((self.taps or 1) - 1, inputs), np.nan, dtype)
+
+    def _no_rows(self, inputs: Array, targets: Array) -> Estimates:
+        twin = type(self)(**self._settings())
+        # A block without rows fixes nothing, and need not have the stream's shape.
+        twin.prior_mean = twin.prior_cov = None
+        twin._begin(inputs.shape[1], targets.shape[1:], np.result_type(inputs, targets), 0)
+        return twin._advance(inputs, targets, UNWEIGHTED, None)
+
+    def _blank(self, count: int) -> tuple[Array, Array]:
+        return np.full((count, self._inputs), np.nan), np.full((count, *self._target_shape), np.nan)
+
+    def _jump(self, start: int, stamps: Floats | None) -> Estimates:
+        """Move on to `start`, estimating while a window still holds a row."""
+        gap = start - self._index
+        filled = min(gap, max(len(self._streams[0].memory.rows), RECORD, self.taps or 1))
+        times = _series.gap_times(self._latest_time, stamps, gap, filled)
+        estimates = self._advance(*self._blank(filled), UNWEIGHTED, times)
+        if gap > filled:
+            for stream in self._streams:
+                stream.skip(gap - filled - 1)
+            # One more row brings the solution up to date.
+            self._index = start - 1
+            self._advance(*self._blank(1), UNWEIGHTED, None)
+        empty = (estimates.status & Status.EMPTY).reshape(-1, len(self._streams)).all(axis=1)
+        return estimates[np.flatnonzero(~empty)]
+
+    def _regressors(self, inputs: Array) -> Array:
+        if not len(self._delayed):
+            return inputs
+        if not len(inputs):
+            return np.empty((0, self._setup.prior.columns))
+        line = np.concatenate([self._delayed, inputs])
+        self._delayed = line[len(inputs) :].copy()
+        delays = sliding_window_view(line, len(self._delayed) + 1, axis=0)
+        return delays[..., ::-1].reshape(len(inputs), -1)
+
+    def _standard(self, X: Array) -> tuple[Array, Array | None]:
+        """The columns for the unknowns after the intercept, and what the prior mean predicts."""
+        prior, expected = self._setup.prior, None
+        if prior.mean is not None or prior.basis is not None:
+            X = _blanked(X)
+            expected = None if prior.mean is None else prior.expected(X)
+            X = X if prior.basis is None else X @ prior.basis
+        return _plain(X, self._delayed.dtype), expected
+
+    def _advance(
+        self, inputs: Array, targets: Array, weights: Floats, stamps: Floats | None
+    ) -> Estimates:
+        start, prior, hop = self._index, self._setup.prior, self.hop
+        emitted = slice((-start - 1) % hop, len(inputs), hop)
+        index = np.arange(start + emitted.start, start + len(inputs), hop)
+        design, expected = self._standard(self._regressors(inputs))
+        weights, parts = _plain(weights, weights.dtype), []
+        for t, stream in enumerate(self._streams):
+            y = targets[:, t] if self._target_shape else targets
+            y = _plain(y if expected is None else y - expected, design.dtype)
+            out = stream.output(len(index))
+            bars = stream.bars(len(index)) if self.error_bars else None
+            stream.advance(design, y, weights, out, bars)
+            part = {
+                "amplitudes": np.ascontiguousarray(prior.amplitudes(out.unknowns)),
+                "prediction": out.prediction
+                if expected is None
+                else out.prediction + expected[emitted],
+                "penalty": out.penalty,
+                "status": out.status,
+            }
+            if self.intercept:
+                part["intercept"] = out.unknowns[:, 0].copy()
+            if self._competing:
+                part["window"] = out.window
+            if bars is not None:
+                part["amplitude_std"] = bars.amplitude_std[:-1]
+                part["prediction_std"] = bars.prediction_std
+                part["noise_variance"] = bars.noise_variance[:-1]
+            parts.append(part)
+        self._index += len(inputs)
+        if stamps is not None:
+            self._latest_time = float(stamps[-1])
+        fields = parts[0]
+        if self._target_shape:
+            fields = {name: np.stack([part[name] for part in parts], axis=1) for name in fields}
+        time = index / self.sample_rate if stamps is None else stamps[emitted].copy()
+        return Estimates(index=index, time=time, **fields)
+
+    def _settings(self) -> State:
+        return {name: getattr(self, name) for name in _SETTINGS}
+
+    def get_state(self) -> State:
+        """Everything needed to continue, as data that JSON or msgpack can hold."""
+        contents = {
+            "settings": self._settings(),
+            "index": self._index,
+            "target_shape": self._target_shape,
+            "delayed": self._delayed,
+            "latest_time": self._latest_time,
+            "streams": [stream.get_state() for stream in self._streams],
+        }
+        return _state.pack("WindowRidge", contents)
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        """The estimator that `get_state` described. It continues identically."""
+        state = _state.unpack("WindowRidge", state)
+        model, delayed = cls(**state["settings"]), state["delayed"]
+        if state["streams"]:
+            shape = tuple(state["target_shape"])
+            model._begin(delayed.shape[1], shape, delayed.dtype, state["index"])
+            model._delayed, model._latest_time = delayed, state["latest_time"]
+            for stream, saved in zip(model._streams, state["streams"], strict=True):
+                stream.set_state(saved)
+        return model
+
+
+def _optional_whole(name: str, value: int | None) -> int | None:
+    return None if value is None else _checks.whole(name, value)
+
+
+def _plain(array: Array, dtype: np.dtype) -> Array:
+    """In the one layout that the kernels are compiled for."""
+    return (
+        array if array.dtype == dtype and array.flags.carray else np.array(array, dtype, order="C")
+    )
+
+
+def _blanked(X: Array) -> Array:
+    """With NaN for every kind of missing value, which arithmetic passes on in silence."""
+    return X if _checks.all_present(X) else np.where(_checks.present(X), X, np.nan)
+
+
+def _lengths(window: object, forgetting: float | None) -> tuple[int, ...]:
+    if forgetting is not None:
+        if window is not None:
+            raise ValueError("window and forgetting each set the memory; give one")
+        if forgetting >= 1:
+            raise ValueError(f"forgetting must be below 1, not {forgetting}")
+        return (round(1 / (1 - forgetting)),)
+    if isinstance(window, str):
+        if window != "auto":
+            raise ValueError(f"window must be a whole number, a list or 'auto', not {window!r}")
+        return AUTO_WINDOWS
+    sizes = window if isinstance(window, list | tuple) and window else [window]
+    return tuple(sorted({_checks.whole("window", size) for size in sizes}, reverse=True))
+
+
+_SETTINGS = (
+    "window", "penalty", "hop", "reselect_every", "intercept", "error_bars", "forgetting", "taps",
+    "standardize", "noise_variance", "prior_mean", "prior_cov", "folds", "sample_rate",
+)  # fmt: skip

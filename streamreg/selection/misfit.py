@@ -1,0 +1,91 @@
+"""Rules that read λ off the curve of the misfit: `discrepancy`, `slope` and `lcurve`."""
+
+import math
+from typing import TypeAlias
+
+import numpy as np
+
+from streamreg._jit import helper, kernel
+from streamreg._types import Floats, Ints
+from streamreg.factor.spectrum import Spectrum
+from streamreg.selection.search import AT_LOWER, AT_UPPER, NO_SOLUTION
+from streamreg.selection.single import minimiser, search_grid
+
+RULES = ("discrepancy", "slope", "lcurve")
+_RSS, _SLOPE, _CURVATURE = range(len(RULES))
+
+_Data: TypeAlias = tuple[int, Floats, Floats]
+"""Which measure, σ, and one lane's powers with r0 last."""
+
+
+@helper
+def _measure(data: _Data, lam: float) -> float:
+    """RSS, `d RSS / dλ`, or the curvature of (log RSS, log ‖ŝ‖²)."""
+    which, singular, power = data
+    rss, rise, size = power[-1], 0.0, 0.0
+    for k in range(len(singular)):
+        inverse = 1 / (singular[k] ** 2 + lam)
+        f, h = lam * inverse, singular[k] ** 2 * inverse
+        rss += f * f * power[k]
+        rise += 2 * f * f * h * power[k]  # d RSS / d log λ
+        size += f * h * power[k]  # λ ‖ŝ‖²
+    if which != _CURVATURE:
+        return rss if which == _RSS else rise / lam
+    if not rise > 0:
+        return 0.0
+    balance = size / rss
+    return balance * (size / rise - 1 - balance) / (1 + balance * balance) ** 1.5
+
+
+@helper
+def _score(data: _Data, lam: float) -> float:
+    """Positive, and least where the measure is greatest."""
+    measure = _measure(data, lam)
+    return 1 / max(measure, 1e-300) if data[0] == _SLOPE else math.exp(-math.asinh(measure))
+
+
+_minimise = minimiser(_score)
+
+
+@kernel
+def _maximise(which: int, singular: Floats, powers: Floats, penalty: Floats, status: Ints) -> None:
+    for lane in range(len(penalty)):
+        sigma, here = singular[lane * len(singular) // len(penalty)], slice(lane, lane + 1)
+        _minimise((which, sigma, powers[lane]), search_grid(sigma), penalty[here], status[here])
+
+
+@kernel
+def _match(goals: Floats, singular: Floats, powers: Floats, penalty: Floats, status: Ints) -> None:
+    """RSS rises with λ, so bisection finds the only root."""
+    for lane in range(len(penalty)):
+        basis = lane * len(singular) // len(penalty)
+        data, grid = (_RSS, singular[basis], powers[lane]), search_grid(singular[basis])
+        low, high = grid[0], grid[-1]
+        if _measure(data, high) <= goals[basis]:
+            low, status[lane] = high, NO_SOLUTION | AT_UPPER
+        elif _measure(data, low) > goals[basis]:
+            high, status[lane] = low, NO_SOLUTION | AT_LOWER
+        for _ in range(50):
+            middle = low * math.sqrt(high / low)
+            low, high = (low, middle) if _measure(data, middle) > goals[basis] else (middle, high)
+        penalty[lane] = low
+
+
+def select(rule: str, spectrum: Spectrum, noise_variance: float | None) -> tuple[Floats, Ints]:
+    powers = np.ascontiguousarray(spectrum.power.T)
+    penalty, status = np.empty(len(powers)), np.zeros(len(powers), np.int64)
+    if rule == "discrepancy":
+        assert noise_variance is not None
+        _match(noise_variance * spectrum.samples, spectrum.singular, powers, penalty, status)
+    else:
+        _maximise(RULES.index(rule), spectrum.singular, powers, penalty, status)
+    return penalty, status
+
+
+@kernel
+def curve(which: int, singular: Floats, power: Floats, penalties: Floats) -> Floats:
+    """What rule number `which` measures, at each λ."""
+    measures = np.empty(len(penalties))
+    for g in range(len(penalties)):
+        measures[g] = _measure((which, singular, power), penalties[g])
+    return measures

@@ -1,0 +1,93 @@
+"""One door to every rule for the penalty, for batches, windows and the tracker alike."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from streamreg import _checks
+from streamreg._types import Floats, Ints
+from streamreg.factor.projection import Rows
+from streamreg.factor.spectrum import Solution, Spectrum, solve
+from streamreg.selection import bayes, held_out, misfit
+from streamreg.selection.penalty import RULES, score_weights, select_penalty
+from streamreg.selection.single import search_grid
+
+FOLDS = 5
+
+
+class Curve(NamedTuple):
+    """What a rule measures, against λ."""
+
+    penalties: Floats
+    values: Floats
+    chosen: float
+    """The λ that the rule picks."""
+
+
+class Rule:
+    """A penalty as the user gave it: a number, or a rule's name with its arguments."""
+
+    def __init__(
+        self, penalty: float | str, noise_variance: float | None = None, folds: int = FOLDS
+    ) -> None:
+        self.penalty = _checks.number_or_rule("penalty", penalty, (*RULES, "forward"))
+        self.folds = _checks.whole("folds", folds, least=2)
+        self.noise_variance = None
+        if noise_variance is not None:
+            self.noise_variance = _checks.positive("noise_variance", noise_variance)
+        elif penalty == "discrepancy":
+            raise ValueError("penalty 'discrepancy' needs noise_variance")
+
+    def select(self, spectrum: Spectrum, windows: Iterable[Rows]) -> tuple[Floats, Ints]:
+        """λ and status bits for each lane. Only the rules that hold rows out read `windows`."""
+        name, lanes = self.penalty, spectrum.power.shape[1]
+        if name == "bayes":
+            return bayes.select(spectrum)
+        if isinstance(name, str) and name in misfit.RULES:
+            return misfit.select(name, spectrum, self.noise_variance)
+        if not isinstance(name, str) or name not in held_out.RULES:
+            return select_penalty(spectrum, name)
+        penalty, status = np.empty((lanes, 1)), np.zeros((lanes, 1), np.int64)
+        targets = (held for rows in windows for held in held_out.errors(name, rows, self.folds))
+        for lane, held in enumerate(targets):
+            grid = search_grid(spectrum.singular[lane * len(spectrum.singular) // lanes])
+            held_out.select(held, grid, penalty[lane], status[lane])
+        return penalty.ravel(), status.ravel()
+
+    def solve(self, spectrum: Spectrum, penalty: Floats) -> Solution:
+        solution = solve(spectrum, penalty)
+        if self.penalty == "bayes":
+            bayes.average(spectrum, solution)
+        if self.noise_variance is not None:
+            solution.noise_variance[:], solution.freedom[:] = self.noise_variance, np.inf
+        return solution
+
+    def curve(self, spectrum: Spectrum, rows: Rows, penalties: ArrayLike | None) -> Curve:
+        """The curve of a spectrum with one lane; by default, over the whole range of the search."""
+        name, singular, power = self.penalty, spectrum.singular[0], spectrum.power[:, 0].copy()
+        if not isinstance(name, str):
+            raise ValueError(f"only a rule has a curve, and {name!r} is a number")
+        if penalties is None:
+            grid = search_grid(singular)
+            penalties = np.geomspace(grid[0], grid[-1], 400)
+        at = np.array(_checks.finite("penalties", penalties), ndmin=1)
+        if at.ndim > 1 or at.dtype.kind == "c" or not (at > 0).all():
+            raise ValueError("penalties must be a list of numbers above 0")
+        samples = max(float(spectrum.samples[0]), 1.0)
+        if name in held_out.RULES:
+            values = held_out.curve(next(held_out.errors(name, rows, self.folds)), at)
+        elif name in misfit.RULES:
+            values = misfit.curve(misfit.RULES.index(name), singular, power, at)
+            if name == "discrepancy" and self.noise_variance:
+                values /= samples * self.noise_variance
+        elif name == "bayes":
+            values = bayes.log_posterior(spectrum, 0, slice(1), at)[:, 0]
+            values -= values.max(initial=-np.inf)
+        else:
+            live = singular > 0
+            values = score_weights(name, singular[live] ** 2, samples, at) @ power[[*live, True]]
+            with np.errstate(divide="ignore"):
+                values = np.log(values) if name == "ml" else values
+        return Curve(at, values, float(self.select(spectrum, [rows])[0][0]))
