@@ -52,7 +52,9 @@ class ThinSvd:
         extended = self._extend_basis(snapshot)
         if extended is None:
             return False
-        rotation, values, right, peak = _small_step(self._values, self._right, *extended, drop_oldest)
+        rotation, values, right, peak = _small_step(
+            self._values, self._right, *extended, drop_oldest
+        )
         self._peak = max(self._peak, peak)
         if not values[0] > _LOSS * self._peak:
             return False
