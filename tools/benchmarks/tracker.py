@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import scipy.fft
+from numpy.testing import assert_allclose
 
 from benchmarks import Case
 from streamreg import Estimates, SinusoidTracker
@@ -14,7 +15,7 @@ from streamreg.simulate import FadingChannel
 
 
 def numpy_tracker(y: Array, frequencies: Array, window: int, size: int) -> dict[str, Array]:
-    """Vectorised NumPy: a cached SVD, FFT convolution in cache-sized blocks, a 41-point grid."""
+    """Vectorised NumPy: a cached SVD, FFT convolution in blocks of `size`, a 41-point grid."""
     step, count = size - window + 1, len(y) - window + 1
     basis = np.exp(2j * np.pi * np.outer(np.arange(max(window + 1, step)), frequencies))
     left, singular, right_h = np.linalg.svd(basis[:window], full_matrices=False)
@@ -22,10 +23,11 @@ def numpy_tracker(y: Array, frequencies: Array, window: int, size: int) -> dict[
     f = grid[:, None] / (singular**2 + grid[:, None])
     factor = np.exp(-np.log(f).sum(axis=1) / window)
     weights = np.vstack([(f - 1).T, np.ones(len(grid))]) * factor
+    variances = np.column_stack([f**2 - 1, np.ones(len(grid))]).T / (window - (1 - f).sum(axis=1))
     gains, back = singular / (singular**2 + grid[:, None]), basis.conj()
     filters = scipy.fft.fft(left.conj()[::-1].T, size)
     amplitudes = np.empty((count, len(frequencies)), complex)
-    prediction, penalty = np.empty(count, complex), np.empty(count)
+    prediction, penalty, noise = np.empty(count, complex), np.empty(count), np.empty(count)
     for at in range(0, count, step):
         block = y[at : at + size]
         rows = slice(at, at + len(block) - window + 1)
@@ -37,11 +39,12 @@ def numpy_tracker(y: Array, frequencies: Array, window: int, size: int) -> dict[
         turn = np.exp(-2j * np.pi * frequencies * at)
         s = (b.T * gains[best]) @ (right_h.conj() * turn)
         prediction[rows], penalty[rows] = s @ (basis[window] / turn), grid[best]
+        noise[rows] = np.einsum("kt,kt->t", power, variances.take(best, axis=1))
         np.multiply(s, back[: len(s)], out=amplitudes[rows])
-    return {"amplitudes": amplitudes, "prediction": prediction, "penalty": penalty}
+    return {"amplitudes": amplitudes, "prediction": prediction, "penalty": penalty, "noise": noise}
 
 
-def tracker(seed: int, target: float, **settings: Any) -> Case:
+def tracker(seed: int, sizes: tuple[int, ...], target: float, **settings: Any) -> Case:
     channel = FadingChannel(paths=8, seed=seed)
     y = channel.samples(0, 1_000_000)
 
@@ -51,11 +54,13 @@ def tracker(seed: int, target: float, **settings: Any) -> Case:
         assert ours.penalty is not None
         assert np.median(np.abs(np.log10(ours.penalty[255:] / peer["penalty"]))) < 0.13
         assert np.median(np.abs(ours.prediction[255:] - peer["prediction"])) < 0.003
+        assert ours.noise_variance is not None
+        assert_allclose(ours.noise_variance[255:], peer["noise"], rtol=0.02)
 
     return Case(
         len(y),
         lambda: SinusoidTracker(channel.frequencies, 256, **settings).update(y),
-        [partial(numpy_tracker, y, channel.frequencies, 256, size) for size in (1024, 2048, 4096)],
+        [partial(numpy_tracker, y, channel.frequencies, 256, size) for size in sizes],
         check,
         target,
     )
@@ -75,8 +80,13 @@ def tracker_with_gaps(seed: int) -> Case:
     return Case(len(clean), partial(run, gappy), [partial(run, clean)], check, 1 / 30)
 
 
+_ML = {"penalty": "ml", "error_bars": False}
+_LARGE, _CACHED = (2**16, 2**18), (1024, 2048, 4096)
+
 CASES: dict[str, Callable[[int], Case]] = {
-    "tracker-ml": partial(tracker, target=2, penalty="ml", error_bars=False),
-    "tracker-defaults": partial(tracker, target=1),
+    "tracker-ml": partial(tracker, sizes=_LARGE, target=2, **_ML),
+    "tracker-defaults": partial(tracker, sizes=_LARGE, target=1),
+    "tracker-ml-cached": partial(tracker, sizes=_CACHED, target=2, **_ML),
+    "tracker-defaults-cached": partial(tracker, sizes=_CACHED, target=1),
     "tracker-gaps": tracker_with_gaps,
 }
