@@ -1,99 +1,119 @@
 """A target's amplitude in noise of unknown colour."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from streamreg import _checks, _state
-from streamreg._types import Array, State
-from streamreg.covariance import snapshots
-from streamreg.selection.loading import RULES, Beam, design_beam
+from streamreg._types import Array, Floats, State
+from streamreg.arrays import output
+from streamreg.arrays.design import MISMATCH, Beams, Design, SingularError
+from streamreg.estimates import Estimates
 from streamreg.status import Status
-from streamreg.training import HoppedCovariance
-
-
-def steering_vector(values: ArrayLike) -> Array:
-    steering = np.array(_checks.finite("steering", values))
-    if steering.ndim != 1 or not steering.any():
-        raise ValueError("steering must be a vector with one entry for each sensor, not all zero")
-    return steering
-
-
-def beam_output(weights: Array, block: Array) -> Array:
-    """`weights^H y` for each snapshot y, and NaN where y has a missing value."""
-    if not _checks.all_present(block):
-        block = np.where(_checks.present(block), block, np.nan)
-    output: Array = np.einsum("...i,...i->...", block, weights.conj())
-    return output
+from streamreg.training import HoppedCovariance, sensor_block
 
 
 class Beamformer:
     """Minimum-variance weights from training snapshots, with a diagonal loading chosen from them.
 
-    With `Q̂ = mean(z z^H) + λ I` over the window, `weights = Q̂⁻¹ a / (a^H Q̂⁻¹ a)`. The training
-    snapshots should hold the noise and interference but not the target.
+    With `Q̂ = mean(z z^H) + λ I` over the window, `weights = Q̂⁻¹ a / (a^H Q̂⁻¹ a)`. Either `train`
+    it on one stream and `estimate` or `detect` in another, or let `update` train on the stream's
+    own past.
 
     Parameters
     ----------
     steering
-        The target's response `a`, one entry for each sensor.
+        The target's response `a`, one entry for each sensor; or an array of such rows, which gives
+        every result its leading axes.
     window
         The number of training snapshots in use.
     loading
-        λ, or the rule that picks it: "loo", "ml", or "auto", which is "loo".
+        λ, or the rule that picks it: "auto", "loo", "kfold", "ml", "bayes", "ledoit_wolf", "oas".
     hop
         The weights are those of the last training index where `(index + 1) % hop == 0`. They are
         computed only when read.
+    joint
+        Whether each row of `steering` also gets nulls on the other rows.
+    mismatch
+        Under "auto", a source with less than this share of its power off the steering vector is
+        taken for the target, and is not cancelled. 0 trusts the training to hold no target.
+    guard
+        In `update`, weights trained through index i apply from i + 1 + guard.
+    false_alarm
+        How often noise alone may set `detected`. Without it, there is no detection.
+    sample_rate
+        Sets the unit of `time`.
     """
 
     def __init__(
-        self, steering: ArrayLike, window: int = 128, loading: float | str = "auto", hop: int = 1
+        self,
+        steering: ArrayLike,
+        window: int = 128,
+        loading: float | str = "auto",
+        hop: int = 1,
+        *,
+        joint: bool = False,
+        mismatch: float = MISMATCH,
+        guard: int = 0,
+        false_alarm: float | None = None,
+        sample_rate: float = 1.0,
     ) -> None:
-        self.steering = steering_vector(steering)
-        self.rule = _checks.number_or_rule("loading", loading, RULES)
+        self._design = Design(steering, loading, joint, mismatch)
+        self.steering, self.rule = self._design.steering, self._design.rule
         self._training = HoppedCovariance(window, hop)
         self.window, self.hop = self._training.window, self._training.hop
-        self._beam: tuple[int, Beam] | None = None
-
-    def _checked(self, name: str, values: ArrayLike) -> Array:
-        block = snapshots(name, values)
-        if len(block) and block.shape[1] != len(self.steering):
-            raise ValueError(
-                f"{name} has {block.shape[1]} sensors, but steering has {len(self.steering)}"
-            )
-        return block.reshape(len(block), len(self.steering))
+        self.guard = _checks.whole("guard", guard, least=0)
+        self.false_alarm = output.false_alarm_rate(false_alarm)
+        self.sample_rate = _checks.positive("sample_rate", sample_rate)
+        self._schedule = output.Schedule(self._design.row(None, Status.FILLING), false_alarm)
+        self._beams: tuple[int, Beams] | None = None
 
     def train(self, Z: ArrayLike, index: int | None = None) -> None:
         """Take snapshots of shape (time, sensors). `index` numbers the first, to jump a gap."""
-        self._training.update(self._checked("Z", Z), index)
+        block = sensor_block("Z", Z, self._design.sensors)
+        self._training.update(block, _checks.block_start(index, self._training.index))
 
-    def _current(self) -> Beam:
+    def _current(self) -> Beams:
         settled = self._training.settled
-        if self._beam is None or self._beam[0] != settled:
-            if (status := self._training.status()) & Status.EMPTY:
-                raise ValueError(
+        if self._beams is None or self._beams[0] != settled:
+            svd, status = self._training.factors()
+            if svd is None:
+                raise SingularError(
                     f"no weights yet: train on at least one hop ({self.hop}) of snapshots "
                     "that are not missing"
                 )
-            beam = design_beam(self._training.svd(), self.steering, self.rule)
-            beam.weights.flags.writeable = False
-            self._beam = settled, beam._replace(status=beam.status | status)
-        return self._beam[1]
+            self._beams = settled, Beams(self._design, svd, status)
+        return self._beams[1]
 
     @property
     def weights(self) -> Array:
+        """In the shape of `steering`."""
         return self._current().weights
 
     @property
-    def loading(self) -> float:
-        """The λ of `weights`."""
-        return self._current().loading
+    def loading(self) -> Any:
+        """The λ of `weights`: a number, or one for each row of `steering`."""
+        return self._current().loading[()]
+
+    @property
+    def spectrum(self) -> Floats:
+        """Capon's estimate of the training snapshots' power along each steering vector."""
+        return self._current().spectrum[()]
+
+    @property
+    def dead_sensors(self) -> list[int]:
+        """Those that were silent throughout the window. Their weight is 0."""
+        return self._current().dead_sensors.tolist()
 
     @property
     def status(self) -> Status:
-        status = self._training.status()
-        return status if status & Status.EMPTY else self._current().status
+        """The flags of all the steering vectors together."""
+        try:
+            flags = self._current().status
+        except SingularError:
+            flags = self._design.row(*self._training.factors())["status"]
+        return Status(int(np.bitwise_or.reduce(flags, axis=None)))
 
     @property
     def missing(self) -> int:
@@ -102,20 +122,42 @@ class Beamformer:
 
     def estimate(self, Y: ArrayLike) -> Array:
         """The target's amplitude `weights^H y` in each snapshot; NaN where one is missing."""
-        output = beam_output(self.weights, self._checked("Y", Y))
-        return output[0] if np.ndim(Y) == 1 and len(output) else output
+        block = sensor_block("Y", Y, self._design.sensors)
+        amplitudes = output.beam_output(self.weights, block)
+        return amplitudes[0] if np.ndim(Y) == 1 and len(block) else amplitudes
+
+    def detect(self, Y: ArrayLike, false_alarm: float | None = None) -> Estimates:
+        """`estimate` with error bars and detections. The rows are numbered from 0."""
+        block = sensor_block("Y", Y, self._design.sensors)
+        rate = output.false_alarm_rate(false_alarm) or self.false_alarm
+        index, fields = np.arange(len(block)), output.apply(self._current().row, block, rate)
+        return Estimates(index, index / self.sample_rate, **fields)
+
+    def update(self, Y: ArrayLike, index: int | None = None) -> Estimates:
+        """Estimate in each snapshot with weights from those before it, and then train on it."""
+        block = sensor_block("Y", Y, self._design.sensors)
+        start = _checks.block_start(index, self._training.index)
+        parts, done = [], 0
+        for stop in self._training.hops(block, start):
+            self._schedule.add(stop + self.guard, self._design.row(*self._training.factors()))
+            # Applied as they come, so that a long block does not pile up weights.
+            if stop > start + done:
+                parts.append(self._schedule.apply(block[done : stop - start], start + done))
+                done = stop - start
+        if done < len(block) or not parts:
+            parts.append(self._schedule.apply(block[done:], start + done))
+        fields = output.stacked(parts)
+        return Estimates(time=fields["index"] / self.sample_rate, **fields)
 
     def get_state(self) -> State:
         """Everything needed to continue, as data that JSON or msgpack can hold."""
-        settings = {
-            "steering": self.steering,
-            "window": self.window,
-            "loading": self.rule,
-            "hop": self.hop,
+        names = "window", "hop", "guard", "false_alarm", "sample_rate"
+        contents = {
+            "settings": self._design.settings() | {name: getattr(self, name) for name in names},
+            "training": self._training.get_state(),
+            "schedule": self._schedule.get_state(),
         }
-        return _state.pack(
-            "Beamformer", {"settings": settings, "training": self._training.get_state()}
-        )
+        return _state.pack("Beamformer", contents)
 
     @classmethod
     def from_state(cls, state: State) -> Self:
@@ -123,4 +165,5 @@ class Beamformer:
         state = _state.unpack("Beamformer", state)
         restored = cls(**state["settings"])
         restored._training.set_state(state["training"])
+        restored._schedule.set_state(state["schedule"])
         return restored

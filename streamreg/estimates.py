@@ -36,6 +36,17 @@ class Estimates:
     """The window that was used, where the estimator picks it."""
     frequencies: Array | None = None
     """Beside `amplitudes`, where the estimator finds them."""
+    threshold: Array | None = None
+    """The magnitude that noise alone exceeds at the false-alarm rate that was named."""
+    detected: Array | None = None
+    cube: Array | None = None
+    range: Array | None = None
+    """With `cube`, which cell of which radar cube the row is for."""
+    bearing: Array | None = None
+    """Where a wave comes from, in degrees clockwise from north."""
+    speed: Array | None = None
+    coherence: Array | None = None
+    """The share of the sensors' power that this wave explains."""
 
     def __len__(self) -> int:
         return len(self.index)

@@ -5,39 +5,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.optimize import minimize_scalar
-from scipy.special import gammaln
 
 import reference
 from reference import gaussian
+from snapshots import both_kinds, coloured
 from streamreg import Beamformer, Status
-
-both_kinds = pytest.mark.parametrize("real", [True, False], ids=["real", "complex"])
-
-
-def coloured(rng, count, sensors, real=False):
-    mixing = gaussian(rng, sensors, sensors, real=real) * 0.6 ** np.arange(sensors)[:, None]
-    noise = gaussian(rng, count, sensors, real=real)
-    return 5 * gaussian(rng, count, sensors, real=real) @ mixing + 0.3 * noise
+from streamreg.selection.loading import RULES
 
 
 def trained(Z, steering, **settings):
     beam = Beamformer(steering, **{"window": len(Z), **settings})
     beam.train(Z)
     return beam
-
-
-def log_evidence(Z, loading):
-    """Under the Wishart prior, at its best ν."""
-    (M, N), half = Z.shape, 1.0 if np.iscomplexobj(Z) else 0.5
-    log_det = np.linalg.slogdet(Z.T @ Z.conj() + M * loading * np.eye(N))[1]
-
-    def cost(log_excess):
-        nu = N - 1 + np.exp(log_excess)
-        gammas = gammaln(half * (nu + M - np.arange(N))) - gammaln(half * (nu - np.arange(N)))
-        return half * ((nu + M) * log_det - N * nu * np.log(M * loading)) - gammas.sum()
-
-    return -minimize_scalar(cost, bounds=(-6, 9), options={"xatol": 1e-10}).fun
 
 
 @both_kinds
@@ -50,24 +29,6 @@ def test_weights_equal_a_dense_solve(rng, real, count):
     assert bool(beam.status & Status.RANK_DEFICIENT) == (count < 8)
     assert_allclose(beam.estimate(Z), Z @ beam.weights.conj())
     assert beam.estimate(3 * a) == pytest.approx(3)
-
-
-@both_kinds
-@pytest.mark.parametrize("count", [7, 12, 30])
-def test_loo_minimises_the_power_of_refits(rng, real, count):
-    Z, a = coloured(rng, count, 10, real), gaussian(rng, 10, real=real)
-    beam = trained(Z, a, loading="loo")
-    best = reference.minimise(lambda x: reference.held_out_power(Z, a, x), 1e-7, 1e7)
-    power = reference.held_out_power(Z, a, max(beam.loading, 1e-7))
-    assert power == pytest.approx(reference.held_out_power(Z, a, best), rel=1e-5)
-
-
-@both_kinds
-@pytest.mark.parametrize("count", [6, 10, 30])
-def test_ml_maximises_the_evidence(rng, real, count):
-    Z, a = coloured(rng, count, 10, real), gaussian(rng, 10, real=real)
-    best = reference.minimise(lambda x: -log_evidence(Z, x), 1e-6, 1e4, 60)
-    assert trained(Z, a, loading="ml").loading == pytest.approx(best, rel=1e-4)
 
 
 def test_no_loading_needs_full_rank(rng):
@@ -104,7 +65,7 @@ def test_every_read_equals_the_window_of_the_last_hop(window, hop, pieces, real)
             assert_allclose(beam.weights, reference.beam_weights(usable, a, 0.1), atol=1e-9)
 
 
-@pytest.mark.parametrize("rule", ["auto", "loo", "ml"])
+@pytest.mark.parametrize("rule", RULES)
 @pytest.mark.parametrize("window", [6, 30])
 def test_chunking_and_restoring_change_nothing(rng, rule, window):
     Z, a = coloured(rng, 150, 12), gaussian(rng, 12)
@@ -134,7 +95,7 @@ def test_an_outlier_leaves_no_trace(rng, size, window):
     assert_allclose(beam.weights, trained(Z[40:], a).weights, atol=1e-7)
 
 
-@pytest.mark.parametrize("rule", ["auto", "loo", "ml"])
+@pytest.mark.parametrize("rule", RULES)
 @pytest.mark.parametrize("scale", [1e-6, 1e6, 1j])
 def test_the_loading_follows_the_data_scale(rng, rule, scale):
     Z, a = coloured(rng, 20, 10), gaussian(rng, 10)

@@ -5,12 +5,11 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import ClassVar
 
-import numpy as np
 from pydantic import NonNegativeInt
 
 from streamreg import Status, _checks, _state
-from streamreg._types import Array, State
-from streamreg.beamformer import beam_output
+from streamreg._types import State
+from streamreg.arrays.output import Schedule, blank_row, cube_places
 from streamreg_nodes.kinds.base import ConsumerSettings, Node
 from streamreg_nodes.wire.messages import Block, Stream
 
@@ -19,6 +18,8 @@ class BeamformerSettings(ConsumerSettings):
     weights: str
     guard: NonNegativeInt = 0
     """Weights trained through index i apply from i + 1 + guard."""
+    false_alarm: float | None = None
+    """How often noise alone may set `detected`."""
 
 
 class Beamformer(Node[BeamformerSettings]):
@@ -28,23 +29,22 @@ class Beamformer(Node[BeamformerSettings]):
     def __init__(self, settings: BeamformerSettings, inputs: dict[str, Stream]) -> None:
         super().__init__(settings, inputs)
         samples, weights = inputs["input"], inputs["weights"]
-        if (sensors := len(weights.channels)) != len(samples.channels):
+        shape, self._rate = tuple(weights.details["shape"]), samples.sample_rate
+        if shape[-1] != len(samples.channels):
             raise ValueError(
-                f"weights are for {sensors} sensors, but input has {len(samples.channels) or 1}"
+                f"weights are for {shape[-1]} sensors, but input has {len(samples.channels) or 1}"
             )
-        self._rate = samples.sample_rate
-        self.output = replace(samples, type="estimates", channels=[], details={})
-        # The weights in force, then those to come. The first row stands for "none yet".
-        self._rows: list[dict[str, Array]] = [
-            {
-                "index": np.array([-1 - settings.guard]),
-                "weights": np.full(
-                    (1, sensors), np.nan, float if weights.details["real"] else complex
-                ),
-                "loading": np.array([np.nan]),
-                "status": np.array([Status.EMPTY | Status.FILLING]),
-            }
-        ]
+        self._targets, self._ranges = shape[:-1], samples.details.get("ranges")
+        # Weights from a cube's neighbouring cells are numbered by the first cell that they serve.
+        self._delay = 0 if weights.details["ranges"] else 1 + settings.guard
+        if weights.details["ranges"] not in (None, self._ranges):
+            raise ValueError("weights come from radar cubes, so input must be cubes of that size")
+        if weights.details["ranges"] and settings.guard:
+            raise ValueError("guard is for streams here; a cube's is a key of the covariance")
+        channels = [str(k + 1) for k in range(shape[0])] if self._targets else []
+        self.output = replace(samples, type="estimates", channels=channels, details={})
+        blank = blank_row(shape, float if weights.details["real"] else complex, Status.FILLING)
+        self._schedule = Schedule(blank, settings.false_alarm)
         self._held: Block | None = None
         self._trained: float = 0
         self._ended = False
@@ -65,7 +65,8 @@ class Beamformer(Node[BeamformerSettings]):
         else:
             self._trained = math.inf if block.last else block.stop
             if block.arrays and not self._ended:
-                self._rows.append(block.arrays)
+                row = {name: array[0] for name, array in block.arrays.items()}
+                self._schedule.add(int(row.pop("index")) + self._delay, row)
         # Waiting for the whole block's weights, guard or no guard, keeps their path from backing
         # up into a source that feeds both inputs.
         if self._held and self._trained >= self._held.stop:
@@ -73,26 +74,15 @@ class Beamformer(Node[BeamformerSettings]):
             yield self._apply(held)
 
     def _apply(self, block: Block) -> Block:
-        known = {name: np.concatenate([row[name] for row in self._rows]) for name in self._rows[0]}
-        index, samples = np.arange(block.start, block.stop), block.arrays["samples"]
-        chosen = np.searchsorted(known["index"], index - self.settings.guard) - 1
-        self._rows = [{name: array[chosen[-1] :] for name, array in known.items()}]
-        missing = ~_checks.present(samples).all(axis=1)
-        return Block(
-            block.stop,
-            {
-                "index": index,
-                "time": index / self._rate,
-                "amplitudes": beam_output(known["weights"][chosen], samples),
-                "status": known["status"][chosen] | missing * int(Status.MISSING | Status.EMPTY),
-                "loading": known["loading"][chosen],
-            },
-        )
+        fields = self._schedule.apply(block.arrays["samples"], block.start)
+        index = fields.pop("index")
+        places = cube_places(index, self._ranges, self._targets) if self._ranges else {}
+        return Block(block.stop, {"index": index, "time": index / self._rate, **places, **fields})
 
     def get_state(self) -> State:
         trained = None if math.isinf(self._trained) else self._trained
         contents = {
-            "rows": self._rows,
+            "schedule": self._schedule.get_state(),
             "held": self._held,
             "trained": trained,
             "ended": self._ended,
@@ -101,7 +91,8 @@ class Beamformer(Node[BeamformerSettings]):
 
     def set_state(self, state: State) -> None:
         state = _state.unpack("beamformer node", state)
-        self._rows, self._ended = state["rows"], state["ended"]
+        self._schedule.set_state(state["schedule"])
+        self._ended = state["ended"]
         self._held = state["held"] and Block(*state["held"])
         self._trained = math.inf if state["trained"] is None else state["trained"]
 

@@ -7,8 +7,10 @@ from typing import ClassVar
 import numpy as np
 
 from streamreg import Status, _state
-from streamreg._types import Array, State
-from streamreg.training import HoppedCovariance
+from streamreg._types import State
+from streamreg.arrays.cells import GUARD_CELLS, Neighbours
+from streamreg.factor.thin_svd import Svd
+from streamreg.training import HoppedCovariance, factor_snapshots
 from streamreg_nodes.kinds.base import ConsumerSettings, Node
 from streamreg_nodes.wire.messages import Block, Stream
 
@@ -16,9 +18,13 @@ from streamreg_nodes.wire.messages import Block, Stream
 class CovarianceSettings(ConsumerSettings):
     window: int = 128
     hop: int = 1
+    guard: int | None = None
+    """For radar cubes: the cells on each side that are kept out of the training."""
 
 
 class Covariance(Node[CovarianceSettings]):
+    """A report's index is its last training snapshot or, in a cube, the first cell it serves."""
+
     settings_class = CovarianceSettings
     ports: ClassVar = {"input": ("samples",)}
 
@@ -27,41 +33,49 @@ class Covariance(Node[CovarianceSettings]):
         if not inputs["input"].channels:
             raise ValueError("input must have a channel for each sensor, not be a single series")
         self._training = HoppedCovariance(settings.window, settings.hop)
+        self._neighbours = None
+        if ranges := inputs["input"].details.get("ranges"):
+            guard = GUARD_CELLS if settings.guard is None else settings.guard
+            self._neighbours = Neighbours(ranges, settings.window, guard, settings.hop)
+        elif settings.guard is not None:
+            raise ValueError("guard is for radar cubes here; a stream's is a key of the beamformer")
         details = {**inputs["input"].details, "window": settings.window}
         self.output = replace(inputs["input"], type="covariance", details=details)
 
     def step(self, port: str, block: Block) -> Iterator[Block]:
-        if not block.arrays:
-            return
-        training, hop = self._training, self._training.hop
-        if training.index:
-            # The hops inside a gap matter only until the window has emptied.
-            emptied = min(block.start, training.index + training.window + hop)
-            for stop in range(training.settled + hop, emptied + 1, hop):
-                training.update(block.arrays["samples"][:0], stop)
-                yield self._report()
-        start = block.start
-        while start < block.stop:
-            stop = min(start - start % hop + hop, block.stop)
-            training.update(
-                block.arrays["samples"][start - block.start : stop - block.start], start
-            )
-            yield self._report() if stop % hop == 0 else Block(stop, {})
-            start = stop
+        stop = None
+        if block.arrays:
+            for report in (self._in_cubes if self._neighbours else self._in_time)(block):
+                stop = report.stop
+                yield report
+        if stop != block.stop and not block.last:
+            yield Block(block.stop, {})
 
-    def _report(self) -> Block:
-        stop, status = self._training.settled, self._training.status()
-        arrays: dict[str, Array] = {"index": np.array([stop - 1]), "status": np.array([status])}
-        if not status & Status.EMPTY:
-            # With Vh, the held-out rules have every snapshot of the window, in time order.
-            arrays |= self._training.svd()._asdict()
-        return Block(stop, arrays)
+    def _in_time(self, block: Block) -> Iterator[Block]:
+        for stop in self._training.hops(block.arrays["samples"], block.start):
+            yield _report(stop - 1, stop, *self._training.factors())
+
+    def _in_cubes(self, block: Block) -> Iterator[Block]:
+        assert self._neighbours
+        samples, ranges = block.arrays["samples"], self._neighbours.ranges
+        if block.start % ranges or block.stop % ranges:
+            raise ValueError(f"input must come in whole cubes of {ranges} cells")
+        for start in range(block.start, block.stop, ranges):
+            for first, stop, cells in self._neighbours:
+                factors = factor_snapshots(samples[start - block.start + cells])
+                yield _report(start + first, start + stop, *factors)
 
     def get_state(self) -> State:
         return _state.pack("covariance node", self._training.get_state())
 
     def set_state(self, state: State) -> None:
         self._training.set_state(_state.unpack("covariance node", state))
+
+
+def _report(index: int, stop: int, svd: Svd | None, status: Status) -> Block:
+    # With Vh, the held-out rules have every snapshot of the window, in time order.
+    factors = svd._asdict() if svd else {}
+    return Block(stop, {"index": np.array([index]), "status": np.array([status]), **factors})
 
 
 KIND = Covariance

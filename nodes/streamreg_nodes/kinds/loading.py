@@ -6,23 +6,60 @@ from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
+from pydantic import FiniteFloat, PositiveFloat, PositiveInt
 
-from streamreg import Status, _checks
-from streamreg.beamformer import steering_vector
+from streamreg import Status
+from streamreg._types import Array
+from streamreg.arrays.design import MISMATCH, Design
 from streamreg.factor.thin_svd import Svd
 from streamreg.io.recording import map_numpy
-from streamreg.selection.loading import RULES, Beam, SingularError, design_beam
+from streamreg.steering import line, space_time
 from streamreg_nodes.kinds.base import ConfigPath, ConsumerSettings, Node
 from streamreg_nodes.wire.messages import Block, Stream
 
 
 class LoadingSettings(ConsumerSettings):
-    steering: ConfigPath | list[float | str]
-    """A .npy file, or a list with complex entries as text, like "1+2j"."""
+    steering: ConfigPath | list[float | str] | list[list[float | str]] | None = None
+    """A .npy file, or a list with complex entries as text, like "1+2j". A row for each target."""
+    angle: FiniteFloat | list[FiniteFloat] | None = None
+    """In place of `steering`, for a uniform line: degrees from broadside."""
+    spacing: PositiveFloat | None = None
+    pulses: PositiveInt | None = None
+    doppler: FiniteFloat | list[FiniteFloat] | None = None
     loading: float | str = "auto"
+    joint: bool = False
+    mismatch: float = MISMATCH
 
     def reads(self) -> list[Path]:
         return [self.steering] if isinstance(self.steering, Path) else []
+
+
+def _given_steering(given: Path | list[float | str] | list[list[float | str]]) -> Array:
+    try:
+        if isinstance(given, Path):
+            return np.array(map_numpy(given))
+        values = np.strings.replace(np.array(given, str), " ", "").astype(complex)
+    except ValueError as error:
+        raise ValueError(f"steering cannot be read: {error}") from None
+    return values if values.imag.any() else values.real
+
+
+def _steering(settings: LoadingSettings, sensors: int) -> Array:
+    angle, pulses, doppler = settings.angle, settings.pulses, settings.doppler
+    if settings.steering is not None:
+        if any(key is not None for key in (angle, settings.spacing, pulses, doppler)):
+            raise ValueError("steering takes the place of angle, spacing, pulses and doppler")
+        return _given_steering(settings.steering)
+    if angle is None:
+        raise ValueError("steering is missing; or give angle, for a uniform line")
+    spacing = settings.spacing or 0.5
+    if pulses is None and doppler is None:
+        return line(sensors, angle, spacing)
+    if pulses is None or doppler is None or sensors % pulses:
+        raise ValueError(f"doppler and pulses go together, and pulses must divide {sensors}")
+    if isinstance(angle, list) and isinstance(doppler, list) and len(angle) != len(doppler):
+        raise ValueError("angle and doppler must list the same number of targets")
+    return space_time(sensors // pulses, pulses, angle, doppler, spacing)
 
 
 class Loading(Node[LoadingSettings]):
@@ -31,46 +68,33 @@ class Loading(Node[LoadingSettings]):
 
     def __init__(self, settings: LoadingSettings, inputs: dict[str, Stream]) -> None:
         super().__init__(settings, inputs)
-        self._rule = _checks.number_or_rule("loading", settings.loading, RULES)
-        try:
-            if isinstance(settings.steering, Path):
-                values = np.array(map_numpy(settings.steering))
-            else:
-                values = np.array(
-                    [complex(str(entry).replace(" ", "")) for entry in settings.steering]
-                )
-                values = values if values.imag.any() else values.real
-        except ValueError as error:
-            raise ValueError(f"steering cannot be read: {error}") from None
-        self._steering, training = steering_vector(values), inputs["input"]
-        sensors, window = len(training.channels), training.details["window"]
-        if len(self._steering) != sensors:
-            raise ValueError(f"steering has {len(self._steering)} entries for {sensors} sensors")
-        if self._rule == 0 and window < sensors:
-            raise ValueError(
-                f"loading 0 needs a window of {sensors} snapshots or more, not {window}"
-            )
-        real = training.details["real"] and self._steering.dtype.kind != "c"
-        self._blank = np.full(sensors, np.nan, float if real else complex)
-        self.output = replace(training, type="weights", details={"real": real})
+        training, sensors = inputs["input"], len(inputs["input"].channels)
+        steering = _steering(settings, sensors)
+        self._design = design = Design(
+            steering, settings.loading, settings.joint, settings.mismatch
+        )
+        if steering.ndim > 2:
+            raise ValueError(f"steering must be a vector or rows of them, not {steering.shape}")
+        if design.sensors != sensors:
+            raise ValueError(f"steering has {design.sensors} entries for {sensors} sensors")
+        design.check_window(training.details["window"])
+        self._real = training.details["real"] and steering.dtype.kind != "c"
+        details = {
+            "real": self._real,
+            "shape": list(steering.shape),
+            "ranges": training.details.get("ranges"),
+        }
+        self.output = replace(training, type="weights", details=details)
 
     def step(self, port: str, block: Block) -> Iterator[Block]:
-        if not block.arrays:
+        if not (arrays := block.arrays):
             yield Block(block.stop, {})
             return
-        arrays, beam = block.arrays, Beam(self._blank, np.nan, Status.EMPTY)
-        if "S" in arrays:
-            try:
-                beam = design_beam(
-                    Svd(arrays["U"], arrays["S"], arrays["Vh"]), self._steering, self._rule
-                )
-            except SingularError:
-                beam = beam._replace(status=Status.EMPTY | Status.RANK_DEFICIENT)
-        row = {"weights": beam.weights[None], "loading": np.array([beam.loading])}
-        yield Block(
-            block.stop,
-            {"index": arrays["index"], **row, "status": arrays["status"] | int(beam.status)},
-        )
+        svd = Svd(arrays["U"], arrays["S"], arrays["Vh"]) if "S" in arrays else None
+        row = self._design.row(svd, Status(int(arrays["status"][0])))
+        row = row | {"weights": row["weights"].astype(float if self._real else complex)}
+        rows = {name: array[None] for name, array in row.items()}
+        yield Block(block.stop, {"index": arrays["index"], **rows})
 
 
 KIND = Loading

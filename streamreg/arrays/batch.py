@@ -1,0 +1,112 @@
+"""Amplitudes in coloured noise, in one call."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from streamreg import _checks
+from streamreg._types import Array
+from streamreg.arrays import output
+from streamreg.arrays.design import MISMATCH, Beams, Design, SingularError
+from streamreg.arrays.reference_prior import sample_amplitudes
+from streamreg.factor.thin_svd import Svd
+from streamreg.selection.loading import RULES
+from streamreg.status import Status
+from streamreg.training import factor_snapshots, sensor_block
+
+
+@dataclass(frozen=True, eq=False)
+class BeamFit:
+    """Arrays have an axis for the test snapshots, unless one was given as a vector, and then the
+    leading axes of `steering`. The last three have the first only if they depend on the snapshot.
+    """
+
+    amplitudes: Array
+    amplitude_std: Array
+    status: Array
+    missing: int
+    """How many training snapshots were left out."""
+    noise_variance: Array | None = None
+    """The noise power at the output, measured on held-out training snapshots."""
+    threshold: Array | None = None
+    detected: Array | None = None
+    r_hat: Array | None = None
+    """The reference prior's split R̂. Above 1.05 the chains disagree: ask for more `draws`."""
+    weights: Array | None = None
+    loading: Array | None = None
+    spectrum: Array | None = None
+    """Capon's estimate of the training snapshots' power along each steering vector."""
+
+
+def beamform(
+    Y: ArrayLike,
+    steering: ArrayLike,
+    training: ArrayLike,
+    loading: float | str = "auto",
+    *,
+    joint: bool = False,
+    mismatch: float = MISMATCH,
+    false_alarm: float | None = None,
+    use_test: bool = False,
+    draws: int = 400,
+    seed: int = 0,
+) -> BeamFit:
+    """The amplitudes in the snapshots `Y`, given `training` snapshots of the noise.
+
+    The arguments are those of `Beamformer`, with two more ways to use a test snapshot as evidence:
+    `use_test` lets "ml" or "bayes" choose a loading for each one, and `loading="reference"` gives
+    the posterior mean under the reference prior, from chains of `draws` steps that follow `seed`.
+
+    >>> noise = np.random.default_rng(0).normal(size=(20, 4))
+    >>> round(float(beamform([3, 3, 3, 3], np.ones(4), noise).amplitudes), 6)
+    3.0
+    """
+    rule = _checks.number_or_rule("loading", loading, (*RULES, "reference"))
+    design = Design(steering, 0 if rule == "reference" else rule, joint, mismatch)
+    rate, block = output.false_alarm_rate(false_alarm), sensor_block("Y", Y, design.sensors)
+    noise = sensor_block("training", training, design.sensors)
+    if use_test and rule not in ("ml", "bayes"):
+        raise ValueError(f'use_test applies to "ml" and "bayes", not to {rule!r}')
+    if use_test or rule == "reference":
+        _check_for_testing(design, block, noise)
+    svd, status = factor_snapshots(noise)
+    if svd is None:
+        raise SingularError("training has no snapshot that is not missing")
+    fixed: dict[str, Array] = {}
+    if rule == "reference":
+        if rate:
+            raise ValueError("false_alarm needs weights, which the reference prior does not give")
+        fields = sample_amplitudes(svd, design, block, draws, seed)
+        fields["status"] |= int(status)
+    elif use_test:
+        fields = output.stacked([_own_weights(design, svd, status, y, rate) for y in block])
+    else:
+        beams = Beams(design, svd, status)
+        fields = output.apply(beams.row, block, rate)
+        del fields["loading"]
+        fixed = {name: array[()] for name, array in _described(beams).items()}
+    if np.ndim(Y) == 1 and len(block):
+        fields = {name: array[0] for name, array in fields.items()}
+    return BeamFit(missing=len(noise) - svd.Vh.shape[1], **fields, **fixed)
+
+
+def _check_for_testing(design: Design, block: Array, noise: Array) -> None:
+    if not len(block):
+        raise ValueError("Y has no snapshot")
+    if len(design.vectors) > 1 and not design.joint:
+        raise ValueError("to use the test snapshots with several steering vectors, set joint=True")
+    if noise.dtype.kind != "c" and np.result_type(block, design.steering).kind == "c":
+        raise ValueError("training is real, so Y and steering must be real to count as evidence")
+
+
+def _described(beams: Beams) -> dict[str, Array]:
+    return {"weights": beams.weights, "loading": beams.loading, "spectrum": beams.spectrum}
+
+
+def _own_weights(
+    design: Design, svd: Svd, status: Status, snapshot: Array, rate: float | None
+) -> dict[str, Array]:
+    beams = Beams(design, svd, status, snapshot if _checks.present(snapshot).all() else None)
+    described = {name: array[None] for name, array in _described(beams).items()}
+    return output.apply(beams.row, snapshot[None], rate) | described

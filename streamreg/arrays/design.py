@@ -1,0 +1,276 @@
+"""From the SVD of training snapshots to weights, by any rule and for any number of targets."""
+
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from streamreg import _checks
+from streamreg._types import Array, Floats, Ints, State
+from streamreg.arrays.output import blank_row
+from streamreg.factor.thin_svd import Svd
+from streamreg.selection.loading import RULES, evidence, held_out
+from streamreg.selection.loading.protection import protect
+from streamreg.selection.loading.sample import Sample
+from streamreg.selection.loading.shrinkage import shrinkage
+from streamreg.status import Status
+
+MISMATCH = 0.1
+_HELD_OUT = ("auto", "loo", "kfold")
+_DEAD = 1e-6  # of the median sensor's power
+_SEPARABLE = 1e-8  # of a steering vector's length
+
+
+class SingularError(ValueError):
+    """These training snapshots give no weights."""
+
+
+class _Choice(NamedTuple):
+    """A γ that does not depend on the steering vector, or several with their probabilities."""
+
+    gammas: Floats
+    probabilities: Floats
+    status: int
+
+
+def steering_vectors(values: ArrayLike) -> Array:
+    steering = np.array(_checks.finite("steering", values))
+    if not steering.ndim or not steering.size or not steering.any(axis=-1).all():
+        raise ValueError(
+            "steering must be a vector with one entry for each sensor, not all zero, "
+            "or an array of such rows"
+        )
+    return steering
+
+
+class Design:
+    """The settings that weights follow from; see `Beamformer`."""
+
+    def __init__(
+        self,
+        steering: ArrayLike,
+        loading: float | str = "auto",
+        joint: bool = False,
+        mismatch: float = MISMATCH,
+    ) -> None:
+        self.steering, self.joint = steering_vectors(steering), bool(joint)
+        self.rule = _checks.number_or_rule("loading", loading, RULES)
+        self.mismatch = 0.0 if mismatch == 0 else _checks.positive("mismatch", mismatch)
+        if self.mismatch >= 1:
+            raise ValueError(f"mismatch must be below 1, not {mismatch}")
+        self.shape, self.sensors = self.steering.shape[:-1], self.steering.shape[-1]
+        self.vectors = self.steering.reshape(-1, self.sensors)
+        self.directions = _directions(self.vectors)
+        if self.joint and not _independent(self.vectors):
+            raise ValueError("steering must have independent rows to estimate the targets jointly")
+
+    def settings(self) -> State:
+        names = "steering", "loading", "joint", "mismatch"
+        return dict(zip(names, (self.steering, self.rule, self.joint, self.mismatch), strict=True))
+
+    def check_window(self, window: int) -> None:
+        if self.rule == 0 and window < self.sensors:
+            raise ValueError(
+                f"loading 0 needs a window of {self.sensors} snapshots or more, not {window}"
+            )
+
+    def row(self, svd: Svd | None, status: Status) -> dict[str, Array]:
+        """`Beams.row`, or NaN with the reason in `status` where there are no weights."""
+        if svd:
+            with suppress(SingularError):
+                return Beams(self, svd, status).row
+            status |= Status.RANK_DEFICIENT
+        return blank_row(self.steering.shape, self.steering.dtype, status)
+
+
+def _directions(vectors: Array) -> tuple[Array, Floats]:
+    """Rows of unit length, and the lengths."""
+    lengths = np.linalg.norm(vectors, axis=1)
+    return vectors / lengths[:, None], lengths
+
+
+def _independent(vectors: Array) -> bool:
+    return bool(np.linalg.matrix_rank(_directions(vectors)[0], _SEPARABLE) == len(vectors))
+
+
+class Beams:
+    """The weights of a design for one training set. Arrays lead with the design's `shape`.
+
+    With `test`, "ml" and "bayes" count that snapshot in; all the rows of steering may be in it.
+    """
+
+    def __init__(
+        self, design: Design, svd: Svd, status: Status = Status.OK, test: Array | None = None
+    ) -> None:
+        sample, vectors, self._shape = Sample(svd), design.vectors, design.shape
+        self._real = sample.real
+        # A dead sensor looks free of noise, so it would get all the weight.
+        dead = sample.silent_sensors(_DEAD if isinstance(design.rule, str) else 0.0)
+        self.dead_sensors = dead.nonzero()[0]
+        if len(self.dead_sensors):
+            sample = sample.without(1.0 * (np.arange(len(dead))[:, None] == self.dead_sensors))
+            vectors, status = vectors * ~dead, status | Status.MISSING | Status.RANK_DEFICIENT
+            test = None if test is None else test * ~dead
+            if not vectors.any(axis=1).all() or (design.joint and not _independent(vectors)):
+                raise SingularError(
+                    f"steering needs the dead sensors {self.dead_sensors.tolist()} (counted from 0)"
+                )
+        shared = None if design.rule in _HELD_OUT else _choose(design.rule, sample, vectors, test)
+        problems = [(sample, _directions(vectors) if len(self.dead_sensors) else design.directions)]
+        if design.joint and len(vectors) > 1:
+            # Unit gain on one target and nulls on the rest is the one-target problem in the space
+            # that the rest leave.
+            problems = []
+            for k, vector in enumerate(vectors):
+                others = np.linalg.qr(np.delete(vectors, k, axis=0).T).Q
+                alone = vector - others @ (vector @ others.conj())
+                problems.append((sample.without(others), _directions(alone[None])))
+        self._groups = [_Group(design, *problem, shared, sample.scale) for problem in problems]
+        self._status = status
+        self.weights = self._joined([group.weights for group in self._groups])
+        if len(self.dead_sensors):
+            self.weights[..., dead] = 0
+        self.weights.flags.writeable = False
+
+    def _joined(self, parts: list[Array]) -> Array:
+        whole = np.concatenate(parts) if len(parts) > 1 else parts[0]
+        return whole.reshape(self._shape + whole.shape[1:])
+
+    @property
+    def loading(self) -> Floats:
+        return self._joined([group.loading() for group in self._groups])
+
+    @property
+    def status(self) -> Ints:
+        return self._joined([group.status | int(self._status) for group in self._groups])
+
+    @property
+    def spectrum(self) -> Floats:
+        """Capon's `1 / (a^H Q̂⁻¹ a)`, less the loading's own share `λ / ‖a‖²`."""
+        return self._joined([group.spectrum() for group in self._groups])
+
+    def spectrum_along(self, vectors: Array) -> Floats:
+        """The same for other rows of steering, at the loading of the first."""
+        live = vectors.copy()
+        live[:, self.dead_sensors] = 0
+        return self._groups[0].spectrum_along(live)
+
+    @cached_property
+    def row(self) -> dict[str, Array]:
+        """All that is needed to apply the weights and to judge their output."""
+        powers, freedoms = zip(*(group.spread() for group in self._groups), strict=True)
+        return {
+            "weights": self.weights,
+            "status": self.status,
+            "loading": self.loading,
+            "noise_variance": self._joined(list(powers)),
+            "freedom": self._joined(list(freedoms)),
+            "parts": np.full(self._shape, 1.0 if self._real else 2.0),
+        }
+
+
+def _choose(rule: float | str, sample: Sample, vectors: Array, test: Array | None) -> _Choice:
+    if not isinstance(rule, str):
+        gamma, status = sample.gamma(rule), 0
+    elif not sample.rank:
+        gamma, status = float(sample.count), Status.NO_SOLUTION
+    elif rule in ("ledoit_wolf", "oas"):
+        gamma, status = shrinkage(sample, rule)
+    else:
+        if test is None:
+            data = evidence.evidence_of(sample)
+        else:
+            data = evidence.with_test(sample, np.linalg.qr(vectors.T).Q, test)
+        gamma, status = evidence.most_likely(data)
+        if rule == "bayes":
+            return _Choice(*evidence.posterior(data, gamma), status)
+    return _Choice(np.array([gamma]), np.ones(1), int(status))
+
+
+class _Group:
+    """Steering vectors that share one sample. A `choice` gives γ in units of `scale²`."""
+
+    def __init__(
+        self,
+        design: Design,
+        sample: Sample,
+        directions: tuple[Array, Floats],
+        choice: _Choice | None,
+        scale: float,
+    ) -> None:
+        vectors, self._lengths = directions
+        self._sample, self._aims = sample, (aims := sample.split(vectors))
+        self.status: Ints
+        if choice is None:
+            self._gammas, self.status = self._by_held_out_power(design)
+            weights, self._capon = sample.solve(aims, self._gammas)
+        else:
+            gammas = choice.gammas * (scale / sample.scale) ** 2
+            if not gammas[0] and sample.rank < sample.dimensions:
+                raise SingularError(
+                    f"loading 0 needs a covariance of full rank, but {sample.count} snapshots span "
+                    f"{sample.rank} of {sample.dimensions} dimensions; give more snapshots, or use "
+                    'loading="auto"'
+                )
+            weights, self._capon = self._averaged(gammas, choice.probabilities)
+            self._gammas = np.full(len(vectors), np.prod(gammas**choice.probabilities))
+            self.status = np.full(len(vectors), choice.status)
+        self.weights = weights / self._lengths[:, None]
+        self._rule = design.rule
+        if sample.rank < sample.dimensions:
+            self.status |= int(Status.RANK_DEFICIENT)
+
+    @cached_property
+    def _fair(self) -> held_out.HeldOut:
+        return held_out.fair_hold_out(self._sample)
+
+    def _by_held_out_power(self, design: Design) -> tuple[Floats, Ints]:
+        sample, aims, count = self._sample, self._aims, len(self._lengths)
+        if not sample.rank:
+            return np.full(count, float(sample.count)), np.full(count, int(Status.NO_SOLUTION))
+        if design.rule == "loo":
+            return held_out.least_power(held_out.LeaveOneOut(sample), aims)
+        if design.rule == "kfold":
+            return held_out.least_power(held_out.LeaveBlocksOut(sample, 0), aims)
+        caution = sample.correlation_time / sample.count
+        gammas, status = held_out.least_power(self._fair, aims, caution)
+        for k in range(count if design.mismatch else 0):
+            safe = protect(sample.eigen, aims.power[k], aims.rest[k], design.mismatch, gammas[k])
+            if safe > gammas[k]:
+                gammas[k], status[k] = safe, Status.OK
+        return gammas, status
+
+    def _averaged(self, gammas: Floats, probabilities: Floats) -> tuple[Array, Floats]:
+        aims = self._aims
+        weights = capon = np.zeros(())
+        for gamma, probability in zip(gammas, probabilities, strict=True):
+            if probability > 1e-14:
+                solved = self._sample.solve(aims, np.full(len(aims.rest), gamma))
+                weights, capon = weights + probability * solved[0], capon + probability * solved[1]
+        return weights, capon
+
+    def loading(self) -> Floats:
+        if isinstance(self._rule, str):
+            return self._sample.loading(self._gammas)
+        return np.full(len(self._gammas), self._rule)
+
+    def spectrum(self) -> Floats:
+        return self._sample.loading(self._capon) / self._lengths**2
+
+    def spectrum_along(self, vectors: Array) -> Floats:
+        sample = self._sample
+        gammas = np.full(len(vectors), self._gammas[0])
+        return sample.loading(sample.solve(sample.split(vectors), gammas)[1])
+
+    def spread(self) -> tuple[Floats, Floats]:
+        """The power of the output's noise, and how many independent snapshots that rests on."""
+        sample, aims = self._sample, self._aims
+        if not sample.rank:
+            return np.full(len(aims.rest), np.nan), np.full(len(aims.rest), np.nan)
+        measured = [self._fair.measure(aims, k, gamma) for k, gamma in enumerate(self._gammas)]
+        power, time = np.array(measured).T
+        freedom = sample.freedom(self._gammas)
+        with np.errstate(over="ignore"):
+            return power * (sample.scale / self._lengths) ** 2, np.maximum(freedom / time, 1)

@@ -1,0 +1,100 @@
+"""Weights applied to snapshots: amplitudes, error bars and detections."""
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy.special import betaincinv, chdtri
+
+from streamreg import _checks
+from streamreg._types import Array, Floats, Ints, State
+from streamreg.status import Status
+
+
+def false_alarm_rate(value: float | None) -> float | None:
+    if value is not None and _checks.positive("false_alarm", value) >= 1:
+        raise ValueError(f"false_alarm must be a probability below 1, not {value}")
+    return None if value is None else float(value)
+
+
+def beam_output(weights: Array, block: Array) -> Array:
+    """`weights^H y` for each snapshot y and row of weights; NaN where y has a missing value."""
+    columns = weights.reshape(-1, weights.shape[-1]).conj().T
+    if _checks.all_present(block):
+        output = block @ columns
+    else:
+        whole = _checks.present(block).all(axis=1, keepdims=True)
+        output = np.where(whole, np.where(whole, block, 0) @ columns, np.nan)
+    return output.reshape(len(block), *weights.shape[:-1])
+
+
+def blank_row(shape: tuple[int, ...], dtype: DTypeLike, status: Status) -> dict[str, Array]:
+    """What stands for `Beams.row` when there are no weights."""
+    names = "loading", "noise_variance", "freedom", "parts"
+    return {
+        "weights": np.full(shape, np.nan, dtype),
+        "status": np.full(shape[:-1], int(status | Status.EMPTY)),
+        **{name: np.full(shape[:-1], np.nan) for name in names},
+    }
+
+
+def _exceeded(probability: float, row: dict[str, Array]) -> Floats:
+    """The output power that noise exceeds so often. Over its estimate, it has an F distribution."""
+    half, freedom = row["parts"] / 2, row["freedom"]
+    share = betaincinv(half * freedom, half, probability)
+    with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
+        return row["noise_variance"] * freedom * (1 / share - 1)
+
+
+def apply(row: dict[str, Array], block: Array, false_alarm: float | None) -> dict[str, Array]:
+    """Fields of `Estimates`, from one `Beams.row`."""
+    amplitudes = beam_output(row["weights"], block)
+    # Widened so that the usual 95% interval holds although the variance is itself an estimate.
+    std = np.sqrt(_exceeded(0.05, row) * row["parts"] / chdtri(row["parts"], 0.05))
+    fields = {"amplitude_std": std, **{n: row[n] for n in ("status", "loading", "noise_variance")}}
+    fields = {name: np.full(amplitudes.shape, value) for name, value in fields.items()}
+    missing = ~_checks.present(block).all(axis=1)
+    fields["status"][missing] |= int(Status.MISSING | Status.EMPTY)
+    fields["amplitude_std"][missing] = np.nan
+    if false_alarm:
+        fields["threshold"] = np.full(amplitudes.shape, np.sqrt(_exceeded(false_alarm, row)))
+        fields["detected"] = np.abs(amplitudes) > fields["threshold"]
+    return {"amplitudes": amplitudes, **fields}
+
+
+def stacked(parts: list[dict[str, Array]]) -> dict[str, Array]:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def cube_places(index: Ints, ranges: int, shape: tuple[int, ...]) -> dict[str, Array]:
+    """The fields `cube` and `range`, for cells numbered straight through the cubes."""
+    cells = index.reshape(-1, *[1] * len(shape)) + np.zeros(shape, np.int64)
+    return {"cube": cells // ranges, "range": cells % ranges}
+
+
+class Schedule:
+    """The weights in force and those to come, each with the index from which it applies."""
+
+    def __init__(self, blank: dict[str, Array], false_alarm: float | None) -> None:
+        self._starts, self._rows = [0], [blank]
+        self._false_alarm = false_alarm_rate(false_alarm)
+
+    def add(self, start: int, row: dict[str, Array]) -> None:
+        self._starts.append(start)
+        self._rows.append(row)
+
+    def apply(self, block: Array, start: int) -> dict[str, Array]:
+        """Fields of `Estimates` for snapshots numbered from `start`, which never goes back."""
+        stop = start + len(block)
+        edges = [min(max(edge - start, 0), len(block)) for edge in (*self._starts, stop)]
+        spans = zip(self._rows, edges, edges[1:], strict=False)
+        used = [(row, block[first:last]) for row, first, last in spans if last > first]
+        parts = [apply(*pair, self._false_alarm) for pair in used or [(self._rows[-1], block)]]
+        outdated = sum(first <= stop for first in self._starts) - 1
+        del self._starts[:outdated], self._rows[:outdated]
+        return {"index": np.arange(start, stop), **stacked(parts)}
+
+    def get_state(self) -> State:
+        rows = [{name: np.asarray(value) for name, value in row.items()} for row in self._rows]
+        return {"starts": self._starts, "rows": rows}
+
+    def set_state(self, state: State) -> None:
+        self._starts, self._rows = state["starts"], state["rows"]

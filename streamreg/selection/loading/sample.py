@@ -1,0 +1,139 @@
+"""A set of training snapshots in the coordinates of its SVD, where any loading is cheap."""
+
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from streamreg._jit import abs2, kernel, summing_kernel
+from streamreg._types import Array, Floats
+from streamreg.factor.spectrum import above_rounding, squared
+from streamreg.factor.thin_svd import Svd
+from streamreg.selection.loading.correlation import correlation_time
+
+_ROUNDING = 1e-28  # of the strongest sensor's power
+_IN_SPAN = 1e-24  # a vector with less of its power outside the snapshots' span has none there
+_CLEAR = 1e-10  # a singular value this far below the largest is still well above rounding
+
+
+class Aims(NamedTuple):
+    """Steering vectors of unit length, one to a row, split by the span of the snapshots."""
+
+    inside: Array
+    """Coordinates in the sample's basis."""
+    power: Floats
+    """Their squared magnitudes."""
+    outside: Array
+    """What is left, sensor by sensor."""
+    rest: Floats
+    """The power of `outside`."""
+
+
+class Sample:
+    """The snapshots are the columns of `scale × basis × diag(√eigen) × right`."""
+
+    def __init__(self, svd: Svd, dimensions: int | None = None, rounding: float = 0.0) -> None:
+        """They lie in a space of `dimensions`, and come from a matrix of norm `rounding`."""
+        self.dimensions = len(svd.U) if dimensions is None else dimensions
+        self.count, self.real = svd.Vh.shape[1], svd.U.dtype.kind != "c"
+        self._rounding, self.rank = max(rounding, svd.S[0]), min(len(svd.S), self.dimensions)
+        if not svd.S[-1] > _CLEAR * self._rounding:
+            self.rank = min(int(above_rounding(svd.S, self._rounding).sum()), self.rank)
+        self.scale = float(svd.S[0]) if self.rank else 1.0
+        self.basis, self.right = svd.U[:, : self.rank].copy(), svd.Vh[: self.rank]
+        self.eigen: Floats = (svd.S[: self.rank] / self.scale) ** 2
+
+    @cached_property
+    def coordinates(self) -> Array:
+        return np.sqrt(self.eigen)[:, None] * self.right
+
+    @cached_property
+    def correlation_time(self) -> float:
+        """How many neighbouring snapshots count as one."""
+        return correlation_time(self.right)
+
+    def silent_sensors(self, share: float) -> Array:
+        """Those with no power, or with at most that share of the median sensor's."""
+        power, evenness = _sensor_powers(self.basis, self.eigen)
+        if not evenness <= max(share, _ROUNDING):
+            return np.zeros(len(power), bool)
+        if self.count > 1 and squared(self.right[0]).max() > 1 - 1e-6:
+            # Beside one huge snapshot, a live sensor's power is lost in rounding too.
+            return np.zeros(len(power), bool)
+        return np.asarray(power <= max(share * np.median(power), _ROUNDING * power.max()))
+
+    def without(self, directions: Array) -> Self:
+        """The same snapshots, less their parts along these orthonormal columns."""
+        columns = self.basis * (self.scale * np.sqrt(self.eigen))
+        columns = columns - directions @ (directions.conj().T @ columns)
+        dimensions = self.dimensions - directions.shape[1]
+        if not self.rank:
+            blank = Svd(np.zeros((len(columns), 1)), np.zeros(1), np.zeros((1, self.count)))
+            return type(self)(blank, dimensions)
+        left, values, turn = np.linalg.svd(columns, full_matrices=False)
+        return type(self)(Svd(left, values, turn @ self.right), dimensions, self._rounding)
+
+    def split(self, vectors: Array) -> Aims:
+        turned = vectors.conj() @ self.basis
+        inside = turned.conj()
+        power = (inside * turned).real.copy()
+        if self.rank == self.dimensions:
+            return Aims(inside, power, np.zeros(vectors.shape), np.zeros(len(vectors)))
+        outside = vectors - inside @ self.basis.T
+        # Twice, since a small γ magnifies what rounding leaves along the basis.
+        outside -= (outside @ self.basis.conj()) @ self.basis.T
+        outside[squared(outside).sum(axis=1) < _IN_SPAN * power.sum(axis=1)] = 0
+        return Aims(inside, power, outside, squared(outside).sum(axis=1))
+
+    def gamma(self, loading: float) -> float:
+        return loading and min(max(loading * self.count / self.scale / self.scale, 1e-300), 1e300)
+
+    def loading(self, gamma: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            return gamma / self.count * self.scale * self.scale
+
+    def freedom(self, gammas: Floats) -> Floats:
+        """How many independent values the held-out outputs amount to, by Satterthwaite's rule."""
+        spare = self.count - self.rank
+        least = gammas + (0 if spare else self.eigen[-1])
+        left = least[:, None] / (self.eigen + gammas[:, None])
+        return (spare + left.sum(axis=1)) ** 2 / (spare + (left**2).sum(axis=1))
+
+    def solve(self, aims: Aims, gammas: Floats) -> tuple[Array, Floats]:
+        """Each aim's weights at its own γ, and `1 / (a^H (S + γ I)⁻¹ a) − γ`."""
+        full = self.rank == self.dimensions
+        shrunk, reach, capon = _shrink(self.eigen, full, aims.inside, aims.rest, gammas)
+        weights = shrunk @ self.basis.T
+        return weights if full else weights + aims.outside * reach[:, None], capon
+
+
+@summing_kernel
+def _sensor_powers(basis: Array, eigen: Floats) -> tuple[Floats, float]:
+    """Each sensor's power, and the least over the greatest."""
+    power, least, greatest = np.empty(len(basis)), np.inf, 0.0
+    for sensor in range(len(basis)):
+        total = 0.0
+        for k in range(len(eigen)):
+            total += abs2(basis[sensor, k]) * eigen[k]
+        power[sensor], least, greatest = total, min(least, total), max(greatest, total)
+    return power, least / greatest
+
+
+@kernel
+def _shrink(
+    eigen: Floats, full: bool, inside: Array, rest: Floats, gammas: Floats
+) -> tuple[Array, Floats, Floats]:
+    """The weights' coordinates, their factor on what lies outside, and the Capon power."""
+    shrunk, reach, capon = np.empty_like(inside), np.empty(len(rest)), np.empty(len(rest))
+    for row in range(len(inside)):
+        least, gain, power = gammas[row] + (eigen[-1] if full else 0.0), rest[row], 0.0
+        for k in range(len(eigen)):
+            # Scaled so that no factor exceeds 1, whatever γ is.
+            passed = least / (eigen[k] + gammas[row])
+            shrunk[row, k] = inside[row, k] * passed
+            gain += abs2(inside[row, k]) * passed
+            power += abs2(inside[row, k]) * passed * eigen[k]
+        reach[row], capon[row] = 1 / gain, power / gain
+        for k in range(len(eigen)):
+            shrunk[row, k] *= reach[row]
+    return shrunk, reach, capon
