@@ -22,6 +22,12 @@ def bare(function: _Function) -> _Function:
     return cast(_Function, numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function))
 
 
+def inlined(function: _Function) -> _Function:
+    """Like `bare`, where a call would cost more than the work: arrays are passed field by field."""
+    compile_ = numba.njit(no_cpython_wrapper=True, _nrt=False, forceinline=True, **_OPTIONS)
+    return cast(_Function, compile_(function))
+
+
 def bare_sum(function: _Function) -> _Function:
     """Like `bare`, with leave to reorder sums."""
     compile_ = numba.njit(no_cpython_wrapper=True, _nrt=False, **_SUM_OPTIONS)

@@ -79,9 +79,9 @@ def criterion(rule, A, y, intercept):
     return misfit_curve if rule in ("slope", "lcurve") else held_out
 
 
-def nist(data, name):
+def nist(folder, name):
     """A without its column of ones, y, and the certified values."""
-    path = data / "regression" / f"{name}.dat"
+    path = folder / f"{name}.dat"
     certified = np.array(re.findall(r"^\s+B\d+\s+(\S+)", path.read_text(), re.MULTILINE), float)
     table = np.loadtxt(path, skiprows=60)
     A = table[:, 1:] if table.shape[1] > 2 else table[:, 1:] ** np.arange(1, len(certified))

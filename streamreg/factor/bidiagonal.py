@@ -19,28 +19,35 @@ def _bidiagonalise(table: Array, diagonal: Floats, above: Floats, spare: Array) 
     """Reflect from both sides, onto real entries. `above[j]` is in column j."""
     n = len(table)
     for j in range(n):
-        energy, later = 0.0, unsigned(j + 1)
+        # Loops start early enough to fill whole vectors. `spare` is 0 in the columns this adds.
+        columns = range(unsigned(max(n - (n - j + 6) // 8 * 8, 0)), unsigned(n))
+        energy = 0.0
         for i in range(j, n):
             energy += abs2(table[i, j])
         diagonal[j] = target = -math.copysign(math.sqrt(energy), table[j, j].real)
         if energy > 1e-200:
             scale = 1 / (energy - target * table[j, j])
             table[j, j] -= target
-            for k in range(later, unsigned(n + 1)):
+            last = 0 * scale
+            for k in range(n):
                 spare[k] = 0.0
             for i in range(j, n):
                 entry = table[i, j].conjugate() * scale
-                for k in range(later, unsigned(n + 1)):
+                last += entry * table[i, n]
+                for k in columns:
                     spare[k] += entry * table[i, k]
+            for k in range(j + 1):
+                spare[k] = 0.0
             for i in range(j, n):
                 entry = table[i, j]
-                for k in range(later, unsigned(n + 1)):
+                table[i, n] -= entry * last
+                for k in columns:
                     table[i, k] -= entry * spare[k]
         if j == n - 1:
             return
         energy = 0.0
-        for k in range(later, unsigned(n)):
-            spare[k] = table[j, k]
+        for k in range(n):
+            spare[k] = table[j, k] if k > j else 0.0
             energy += abs2(spare[k])
         above[j + 1] = target = -math.copysign(math.sqrt(energy), spare[j + 1].real)
         if energy > 1e-200:
@@ -48,10 +55,10 @@ def _bidiagonalise(table: Array, diagonal: Floats, above: Floats, spare: Array) 
             spare[j + 1] -= target
             for i in range(j + 1, n):
                 dot = 0 * scale
-                for k in range(later, unsigned(n)):
+                for k in columns:
                     dot += table[i, k] * spare[k].conjugate()
                 dot *= scale
-                for k in range(later, unsigned(n)):
+                for k in columns:
                     table[i, k] -= dot * spare[k]
 
 
@@ -75,10 +82,13 @@ def _sweep(d: Floats, e: Floats, b: Array, low: int, high: int) -> None:
     f, g = d[low] ** 2 - shift, d[low] * e[low + 1]
     here, beside = d[low], e[low + 1]
     for i in range(low, high):
+        # The second rotation's angle needs no norm of the first, so both are found at once.
+        second = f * here + g * beside, g * d[i + 1]
         cos, sin, e[i] = _givens(f, g)
         f, beside = cos * here + sin * beside, cos * beside - sin * here
         g, here = sin * d[i + 1], cos * d[i + 1]
-        cos, sin, d[i] = _givens(f, g)
+        cos, sin, _ = _givens(*second) if e[i] > 1e-100 else _givens(f, g)
+        d[i] = cos * f + sin * g
         f, here = cos * beside + sin * here, cos * here - sin * beside
         beside = e[i + 2] if i + 1 < high else 0.0
         g, beside = sin * beside, cos * beside

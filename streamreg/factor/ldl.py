@@ -5,7 +5,7 @@ pivot of D is the residual energy. A *dead* pivot is exactly 0, as is its row of
 depends on those before it.
 """
 
-from streamreg._bare import bare, bare_sum, unsigned
+from streamreg._bare import bare, bare_sum, inlined, unsigned
 from streamreg._jit import abs2
 from streamreg._types import Array, Floats
 from streamreg.factor.projection import NEGLIGIBLE
@@ -35,6 +35,20 @@ def _rotation(
     return grown, pivot * inverse, weight * inverse
 
 
+@inlined
+def _eliminate(
+    upper: Array, pivots: Floats, j: int, energy: float, row: Array, weight: float
+) -> float:
+    """Rotate a row's entry j into the factor, and return the weight of what is left of the row."""
+    entry = row[j]
+    pivots[j], kept, gain = _rotation(pivots[j], weight, entry, energy)
+    push = gain * entry.conjugate()
+    for k in range(unsigned(j + 1), unsigned(len(pivots))):
+        old, value = upper[j, k], row[k]
+        row[k], upper[j, k] = value - entry * old, kept * old + push * value
+    return weight * kept
+
+
 @bare
 def add(
     upper: Array, pivots: Floats, energy: Floats, row: Array, weight: float, first: int
@@ -44,13 +58,7 @@ def add(
     Against each column's `energy`, rounding error cannot bring a dead pivot to life.
     """
     for j in range(first, len(pivots)):
-        entry = row[j]
-        pivots[j], kept, gain = _rotation(pivots[j], weight, entry, energy[j])
-        push = gain * entry.conjugate()
-        for k in range(unsigned(j + 1), unsigned(len(pivots))):
-            old, value = upper[j, k], row[k]
-            row[k], upper[j, k] = value - entry * old, kept * old + push * value
-        weight *= kept
+        weight = _eliminate(upper, pivots, j, energy[j], row, weight)
         if weight == 0:
             return
 
@@ -85,7 +93,7 @@ def exchange(
     return True
 
 
-@bare
+@inlined
 def retire(upper: Array, pivots: Floats, peaks: Floats, energy: Floats, spare: Array) -> None:
     """Kill the pivots that have sunk to rounding error, handing their rows on to later ones."""
     for j in range(len(pivots)):
@@ -99,28 +107,43 @@ def retire(upper: Array, pivots: Floats, peaks: Floats, energy: Floats, spare: A
 
 @bare
 def penalise(
-    upper: Array, pivots: Floats, penalty: float, scales: Floats, zeros: Floats,
-    out: Array, out_pivots: Floats, spare: Array,
+    upper: Array, pivots: Floats, penalty: float, scales: Floats,
+    out: Array, out_pivots: Floats, rows: Array, weights: Floats,
 ) -> None:  # fmt: skip
-    """The factor of the same rows with `penalty × scales` added to their Gram matrix's diagonal."""
+    """The factor of the same rows with `penalty × scales` added to their Gram matrix's diagonal.
+
+    `rows` and `weights` are room for the rows that do so. Taken column by column, their rotations
+    do not wait for each other.
+    """
     width = len(pivots)
     for j in range(width):
-        out_pivots[j] = pivots[j]
+        out_pivots[j], weights[j] = pivots[j], penalty * scales[j]
         for k in range(width):
-            out[j, k] = upper[j, k]
-    for j in range(width - 2, -1, -1):
-        if penalty * scales[j] > 0:
-            for k in range(unsigned(j), unsigned(width)):
-                spare[k] = 0.0
-            spare[j] = 1.0
-            add(out, out_pivots, zeros, spare, penalty * scales[j], j)
+            out[j, k], rows[j, k] = upper[j, k], 0.0
+        rows[j, j] = 1.0
+    for j in range(width):
+        for i in range(j, -1, -1):
+            if weights[i] > 0:
+                weights[i] = _eliminate(out, out_pivots, j, 0.0, rows[i], weights[i])
 
 
 @bare_sum
 def substitute(upper: Array, unknowns: Array) -> None:
     """Solve for the last column. The unknown of a dead pivot is 0."""
     size = len(unknowns)
-    for j in range(size - 1, -1, -1):
+    # Four rows at a time, since each sum has to wait for the unknown before it.
+    for stop in range(size, 3, -4):
+        a, b, c, d = unsigned(stop - 4), unsigned(stop - 3), unsigned(stop - 2), unsigned(stop - 1)
+        w, x, y, z = upper[a, -1], upper[b, -1], upper[c, -1], upper[d, -1]
+        for k in range(unsigned(stop), unsigned(size)):
+            known = unknowns[k]
+            w, x = w - upper[a, k] * known, x - upper[b, k] * known
+            y, z = y - upper[c, k] * known, z - upper[d, k] * known
+        y -= upper[c, d] * z
+        x -= upper[b, d] * z + upper[b, c] * y
+        w -= upper[a, d] * z + upper[a, c] * y + upper[a, b] * x
+        unknowns[a], unknowns[b], unknowns[c], unknowns[d] = w, x, y, z
+    for j in range(size % 4 - 1, -1, -1):
         total = upper[j, size]
         for k in range(unsigned(j + 1), unsigned(size)):
             total -= upper[j, k] * unknowns[k]

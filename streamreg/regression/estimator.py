@@ -16,8 +16,8 @@ from streamreg.selection.rules import FOLDS, Curve, Rule
 from streamreg.status import Status
 
 DEFAULT_WINDOW = 512
-AUTO_WINDOWS = (1024, 256, 64, 16, 8)
-_LEAST_AUTO_PERIOD = 4
+AUTO_WINDOWS = (1024, 256, 64, 16)
+_LEAST_AUTO_PERIOD = 8
 _LARGEST_STORE = 2**28  # rows × columns
 
 

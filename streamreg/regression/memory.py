@@ -51,6 +51,7 @@ WINDOW = np.dtype(
         ("applied", "f8"),  # the same, but for the trace that makes least squares unique
         ("flags", "i8"),
         ("slides", "i8"),  # 1 if the penalised factor can follow the rows by itself
+        ("lapsed", "i8"),  # 1 while it does so and the plain one, unneeded, is not kept up
         ("score", "f8"),
         ("stamp", "i8"),  # the period in which the residuals' colour was measured, or −1
         ("misfit", "i8"),
@@ -59,7 +60,7 @@ WINDOW = np.dtype(
     ]
 )
 
-PIVOTS, PEAKS, RIDGE_PIVOTS, RIDGE_PEAKS, ENERGY, ENERGY_PEAKS, SCALES, ZEROS, INFLATION = range(9)
+PIVOTS, PEAKS, RIDGE_PIVOTS, RIDGE_PEAKS, ENERGY, ENERGY_PEAKS, SCALES, SPARE, INFLATION = range(9)
 """The rows of `Memory.columns`. `SCALES` multiply λ; `INFLATION` is `colour` by amplitude."""
 
 
@@ -74,7 +75,7 @@ class Memory(NamedTuple):
     """A ring of rows `[1 x y]`, whose size is a power of two. A missing row is zero."""
     weights: Floats
     spare: Array
-    """Two rows."""
+    """As many rows as a factor has."""
     plain: Array
     """U for the rows alone."""
     ridge: Array

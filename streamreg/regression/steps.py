@@ -1,8 +1,10 @@
 """The loop over rows: predict, take the row in, re-select λ where due, solve, choose a window."""
 
+from typing import Any
+
 import numpy as np
 
-from streamreg._bare import bare, bare_sum
+from streamreg._bare import bare, bare_sum, inlined
 from streamreg._checks import LARGEST_SAMPLE
 from streamreg._jit import abs2, lean_kernel
 from streamreg._types import Array, Floats
@@ -14,11 +16,12 @@ from streamreg.regression.memory import (
     FIXED,
     PIVOTS,
     RECORD,
+    RIDGE_PIVOTS,
     Bars,
     Memory,
     Output,
 )
-from streamreg.regression.window import by_ml, find_spectrum, measure_scales, move, solve
+from streamreg.regression.window import by_ml, find_spectrum, measure_scales, move, rebuild, solve
 from streamreg.status import Status
 
 _FILLING, _MISSING, _EMPTY = int(Status.FILLING), int(Status.MISSING), int(Status.EMPTY)
@@ -27,7 +30,7 @@ _LARGEST_ENERGY = LARGEST_SAMPLE**2 * (1 + 1e-15)
 _HANDICAP = 1.01  # of each window against the next longer, so that luck alone seldom shortens it
 
 
-@bare
+@inlined
 def _load(X: Array, i: int, lead: int, row: Array) -> bool:
     """Copy a row's columns, after the intercept's. False if one is missing."""
     present, row[0] = True, 1.0
@@ -63,7 +66,7 @@ def _score(memory: Memory, row: Array, present: bool) -> None:
                 window.score += errors[k]
 
 
-@bare
+@inlined
 def _choose(memory: Memory) -> int:
     best, bar = 0, memory.windows[0].score
     for w in range(1, len(memory.windows)):
@@ -78,14 +81,17 @@ def _changed(energy: float, mark: float) -> bool:
     return 4 * energy < mark or energy > 16 * mark
 
 
-@bare
+@inlined
 def _schedule(memory: Memory, w: int, collapsed: bool) -> None:
     """Decide whether λ is due: on the timetable, while rows are few, or after an upheaval."""
     plan, window, columns = memory.plan[0], memory.windows[w], memory.columns[w]
     size, x_energy = columns.shape[1] - 1, 0.0
     for k in range(plan.lead, size):
         x_energy += columns[ENERGY, k]
-    y_energy, residual = columns[ENERGY, size], columns[PIVOTS, size]
+    y_energy, residual = (
+        columns[ENERGY, size],
+        columns[RIDGE_PIVOTS if window.lapsed else PIVOTS, size],
+    )
     upheaval = collapsed or _changed(x_energy, window.x_mark) or _changed(y_energy, window.y_mark)
     upheaval |= window.count > 2 * size + 8 and _changed(residual, window.residual_mark)
     few = plan.index - plan.began < window.length or 2 * window.count < window.length
@@ -100,7 +106,7 @@ def _schedule(memory: Memory, w: int, collapsed: bool) -> None:
         window.stamp = -1
 
 
-@bare
+@inlined
 def _take(memory: Memory, y: complex, weight: float, present: bool) -> None:
     """Complete the row that `_load` began in the ring, and move every window on to it."""
     plan, place = memory.plan[0], memory.plan[0].index & (len(memory.rows) - 1)
@@ -119,7 +125,7 @@ def _take(memory: Memory, y: complex, weight: float, present: bool) -> None:
         _schedule(memory, w, move(memory, w, plan.index))
 
 
-@bare
+@inlined
 def _write(memory: Memory, out: Output) -> None:
     plan = memory.plan[0]
     w, at = plan.chosen, plan.written
@@ -137,13 +143,15 @@ def _write(memory: Memory, out: Output) -> None:
 
 @lean_kernel
 def advance(
-    memory: Memory, X: Array, y: Array, weights: Floats, start: int,
-    out: Output, bars: Bars | None, inline_ml: bool | None,
+    remembered: tuple[Any, ...], X: Array, y: Array, weights: Floats, start: int,
+    outputs: tuple[Any, ...], bars: Bars | None, inline_ml: bool | None,
 ) -> int:  # fmt: skip
     """Work from row `start` on, and return where it stopped: the end, or a row that needs a λ.
 
     Empty `weights` are all 1. `bars` and `inline_ml` are None to leave their code uncompiled.
+    `Memory` and `Output` come as plain tuples, which numba takes in a microsecond sooner.
     """
+    memory, out = Memory(*remembered), Output(*outputs)
     plan, windows = memory.plan[0], memory.windows
     phase = (plan.index + 1) % plan.hop
     plan.written = plan.written if plan.waiting else 0
@@ -194,6 +202,8 @@ def advance(
 @lean_kernel
 def prepare_selection(memory: Memory, w: int) -> None:
     """Put the window's spectrum in `memory`, for a rule that the caller applies."""
+    if memory.windows[w].lapsed:
+        rebuild(memory, w, memory.plan[0].index - 1)
     find_spectrum(memory, w)
 
 

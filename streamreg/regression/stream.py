@@ -58,7 +58,7 @@ class Stream:
         unknowns = np.full((count, size), np.nan, dtype)
         self.memory = Memory(
             plan, windows, np.zeros((ring, size + 1), dtype), np.zeros(ring),
-            np.zeros((2, size + 1), dtype), np.zeros((count, size + 1, size + 1), dtype),
+            np.zeros((size + 1, size + 1), dtype), np.zeros((count, size + 1, size + 1), dtype),
             np.zeros((count, size + 1, size + 1), dtype), columns,
             unknowns, unknowns.copy() if penalty == "bayes" else unknowns,
             np.zeros((count, n)), np.zeros((count, n + 1)),
@@ -93,8 +93,8 @@ class Stream:
 
     def advance(self, X: Array, y: Array, weights: Floats, out: Output, bars: Bars | None) -> None:
         """Take in contiguous rows of the stream's own type, and fill in the estimates."""
-        memory, inline_ml, at = self.memory, self._inline_ml, 0
-        while (at := steps.advance(memory, X, y, weights, at, out, bars, inline_ml)) < len(y):
+        memory, outputs, inline_ml, at = self.memory[:], out[:], self._inline_ml, 0
+        while (at := steps.advance(memory, X, y, weights, at, outputs, bars, inline_ml)) < len(y):
             for w in np.flatnonzero(self.memory.windows["due"]).tolist():
                 self._select(w)
 
@@ -119,6 +119,8 @@ class Stream:
     def spectrum(self, w: int) -> Spectrum:
         """Enough of it to select λ by: the projection has no rows."""
         memory = self.memory
+        if memory.windows["lapsed"][w]:
+            memory = Memory(*(array.copy() for array in memory))
         steps.prepare_selection(memory, w)
         projection = np.empty((2 if self._root.dtype.kind == "c" else 1, 0, 1))
         samples = np.array([memory.windows["samples"][w]])
@@ -169,6 +171,7 @@ class Stream:
         places = np.append(np.arange(size), -1)
         for name in "plan", "windows", "weights", "errors":
             getattr(new, name)[:] = getattr(old, name)
+        # A lapsed factor is made afresh at the next row, as is any that does not slide.
         new.windows["slides"] = 0
         new.rows[:, places], new.columns[..., places] = old.rows, old.columns
         new.plain[:, places[:, None], places] = old.plain

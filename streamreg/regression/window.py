@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from streamreg._bare import allocating, bare
+from streamreg._bare import allocating, bare, inlined
 from streamreg._jit import abs2
 from streamreg._types import Floats
 from streamreg.factor import ldl
@@ -18,22 +18,24 @@ from streamreg.factor.spectrum import EPS
 from streamreg.regression.memory import (
     ENERGY,
     ENERGY_PEAKS,
+    FIXED,
     PEAKS,
     PIVOTS,
     RIDGE_PEAKS,
     RIDGE_PIVOTS,
     SCALES,
-    ZEROS,
+    SPARE,
     Memory,
 )
 from streamreg.selection.penalty import select_by_ml
 
 _NEW, _OLD = 0, 1  # the spare rows
 _WINDOWS_BETWEEN_REBUILDS = 16
+_FIRM = 1e-6  # a penalty this near the largest pivot holds dependent columns against rounding
 _TRACE = 1e-18  # a penalty this far below the least pivot only picks the solution of least norm
 
 
-@bare
+@inlined
 def _fetch(memory: Memory, index: int, slot: int) -> float:
     """Copy a stored row to a spare one, and return its weight."""
     place = index & (len(memory.rows) - 1)
@@ -58,11 +60,11 @@ def _grow(memory: Memory, w: int, index: int, fade: float) -> None:
 
 
 @bare
-def _rebuild(memory: Memory, w: int, index: int) -> None:
+def rebuild(memory: Memory, w: int, index: int) -> None:
     window, columns = memory.windows[w], memory.columns[w]
     ldl.clear(memory.plain[w], columns[PIVOTS])
     window.count = window.count2 = window.mass = 0.0
-    window.age = window.slides = 0
+    window.age = window.slides = window.lapsed = 0
     for k in range(columns.shape[1]):
         columns[ENERGY, k] = 0.0
     for earlier in range(index + 1 - window.length, index + 1):
@@ -71,7 +73,7 @@ def _rebuild(memory: Memory, w: int, index: int) -> None:
         columns[PEAKS, k], columns[ENERGY_PEAKS, k] = columns[PIVOTS, k], columns[ENERGY, k]
 
 
-@bare
+@inlined
 def _slide(memory: Memory, w: int, index: int) -> bool:
     """Move both factors on. True if a row has left that was nearly all of some column."""
     window, columns = memory.windows[w], memory.columns[w]
@@ -86,26 +88,39 @@ def _slide(memory: Memory, w: int, index: int) -> bool:
         peak, left = max(columns[ENERGY_PEAKS, k], grown), grown - lost * abs2(old[k])
         columns[ENERGY, k], columns[ENERGY_PEAKS, k] = left, peak
         collapsed |= left < ldl.LOSS * peak
-    if (
-        collapsed
-        or window.age >= _WINDOWS_BETWEEN_REBUILDS * window.length
-        or not ldl.exchange(
+    sound = not collapsed and window.age < _WINDOWS_BETWEEN_REBUILDS * window.length
+    if sound and not window.lapsed:
+        sound = ldl.exchange(
             memory.plain[w], columns[PIVOTS], columns[PEAKS], columns[ENERGY],
             new, gained, old, lost,
-        )
-    ):  # fmt: skip
-        _rebuild(memory, w, index)
-    elif window.slides:
+        )  # fmt: skip
         _fetch(memory, index, _NEW)
         _fetch(memory, leaving, _OLD)
+    if sound and window.slides:
         window.slides = ldl.exchange(
             memory.ridge[w], columns[RIDGE_PIVOTS], columns[RIDGE_PEAKS], columns[ENERGY],
             new, gained, old, lost,
         )  # fmt: skip
+    if window.lapsed:
+        sound = sound and window.slides and _clearly_independent(memory, w, 1.0)
+    if not sound:
+        rebuild(memory, w, index)
     return collapsed
 
 
-@bare
+@inlined
+def _clearly_independent(memory: Memory, w: int, margin: float) -> bool:
+    """Whether the penalised factor alone shows that no column has come to depend on others.
+
+    The pivot of one that does falls to a small multiple of λ.
+    """
+    columns, floor, clear = memory.columns[w], 4 * margin * memory.windows[w].penalty, True
+    for k in range(columns.shape[1] - 1):
+        clear &= columns[RIDGE_PIVOTS, k] > max(floor, columns[RIDGE_PEAKS, k] / 16)
+    return clear
+
+
+@inlined
 def move(memory: Memory, w: int, index: int) -> bool:
     """Take in the stored row `index`. True if a dominating row has left."""
     plan, window, columns = memory.plan[0], memory.windows[w], memory.columns[w]
@@ -114,14 +129,20 @@ def move(memory: Memory, w: int, index: int) -> bool:
         _grow(memory, w, index, plan.fade)
     else:
         collapsed = _slide(memory, w, index)
+    if window.lapsed:
+        window.samples = window.count - plan.free
+        return collapsed
     ldl.retire(memory.plain[w], columns[PIVOTS], columns[PEAKS], columns[ENERGY], memory.spare[0])
-    dead, samples = 0, window.count
+    dead, samples, most = 0, window.count, 0.0
     for k in range(plan.free):
         samples -= columns[PIVOTS, k] > 0
     for k in range(plan.free, columns.shape[1] - 1):
-        dead += columns[PIVOTS, k] == 0
-    window.slides &= dead == window.dead
+        dead, most = dead + (columns[PIVOTS, k] == 0), max(most, columns[PIVOTS, k])
+    window.slides &= not dead or window.penalty > _FIRM * most
     window.dead, window.samples = dead, max(samples, 0.0)
+    # With a fixed λ the plain factor serves only to tell the rank.
+    if plan.selection == FIXED and window.slides and not dead and samples > 2 * columns.shape[1]:
+        window.lapsed = _clearly_independent(memory, w, 2.0)
     return collapsed
 
 
@@ -181,7 +202,7 @@ def by_ml(singular: Floats, samples: float, power: Floats) -> tuple[float, int]:
     return penalty[0], status[0]
 
 
-@bare
+@inlined
 def solve(memory: Memory, w: int) -> None:
     plan, window, columns = memory.plan[0], memory.windows[w], memory.columns[w]
     size = columns.shape[1] - 1
@@ -194,14 +215,14 @@ def solve(memory: Memory, w: int) -> None:
         if window.dead and most > 0:
             window.applied = max(window.penalty, _TRACE * least)
         ldl.penalise(
-            memory.plain[w], columns[PIVOTS], window.applied, columns[SCALES], columns[ZEROS],
-            memory.ridge[w], columns[RIDGE_PIVOTS], memory.spare[0],
+            memory.plain[w], columns[PIVOTS], window.applied, columns[SCALES],
+            memory.ridge[w], columns[RIDGE_PIVOTS], memory.spare, columns[SPARE],
         )  # fmt: skip
         for k in range(size + 1):
             columns[RIDGE_PEAKS, k] = columns[RIDGE_PIVOTS, k]
         # Sliding would fade or freeze the penalty, or let rounding into a faintly held direction.
         steady = plan.fade == 1 and not plan.standardize
-        window.slides = steady and (window.penalty > 1e-6 * most or not window.dead)
+        window.slides = steady and (window.penalty > _FIRM * most or not window.dead)
     ldl.substitute(memory.ridge[w], memory.unknowns[w])
     for k in range(size if window.count < 1e-200 else 0):
         memory.unknowns[w, k] = memory.served[w, k] = np.nan

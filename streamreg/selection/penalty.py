@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from streamreg._bare import bare
 from streamreg._jit import helper, kernel
 from streamreg._lanes import STRIP, extremes, multiply_strip
 from streamreg._types import Floats, Ints
@@ -32,22 +33,23 @@ _Data: TypeAlias = tuple[Floats, float, Floats]
 _Weights: TypeAlias = Callable[[Floats, float, float, Floats], None]
 
 
-@helper
+@bare
 def _ml_weights(eigen: Floats, samples: float, lam: float, out: Floats) -> None:
     """Marginal likelihood, `log q − Σ log f / N` with `q = r0 + Σ f |b|²`, exponentiated."""
     log_product, product = 0.0, 1.0
     for k in range(len(eigen)):
         out[k] = lam / (eigen[k] + lam)
+    for k in range(len(eigen)):
         product *= out[k]
         if product < 1e-250:
             log_product, product = log_product + math.log(product), 1.0
-    factor = math.exp(-(log_product + math.log(product)) / samples)
+    factor = math.exp((log_product + math.log(product)) * (-1 / samples))
     for k in range(len(eigen)):
         out[k] *= factor
     out[-1] = factor
 
 
-@helper
+@bare
 def _ml_slope(data: _Data, lam: Floats, lanes: int, out: Floats) -> None:
     eigen, samples, power = data
     q1, q2, q, dof, bend = out[0], out[1], out[2], out[3], out[4]
@@ -72,7 +74,7 @@ def _ml_slope(data: _Data, lam: Floats, lanes: int, out: Floats) -> None:
         q2[lane] = q2[lane] * inverse - rise * rise + bend[lane] * share
 
 
-@helper
+@bare
 def _gcv_weights(eigen: Floats, samples: float, lam: float, out: Floats) -> None:
     """Generalized cross-validation, `RSS / (N − dof)²` with `RSS = r0 + Σ f² |b|²`."""
     freedom = samples - len(eigen)
@@ -84,7 +86,7 @@ def _gcv_weights(eigen: Floats, samples: float, lam: float, out: Floats) -> None
     out[-1] = 1 / freedom**2
 
 
-@helper
+@bare
 def _gcv_slope(data: _Data, lam: Floats, lanes: int, out: Floats) -> None:
     eigen, samples, power = data
     rss1, rss2, rss, free, free1, free2 = out[0], out[1], out[2], out[3], out[4], out[5]
@@ -109,7 +111,7 @@ def _gcv_slope(data: _Data, lam: Floats, lanes: int, out: Floats) -> None:
         rss2[lane] = rss2[lane] / rss[lane] - rise**2 - 2 * (free2[lane] / free[lane] - gain**2)
 
 
-@helper
+@bare
 def _load_strip(power: Floats, first: int, lanes: int, scale: Floats, strip: Floats) -> None:
     """Copy lanes of `power`, in units of r0, so that scores lie close and cannot overflow."""
     rank = len(strip) - 1
@@ -149,6 +151,18 @@ def _contenders(table: Floats, strip: Floats, lanes: int, bounds: Floats) -> Spa
     return max(start, 0), min(stop, GRID)
 
 
+@bare
+def _score_alone(table: Floats, strip: Floats, scores: Floats) -> Span:
+    """For a single lane, bounding the scores would cost more than working them all out."""
+    for g in range(GRID):
+        scores[g, 0] = 0.0
+    for k in range(len(strip)):
+        power = strip[k, 0]
+        for g in range(GRID):
+            scores[g, 0] += table[g, k] * power
+    return 0, GRID
+
+
 def _rule(weights: _Weights, slope: Callback) -> Callable[..., None]:
     @helper
     def value(data: _Data, lam: Floats, lanes: int, out: Floats) -> None:
@@ -159,6 +173,11 @@ def _rule(weights: _Weights, slope: Callback) -> Callable[..., None]:
             out[0, lane] = 0.0
             for k in range(len(row)):
                 out[0, lane] += row[k] * power[k, lane]
+
+    @bare
+    def tabulate(eigen: Floats, samples: float, grid: Floats, table: Floats) -> None:
+        for g in range(GRID):
+            weights(eigen, samples, grid[g], table[g])
 
     search = searcher(value, slope)
 
@@ -181,14 +200,16 @@ def _rule(weights: _Weights, slope: Callback) -> Callable[..., None]:
             data = (eigen[:rank], count, strip)
             fill_penalty_grid(singular[basis], grid)
             table = np.empty((GRID, rank + 1))
-            for g in range(GRID):
-                weights(data[0], count, grid[g], table[g])
+            tabulate(data[0], count, grid, table)
             for first in range(basis * shared, (basis + 1) * shared, width):
                 stop = min(first + width, (basis + 1) * shared)
                 _load_strip(power, first, stop - first, scale, strip)
-                span = _contenders(table, strip, stop - first, bounds)
-                rows = slice(span[0], span[1])
-                multiply_strip(table[rows], strip, scores[rows], 0, stop - first)
+                if width == 1:
+                    span = _score_alone(table, strip, scores)
+                else:
+                    span = _contenders(table, strip, stop - first, bounds)
+                    rows = slice(span[0], span[1])
+                    multiply_strip(table[rows], strip, scores[rows], 0, stop - first)
                 search(data, grid, scores, span, work, penalty[first:stop], status[first:stop])
 
     return select

@@ -146,7 +146,7 @@ def test_loo_and_ml_agree_with_scikit_learn(rng):
 
 @pytest.mark.parametrize("name", NIST)
 def test_nist_certified_values(data, name):
-    A, y, certified = nist(data, name)
+    A, y, certified = nist(data / "regression", name)
     fit = ridge(A, y, 0, intercept=True)
     assert correct_digits([fit.intercept, *fit.amplitudes], certified) >= NIST[name]
     assert (

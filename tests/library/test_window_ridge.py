@@ -114,11 +114,24 @@ def test_white_noise_bars_are_the_dense_covariance(rng, real):
 
 @pytest.mark.parametrize("name", NIST)
 def test_nist_certified_values_row_by_row(data, name):
-    A, y, certified = nist(data, name)
+    A, y, certified = nist(data / "regression", name)
     out = in_chunks(WindowRidge(100, 0, intercept=True), A, y, 1)
     assert correct_digits([out.intercept[-1], *out.amplitudes[-1]], certified) >= NIST[name]
     out = in_chunks(WindowRidge(100, 0), np.c_[np.ones(len(y)), A], y, 1)
     assert correct_digits(out.amplitudes[-1], certified) >= NIST[name]
+
+
+@pytest.mark.parametrize("penalty", [0, 0.1])
+def test_a_fixed_penalty_still_tells_the_rank_and_gives_curves(rng, penalty):
+    X, y = scene(rng, 600, 3, True)
+    X[200:400, 2] = X[200:400, 0]
+    model = WindowRidge(100, penalty)
+    out = model.update(X, y)
+    assert np.flatnonzero(out.status[2:] & Status.RANK_DEFICIENT).tolist() == [*range(297, 398)]
+    assert_exact(out, X, y, 100, rows=range(3, 600, 5))
+    before = model.get_state()
+    assert model.curve("gcv").chosen == pytest.approx(ridge(X[500:], y[500:], "gcv").penalty)
+    assert model.get_state() == before
 
 
 def test_a_long_stream_does_not_drift(rng):
