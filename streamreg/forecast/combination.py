@@ -65,8 +65,8 @@ def combine(
 ) -> Combined:  # fmt: skip
     """Combine `forecasts` (models, time, channels, horizons), made from index `start` on.
 
-    Model 0 holds the last sample. Model `mean` is the fallback, and stands in for any that has
-    no forecast. `samples` is (channels, time), and ends where the forecasts do.
+    Model 0 holds the last sample. Model `mean` is the fallback, and is scored in place of any
+    with no forecast. `samples` is (channels, time), and ends where the forecasts do.
     """
     shape = forecasts.shape[1:]
     stds, errors, holds = np.empty((3, *shape))
@@ -98,15 +98,17 @@ def _combine(
                 if index % _CALIBRATE_EVERY == 0:
                     figures[_FACTOR] = _calibrate(ratio, horizon, real, largest)
 
-                made, total = ring[index % len(ring)], 0j
+                made, total, voting = ring[index % len(ring)], 0j, 0.0
                 for k in range(models):
                     usable = abs2(forecasts[k, t, c, slot]) < _HUGE and own[k, t, c, slot] < 0.99
                     source = k if usable else mean
                     made[k] = forecasts[source, t, c, slot]
                     # A smoother has seen its target: score it as if that sample were left out.
                     shares[k] = max(1 - own[source, t, c, slot], 0.01)
-                    total += weights[k] * made[k]
-                made[models] = total if figures[_LEADER] >= 0 else made[mean]
+                    if usable:
+                        total, voting = total + weights[k] * made[k], voting + weights[k]
+                trusted = figures[_LEADER] >= 0 and voting > 1e-200
+                made[models] = total * (1 / voting) if trusted else made[mean]
                 newest = samples[c, place]
                 figures[_GAP] = 0 if newest == newest else figures[_GAP] + 1
                 # Missing samples lengthen the horizon, until the mean would do as well.
@@ -150,12 +152,8 @@ def _weigh(
     count, best = scores[models + 1], mean
     for k in range(models):
         best = k if scores[k] < scores[best] else best
-    total = 0.0
     for k in range(models):
         weights[k] = ((scores[best] + 1e-300) / (scores[k] + 1e-300)) ** _SHARPNESS
-        total += weights[k]
-    for k in range(models):
-        weights[k] /= total
     figures[_ERROR] = math.sqrt(scores[models] / count)
     figures[_HOLD_ERROR] = math.sqrt(scores[0] / count)
     figures[_MEAN_ERROR] = math.sqrt(scores[mean] / count)

@@ -18,7 +18,7 @@ Design: TypeAlias = Callable[[Array, Array, Ints], Array]
 
 _BATCH = 32  # windows fitted together: enough to hide Python, few enough to stay in cache
 _FEWEST = 8  # samples to fit a model to
-_PREDICTORS = ((64, 12, 8), (128, 24, 32), (256, 32, 32))  # window, order, stride
+_PREDICTORS = ((64, 12, 8), (128, 24, 32), (256, 32, 64))  # window, order, stride
 _HIGHEST_ORDER = 48
 _SHORTEST_GRID = 128
 
@@ -42,7 +42,7 @@ class Expert:
 
         `seen` samples came before it. `own` gets the weight that a smoother gives its target.
         """
-        count, (channels, taps) = len(out), self._filled.shape
+        count, taps = len(out), self._filled.shape[1]
         due = self._refits(start, seen, count)
         filters, levels, limits = self._filters, self._levels, self._limits
         if len(due):
@@ -57,7 +57,7 @@ class Expert:
             )
         filled = np.concatenate([self._filled, samples[:, -count:]], axis=1)
         _apply(filled, due, filters, levels, limits, self._horizons, out, own)
-        self._filled = filled[:, -taps:].reshape(channels, taps)
+        self._filled = filled[:, -taps:]
 
     def _refits(self, start: int, seen: int, count: int) -> Ints:
         """Places in the block: at every stride, and more often in a young stream."""
@@ -125,7 +125,7 @@ def _apply(
 
 def bank(window: int, horizons: Ints, channels: int, real: bool) -> list[Expert]:
     """The models for a longest window. A dearer one is refitted less often."""
-    # Strides are powers of two, so that the models' refits fall together.
+    # Strides are powers of two, so that a stream from index 2**40 is refitted like one from 0.
     whole = 1 << (window.bit_length() - 1)
     predictors = [sizes for sizes in _PREDICTORS if sizes[0] <= window]
     predictors.append((window, min(window // 4, _HIGHEST_ORDER), max(whole // 2, _FEWEST)))
@@ -137,40 +137,7 @@ def bank(window: int, horizons: Ints, channels: int, real: bool) -> list[Expert]
     plans += [(grid, window, window, whole // 2), (tones, window, window, whole)]
     if window >= 4 * _SHORTEST_GRID:
         plans.append((grid, window // 4, window // 4, whole // 4))
+    else:
+        # A short window resolves few paths; a prior that stays broad suits a crowd of them.
+        plans.append((partial(grid, updates=1), window, window, whole // 2))
     return [Expert(*plan, horizons, channels, real) for plan in plans]
-
-
-def mean_windows(window: int) -> Ints:
-    """The lengths of the running means, rising. That of length 1 holds the last sample."""
-    return np.array([*(4**k for k in range(31) if 2 * 4**k <= window), window])
-
-
-@summing_kernel
-def running_means(
-    samples: Array, lengths: Ints, horizons: Ints, out: Array, own: Array, counts: Ints
-) -> None:
-    """Forecast by the mean of each length, and count the samples present in the longest.
-
-    A mean with no sample to work on reaches back as far as it takes to find one.
-    """
-    for c in range(len(samples)):
-        for t in range(out.shape[1]):
-            stop = samples.shape[1] - out.shape[1] + t + 1
-            real, imag, count, done = 0.0, 0.0, 0, 0
-            for m in range(len(lengths)):
-                while count == 0 and done < lengths[-1]:
-                    done += 1
-                    value = samples[c, stop - done]
-                    if value == value:
-                        real, imag, count = value.real, value.imag, 1
-                part = samples[c, stop - max(lengths[m], done) : stop - done]
-                for k in range(len(part)):
-                    there = part[k].real == part[k].real
-                    real += part[k].real if there else 0.0
-                    imag += part[k].imag if there else 0.0
-                    count += there
-                done = max(lengths[m], done)
-                for slot in range(len(horizons)):
-                    out[m, t, c, slot] = complex(real / count, imag / count)
-                    own[m, t, c, slot] = 1 / count if 0 <= -horizons[slot] < done else 0.0
-            counts[t, c] = count

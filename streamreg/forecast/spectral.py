@@ -15,11 +15,12 @@ from streamreg.frequencies.search import search
 _LINES = 48  # frequencies on the grid
 _FINENESS = 4  # grid steps to the window's resolution
 _OCCUPIED = 10.0  # a bin this far above the median holds signal
-_UPDATES = 3
-_MOST_TONES = 10
+_MOST_TONES, _ADDITIONS = 10, 3
 
 
-def grid_filters(values: Array, present: Array, horizons: Ints, real: bool) -> Array:
+def grid_filters(
+    values: Array, present: Array, horizons: Ints, real: bool, updates: int = 3
+) -> Array:
     """Filters (batch, horizons, window) for a grid on the occupied band, with a learned prior."""
     batch, window = values.shape
     size, middle = _FINENESS * window, (window - 1) / 2
@@ -37,7 +38,7 @@ def grid_filters(values: Array, present: Array, horizons: Ints, real: bool) -> A
     span = _span(present)
     observed = gram(present)
     spanned = None if (span == present).all() else gram(span)
-    gains = _learn(observed, spanned, cross, values, present, prior, ahead, _UPDATES)
+    gains = _learn(observed, spanned, cross, values, present, prior, ahead, updates)
     spread = np.zeros((batch, size, len(horizons)), complex)
     spread[rows, bins] = gains.swapaxes(1, 2) * turn[..., None]
     return scipy.fft.fft(spread.swapaxes(1, 2))[..., :window] * span[:, None]
@@ -68,8 +69,8 @@ def tone_filters(values: Array, present: Array, horizons: Ints, real: bool) -> A
     times = np.arange(window) - (window - 1) / 2
     for item in range(batch):
         y, mask = values[item : item + 1], present[item : item + 1]
-        samples = Window((y.real if real else y)[mask], times[mask[0]], steps=5, tolerance=1.0)
-        found = search(samples, _MOST_TONES, local=False).frequencies
+        samples = Window((y.real if real else y)[mask], times[mask[0]], steps=6, tolerance=1.0)
+        found = search(samples, _MOST_TONES, local=False, additions=_ADDITIONS).frequencies
         if not len(found):
             continue
         if real:

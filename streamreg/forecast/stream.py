@@ -5,7 +5,8 @@ import numpy as np
 from streamreg import _checks
 from streamreg._types import Array, Ints, State
 from streamreg.forecast.combination import NO_LEADER, Record, combine, new_record
-from streamreg.forecast.experts import bank, mean_windows, running_means
+from streamreg.forecast.experts import bank
+from streamreg.forecast.means import mean_windows, running_means
 from streamreg.status import Status
 
 _PIECE = 2**14  # samples × channels × horizons worked on at a time
@@ -49,7 +50,9 @@ class ForecastStream:
         shape = (len(self._windows), count, self.channels, len(self._horizons))
         forecasts, own = np.empty(shape, complex), np.empty(shape)
         counts = np.empty((count, self.channels), np.int64)
-        running_means(samples, self._means, self._horizons, forecasts, own, counts)
+        running_means(
+            samples, start - self.window, self._means, self._horizons, forecasts, own, counts
+        )
         for k, expert in enumerate(self._experts if count else (), means):
             expert.run(samples, start, start - self.began, forecasts[k], own[k])
         result = combine(

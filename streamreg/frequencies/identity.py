@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from streamreg._types import Array, Floats
+from streamreg._types import Floats, Ints
 from streamreg.frequencies.refine import ToneFit, Window
 from streamreg.frequencies.search import (
     Residual,
@@ -15,32 +15,37 @@ from streamreg.frequencies.search import (
 )
 
 _SAME_TONE = 2.0  # resolution cells that a tone may move between refits
+_SETTLED = 16  # refits after which a tone has half of the claim to its slot that age can give
 _CAPTURE = 4.0  # cells about a followed tone in which it is sought
 
 
-def find(window: Window, known: Floats, alive: Array) -> tuple[Floats, Array]:
-    """Each slot's frequency, and whether a tone is there now.
+def find(window: Window, known: Floats, ages: Ints) -> tuple[Floats, Ints]:
+    """Each slot's frequency, and for how many refits its tone has been there, or 0.
 
     A dead tone's frequency stays in `known` until its slot is needed; an unused slot has NaN.
     """
-    most, held = len(known), known[alive][:, None]
+    most, alive = len(known), ages > 0
+    held = known[alive][:, None]
     fits = [revise(window, held, most, local=True), search(window, most, local=True)]
     steady = fits[int(description(window, fits[1]) < description(window, fits[0]) - 1)]
     # A tone that drifts looks like a cluster of steady ones.
     fits = [steady, revise(window, _cluster_heads(window, steady), most, local=True)]
     fit = fits[int(description(window, fits[1]) < description(window, fits[0]) - 1)]
-    found = fit.frequencies[np.argsort(-fit.worth)]
+    found = fit.frequencies
 
     cells = np.abs(found[:, None] - known)
     cells = np.minimum(cells, np.abs(1 - cells)) * window.span
     # Failing a match, a tone takes an unused slot, then a dead one, and a dying one last.
     far = 10 * _SAME_TONE * (1 + ~np.isnan(known) + alive)
-    rank = 1e-3 * np.outer(np.arange(len(found), 0, -1), np.arange(most)) / most**2
-    cost = np.where(cells < _SAME_TONE, cells + _SAME_TONE * ~alive, far + rank)
+    far = far + np.arange(most) / most
+    # When a tone splits or merges, its slot goes to the strongest part, and the oldest slot stays.
+    near = cells + _SAME_TONE / (1 + ages / _SETTLED)
+    strength = 0.01 + fit.worth / max(fit.worth.max(initial=0), 1e-300)
+    cost = np.where(cells < _SAME_TONE, near, far) * strength[:, None]
     tones, slots = linear_sum_assignment(cost)
     known = known.copy()
     known[slots] = found[tones]
-    return known, np.isin(np.arange(most), slots)
+    return known, (ages + 1) * np.isin(np.arange(most), slots)
 
 
 def _cluster_heads(window: Window, fit: ToneFit) -> Floats:

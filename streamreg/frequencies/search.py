@@ -11,7 +11,7 @@ from streamreg.frequencies.refine import ToneFit, Window
 from streamreg.frequencies.subspace import esprit
 
 FEWEST_SAMPLES = 8
-_SURPRISE = 9.0  # the log of the odds against noise passing for a tone at a given frequency
+_SURPRISE = 8.0  # the log of the odds against noise passing for a tone at a given frequency
 _DRIFT_PRICE = 5.0
 _CLOSEST = 0.05  # in resolution cells: a closer pair mimics one tone whose amplitude changes
 _NEIGHBOURHOOD = 24  # cells on each side of a tone in which the noise is measured
@@ -33,14 +33,19 @@ class Residual:
         size = len(self.power)
         cells = _FINENESS * np.arange(-_NEIGHBOURHOOD, _NEIGHBOURHOOD + 1)
         near = self.power[(np.rint(frequencies * size).astype(int)[:, None] + cells) % size]
-        median = np.partition(near, _NEIGHBOURHOOD, axis=1)[:, _NEIGHBOURHOOD]
-        return np.maximum(median / math.log(2) / self._white, 1)
+        levels = []
+        for reach in _NEIGHBOURHOOD, _NEIGHBOURHOOD // 3:
+            part = near[:, _NEIGHBOURHOOD - reach : _NEIGHBOURHOOD + reach + 1]
+            # Less its own scatter, so that white noise seldom counts as coloured.
+            levels.append(np.partition(part, reach, axis=1)[:, reach] / (1 + reach**-0.5))
+        return np.maximum(np.maximum(*levels) / math.log(2) / self._white, 1)
 
 
-def search(window: Window, most: int, local: bool) -> ToneFit:
-    """The steady tones in a window, at most `most` of them."""
+def search(window: Window, most: int, local: bool, additions: int | None = None) -> ToneFit:
+    """The steady tones in a window, at most `most` in all and `additions` beyond ESPRIT's."""
     most = min(most, len(window.values) // 6)
     start = esprit(_on_grid(window, window.values), most)
+    most = most if additions is None else min(most, len(start) + additions)
     return revise(window, start[:, None], most, local)
 
 

@@ -58,7 +58,7 @@ class MovingStream:
         self.history = History(channels, dtype, window, began, timed)
         self._stride = plan.hop * max(window // _REFITS_PER_WINDOW // plan.hop, 1)
         self._known = np.tile(plan.initial, (channels, 1))
-        self._alive = ~np.isnan(self._known)
+        self._ages = np.where(np.isnan(self._known), 0, 1)
         self._streams: list[Stream] = []
 
     def advance(self, block: Array, times: Floats | None) -> Rows:
@@ -98,22 +98,22 @@ class MovingStream:
         finding = np.isnan(self._plan.initial).all()
         for c, rows in enumerate(usable.T):
             if rows.sum() < FEWEST_SAMPLES * (1 if finding else self._frequencies(c).size):
-                self._alive[c] = not finding
+                self._ages[c] = 0 if finding else 1
                 continue
             window = Window(samples[rows, c], times[rows], self._plan.harmonics)
             if finding:
-                known, self._alive[c] = find(window, self._known[c] * unit, self._alive[c])
+                known, self._ages[c] = find(window, self._known[c] * unit, self._ages[c])
             else:
                 known = follow(window, self._known[c] * unit)
             self._known[c] = np.where(known == self._known[c] * unit, self._known[c], known / unit)
         self._streams = []
 
     def _frequencies(self, channel: int) -> Floats:
-        known = np.where(self._alive[channel], self._known[channel], np.nan)
+        known = np.where(self._ages[channel] > 0, self._known[channel], np.nan)
         return with_harmonics(known, self._plan.harmonics)
 
     def _slots(self, channel: int) -> Ints:
-        return np.flatnonzero(self._alive[channel].repeat(self._plan.harmonics))
+        return np.flatnonzero(self._ages[channel].repeat(self._plan.harmonics))
 
     def _new_stream(self, channel: int) -> Stream:
         plan, history, slots = self._plan, self.history, self._slots(channel)
@@ -154,12 +154,12 @@ class MovingStream:
             "missing": self.missing,
             "history": self.history.get_state(),
             "known": self._known,
-            "alive": self._alive,
+            "ages": self._ages,
             "streams": [stream.get_state() for stream in self._streams],
         }
 
     def set_state(self, state: State) -> None:
-        self.missing, self._known, self._alive = state["missing"], state["known"], state["alive"]
+        self.missing, self._known, self._ages = state["missing"], state["known"], state["ages"]
         self.history.set_state(state["history"])
         self._streams = [self._new_stream(c) for c in range(len(state["streams"]))]
         for stream, saved in zip(self._streams, state["streams"], strict=True):
