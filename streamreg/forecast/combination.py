@@ -8,13 +8,14 @@ import numpy as np
 from streamreg._jit import abs2, helper, kernel
 from streamreg._types import Array, Floats, Ints
 
-_BLOCK = 8  # samples between two weighings
+_BLOCK = 4  # samples between two weighings
 _CALIBRATE_EVERY = 32
 _SHARPNESS = 4  # a weight is the mean squared error to minus this power
 _EVIDENCE = 6.0  # the log likelihood ratio by which a model must beat the mean
-_RECENT_BLOCKS = 4  # their errors make half of an interval's variance
+_RECENT_BLOCKS = 8  # their errors make half of an interval's variance
 _COVERAGE = 0.95
 _NARROWEST = 0.8  # an outlier makes later errors look small: calibration never narrows more
+_BOLDEST = 3.0  # the farthest from the mean that a forecast goes, in the mean's RMS errors
 _HUGE = 1e300
 
 
@@ -108,7 +109,10 @@ def _combine(
                     if usable:
                         total, voting = total + weights[k] * made[k], voting + weights[k]
                 trusted = figures[_LEADER] >= 0 and voting > 1e-200
-                made[models] = total * (1 / voting) if trusted else made[mean]
+                departure = total * (1 / voting) - made[mean] if trusted else 0j
+                # The record says nothing of a swing far beyond those in it, such as a spike.
+                excess = math.sqrt(abs2(departure)) / (_BOLDEST * figures[_MEAN_ERROR])
+                made[models] = made[mean] + departure * (1 / excess if excess > 1 else 1.0)
                 newest = samples[c, place]
                 figures[_GAP] = 0 if newest == newest else figures[_GAP] + 1
                 # Missing samples lengthen the horizon, until the mean would do as well.
@@ -140,15 +144,16 @@ def _weigh(
     blocks, models = len(sums), len(weights)
     for k in range(models + 2):
         scores[k] = 0.0
-    recent = recent_count = concentration = 0.0
+    recent = recent_mean = recent_count = concentration = 0.0
     for age in range(blocks):
         row = sums[oldest - 1 - age]
-        taper = (1 - age / blocks) ** 2
+        taper = (1 - age / blocks) / (1 + age / _RECENT_BLOCKS)
         for k in range(models + 2):
             scores[k] += taper * row[k]
         concentration += taper * taper * row[models + 1]
         if age < _RECENT_BLOCKS:
             recent, recent_count = recent + row[models], recent_count + row[models + 1]
+            recent_mean += row[mean]
     count, best = scores[models + 1], mean
     for k in range(models):
         best = k if scores[k] < scores[best] else best
@@ -156,7 +161,7 @@ def _weigh(
         weights[k] = ((scores[best] + 1e-300) / (scores[k] + 1e-300)) ** _SHARPNESS
     figures[_ERROR] = math.sqrt(scores[models] / count)
     figures[_HOLD_ERROR] = math.sqrt(scores[0] / count)
-    figures[_MEAN_ERROR] = math.sqrt(scores[mean] / count)
+    figures[_MEAN_ERROR] = math.sqrt(max(scores[mean] / count, recent_mean / max(recent_count, 1)))
     if count == 0:
         figures[_BARE], figures[_LEADER] = np.inf, NO_RECORD
         return

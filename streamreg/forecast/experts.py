@@ -1,8 +1,7 @@
-"""The models that a forecast combines. Between refits, each is a linear filter."""
+"""A fitted model at work. Between refits, it is a linear filter."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -10,27 +9,30 @@ from numpy.lib.stride_tricks import sliding_window_view
 from streamreg._jit import abs2, summing_kernel
 from streamreg._types import Array, Floats, Ints, State
 from streamreg.factor.spectrum import squared
-from streamreg.forecast.autoregression import predictor_filters
-from streamreg.forecast.spectral import grid_filters, tone_filters
 
 Design: TypeAlias = Callable[[Array, Array, Ints], Array]
 """From windows (batch, window) and where they are present, to filters (batch, horizons, taps)."""
 
 _BATCH = 32  # windows fitted together: enough to hide Python, few enough to stay in cache
 _FEWEST = 8  # samples to fit a model to
-_PREDICTORS = ((64, 12, 8), (128, 24, 32), (256, 32, 64))  # window, order, stride
-_HIGHEST_ORDER = 48
-_SHORTEST_GRID = 128
+
+
+class Recipe(NamedTuple):
+    design: Design
+    window: int
+    taps: int
+    stride: int
+    """Refits fall where `(index + 1) % stride == 0`."""
+    dominance: float
+    """The mean is taken out first if its power is more than this many times the variance."""
 
 
 class Expert:
     """One model on one window. It fills gaps in what its filter reads with its own forecasts."""
 
-    def __init__(
-        self, design: Design, window: int, taps: int, stride: int,
-        horizons: Ints, channels: int, real: bool,
-    ) -> None:  # fmt: skip
-        self.window, self._design, self._stride, self._real = window, design, stride, real
+    def __init__(self, recipe: Recipe, horizons: Ints, channels: int, real: bool) -> None:
+        self._design, self.window, taps, self._stride, self._dominance = recipe
+        self._real = real
         self._horizons = np.append(horizons, 1)
         self._filters = np.full((1, channels, len(self._horizons), taps), np.nan, complex)
         self._levels = np.zeros((1, channels), complex)
@@ -72,9 +74,8 @@ class Expert:
         present = ~np.isnan(windows)
         counts, values = present.sum(axis=1), np.where(present, windows, 0)
         levels = values.sum(axis=1) / np.maximum(counts, 1)
-        if not self._real:
-            # A weak mean is one more tone, and taking it out would only disturb the others.
-            levels *= 2 * counts * squared(levels) > squared(values).sum(axis=1)
+        spread = squared((values - levels[:, None]) * present).sum(axis=1)
+        levels *= np.abs(levels) * counts**0.5 > spread**0.5 * self._dominance**0.5
         values = (values - levels[:, None]) * present
         limits = np.sqrt(squared(values).max(axis=1))
         values *= 1 / np.maximum(limits, 1e-300)[:, None]
@@ -121,23 +122,3 @@ def _apply(
                     filled[c, taps + t] = level + total
                 else:
                     filled[c, taps + t] = level
-
-
-def bank(window: int, horizons: Ints, channels: int, real: bool) -> list[Expert]:
-    """The models for a longest window. A dearer one is refitted less often."""
-    # Strides are powers of two, so that a stream from index 2**40 is refitted like one from 0.
-    whole = 1 << (window.bit_length() - 1)
-    predictors = [sizes for sizes in _PREDICTORS if sizes[0] <= window]
-    predictors.append((window, min(window // 4, _HIGHEST_ORDER), max(whole // 2, _FEWEST)))
-    plans: list[tuple[Design, int, int, int]] = [
-        (partial(predictor_filters, order=order), length, order, stride)
-        for length, order, stride in predictors
-    ]
-    grid, tones = partial(grid_filters, real=real), partial(tone_filters, real=real)
-    plans += [(grid, window, window, whole // 2), (tones, window, window, whole)]
-    if window >= 4 * _SHORTEST_GRID:
-        plans.append((grid, window // 4, window // 4, whole // 4))
-    else:
-        # A short window resolves few paths; a prior that stays broad suits a crowd of them.
-        plans.append((partial(grid, updates=1), window, window, whole // 2))
-    return [Expert(*plan, horizons, channels, real) for plan in plans]

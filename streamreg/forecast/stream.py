@@ -4,8 +4,9 @@ import numpy as np
 
 from streamreg import _checks
 from streamreg._types import Array, Ints, State
+from streamreg.forecast.bank import recipes
 from streamreg.forecast.combination import NO_LEADER, Record, combine, new_record
-from streamreg.forecast.experts import bank
+from streamreg.forecast.experts import Expert
 from streamreg.forecast.means import mean_windows, running_means
 from streamreg.status import Status
 
@@ -22,10 +23,10 @@ class ForecastStream:
         self.began = self.stop = began
         self.missing = 0
         self._horizons, self._means = horizons, mean_windows(window)
-        self._experts = bank(window, horizons, channels, real)
+        self._experts = [Expert(r, horizons, channels, real) for r in recipes(window, real)]
         self._windows = np.array([*self._means, *(expert.window for expert in self._experts)])
         farthest = max(int(horizons.max()), 0)
-        memory = max(min(window, 512), 128, 4 * farthest)
+        memory = max(min(window, 512), 128, min(4 * farthest, 4096))
         self.reach = 3 * window + 2 * memory + 2 * farthest + 64
         """After this many missing samples, nothing is left of those before."""
         self._record = new_record(channels, horizons, len(self._windows), memory)
