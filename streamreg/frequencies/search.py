@@ -10,7 +10,6 @@ from streamreg.factor.spectrum import squared
 from streamreg.frequencies.refine import ToneFit, Window
 from streamreg.frequencies.subspace import esprit
 
-FEWEST_SAMPLES = 8
 _SURPRISE = 8.0  # the log of the odds against noise passing for a tone at a given frequency
 _DRIFT_PRICE = 5.0
 _CLOSEST = 0.05  # in resolution cells: a closer pair mimics one tone whose amplitude changes

@@ -9,10 +9,9 @@ import numpy as np
 from streamreg import _checks
 from streamreg._types import Array, Floats, Ints, State
 from streamreg.estimates import Estimates
-from streamreg.frequencies import with_harmonics
+from streamreg.frequencies import fewest_samples, with_harmonics
 from streamreg.frequencies.identity import find, follow
 from streamreg.frequencies.refine import Window
-from streamreg.frequencies.search import FEWEST_SAMPLES
 from streamreg.status import Status
 from streamreg.tracker.history import History
 from streamreg.tracker.model import Model
@@ -97,7 +96,7 @@ class MovingStream:
         usable = _checks.present(samples) & (times > times[-1] - _SPARSEST * len(times))[:, None]
         finding = np.isnan(self._plan.initial).all()
         for c, rows in enumerate(usable.T):
-            if rows.sum() < FEWEST_SAMPLES * (1 if finding else self._frequencies(c).size):
+            if rows.sum() < fewest_samples(0 if finding else self._frequencies(c).size):
                 self._ages[c] = 0 if finding else 1
                 continue
             window = Window(samples[rows, c], times[rows], self._plan.harmonics)

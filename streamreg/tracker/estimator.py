@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from streamreg import _checks, _series, _state
 from streamreg._types import Array, Floats, State
 from streamreg.estimates import Estimates
-from streamreg.frequencies import with_harmonics
+from streamreg.frequencies import fewest_samples, with_harmonics
 from streamreg.selection import forward, penalty
 from streamreg.status import Status
 from streamreg.tracker.model import Model
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 RULES = (*forward.RULES, *penalty.RULES)
 LARGEST_DESIGN = 2**27
 """The most that window × tones may be: the factorisation then takes several gigabytes."""
-_MOST_TONES, _SHORTEST_MOVING = 1024, 16
+_MOST_TONES = 1024
 
 
 class SinusoidTracker:
@@ -96,12 +96,9 @@ class SinusoidTracker:
             self._initial, self._moving = self.frequencies, self.follow
         self.tones = with_harmonics(self._initial, self.harmonics)
         """The frequency that each amplitude starts at; NaN where it is to be found."""
-        self.window = _checks.whole(
-            "window",
-            window,
-            _SHORTEST_MOVING if self._moving else 1,
-            LARGEST_DESIGN // len(self.tones),
-        )
+        followed = int(np.isfinite(self.tones).sum())
+        least = fewest_samples(followed) if self._moving else 1
+        self.window = _checks.whole("window", window, least, LARGEST_DESIGN // len(self.tones))
         self.penalty = _checks.number_or_rule("penalty", penalty, RULES)
         if self._moving and self.penalty == "forward":
             raise ValueError("penalty 'forward' needs fixed frequencies; use 'ml' or 'gcv'")

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from benchmarks import Case
+from streamreg import Forecaster
 from streamreg._types import Array
-from streamreg.forecast.estimator import Forecaster
 from streamreg.simulate import FadingChannel
 
 

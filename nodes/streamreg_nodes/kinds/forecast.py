@@ -6,8 +6,8 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
+from streamreg import Forecaster
 from streamreg._types import State
-from streamreg.forecast.estimator import Forecaster
 from streamreg_nodes.kinds.base import ConsumerSettings, Node
 from streamreg_nodes.wire.messages import Block, Stream
 
