@@ -37,7 +37,8 @@ class Beamformer:
         Whether each row of `steering` also gets nulls on the other rows.
     mismatch
         Under "auto", a source with less than this share of its power off the steering vector is
-        taken for the target, and is not cancelled. 0 trusts the training to hold no target.
+        taken for the target, and is not cancelled; `status` then has MISFIT. 0 trusts the training
+        to hold no target.
     guard
         In `update`, weights trained through index i apply from i + 1 + guard.
     false_alarm

@@ -3,6 +3,7 @@
 python tools/loading_study.py loss [SCENE ...] [--rules auto loo] [--picture FILE.png]
 python tools/loading_study.py recording NOISE.npy [--rows 500]
 python tools/loading_study.py bars
+python tools/loading_study.py target
 python tools/loading_study.py map FILE.png
 """
 
@@ -160,6 +161,19 @@ def study_bars(options: argparse.Namespace) -> None:
             print_row(name, count, [100 * (1 - outside), 1000 * alarms])
 
 
+def study_target(options: argparse.Namespace) -> None:
+    """Ten sensors whose training holds a 10 dB target 1° off the beam, and a 40 dB jammer."""
+    frequencies = np.sin(np.radians([1, 30])) / 2
+    scene = LineInterference(10, frequencies.tolist(), [10, 40], seed=options.seed)
+    sources = steering.phase_ramp(10, frequencies)
+    print_heading("Setting", "M", "Gain on the target, dB", "Gain on the jammer, dB")
+    for name, settings in {"default": {}, "`mismatch=0`": {"mismatch": 0}}.items():
+        for count in (16, 128):
+            trials = simulated_trials(scene, count, options.trials)
+            gains = [beamform(sources, scene.steering, Z, **settings).amplitudes for Z, _ in trials]
+            print_row(name, count, 10 * np.log10(np.mean(np.abs(gains) ** 2, axis=0)))
+
+
 def draw_map(options: argparse.Namespace) -> None:
     radar = StapClutter(jammer_db=30, seed=options.seed)
     angles, dopplers = np.linspace(-60, 60, 81), np.linspace(-0.5, 0.5, 81)
@@ -190,6 +204,7 @@ def main() -> None:
         "loss": study_loss,
         "recording": study_recording,
         "bars": study_bars,
+        "target": study_target,
         "map": draw_map,
     }
     each = {name: commands.add_parser(name, parents=[shared]) for name in studies}
@@ -204,7 +219,7 @@ def main() -> None:
     )
     each["recording"].add_argument("--rows", type=int, help="how many to use, from the start")
     each["recording"].add_argument(
-        "--frequencies", type=float, nargs="+", default=[0, 0.05, 0.2, -0.2]
+        "--frequencies", type=float, nargs="+", default=np.arange(-10, 10) / 20
     )
     options = parser.parse_args()
     if unknown := set(getattr(options, "scenes", ())) - set(SCENES):

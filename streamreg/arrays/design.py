@@ -239,7 +239,7 @@ class _Group:
         for k in range(count if design.mismatch else 0):
             safe = protect(sample.eigen, aims.power[k], aims.rest[k], design.mismatch, gammas[k])
             if safe > gammas[k]:
-                gammas[k], status[k] = safe, Status.OK
+                gammas[k], status[k] = safe, Status.MISFIT
         return gammas, status
 
     def _averaged(self, gammas: Floats, probabilities: Floats) -> tuple[Array, Floats]:

@@ -222,6 +222,7 @@ def test_the_default_spares_a_target_in_the_training(rng, count, jammer_angle):
     assert kept > -2
     assert leaked < -30  # which leaves the jammer no stronger than the target
     if count > 100:
+        assert beam.status & Status.MISFIT
         trusting = fit(Z, steering.line(10, 0), mismatch=0).weights
         assert decibels(abs(np.vdot(trusting, target)) ** 2) < -6
 
@@ -230,6 +231,15 @@ def test_protection_still_nulls_a_jammer_in_the_main_lobe(rng):
     a, jammer = steering.line(10, [0, 4])
     Z = 100 * gaussian(rng, 100, 1) * jammer + gaussian(rng, 100, 10)
     assert decibels(abs(np.vdot(fit(Z, a).weights, jammer)) ** 2) < -45
+
+
+def test_sparing_clutter_next_to_a_slow_target_is_flagged_and_can_be_turned_off():
+    radar = StapClutter(target_doppler=0.02)
+    Z = radar.samples(0, 128)
+    assert fit(Z, radar.steering).status & Status.MISFIT
+    trusting = fit(Z, radar.steering, mismatch=0)
+    assert trusting.status == Status.OK
+    assert decibels(radar.sinr_loss(trusting.weights)) > -2
 
 
 @pytest.mark.parametrize("rule", [*RULES, 0, 0.1])
