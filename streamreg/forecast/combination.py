@@ -15,7 +15,7 @@ _EVIDENCE = 6.0  # the log likelihood ratio by which a model must beat the mean
 _RECENT_BLOCKS = 8  # their errors make half of an interval's variance
 _COVERAGE = 0.95
 _NARROWEST = 0.8  # an outlier makes later errors look small: calibration never narrows more
-_BOLDEST = 3.0  # the farthest from the mean that a forecast goes, in the mean's RMS errors
+_BOLDEST = 3.0  # how far from the mean a forecast goes unchecked, in the mean's RMS errors
 _HUGE = 1e300
 
 
@@ -110,8 +110,13 @@ def _combine(
                         total, voting = total + weights[k] * made[k], voting + weights[k]
                 trusted = figures[_LEADER] >= 0 and voting > 1e-200
                 departure = total * (1 / voting) - made[mean] if trusted else 0j
-                # The record says nothing of a swing far beyond those in it, such as a spike.
-                excess = math.sqrt(abs2(departure)) / (_BOLDEST * figures[_MEAN_ERROR])
+                # The record says nothing of a swing far beyond those in it. It may be a spike, so
+                # it is followed only as far as two samples in a row bear it out.
+                limit = (_BOLDEST * figures[_MEAN_ERROR]) ** 2
+                last = abs2(samples[c, place] - made[mean])
+                before = abs2(samples[c, place - 1] - made[mean])
+                limit = min(last, before) if last > limit and before > limit else limit
+                excess = math.sqrt(abs2(departure) / limit)
                 made[models] = made[mean] + departure * (1 / excess if excess > 1 else 1.0)
                 newest = samples[c, place]
                 figures[_GAP] = 0 if newest == newest else figures[_GAP] + 1

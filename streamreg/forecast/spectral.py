@@ -15,7 +15,8 @@ from streamreg.frequencies.search import search
 _LINES = 48  # frequencies on the grid
 _FINENESS = 4  # grid steps to the window's resolution
 _OCCUPIED = 10.0  # a bin this far above the median holds signal
-_MOST_TONES, _ADDITIONS = 10, 3
+_MOST_TONES = 10
+_BUDGET = 32  # trial fits: a stream that needs more is not a few steady tones
 
 
 def grid_filters(
@@ -69,9 +70,11 @@ def tone_filters(values: Array, present: Array, horizons: Ints, real: bool) -> A
     times = np.arange(window) - (window - 1) / 2
     for item in range(batch):
         y, mask = values[item : item + 1], present[item : item + 1]
-        samples = Window((y.real if real else y)[mask], times[mask[0]], steps=6, tolerance=1.0)
-        found = search(samples, _MOST_TONES, local=False, additions=_ADDITIONS).frequencies
-        if not len(found):
+        samples = Window(
+            (y.real if real else y)[mask], times[mask[0]], steps=6, tolerance=1.0, budget=_BUDGET
+        )
+        found = search(samples, _MOST_TONES, local=False).frequencies
+        if not len(found) or samples.budget <= 0:
             continue
         if real:
             found = np.concatenate([found, [0], -found])

@@ -71,4 +71,5 @@ def follow(window: Window, known: Floats) -> Floats:
             tones[k] = bins[near.argmax()] / len(power)
             fit = min(fit, window.refine(tones), key=lambda trial: trial.rss)
     colour = Residual(window, fit).colour(fit.frequencies)
-    return np.where(evidence(window, fit, colour) > threshold(window) / 2, fit.frequencies, known)
+    moved = np.copysign(fit.frequencies, known) if window.real else fit.frequencies
+    return np.where(evidence(window, fit, colour) > threshold(window) / 2, moved, known)

@@ -36,12 +36,13 @@ class Window:
     """Samples with none missing, and their times in samples. Real ones get a mean of their own.
 
     Each tone stands for `harmonics` sinusoids, at the multiples of its frequency. Refinement
-    stops after `steps`, or when one would gain less than `tolerance` of a sample's noise.
+    stops after `steps`, or when one would gain less than `tolerance` of a sample's noise. Each fit
+    spends one of `budget`, and with none left there is no refinement.
     """
 
     def __init__(
         self, values: Array, times: Floats, harmonics: int = 1,
-        steps: int = 20, tolerance: float = 1e-3,
+        steps: int = 20, tolerance: float = 1e-3, budget: float = math.inf,
     ) -> None:  # fmt: skip
         self.real, self.span = values.dtype.kind != "c", max(float(times[-1] - times[0]), 1.0)
         if self.real:
@@ -51,7 +52,7 @@ class Window:
         self.times = times - (times[0] + times[-1]) / 2
         self.energy = max(float(squared(self.values).sum()), 1e-300)
         self._multiples = np.arange(1, harmonics + 1)
-        self._steps, self._tolerance = steps, tolerance
+        self._steps, self._tolerance, self.budget = steps, tolerance, budget
         # Cycles of phase for a unit of frequency, and for a unit of drift.
         self._shapes = np.array([self.times, self.times**2 / (2 * self.span)])
 
@@ -59,6 +60,7 @@ class Window:
         (count, terms), y = tones.shape, self.values
         if not count:
             return ToneFit(tones, self.energy, y, np.empty(0), tones, 0.0)
+        self.budget -= 1
         partials = (self._multiples[:, None, None] * tones).reshape(-1, terms)
         phasors = np.empty((len(partials), len(y)), complex)
         _chirps(partials, self.times, self.span, phasors)
@@ -93,7 +95,8 @@ class Window:
         fit, reach = self.fit(tones), 1.0
         longest = _LONGEST_STEP / self.span * np.array([1, 4])[: tones.shape[1]]
         for _ in range(self._steps):
-            if not fit.gain * reach > self._tolerance * fit.rss / len(self.values):
+            worthwhile = fit.gain * reach > self._tolerance * fit.rss / len(self.values)
+            if self.budget <= 0 or not worthwhile:
                 break
             trial = self.fit(fit.tones + reach * np.clip(fit.step, -longest, longest))
             fit, reach = (trial, 1.0) if trial.rss < fit.rss else (fit, reach / 4)

@@ -40,11 +40,10 @@ class Residual:
         return np.maximum(np.maximum(*levels) / math.log(2) / self._white, 1)
 
 
-def search(window: Window, most: int, local: bool, additions: int | None = None) -> ToneFit:
-    """The steady tones in a window, at most `most` in all and `additions` beyond ESPRIT's."""
+def search(window: Window, most: int, local: bool) -> ToneFit:
+    """The steady tones in a window, at most `most` of them."""
     most = min(most, len(window.values) // 6)
     start = esprit(_on_grid(window, window.values), most)
-    most = most if additions is None else min(most, len(start) + additions)
     return revise(window, start[:, None], most, local)
 
 
@@ -55,7 +54,9 @@ def revise(window: Window, tones: Floats, most: int, local: bool) -> ToneFit:
     """
     most = min(most, len(window.values) // 6)
     fit = _prune(window, window.refine(tones[:most]), local)
-    while len(fit.tones) < most and (peak := _candidate(window, fit, local)) is not None:
+    while len(fit.tones) < most and window.budget > 0:
+        if (peak := _candidate(window, fit, local)) is None:
+            break
         added = np.vstack([fit.tones, [peak, 0][: tones.shape[1]]])
         trial = _prune(window, window.refine(added), local)
         if description(window, trial) > description(window, fit) - 1:
@@ -104,7 +105,7 @@ def _candidate(window: Window, fit: ToneFit, local: bool) -> float | None:
 
 
 def _prune(window: Window, fit: ToneFit, local: bool) -> ToneFit:
-    while len(fit.tones):
+    while len(fit.tones) and window.budget > 0:
         colour = Residual(window, fit).colour(fit.frequencies) if local else 1.0
         support = evidence(window, fit, colour)
         apart = np.abs(fit.frequencies[:, None] - fit.frequencies) + np.eye(len(support))

@@ -7,6 +7,7 @@ from streamreg._types import Array, Floats
 from streamreg.covariance import SnapshotCovariance
 
 _LONGEST_SNAPSHOT = 48
+_SPARSEST = 5  # a long window's snapshots overlap so much that one in this many will do
 _FAINTEST = 1e-6  # singular values further below the largest count as noise of that level
 
 
@@ -20,7 +21,7 @@ def esprit(samples: Array, most: int) -> Floats:
         return np.empty(0)
     # Sums and differences about a snapshot's middle average forwards and backwards in time, and
     # leave a real covariance.
-    lagged = sliding_window_view(samples, 2 * half)
+    lagged = sliding_window_view(samples, 2 * half)[:: min(len(samples) // 400 * 2 + 1, _SPARSEST)]
     late, early = lagged[:, half:], lagged[:, half - 1 :: -1]
     even, odd = late + early, late - early
     snapshots = np.block([[even.real, odd.imag], [even.imag, -odd.real]])

@@ -120,6 +120,14 @@ def test_a_signal_after_noise_is_picked_up_within_a_window(rng):
     assert error(estimates, y, 5, 3256) < 1.5
 
 
+def test_a_spike_is_not_echoed_and_a_step_is_followed(rng):
+    y = rng.normal(size=700).cumsum()
+    y[400] += 1000
+    assert abs(Forecaster(1).update(y).prediction[400] - y[401]) < 100
+    y[401:] += 1000
+    assert abs(Forecaster(1).update(y).prediction[401] - y[402]) < 100
+
+
 def test_running_errors_match_the_forecasts():
     y, forecaster = fading(3000, paths=2), Forecaster([1, 20], 256)
     assert np.isnan(forecaster.running_error).all()
