@@ -7,6 +7,10 @@ from streamreg.estimates import Estimates
 from streamreg.status import Status
 
 if TYPE_CHECKING:
+    from streamreg.arrays.batch import beamform
+    from streamreg.arrays.bearing import BearingTracker
+    from streamreg.arrays.cube import beamform_cube
+    from streamreg.arrays.wideband import WidebandBeamformer
     from streamreg.batch import Fit, penalty_curve, ridge
     from streamreg.beamformer import Beamformer
     from streamreg.covariance import SnapshotCovariance
@@ -16,13 +20,17 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Beamformer",
+    "BearingTracker",
     "Estimates",
     "Fit",
     "Forecaster",
     "SinusoidTracker",
     "SnapshotCovariance",
     "Status",
+    "WidebandBeamformer",
     "WindowRidge",
+    "beamform",
+    "beamform_cube",
     "penalty_curve",
     "ridge",
 ]
@@ -30,18 +38,22 @@ __all__ = [
 # Loaded on first use, so that a process which only moves data never pays for numba.
 _HOMES = {
     "Beamformer": "beamformer",
+    "BearingTracker": "arrays.bearing",
     "Fit": "batch",
     "Forecaster": "forecast.estimator",
     "SinusoidTracker": "tracker.estimator",
     "SnapshotCovariance": "covariance",
+    "WidebandBeamformer": "arrays.wideband",
     "WindowRidge": "regression.estimator",
+    "beamform": "arrays.batch",
+    "beamform_cube": "arrays.cube",
     "penalty_curve": "batch",
     "ridge": "batch",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("river", "theory"):
+    if name in ("river", "simulate", "steering", "theory"):
         return import_module(f"streamreg.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'streamreg' has no attribute {name!r}")

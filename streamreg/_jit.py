@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -40,9 +41,32 @@ def lean_kernel(function: _Function) -> _Function:
     return _cached(function, {**_OPTIONS, "_nrt": False})
 
 
+def _uncached(function: _Function, **options: Any) -> _Function:
+    return cast(_Function, numba.njit(no_cpython_wrapper=True, **options)(function))
+
+
 def helper(function: _Function) -> _Function:
     """Compile a function that only kernels call."""
-    return cast(_Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return _uncached(function, **_OPTIONS)
+
+
+def bare(function: _Function) -> _Function:
+    """A `helper` that never allocates, for loops too short to afford counting references."""
+    return _uncached(function, _nrt=False, **_OPTIONS)
+
+
+def bare_sum(function: _Function) -> _Function:
+    """Like `bare`, with leave to reorder sums."""
+    return _uncached(function, _nrt=False, **_SUM_OPTIONS)
+
+
+def allocating(function: _Function) -> _Function:
+    """A `helper` that may allocate even under a lean or bare caller, whose ban it would inherit."""
+    return _uncached(function, _nrt=True, **_OPTIONS)
+
+
+unsigned: Any = np.uint64
+"""For loop bounds: an index that cannot be negative needs no check, so its loop vectorises."""
 
 
 @helper

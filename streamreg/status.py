@@ -10,7 +10,7 @@ class Status(IntFlag):
     FILLING = 1
     """The window reaches back before the start of the stream."""
     MISSING = 2
-    """Some of the window's samples are missing and were left out."""
+    """Some of the window's samples are missing and were left out, or a sensor is dead."""
     EMPTY = 4
     """There is nothing to estimate from; the values are NaN."""
     AT_LOWER = 8
@@ -24,6 +24,6 @@ class Status(IntFlag):
     FORWARD = 128
     """λ was chosen by recent forecast errors."""
     MISFIT = 256
-    """The residuals are not white noise: something is missing from the model."""
+    """The residuals are not white noise. For weights: a source near the target was spared."""
     UNPREDICTABLE = 512
     """No model forecasts the stream better than its mean does."""

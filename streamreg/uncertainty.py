@@ -1,11 +1,12 @@
-"""What all error bars share: allowing for an estimated noise level and for AR(1) residuals."""
+"""What all error bars share: allowing for an estimated noise level and λ, and AR(1) residuals."""
 
 import math
 from statistics import NormalDist
 
 import numpy as np
 
-from streamreg._jit import helper
+from streamreg._jit import helper, kernel
+from streamreg._lanes import STRIP
 from streamreg._types import Floats
 from streamreg.status import Status
 
@@ -37,6 +38,34 @@ def widened(variance: float, freedom: float, widening: Floats) -> float:
     for power in range(8, -1, -1):
         factor = factor * inverse + widening[power]
     return variance * factor if freedom > 0 else np.inf
+
+
+@kernel
+def allow_for_penalty(singular: Floats, penalty: Floats, real: bool, inverse: Floats) -> None:
+    """Raise `1 / (σ² + λ)`, as (n, lanes), for λ having been estimated from the same data.
+
+    `1/λ` is the amplitudes' variance over the noise's, and enters the error with weight f². Few
+    components bear on it, so it is raised as Student's t would, by its Fisher information. Without
+    this, a tone too faint to be noticed would be given as zero with no uncertainty.
+    """
+    shared, spare = len(penalty) // len(singular), np.empty(STRIP)
+    for basis in range(len(singular)):
+        for first in range(basis * shared, (basis + 1) * shared, STRIP):
+            strip = slice(first, min(first + STRIP, (basis + 1) * shared))
+            lam = penalty[strip]
+            for lane in range(len(lam)):
+                spare[lane] = 0.0
+            for k in range(len(inverse)):
+                eigen, row = singular[basis, k] ** 2, inverse[k, strip]
+                for lane in range(len(lam)):
+                    spare[lane] += (eigen * row[lane]) ** 2 * (0.5 if real else 1.0)
+            for lane in range(len(lam)):
+                information = spare[lane]
+                spare[lane] = 1.5 / (information + math.sqrt(information)) if information else 0.0
+            for k in range(len(inverse)):
+                row = inverse[k, strip]
+                for lane in range(len(lam)):
+                    row[lane] *= 1 + spare[lane] * lam[lane] * row[lane]
 
 
 @helper

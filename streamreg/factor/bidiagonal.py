@@ -5,8 +5,7 @@ That is all a rule for λ needs, and on small matrices it costs a fraction of a 
 
 import math
 
-from streamreg._bare import bare, bare_sum, unsigned
-from streamreg._jit import abs2
+from streamreg._jit import abs2, bare, bare_sum, unsigned
 from streamreg._types import Array, Floats
 from streamreg.factor.spectrum import EPS
 

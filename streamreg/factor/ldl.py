@@ -5,8 +5,7 @@ pivot of D is the residual energy. A *dead* pivot is exactly 0, as is its row of
 depends on those before it.
 """
 
-from streamreg._bare import bare, bare_sum, inlined, unsigned
-from streamreg._jit import abs2
+from streamreg._jit import abs2, bare, bare_sum, inlined, unsigned
 from streamreg._types import Array, Floats
 from streamreg.factor.projection import NEGLIGIBLE
 

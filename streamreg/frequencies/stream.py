@@ -32,6 +32,8 @@ class Plan:
     harmonics: int
     penalty: float | str
     hop: int
+    noise_variance: float | None
+    folds: int
 
 
 class Rows:
@@ -118,7 +120,9 @@ class MovingStream:
         plan, history, slots = self._plan, self.history, self._slots(channel)
         model = plan.model(self._frequencies(channel)[slots]) if len(slots) else self.model
         penalty = plan.penalty if len(slots) else _SILENCING
-        stream = Stream(model, penalty, plan.hop, 1, self.began, history.timed)
+        stream = Stream(
+            model, penalty, plan.hop, 1, self.began, history.timed, plan.noise_variance, plan.folds
+        )
         samples, times = self._recent()
         stream.history.restart(history.stop - len(samples))
         stream.history.append(samples[:, channel, None], times if history.timed else None)

@@ -20,6 +20,8 @@ class Layout:
     """Empty when there is no channel axis."""
     frequencies: Sequence[float] = ()
     horizons: Sequence[int] = ()
+    regressors: Sequence[str] = ()
+    """Where amplitudes are a regression's coefficients, which have no phase to speak of."""
 
 
 def flatten(arrays: dict[str, Array], layout: Layout) -> dict[str, Array]:
@@ -33,6 +35,7 @@ def flatten(arrays: dict[str, Array], layout: Layout) -> dict[str, Array]:
     if layout.channels:
         table["channel"] = np.tile(layout.channels, rows)
     tones = [f"_{frequency!r}" for frequency in layout.frequencies] or [""]
+    tones = [f"_{name}" for name in layout.regressors] or tones
     if "frequencies" in arrays:
         frequencies = arrays["frequencies"]
         if not layout.frequencies:
@@ -47,18 +50,21 @@ def flatten(arrays: dict[str, Array], layout: Layout) -> dict[str, Array]:
         if name in table:
             continue
         labels = tones if name in _BY_TONE else horizons if name in _BY_HORIZON else [""]
+        if array.ndim == 1:
+            array = np.repeat(array, channels)
         for k, values in enumerate(array.reshape(rows * channels, len(labels)).T):
             label = labels[k]
-            if name == "prediction":
+            title = "amplitude" if name == "amplitudes" else name
+            if name == "prediction" and not layout.regressors:
                 ahead = layout.horizons[k] / layout.sample_rate
                 table[f"prediction_time{label}"] = table["time"] + ahead
-            if name == "amplitudes":
+            if name == "amplitudes" and not layout.regressors:
                 table[f"magnitude{label}"] = np.abs(values)
                 table[phase + label] = np.angle(values, deg=True)
             elif name == "frequencies":
                 table[f"frequency{label}"] = values
             elif values.dtype.kind == "c":
-                table[f"{name}{label}_re"], table[f"{name}{label}_im"] = values.real, values.imag
+                table[f"{title}{label}_re"], table[f"{title}{label}_im"] = values.real, values.imag
             else:
-                table[name + label] = values
+                table[title + label] = values
     return table

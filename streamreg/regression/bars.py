@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from streamreg._bare import allocating, bare, bare_sum, unsigned
-from streamreg._jit import abs2
+from streamreg._jit import abs2, allocating, bare, bare_sum, unsigned
 from streamreg._types import Array, Floats
 from streamreg.factor import ldl
 from streamreg.regression.memory import ENERGY, INFLATION, RIDGE_PIVOTS, SCALES, Bars, Memory

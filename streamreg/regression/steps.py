@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from streamreg._bare import bare, bare_sum, inlined
 from streamreg._checks import LARGEST_SAMPLE
-from streamreg._jit import abs2, lean_kernel
+from streamreg._jit import abs2, bare, bare_sum, inlined, lean_kernel
 from streamreg._types import Array, Floats
 from streamreg.regression import bars as error_bars
 from streamreg.regression.memory import (

@@ -8,8 +8,7 @@ import math
 
 import numpy as np
 
-from streamreg._bare import allocating, bare, inlined
-from streamreg._jit import abs2
+from streamreg._jit import abs2, allocating, bare, inlined
 from streamreg._types import Floats
 from streamreg.factor import ldl
 from streamreg.factor.bidiagonal import decompose

@@ -52,12 +52,13 @@ class Scoreboard:
         that is −1. `samples` (channels, time) starts at index `offset`. `error` gets the best
         mean squared error on record.
         """
+        forecasts, ticks, errors, due = self._arrays.values()
         _follow(
-            *(spectrum.singular, spectrum.samples, spectrum.projection, row, level, targets, ends),
-            *(samples, offset, channels, slots, self._always, self.stride, self._grid),
-            *(*self._arrays.values(), penalty, status, error),
-            *(np.empty((row.shape[1], GRID)), np.empty(GRID + 1)),
-        )
+            spectrum.singular, spectrum.samples, spectrum.projection, row, level, targets, ends,
+            samples, offset, channels, slots, self._always, self.stride, self._grid,
+            forecasts, ticks, errors, due, penalty, status, error,
+            np.empty((row.shape[1], GRID)), np.empty(GRID + 1),
+        )  # fmt: skip
 
     def get_state(self) -> State:
         return self._arrays

@@ -9,8 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from streamreg._bare import bare
-from streamreg._jit import helper, kernel
+from streamreg._jit import bare, helper, kernel
 from streamreg._lanes import STRIP, extremes, multiply_strip
 from streamreg._types import Floats, Ints
 from streamreg.factor.spectrum import Spectrum

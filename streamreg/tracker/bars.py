@@ -10,13 +10,23 @@ from streamreg._types import Floats, Ints
 from streamreg.factor.spectrum import Solution
 from streamreg.tracker.model import Model
 from streamreg.tracker.windows import Windows
-from streamreg.uncertainty import WIDENING, judge_correlation, widened
+from streamreg.uncertainty import WIDENING, allow_for_penalty, judge_correlation, widened
 
 
 def error_bars(
-    model: Model, windows: Windows, solution: Solution, recent_error: Floats, status: Ints
+    model: Model,
+    windows: Windows,
+    solution: Solution,
+    estimated: Floats | None,
+    recent_error: Floats,
+    status: Ints,
 ) -> Floats:
-    """Standard deviations of the amplitudes and then the forecasts. Flags misfit in `status`."""
+    """Standard deviations of the amplitudes and then the forecasts. Flags misfit in `status`.
+
+    `estimated` is λ, if it came from the data.
+    """
+    if estimated is not None:
+        allow_for_penalty(windows.spectrum.singular, estimated, model.real, solution.inverse)
     bars = multiply(windows.readout.variances, solution.inverse)
     _scale(
         bars, windows.spectrum.singular, windows.counts, windows.correlation,
@@ -85,10 +95,9 @@ def _scale(
                     bar[lane] = base[lane] * (1 + colour[lane] / tones * (bar[lane] + mean))
                 if reach[h] == 1:
                     for lane in range(lanes):
-                        ratio = recent[lane] / bar[lane]
-                        # No jump where the record takes over: it counts in full from twice the bar.
-                        surplus = min(ratio - 1, 3 * (ratio - 4 / 3)) * bar[lane]
-                        excess[lane] = surplus if ratio > 4 / 3 else 0.0
+                        # No jump where the record takes over: it counts in full from 1.5 × the bar.
+                        surplus = min(recent[lane] - bar[lane], 3 * recent[lane] - 4 * bar[lane])
+                        excess[lane] = surplus if surplus > 0 else 0.0
             for h in range(len(reach)):
                 bar = bars[tones + h, strip]
                 for lane in range(lanes):

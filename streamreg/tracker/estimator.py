@@ -12,6 +12,7 @@ from streamreg._types import Array, Floats, State
 from streamreg.estimates import Estimates
 from streamreg.frequencies import fewest_samples, with_harmonics
 from streamreg.selection import forward, penalty
+from streamreg.selection.rules import FOLDS, Rule
 from streamreg.status import Status
 from streamreg.tracker.model import Model
 from streamreg.tracker.stream import Stream
@@ -41,7 +42,7 @@ class SinusoidTracker:
     window
         The number of samples in a fit.
     penalty
-        λ, or the rule that re-selects it for every estimate: "auto", "ml", "gcv" or "forward".
+        λ, or the rule that re-selects it for every estimate: "auto", or any rule of `ridge`.
     sample_rate
         Samples per unit of time.
     horizon
@@ -62,6 +63,8 @@ class SinusoidTracker:
 
     Found and followed frequencies are refitted eight times a window, and reported beside the
     amplitudes. The penalty "auto" is then "ml".
+    noise_variance, folds
+        As in `ridge`.
 
     Examples
     --------
@@ -83,6 +86,8 @@ class SinusoidTracker:
         follow: bool = False,
         harmonics: int = 1,
         max_tones: int = 8,
+        noise_variance: float | None = None,
+        folds: int = FOLDS,
     ) -> None:
         self.frequencies = _checked_frequencies(frequencies)
         self.follow = bool(follow)
@@ -102,6 +107,8 @@ class SinusoidTracker:
         self.penalty = _checks.number_or_rule("penalty", penalty, RULES)
         if self._moving and self.penalty == "forward":
             raise ValueError("penalty 'forward' needs fixed frequencies; use 'ml' or 'gcv'")
+        rule = Rule("ml" if self.penalty == "auto" else self.penalty, noise_variance, folds)
+        self.noise_variance, self.folds = rule.noise_variance, rule.folds
         self.sample_rate = _checks.positive("sample_rate", sample_rate)
         self._one_horizon = np.ndim(horizon) == 0
         self._horizons = _series.horizons(horizon, -LARGEST_DESIGN, LARGEST_DESIGN)
@@ -175,7 +182,15 @@ class SinusoidTracker:
         from streamreg.frequencies.stream import MovingStream, Plan
 
         rule = "ml" if self.penalty == "auto" else self.penalty
-        plan = Plan(partial(self._model, real), self._initial, self.harmonics, rule, self.hop)
+        plan = Plan(
+            partial(self._model, real),
+            self._initial,
+            self.harmonics,
+            rule,
+            self.hop,
+            self.noise_variance,
+            self.folds,
+        )
         return MovingStream(plan, channels, start, timed)
 
     def _begin(
@@ -187,7 +202,16 @@ class SinusoidTracker:
             self._stream = self._moving_stream(real, channels, start, timed)
         else:
             model = self._model(real, self.tones)
-            self._stream = Stream(model, self.penalty, self.hop, channels, start, timed)
+            self._stream = Stream(
+                model,
+                self.penalty,
+                self.hop,
+                channels,
+                start,
+                timed,
+                self.noise_variance,
+                self.folds,
+            )
         self._shape = shape
         return self._stream
 
@@ -256,5 +280,5 @@ def _checked_frequencies(frequencies: ArrayLike) -> Floats | Literal["auto"]:
 
 _SETTINGS = (
     "frequencies", "window", "penalty", "sample_rate", "horizon", "hop", "error_bars",
-    "allow_aliasing", "follow", "harmonics", "max_tones",
+    "allow_aliasing", "follow", "harmonics", "max_tones", "noise_variance", "folds",
 )  # fmt: skip

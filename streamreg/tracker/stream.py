@@ -103,7 +103,8 @@ class Stream:
             solution = self._rule.solve(windows.spectrum, penalty)
             bars = None
             if model.error_bars:
-                bars = error_bars(model, windows, solution, recent_error, status)
+                estimated = penalty if isinstance(self._rule.penalty, str) else None
+                bars = error_bars(model, windows, solution, estimated, recent_error, status)
             row = int(due[0] - table.index[0]) // self._hop
             table.write(row, channels, windows, solution, penalty, status, bars)
 

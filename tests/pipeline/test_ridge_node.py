@@ -6,6 +6,7 @@ import pytest
 
 from regression_reference import scene
 from streamreg import SinusoidTracker, WindowRidge
+from streamreg_nodes.kinds import node_class
 from streamreg_nodes.kinds.ridge import Ridge, RidgeSettings
 from streamreg_nodes.monitors import Monitor, MonitoredSettings
 from streamreg_nodes.wire.messages import Block, Stream
@@ -104,3 +105,48 @@ def test_drift_is_flagged_in_any_units_and_not_before(rng, detector, units):
 def test_a_bad_config_is_refused_before_the_run(keys, message):
     with pytest.raises(ValueError, match=message):
         node(**keys)
+
+
+def test_a_table_has_a_signed_column_for_each_regressor(cli, rng):
+    X = rng.normal(size=(50, 2))
+    np.save(cli.folder / "rows.npy", np.c_[X, X @ [2, -3]])
+    path = cli.config(
+        rows={"kind": "replay", "path": "rows.npy"},
+        fit={"kind": "ridge", "input": "rows", "target": 3},
+        out={"kind": "file", "input": "fit", "path": "out.csv"},
+    )
+    cli("run", path)
+    last = np.genfromtxt(cli.folder / "out.csv", delimiter=",", names=True)[-1]
+    assert (last["amplitude_1"], last["amplitude_2"]) == pytest.approx((2, -3))
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"kind": "forecast"},
+        {
+            "kind": "sinusoids",
+            "frequencies": [0.1],
+            "penalty": "discrepancy",
+            "noise_variance": 0.01,
+        },
+        {
+            "kind": "sinusoids",
+            "frequencies": [0.1],
+            "penalty": "kfold",
+            "folds": 3,
+            "follow": True,
+            "hop": 20,
+        },
+    ],
+)
+def test_the_other_predicting_kinds_have_monitors(rng, keys):
+    y = np.cos(0.2 * np.pi * np.arange(400)) + 0.1 * rng.normal(size=400)
+    kind = node_class(keys["kind"])
+    settings = kind.settings_class(input="radio", horizon=2, metrics=["MAE"], **keys)
+    watched = kind(settings, {"input": Stream("samples", 1.0, details={"real": True})})
+    ((_, arrays, _),) = watched.step("input", Block(400, {"samples": y}))
+    due = arrays["index"] < 398
+    errors = abs(arrays["prediction"][due] - y[arrays["index"][due] + 2])
+    assert watched.monitor.readings()[""]["MAE"] == pytest.approx(np.nanmean(errors))
+    assert np.nanmedian(errors) < 0.15

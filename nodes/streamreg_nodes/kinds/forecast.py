@@ -6,13 +6,14 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from streamreg import Forecaster
+from streamreg import Estimates, Forecaster
 from streamreg._types import State
-from streamreg_nodes.kinds.base import ConsumerSettings, Node
+from streamreg_nodes.kinds.base import Node
+from streamreg_nodes.monitors import Monitor, MonitoredSettings
 from streamreg_nodes.wire.messages import Block, Stream
 
 
-class ForecastSettings(ConsumerSettings):
+class ForecastSettings(MonitoredSettings):
     horizon: int | list[int]
     window: int | Literal["auto"] = "auto"
     hop: int = 1
@@ -30,11 +31,19 @@ class Forecast(Node[ForecastSettings]):
         )
         details = {"horizons": np.atleast_1d(settings.horizon).tolist()}
         self.output = replace(samples, type="estimates", details=details)
+        self.monitor = Monitor(
+            settings, samples.channels, samples.details["real"], settings.horizon
+        )
 
     def step(self, port: str, block: Block) -> Iterator[Block]:
         if block.arrays:
             table = self._forecaster.update_table(block.arrays["samples"], block.start)
+            watched = {name: table[name] for name in ("index", "time", "status", "prediction")}
+            self.monitor.watch(block.start, block.arrays["samples"], Estimates(**watched))
             yield Block(block.stop, table)
+
+    def finish(self) -> None:
+        self.monitor.report()
 
     def get_state(self) -> State:
         return self._forecaster.get_state()

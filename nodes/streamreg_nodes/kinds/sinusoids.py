@@ -8,11 +8,12 @@ import numpy as np
 
 from streamreg import SinusoidTracker
 from streamreg._types import State
-from streamreg_nodes.kinds.base import ConsumerSettings, Node
+from streamreg_nodes.kinds.base import Node
+from streamreg_nodes.monitors import Monitor, MonitoredSettings
 from streamreg_nodes.wire.messages import Block, Stream
 
 
-class SinusoidsSettings(ConsumerSettings):
+class SinusoidsSettings(MonitoredSettings):
     """The tracker's arguments, with its defaults."""
 
     frequencies: list[float] | Literal["auto"]
@@ -25,6 +26,8 @@ class SinusoidsSettings(ConsumerSettings):
     follow: bool | None = None
     harmonics: int | None = None
     max_tones: int | None = None
+    noise_variance: float | None = None
+    folds: int | None = None
 
 
 class Sinusoids(Node[SinusoidsSettings]):
@@ -35,7 +38,7 @@ class Sinusoids(Node[SinusoidsSettings]):
         super().__init__(settings, inputs)
         samples = inputs["input"]
         arguments = settings.model_dump(
-            exclude=set(ConsumerSettings.model_fields), exclude_none=True
+            exclude=set(MonitoredSettings.model_fields), exclude_none=True
         )
         self._tracker = SinusoidTracker(sample_rate=samples.sample_rate, **arguments)
         self._tracker.check_aliasing(samples.details["real"])
@@ -44,12 +47,18 @@ class Sinusoids(Node[SinusoidsSettings]):
         if settings.frequencies != "auto":
             details["frequencies"] = self._tracker.tones.tolist()
         self.output = replace(samples, type="estimates", details=details)
+        self.monitor = Monitor(
+            settings, samples.channels, samples.details["real"], self._tracker.horizon
+        )
 
     def step(self, port: str, block: Block) -> Iterator[Block]:
         if block.arrays:
-            yield Block(
-                block.stop, self._tracker.update(block.arrays["samples"], block.start).arrays()
-            )
+            estimates = self._tracker.update(block.arrays["samples"], block.start)
+            self.monitor.watch(block.start, block.arrays["samples"], estimates)
+            yield Block(block.stop, estimates.arrays())
+
+    def finish(self) -> None:
+        self.monitor.report()
 
     def get_state(self) -> State:
         return self._tracker.get_state()

@@ -24,8 +24,8 @@ class Stream:
     """Plain data that depends on the type."""
 
     def layout(self) -> Layout:
-        frequencies, horizons = (self.details.get(key, ()) for key in ("frequencies", "horizons"))
-        return Layout(self.sample_rate, self.channels, frequencies, horizons)
+        axes = (self.details.get(key, ()) for key in ("frequencies", "horizons", "regressors"))
+        return Layout(self.sample_rate, self.channels, *axes)
 
 
 class Block(NamedTuple):
