@@ -60,6 +60,12 @@ def bare_sum(function: _Function) -> _Function:
     return _uncached(function, _nrt=False, **_SUM_OPTIONS)
 
 
+def inlined(function: _Function) -> _Function:
+    """Like `bare`, where a call would cost more than the work: arrays are passed field by field."""
+    compile_ = numba.njit(no_cpython_wrapper=True, _nrt=False, forceinline=True, **_OPTIONS)
+    return cast(_Function, compile_(function))
+
+
 def allocating(function: _Function) -> _Function:
     """A `helper` that may allocate even under a lean or bare caller, whose ban it would inherit."""
     return _uncached(function, _nrt=True, **_OPTIONS)
