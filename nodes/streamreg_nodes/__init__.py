@@ -1,17 +1,17 @@
 """The streamreg pipeline: nodes in separate processes, joined by ZeroMQ."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from streamreg_nodes.publisher import Publisher
     from streamreg_nodes.subscriber import Subscriber
 
-__all__ = ["Subscriber"]
+__all__ = ["Publisher", "Subscriber"]
 
 
 def __getattr__(name: str) -> Any:
     # On first use, so that the command line starts without NumPy.
-    if name != "Subscriber":
+    if name not in __all__:
         raise AttributeError(f"module 'streamreg_nodes' has no attribute {name!r}")
-    from streamreg_nodes.subscriber import Subscriber
-
-    return Subscriber
+    return getattr(import_module(f"{__name__}.{name.lower()}"), name)

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from streamreg import _checks
+from streamreg.io import limits
 from streamreg_nodes.config import Graph
 from streamreg_nodes.kinds import node_class
 from streamreg_nodes.kinds.base import Node
@@ -20,7 +22,19 @@ def build(graph: Graph, name: str, inputs: dict[str, Stream]) -> Node[Any]:
             raise graph.error(
                 name, f"{port} takes {takes}, but {graph.inputs(name)[port]!r} gives {stream.type}"
             )
+        if stream.uneven and stream.type == "samples" and not kind.takes_times:
+            raise graph.error(
+                name,
+                f"the times of {graph.inputs(name)[port]!r} are uneven, which {settings.kind} "
+                "cannot use; to take the rows as even, pass --time none and --sample-rate",
+            )
     try:
+        if isinstance(window := getattr(settings, "window", None), int):
+            channels = max([1, *(len(stream.channels) for stream in inputs.values())])
+            most = limits.WINDOW_BYTES // (limits.SAMPLE_BYTES * channels)
+            _checks.whole(
+                f"on {channels} channels, window" if channels > 1 else "window", window, -most, most
+            )
         return kind(settings, inputs)
     except ValueError as error:
         raise graph.error(name, str(error)) from None
@@ -50,14 +64,22 @@ def check(graph: Graph, overwrite: bool) -> None:
     for name in graph.nodes:
         graph.settings(name)
     outputs: dict[str, Stream | None] = {}
+    # What follows a live feed can be built only once the feed has said what it holds.
+    unknown: set[str] = set()
     for name in graph.order():
+        if unknown & set(graph.inputs(name).values()):
+            unknown.add(name)
+            continue
         inputs = {}
         for port, source in graph.inputs(name).items():
             if (stream := outputs[source]) is None:
                 raise graph.error(name, f"{port} {source!r} has no output to give")
             inputs[port] = stream
-        outputs[name] = build(graph, name, inputs).output
+        node = build(graph, name, inputs)
+        outputs[name] = None if node.described_on_open else node.output
+        if node.described_on_open:
+            unknown.add(name)
     for name, output in outputs.items():
-        if output and not graph.consumers(name):
+        if (output or name in unknown) and not graph.consumers(name):
             raise graph.error(name, "its output would be lost: make it the input of another node")
     check_places(graph, list(graph.nodes), overwrite)

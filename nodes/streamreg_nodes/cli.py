@@ -2,15 +2,13 @@
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from streamreg_nodes.errors import ConfigError, PipelineError
+from streamreg_nodes.commands.options import Overwrite, TextFormat, plain_errors
+from streamreg_nodes.commands.quick import COMMANDS
 
 app = typer.Typer(
     add_completion=False,
@@ -20,12 +18,6 @@ app = typer.Typer(
 )
 
 Config = Annotated[Path, typer.Argument(help="The pipeline, as a TOML file.", show_default=False)]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace output files that exist.")]
-
-
-class TextFormat(StrEnum):
-    csv = "csv"
-    jsonl = "jsonl"
 
 
 @app.callback()
@@ -36,13 +28,8 @@ def _main() -> None:
         os.environ.setdefault(variable, os.environ.get("OMP_NUM_THREADS", "1"))
 
 
-@contextmanager
-def _plain_errors() -> Iterator[None]:
-    try:
-        yield
-    except (PipelineError, ValueError, TimeoutError) as error:
-        print(f"streamreg: {error}", file=sys.stderr)
-        raise typer.Exit(2 if isinstance(error, ConfigError) else 1) from None
+for _command in COMMANDS:
+    app.command()(_command)
 
 
 @app.command()
@@ -50,7 +37,7 @@ def demo() -> None:
     """Run a simulated radio channel and radar, and compare with least squares."""
     from streamreg_nodes.demo import run_demo
 
-    with _plain_errors():
+    with plain_errors():
         raise typer.Exit(run_demo())
 
 
@@ -60,7 +47,7 @@ def run(file: Config, overwrite: Overwrite = False) -> None:
     from streamreg_nodes import config
     from streamreg_nodes.runtime import supervisor
 
-    with _plain_errors():
+    with plain_errors():
         raise typer.Exit(supervisor.run(config.load(file), overwrite))
 
 
@@ -74,7 +61,7 @@ def node(
     from streamreg_nodes import check, config
     from streamreg_nodes.runtime import runner, worker
 
-    with _plain_errors():
+    with plain_errors():
         graph = config.load(file)
         graph.require(name)
         graph.order()
@@ -99,15 +86,16 @@ def tap(
     from streamreg.io.writers import WRITERS
     from streamreg_nodes.subscriber import Subscriber
 
-    with _plain_errors():
+    with plain_errors():
         subscriber = (
-            Subscriber(source, timeout)
+            Subscriber(source.removeprefix("zmq+"), timeout)
             if "://" in source
             else Subscriber.from_config(source, name, timeout)
         )
         with subscriber:
             writer = None
             for message in subscriber:
-                writer = writer or WRITERS[f".{format}"](sys.stdout.buffer, message.stream.layout())
+                layout, told = message.stream.layout(), message.stream.description()
+                writer = writer or WRITERS[f".{format}"](sys.stdout.buffer, layout, 0, told)
                 writer.write(message.arrays)
         print(f"{subscriber.received} rows received, {subscriber.missed} missed", file=sys.stderr)

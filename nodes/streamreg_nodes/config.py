@@ -23,6 +23,8 @@ class Graph:
     path: Path
     """Relative paths start in its folder, and the pipeline's sockets are named after it."""
     nodes: dict[str, dict[str, Any]]
+    written: bool = True
+    """False if a command made it, so that messages have no file or node to name."""
 
     def inputs(self, name: str) -> dict[str, str]:
         """The node that feeds each of a node's ports."""
@@ -79,17 +81,21 @@ class Graph:
             )
 
     def error(self, name: str, problem: str) -> ConfigError:
-        return ConfigError(f"{self.path}: node {name!r}: {problem}")
+        return ConfigError(f"{self.path}: node {name!r}: {problem}" if self.written else problem)
 
 
 def _explain(error: ValidationError, model: type[Settings]) -> str:
     # A mistyped key also makes the right one missing: name the typo.
     problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+    if not problems[0]["loc"]:
+        return problems[0]["msg"].removeprefix("Value error, ")
     key = str(problems[0]["loc"][0])
     if problems[0]["type"] == "extra_forbidden":
         return f"there is no key {key!r}; {suggest(key, model.model_fields)}"
     if problems[0]["type"] == "missing":
         return f"{key} is missing"
+    if problems[0]["type"] == "value_error":
+        return f"{key}: {problems[0]['msg'].removeprefix('Value error, ')}"
     value, annotation = problems[0]["input"], model.model_fields[key].annotation
     words = [
         w

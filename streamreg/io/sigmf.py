@@ -1,11 +1,11 @@
 """SigMF recordings: a JSON description beside a file of raw samples."""
 
 import re
+import tarfile
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
+from typing import IO, NamedTuple
 
-import numpy as np
 from pydantic import (
     BaseModel,
     ConfigDict,
@@ -16,11 +16,13 @@ from pydantic import (
     ValidationError,
 )
 
-from streamreg._types import Array
-from streamreg.io.recording import Recording
+from streamreg.io import limits
+from streamreg.io.options import ReadOptions
+from streamreg.io.raw import RawFormat
+from streamreg.io.recording import Recording, from_segments
 from streamreg.io.segment import Segment
 
-_DATATYPE = re.compile(r"([rc])(?:([iu]8)(?:_le|_be)?|(f32|f64|[iu]16|[iu]32)_([lb])e)")
+_DATATYPE = re.compile(r"[rc]([iu]8(_[lb]e)?|(f32|f64|[iu]16|[iu]32)_[lb]e)")
 _CLOCK_JITTER = 0.01  # seconds by which a capture's timestamp may be off without meaning a gap
 
 
@@ -52,41 +54,75 @@ class _Meta(BaseModel):
     captures: list[_Capture] = []
 
 
-def open_sigmf(path: Path) -> Recording:
-    """Integers are scaled to ±1, so that a signal has one size whatever its datatype."""
+class _Samples(NamedTuple):
+    """Where the dataset is: a file of its own, or a stretch of an archive."""
+
+    path: Path
+    offset: int
+    size: int
+
+
+def open_sigmf(path: Path, options: ReadOptions) -> Recording:
+    meta, stored = _archive(path) if path.suffix.lower() == ".sigmf" else _pair(path)
+    header = meta.header
+    if not _DATATYPE.fullmatch(header.datatype):
+        raise ValueError(f"{path}: {header.datatype!r} is not a SigMF datatype, like cf32_le")
+    form = RawFormat.named(header.datatype, header.num_channels)
+    start = meta.captures[0].utc() if meta.captures else None
+    description = form.describe(header.sample_rate, start.isoformat() if start else None)
+    return from_segments(description, _segments(meta, stored, form), form.decode).choose(options)
+
+
+def _metadata(file: IO[bytes], path: Path) -> _Meta:
+    text = file.read(limits.MESSAGE_BYTES + 1)
+    limits.check(f"{path}: the metadata's size in bytes", len(text), limits.MESSAGE_BYTES)
+    try:
+        return _Meta.model_validate_json(text.decode("utf-8-sig"))
+    except UnicodeError as error:
+        raise ValueError(f"{path} cannot be read as UTF-8 text: {error}") from None
+    except ValidationError as error:
+        problem = error.errors()[0]
+        where = ".".join(map(str, problem["loc"]))
+        raise ValueError(f"{path} is not SigMF metadata: {where} {problem['msg']}") from None
+
+
+def _pair(path: Path) -> tuple[_Meta, _Samples]:
     upper = path.suffix.isupper()
     meta_path, data_path = (
         path.with_suffix(end.upper() if upper else end) for end in (".sigmf-meta", ".sigmf-data")
     )
-    try:
-        meta = _Meta.model_validate_json(meta_path.read_text("utf-8-sig"))
-    except (OSError, UnicodeError) as error:
-        raise ValueError(f"{meta_path} cannot be read as UTF-8 text: {error}") from None
-    except ValidationError as error:
-        problem = error.errors()[0]
-        where = ".".join(map(str, problem["loc"]))
-        raise ValueError(f"{meta_path} is not SigMF metadata: {where} {problem['msg']}") from None
-    header = meta.header
-    if not (match := _DATATYPE.fullmatch(header.datatype)):
-        raise ValueError(f"{meta_path}: {header.datatype!r} is not a SigMF datatype, like cf32_le")
-    number = match[2] or match[3]
-    dtype = np.dtype(f"{'>' if match[4] == 'b' else '<'}{number[0]}{int(number[1:]) // 8}")
-    if header.dataset:
-        data_path = meta_path.with_name(Path(header.dataset).name)
+    if not meta_path.is_file():
+        raise ValueError(f"{meta_path} does not exist")
+    with meta_path.open("rb") as file:
+        meta = _metadata(file, meta_path)
+    if meta.header.dataset:
+        data_path = meta_path.with_name(Path(meta.header.dataset).name)
     if not data_path.is_file():
         raise ValueError(f"{data_path} does not exist")
-    segments = _segments(meta, data_path, dtype, (header.num_channels, 2 if match[1] == "c" else 1))
-    start = meta.captures[0].utc() if meta.captures else None
-    decode = partial(_decode, single_channel=header.num_channels == 1)
-    return Recording(segments, decode, header.sample_rate, start.isoformat() if start else None)
+    return meta, _Samples(data_path, 0, data_path.stat().st_size)
 
 
-def _segments(meta: _Meta, path: Path, dtype: np.dtype, row: tuple[int, int]) -> list[Segment]:
-    captures, row_bytes = (
-        meta.captures or [_Capture.model_validate({})],
-        dtype.itemsize * row[0] * row[1],
-    )
-    size = path.stat().st_size - meta.header.trailing_bytes - sum(c.header_bytes for c in captures)
+def _archive(path: Path) -> tuple[_Meta, _Samples]:
+    """An archive is a plain tar file, so its samples are read where they lie."""
+    try:
+        with tarfile.open(path, "r:") as archive:
+            # macOS adds a hidden twin of each file.
+            files = {m.name: m for m in archive if m.isreg() and "/._" not in f"/{m.name}"}
+            names = [name[:-4] for name in files if name.endswith(".sigmf-meta")]
+            if len(names) != 1:
+                raise ValueError(f"{path} holds {len(names)} recordings; unpack it, and name one")
+            dataset, file = files.get(f"{names[0]}data"), archive.extractfile(f"{names[0]}meta")
+            if not (dataset and file) or dataset.issparse():
+                raise ValueError(f"{path} holds no plain {names[0]}data")
+            return _metadata(file, path), _Samples(path, dataset.offset_data, dataset.size)
+    except tarfile.TarError as error:
+        raise ValueError(f"{path} is not a whole, uncompressed SigMF archive: {error}") from None
+
+
+def _segments(meta: _Meta, stored: _Samples, form: RawFormat) -> list[Segment]:
+    path, row_bytes = stored.path, form.size
+    captures = meta.captures or [_Capture.model_validate({})]
+    size = stored.size - meta.header.trailing_bytes - sum(c.header_bytes for c in captures)
     if size <= 0 or size % row_bytes:
         raise ValueError(
             f"{path} holds {size} bytes of samples, but a sample takes {row_bytes}"
@@ -97,14 +133,14 @@ def _segments(meta: _Meta, path: Path, dtype: np.dtype, row: tuple[int, int]) ->
     if edges != sorted(edges):
         raise ValueError(f"{path}: captures must be in order and within its {edges[-1]} samples")
     segments: list[Segment] = []
-    offset = index = 0
+    offset, index = stored.offset, 0
     for number, capture in enumerate(captures):
         if number and (lost := _lost(captures[number - 1], capture, meta.header.sample_rate)):
             if lost < 0:
                 raise ValueError(f"{path}: capture {number + 1} starts before the last one ends")
             index += lost
         count, offset = edges[number + 1] - edges[number], offset + capture.header_bytes
-        segments.append(Segment(path, index, (count, *row), dtype, offset))
+        segments.append(Segment(path, index, (count, *form.shape), form.number, offset))
         index, offset = index + count, offset + count * row_bytes
     return segments
 
@@ -120,15 +156,3 @@ def _lost(before: _Capture, after: _Capture, rate: float | None) -> int:
         return 0
     late = (resumed - began).total_seconds() - recorded / rate
     return round(late * rate) if abs(late) > _CLOCK_JITTER else 0
-
-
-def _decode(rows: Array, single_channel: bool) -> Array:
-    kind, width = rows.dtype.kind, rows.dtype.itemsize
-    # Single precision holds 16-bit integers exactly.
-    values = rows.astype(np.result_type(rows.dtype.newbyteorder("="), np.float32))
-    if kind != "f":
-        values *= 2.0 ** (1 - 8 * width)
-        values -= kind == "u"
-    if rows.shape[2] == 2:
-        values = values.view(np.result_type(values, np.complex64))
-    return values[:, 0, 0] if single_channel else values[:, :, 0]

@@ -1,23 +1,68 @@
-"""Results to NumPy, CSV and JSON Lines. A file is whole and readable after every block."""
+"""Results to files. All but Parquet are whole and readable after every block."""
 
-import csv
 import io
-import json
-from typing import IO
+from datetime import datetime, timedelta
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
 from streamreg._types import Array
+from streamreg.io import journal
 from streamreg.io.columns import Layout, flatten
+from streamreg.io.extras import require
+from streamreg.io.samples import Description, Piece
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_ROW_GROUP_BYTES = 2**24
+
+
+def to_frame(arrays: dict[str, Array], layout: Layout, source: Description) -> "pl.DataFrame":
+    """Flat columns, with each time as the input told it: from its origin, or with a date."""
+    import polars as pl
+
+    start = datetime.fromisoformat(source.start_time) if source.start_time else None
+    columns: dict[str, Any] = {}
+    for name, values in flatten(arrays, layout).items():
+        columns[name] = values
+        if name == "channel":
+            places = np.arange(len(values)) % len(layout.channels)
+            columns[name] = pl.Series(layout.channels).gather(places)
+        elif name == "time" or name.startswith("prediction_time"):
+            columns[name] = values + source.origin
+            if start:
+                utc = np.datetime64(start.replace(tzinfo=None) - (start.utcoffset() or timedelta()))
+                dates = pl.Series(utc + np.rint(values * 1e6).astype("m8[us]"))
+                dates = dates.dt.replace_time_zone("UTC") if start.tzinfo else dates
+                columns[name.replace("time", "date", 1)] = dates
+    return pl.DataFrame(columns)
+
+
+def _date_format(source: Description) -> str:
+    zoned = source.start_time and datetime.fromisoformat(source.start_time).tzinfo
+    return "%Y-%m-%dT%H:%M:%S%.fZ" if zoned else "%Y-%m-%d %H:%M:%S%.f"
+
+
+def json_lines(arrays: dict[str, Array], layout: Layout, source: Description) -> str:
+    """The columns of the CSV form, with null for NaN and infinity, which JSON lacks."""
+    import polars as pl
+
+    frame = to_frame(arrays, layout, source)
+    return frame.with_columns(
+        pl.selectors.datetime().dt.to_string(_date_format(source))
+    ).write_ndjson()
 
 
 class Writer:
     """Appends to a file. `rows` is how many the file holds already."""
 
-    def __init__(self, file: IO[bytes], layout: Layout, rows: int = 0) -> None:
+    def __init__(
+        self, file: IO[bytes], layout: Layout, rows: int = 0, source: Description | None = None
+    ) -> None:
         self._file, self._layout, self.rows = file, layout, rows
+        self._source = source or Description(real=True)
         self._started = rows > 0
 
     def write(self, arrays: dict[str, Array]) -> None:
@@ -26,6 +71,12 @@ class Writer:
         self._file.flush()
         self._started = True
         self.rows += len(arrays["index"])
+
+    def restart(self) -> None:
+        """The next samples follow a break of unknown length."""
+
+    def close(self) -> None:
+        """Complete the file, and leave it open."""
 
     def _write(self, arrays: dict[str, Array]) -> None:
         raise NotImplementedError
@@ -56,41 +107,91 @@ class NumpyWriter(Writer):
             self._file, {**header, "shape": (rows, *block.shape[1:])}
         )
 
+    def close(self) -> None:
+        if not self._started:
+            np.save(self._file, np.empty(0))
+
+
+def _as_text(text: str) -> str:
+    """Guarded, if a spreadsheet would run it as a formula."""
+    return "'" * text.lstrip(" ").startswith(_FORMULA_STARTS) + text
+
 
 class CsvWriter(Writer):
     def _write(self, arrays: dict[str, Array]) -> None:
-        table, text = flatten(arrays, self._layout), io.StringIO()
-        columns = {name: column.tolist() for name, column in table.items()}
-        if "channel" in columns:
-            # A spreadsheet would run such a name as a formula.
-            columns["channel"] = [
-                "'" * name.startswith(_FORMULA_STARTS) + name for name in columns["channel"]
-            ]
-        writer = csv.writer(text, lineterminator="\n")
+        frame, text = to_frame(arrays, self._layout, self._source), io.BytesIO()
+        if risky := {c: _as_text(c) for c in self._layout.channels if _as_text(c) != c}:
+            frame = frame.with_columns(frame["channel"].replace(risky))
         if not self._started:
-            writer.writerow(columns)
-        writer.writerows(zip(*columns.values(), strict=True))
-        self._file.write(text.getvalue().encode())
+            frame = frame.rename(_as_text)
+        frame.write_csv(
+            text, include_header=not self._started, datetime_format=_date_format(self._source)
+        )
+        self._file.write(text.getbuffer())
 
 
 class JsonLinesWriter(Writer):
-    """The columns of the CSV form, with null for NaN and infinity, which JSON lacks."""
+    def _write(self, arrays: dict[str, Array]) -> None:
+        self._file.write(json_lines(arrays, self._layout, self._source).encode())
+
+
+class ParquetWriter(Writer):
+    """The columns of the CSV form. The file is readable once it is closed."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._arrow = require("pyarrow", "parquet")
+        self._parquet = require("pyarrow.parquet", "parquet")
+        self._writer: Any = None
+        self._waiting: list[Any] = []
+        self._bytes = 0
 
     def _write(self, arrays: dict[str, Array]) -> None:
-        table = flatten(arrays, self._layout)
-        columns = [
-            np.where(np.isfinite(column), column, np.array(None))
-            if column.dtype.kind == "f"
-            else column
-            for column in table.values()
-        ]
-        rows = zip(*(column.tolist() for column in columns), strict=True)
-        lines = (json.dumps(dict(zip(table, row, strict=True))) + "\n" for row in rows)
-        self._file.write("".join(lines).encode())
+        table = to_frame(arrays, self._layout, self._source).to_arrow()
+        self._writer = self._writer or self._parquet.ParquetWriter(self._file, table.schema)
+        self._waiting.append(table)
+        # A live stream's tiny tables cost more than their contents.
+        self._bytes += table.nbytes + 1024 * table.num_columns
+        if self._bytes > _ROW_GROUP_BYTES:
+            self._write_group()
+
+    def _write_group(self) -> None:
+        if self._waiting:
+            self._writer.write_table(self._arrow.concat_tables(self._waiting))
+        self._waiting, self._bytes = [], 0
+
+    def close(self) -> None:
+        if self._writer:
+            self._write_group()
+            self._writer.close()
+        else:
+            self._parquet.write_table(self._arrow.table({}), self._file)
+
+
+class JournalWriter(Writer):
+    """Samples, exactly as they came."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._restart = False
+        if not self._started:
+            self._file.write(journal.encode_description(self._source))
+
+    def restart(self) -> None:
+        self._restart = True
+
+    def _write(self, arrays: dict[str, Array]) -> None:
+        if len(index := arrays["index"]):
+            times = arrays["time"] if self._source.uneven else None
+            piece = Piece(int(index[0]), arrays["samples"], times, self._restart)
+            self._file.write(journal.encode_piece(piece))
+            self._restart = False
 
 
 WRITERS: dict[str, type[Writer]] = {
     ".npy": NumpyWriter,
     ".csv": CsvWriter,
     ".jsonl": JsonLinesWriter,
+    ".parquet": ParquetWriter,
+    ".srec": JournalWriter,
 }

@@ -1,9 +1,10 @@
 """What every kind of node is made of: settings, state and a step."""
 
+import logging
 import time
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Generic, Literal, Protocol, TypeVar
+from typing import Annotated, ClassVar, Generic, Literal, Protocol, TypeVar
 
 import zmq
 from pydantic import (
@@ -17,7 +18,11 @@ from pydantic import (
 )
 
 from streamreg._types import Array, State
+from streamreg.io.options import Hertz
+from streamreg.io.samples import Description, Piece, Report, numbered
 from streamreg_nodes.wire.messages import Block, Stream
+
+_log = logging.getLogger("streamreg")
 
 
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
@@ -53,7 +58,7 @@ class ConsumerSettings(Settings):
 
 
 class SourceSettings(Settings):
-    sample_rate: PositiveFloat | None = Field(None, allow_inf_nan=False)
+    sample_rate: Annotated[Hertz, Field(gt=0)] | None = None
     block: PositiveInt = 1024
     pace: Literal["max", "realtime"] | PositiveFloat = "max"
     """A number is a multiple of real time."""
@@ -87,7 +92,11 @@ class Node(Generic[_Settings]):
     settings_class: ClassVar[type[Settings]]
     ports: ClassVar[dict[str, tuple[str, ...]]] = {}
     """The keys that name inputs, with the stream types that each accepts."""
+    takes_times: ClassVar[bool] = False
+    """Whether it uses the `times` of an uneven stream. If not, it is never given one."""
     output: Stream | None = None
+    described_on_open = False
+    """`output` is not known until `open` has heard from the world."""
 
     def __init__(self, settings: _Settings, inputs: dict[str, Stream]) -> None:
         self.settings = settings
@@ -120,29 +129,43 @@ class Node(Generic[_Settings]):
 class Source(Node[_SourceSettings]):
     output: Stream
     position = 0
+    report: Report | None = None
+    rows: int | None = None
+    """How many samples there will be, if that is known."""
 
     def describe(self, empty: Array, sample_rate: float, start_time: str | None = None) -> None:
         """Set `output`, for samples like those of the array `empty`."""
-        channels = [str(number + 1) for number in range(empty.shape[1])] if empty.ndim > 1 else []
-        details: dict[str, Any] = {"real": empty.dtype.kind != "c"}
-        self.output = Stream("samples", sample_rate, start_time, channels, details)
+        channels = numbered(empty.shape[1]) if empty.ndim > 1 else []
+        real = empty.dtype.kind != "c"
+        self.output = Stream.of_samples(Description(real, channels, sample_rate, start_time))
 
     def read(self, start: int) -> Iterator[tuple[int, Array]]:
         """Yield `(index, samples)` from sample `start` on."""
         raise NotImplementedError
 
+    def pieces(self, start: int) -> Iterator[Piece]:
+        """In place of `read`, for a source whose samples have more than an index."""
+        return (Piece(index, samples) for index, samples in self.read(start))
+
     def blocks(self) -> Iterator[Block]:
         pace = self.settings.pace
         speed = self.output.sample_rate * (1.0 if isinstance(pace, str) else pace)
         began = time.monotonic() - self.position / speed
-        for index, samples in self.read(self.position):
+        for piece in self.pieces(self.position):
             if pace != "max":
                 # As from a sensor, a block is ready when its last sample is.
-                self.host.pause(began + (index + len(samples)) / speed - time.monotonic())
+                due = (
+                    piece.stop if piece.times is None else piece.times[-1] * self.output.sample_rate
+                )
+                self.host.pause(began + due / speed - time.monotonic())
             if self.host.winding_down():
                 return
-            self.position = index + len(samples)
-            yield Block(self.position, {"samples": samples})
+            self.position = piece.stop
+            yield Block.of_samples(piece)
+
+    def finish(self) -> None:
+        for line in self.report.lines() if self.report else ():
+            _log.warning("%s", line)
 
     def get_state(self) -> State:
         return {"position": self.position}

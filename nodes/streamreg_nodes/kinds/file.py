@@ -1,4 +1,4 @@
-"""`file`: writes a stream as NumPy, CSV or JSON Lines."""
+"""`file`: writes a stream as NumPy, CSV, JSON Lines, Parquet or an exact recording."""
 
 import os
 from collections.abc import Iterator
@@ -8,6 +8,8 @@ from typing import ClassVar
 import numpy as np
 
 from streamreg._types import State
+from streamreg.io import limits
+from streamreg.io.extras import require
 from streamreg.io.writers import WRITERS
 from streamreg.spelling import suggest
 from streamreg_nodes.kinds.base import ConfigPath, ConsumerSettings, Host, Node
@@ -26,6 +28,7 @@ class FileSettings(ConsumerSettings):
 class File(Node[FileSettings]):
     settings_class = FileSettings
     ports: ClassVar = {"input": ("estimates", "samples", "weights")}
+    takes_times = True
 
     def __init__(self, settings: FileSettings, inputs: dict[str, Stream]) -> None:
         super().__init__(settings, inputs)
@@ -34,6 +37,13 @@ class File(Node[FileSettings]):
             raise ValueError(f"path must end in a known format; {suggest(self._suffix, WRITERS)}")
         if not settings.path.parent.is_dir():
             raise ValueError(f"path is in {settings.path.parent}, which is not a folder")
+        samples = self._stream.type == "samples"
+        if self._suffix == ".srec" and not samples:
+            raise ValueError(f"path ends in .srec, which holds samples, not {self._stream.type}")
+        if self._suffix == ".npy" and samples and self._stream.uneven:
+            raise ValueError("path ends in .npy, which would lose the uneven times; use .srec")
+        if self._suffix == ".parquet":
+            require("pyarrow.parquet", "parquet")
         self._saved = {"bytes": 0, "rows": 0}
 
     def open(self, host: Host) -> None:
@@ -42,15 +52,21 @@ class File(Node[FileSettings]):
         if self._saved["rows"]:
             # Whatever came after the saved state will be sent again.
             self._file.seek(self._file.truncate(self._saved["bytes"]))
-        self._writer = WRITERS[self._suffix](self._file, self._stream.layout(), self._saved["rows"])
+        self._writer = WRITERS[self._suffix](
+            self._file, self._stream.layout(), self._saved["rows"], self._stream.description()
+        )
 
     def step(self, port: str, block: Block) -> Iterator[Block]:
         if "samples" in block.arrays and self._suffix == ".npy":
             # A plain array has no index, so a gap must take up its rows.
+            gap = block.start - self._writer.rows
+            limits.check("a gap's length", gap, limits.FILLED_GAP, "a .srec file has no such limit")
             like = block.arrays["samples"]
             while count := min(block.start - self._writer.rows, _GAP_ROWS):
                 blank = np.full((count, *like.shape[1:]), np.nan, like.dtype)
                 self._write(Block(self._writer.rows + count, {"samples": blank}))
+        if block.restart:
+            self._writer.restart()
         if block.arrays:
             self._write(block)
         yield from ()
@@ -60,8 +76,7 @@ class File(Node[FileSettings]):
 
     def close(self) -> None:
         with self._file:
-            if self._suffix == ".npy" and not self._file.seek(0, os.SEEK_END):
-                np.save(self._file, np.empty(0))
+            self._writer.close()
             self._sync()
 
     def _sync(self) -> None:
@@ -73,6 +88,8 @@ class File(Node[FileSettings]):
         return {"bytes": self._file.seek(0, os.SEEK_END), "rows": self._writer.rows}
 
     def set_state(self, state: State) -> None:
+        if self._suffix == ".parquet" and state["rows"]:
+            raise ValueError("a Parquet file cannot be continued; write .npy, .csv or .jsonl")
         self._saved = state
 
 

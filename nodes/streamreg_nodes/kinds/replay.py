@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from streamreg._types import Array
-from streamreg.io import open_recording
+from streamreg.io import limits, open_recording
+from streamreg.io.options import ReadOptions
+from streamreg.io.samples import Piece
 from streamreg_nodes.kinds.base import ConfigPath, Source, SourceSettings
 from streamreg_nodes.wire.messages import Stream
 
 
-class ReplaySettings(SourceSettings):
+class ReplaySettings(SourceSettings, ReadOptions):
     path: ConfigPath
 
     def reads(self) -> list[Path]:
@@ -21,19 +22,14 @@ class Replay(Source[ReplaySettings]):
 
     def __init__(self, settings: ReplaySettings, inputs: dict[str, Stream]) -> None:
         super().__init__(settings, inputs)
-        try:
-            self._recording = open_recording(settings.path)
-        except ValueError as error:
-            raise ValueError(f"path {error}") from None
-        given, stated = settings.sample_rate, self._recording.sample_rate
-        if given and stated and given != stated:
-            raise ValueError(f"sample_rate is {given:g}, but {settings.path} states {stated:g}")
-        self.describe(
-            self._recording.empty_block(), given or stated or 1.0, self._recording.start_time
-        )
+        options = settings.model_dump(include=set(ReadOptions.model_fields))
+        self._recording = recording = open_recording(settings.path, **options)
+        self.output = Stream.of_samples(recording.description)
+        self.rows, self.report = recording.rows, recording.report
+        self.block = limits.block_rows(settings.block, len(self.output.channels))
 
-    def read(self, start: int) -> Iterator[tuple[int, Array]]:
-        return self._recording.blocks(self.settings.block, start)
+    def pieces(self, start: int) -> Iterator[Piece]:
+        return self._recording.pieces(self.block, start)
 
 
 KIND = Replay

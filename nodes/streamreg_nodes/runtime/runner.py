@@ -1,19 +1,18 @@
 """The loop of one node: take a block, step, send the results."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from threading import Event
-from typing import Any
 
 import zmq
 
-from streamreg_nodes.check import build
 from streamreg_nodes.config import Graph
-from streamreg_nodes.errors import PipelineError
-from streamreg_nodes.kinds.base import ConsumerSettings, Node, Source
+from streamreg_nodes.errors import Aborted, PipelineError
+from streamreg_nodes.kinds.base import ConsumerSettings
 from streamreg_nodes.runtime.addresses import address_of, claim
+from streamreg_nodes.runtime.stage import Stage
 from streamreg_nodes.runtime.transport import Inlet, Outlet
 from streamreg_nodes.wire.messages import Block, Data, Stream
 
@@ -26,10 +25,6 @@ class Signals:
     wind_down: Event = field(default_factory=Event)
     """Sources end their streams, and what is on its way is finished."""
     abort: Event = field(default_factory=Event)
-
-
-class Aborted(Exception):
-    """The node was told to stop where it is."""
 
 
 class Runner:
@@ -52,18 +47,17 @@ class Runner:
         with self._cleanup:
             self._cleanup.enter_context(claim(address_of(self._graph, self._name)))
             inlets, outlet = self._connect()
-            node = build(
-                self._graph, self._name, {port: self._stream(inlets[port]) for port in inlets}
-            )
+            streams = {port: self._stream(inlets[port]) for port in inlets}
+            stage = Stage(self._graph, self._name, streams, self)
             on_built()
-            node.open(self)
-            self._cleanup.callback(node.close)
+            stage.open()
+            self._cleanup.callback(stage.close)
             stop = 0
-            self._send(outlet, Block(stop, {}), node.output)
-            for block in node.blocks() if isinstance(node, Source) else self._steps(node, inlets):
+            self._send(outlet, Block(stop, {}), stage.node.output)
+            for block in stage.blocks(lambda port: self._take(inlets[port]).block):
                 stop = block.stop
                 self._send(outlet, block)
-            node.finish()
+            stage.node.finish()
             self._send(outlet, Block(stop, {}, last=True))
             if outlet:
                 self._wait(outlet.sender.all_durable)
@@ -89,15 +83,6 @@ class Runner:
         if (stream := self._take(inlet).stream) is None:
             raise PipelineError("an input did not begin by describing its stream")
         return stream
-
-    def _steps(self, node: Node[Any], inlets: dict[str, Inlet]) -> Iterator[Block]:
-        ports = list(inlets)
-        while ports:
-            port = node.wants(ports)
-            block = self._take(inlets[port]).block
-            if block.last:
-                ports.remove(port)
-            yield from node.step(port, block)
 
     def _take(self, inlet: Inlet) -> Data:
         if self._signals.abort.is_set():

@@ -1,6 +1,7 @@
 """Starts a pipeline's processes, and sees that they all end."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -11,8 +12,8 @@ from threading import Thread
 
 from streamreg_nodes.check import check
 from streamreg_nodes.config import Graph
-from streamreg_nodes.errors import PipelineError
-from streamreg_nodes.runtime.worker import INTERRUPTED, WIND_DOWN_SECONDS
+from streamreg_nodes.errors import INTERRUPTED, PipelineError
+from streamreg_nodes.runtime.worker import WIND_DOWN_SECONDS
 
 _ABORT_SECONDS = 2.0
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -21,17 +22,24 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 class _Process:
     def __init__(self, graph: Graph, names: list[str], overwrite: bool) -> None:
         self.names = names
+        # Its standard input carries orders, so a node that reads ours gets it under another number.
+        reads = any(graph.nodes[name].get("url") == "-" for name in names)
+        stdin = os.dup(0) if reads else None
         # In its own session Ctrl-C does not reach it, so the supervisor sets the order of things.
         self.child = subprocess.Popen(
             [sys.executable, "-P", "-m", "streamreg_nodes.runtime.worker"],
             stdin=subprocess.PIPE,
             start_new_session=True,
+            pass_fds=[] if stdin is None else [stdin],
         )
+        if stdin is not None:
+            os.close(stdin)
         job = {
             "path": str(graph.path),
             "nodes": graph.nodes,
             "names": names,
             "overwrite": overwrite,
+            "stdin": stdin,
         }
         self._tell(json.dumps(job).encode() + b"\n")
 

@@ -17,11 +17,10 @@ from typing import Any
 import zmq
 
 from streamreg_nodes.config import Graph
-from streamreg_nodes.errors import ConfigError, PipelineError
-from streamreg_nodes.runtime.runner import Aborted, Runner, Signals
+from streamreg_nodes.errors import INTERRUPTED, Aborted, ConfigError, PipelineError
+from streamreg_nodes.runtime.runner import Runner, Signals
 
 WIND_DOWN_SECONDS = 2.0
-INTERRUPTED = 130
 
 _log = logging.getLogger("streamreg")
 
@@ -29,7 +28,7 @@ _log = logging.getLogger("streamreg")
 def run_nodes(graph: Graph, names: list[str], overwrite: bool, signals: Signals) -> int:
     """Run nodes until they end or are stopped, and return an exit status."""
     logging.basicConfig(format="streamreg: %(message)s")
-    notice = _CompileNotice(names)
+    notice = CompileNotice(names)
 
     def stop(*_: object) -> None:
         has_source = any(not graph.inputs(name) for name in names)
@@ -59,7 +58,7 @@ def run_nodes(graph: Graph, names: list[str], overwrite: bool, signals: Signals)
         return min(filter(None, pool.map(run, names)), default=0)
 
 
-class _CompileNotice:
+class CompileNotice:
     """Says once that the wait is for numba, in a process that has loaded it."""
 
     def __init__(self, names: list[str]) -> None:
@@ -82,9 +81,9 @@ class _CompileNotice:
             )
 
 
-def _obey(signals: Signals) -> None:
+def _obey(orders: int, signals: Signals) -> None:
     # Unbuffered, since a daemon thread must not hold a lock on sys.stdin when the process ends.
-    while os.read(0, 1):
+    while os.read(orders, 1):
         signals.wind_down.set()
     signals.abort.set()
 
@@ -93,7 +92,9 @@ def main() -> None:
     with open(0, "rb", buffering=0, closefd=False) as orders:
         job: dict[str, Any] = json.loads(orders.readline())
     signals = Signals()
-    Thread(target=_obey, args=[signals], daemon=True).start()
+    Thread(target=_obey, args=[os.dup(0), signals], daemon=True).start()
+    if job["stdin"] is not None:
+        os.dup2(job["stdin"], 0)
     graph = Graph(Path(job["path"]), job["nodes"])
     sys.exit(run_nodes(graph, job["names"], job["overwrite"], signals))
 

@@ -28,6 +28,7 @@ def encode_data(message: Data) -> Frames:
         "sequence": message.sequence,
         "stream": message.stream and vars(message.stream),
         "stop": block.stop,
+        "restart": block.restart,
         "rows_before": message.rows_before,
         "arrays": [
             (name, a.dtype.str, a.shape) for name, a in zip(block.arrays, arrays, strict=True)
@@ -49,7 +50,9 @@ def decode_data(frames: Frames) -> Data:
             array = np.frombuffer(frame, _DTYPES[dtype]).reshape(shape)
             arrays[str(name)] = array if array.flags.aligned else array.copy()
         stream = header["stream"] and _STREAM.validate_python(header["stream"])
-        block = Block(_count(header["stop"]), arrays, bool(header["last"]))
+        block = Block(
+            _count(header["stop"]), arrays, bool(header["last"]), bool(header.get("restart"))
+        )
         return Data(
             _count(header["sequence"]), stream or None, block, _count(header["rows_before"])
         )

@@ -7,6 +7,7 @@ import numpy as np
 
 from streamreg._types import Array
 from streamreg.io.columns import Layout
+from streamreg.io.samples import Description, Piece
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,39 @@ class Stream:
     """Empty for a single series, whose arrays have no channel axis."""
     details: dict[str, Any] = field(default_factory=dict)
     """Plain data that depends on the type."""
+    rated: bool = True
+    """False if nobody gave a rate, so that `sample_rate` is 1 and time is counted in samples."""
+    origin: float = 0.0
+    """What the input's own clock read at sample 0, in seconds."""
+    dated: bool = False
+    """The input's times were dates."""
+    uneven: bool = False
+    """Blocks of samples carry `times`, and `sample_rate` is only typical."""
+
+    @classmethod
+    def of_samples(cls, source: Description) -> "Stream":
+        return cls(
+            "samples",
+            source.sample_rate or 1.0,
+            source.start_time,
+            source.channels,
+            {"real": source.real},
+            source.sample_rate is not None,
+            source.origin,
+            source.dated,
+            source.uneven,
+        )
+
+    def description(self) -> Description:
+        return Description(
+            bool(self.details.get("real")),
+            self.channels,
+            self.sample_rate if self.rated else None,
+            self.start_time,
+            self.origin,
+            self.dated,
+            self.uneven,
+        )
 
     def layout(self) -> Layout:
         axes = (self.details.get(key, ()) for key in ("frequencies", "horizons", "regressors"))
@@ -36,6 +70,13 @@ class Block(NamedTuple):
     arrays: dict[str, Array]
     """`samples` are consecutive and end at `stop`. Other types number their rows in `index`."""
     last: bool = False
+    restart: bool = False
+    """An unknown number of samples was lost before this block, so no window may span the break."""
+
+    @classmethod
+    def of_samples(cls, piece: Piece) -> "Block":
+        times = {} if piece.times is None else {"times": piece.times}
+        return cls(piece.stop, {"samples": piece.samples, **times}, restart=piece.restart)
 
     @property
     def start(self) -> int:
@@ -45,7 +86,8 @@ class Block(NamedTuple):
     def table(self, sample_rate: float) -> dict[str, Array]:
         """The arrays, with `index` and `time` first."""
         index = self.arrays["index"] if "index" in self.arrays else np.arange(self.start, self.stop)
-        return {"index": index, "time": index / sample_rate, **self.arrays}
+        arrays = dict(self.arrays)
+        return {"index": index, "time": arrays.pop("times", index / sample_rate), **arrays}
 
 
 class Data(NamedTuple):

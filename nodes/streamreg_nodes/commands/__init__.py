@@ -1,0 +1,1 @@
+"""The commands that need no config file. Only `options` and `quick` load before one is run."""

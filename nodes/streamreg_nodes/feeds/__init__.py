@@ -1,0 +1,1 @@
+"""Live feeds: where bytes come from, what they mean, and how they wait for the pipeline."""

@@ -1,0 +1,84 @@
+"""Where samples wait between a feed, which cannot be paused, and the pipeline."""
+
+import time
+from collections import deque
+from threading import Condition
+
+import numpy as np
+
+from streamreg.io.samples import Piece
+
+_OVERHEAD = 256  # bytes that a piece costs, however few its samples
+
+
+class Backlog:
+    """Bounded: when it is full, the oldest samples go, and leave a gap in the index."""
+
+    def __init__(self, capacity: int, latency: float) -> None:
+        self._capacity, self._latency = capacity, latency
+        self._pieces: deque[tuple[float, Piece]] = deque()
+        self._changed = Condition()
+        self._bytes = self._rows = self.dropped = 0
+        self._restart = self._closed = False
+
+    @property
+    def drained(self) -> bool:
+        return self._closed and not self._pieces
+
+    def _tally(self, piece: Piece, sign: int) -> None:
+        self._bytes += sign * (piece.samples.nbytes + _OVERHEAD)
+        self._rows += sign * len(piece.samples)
+
+    def _pop(self) -> tuple[float, Piece]:
+        arrival, piece = self._pieces.popleft()
+        self._tally(piece, -1)
+        return arrival, piece
+
+    def put(self, piece: Piece, wait: bool = False) -> None:
+        """With `wait`, for a feed that can be paused, nothing is dropped."""
+        with self._changed:
+            if wait:
+                self._changed.wait_for(lambda: self._bytes < self._capacity or self._closed)
+            self._pieces.append((time.monotonic(), piece))
+            self._tally(piece, 1)
+            while self._bytes > self._capacity and len(self._pieces) > 1 and not wait:
+                lost = self._pop()[1]
+                self.dropped += len(lost.samples)
+                self._restart |= lost.restart
+            self._changed.notify_all()
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+
+    def take(self, size: int, timeout: float) -> Piece | None:
+        """Up to `size` consecutive samples: at once if there are so many, else when due."""
+        deadline = time.monotonic() + timeout
+        with self._changed:
+            while self._rows < size and not self._closed:
+                due = self._pieces[0][0] + self._latency if self._pieces else np.inf
+                if (now := time.monotonic()) >= due:
+                    break
+                if now >= deadline:
+                    return None
+                self._changed.wait(min(due, deadline) - now)
+            self._changed.notify_all()
+            return self._gather(size) if self._pieces else None
+
+    def _gather(self, size: int) -> Piece:
+        parts: list[Piece] = []
+        while size and self._pieces:
+            following = self._pieces[0][1]
+            if parts and (following.restart or following.start != parts[-1].stop):
+                break
+            arrival, piece = self._pop()
+            parts.append(next(piece.cut(size)))
+            size -= len(parts[-1].samples)
+            for rest in piece.cut(len(piece.samples), parts[-1].stop):
+                self._pieces.appendleft((arrival, rest))
+                self._tally(rest, 1)
+        times = [part.times for part in parts if part.times is not None]
+        restart, self._restart = self._restart or parts[0].restart, False
+        samples = np.concatenate([part.samples for part in parts])
+        return Piece(parts[0].start, samples, np.concatenate(times) if times else None, restart)

@@ -1,0 +1,152 @@
+"""From a feed's lines of text to samples. The first lines show the layout, as a file's do."""
+
+import codecs
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from streamreg._types import Array, Floats
+from streamreg.io import limits
+from streamreg.io.options import ReadOptions
+from streamreg.io.samples import Piece, Report
+from streamreg.io.tables.dialect import NoData
+from streamreg.io.tables.grid import Grid, fit_grid, runs
+from streamreg.io.tables.text import HEAD_LINES, TextTable, text_table
+from streamreg_nodes.errors import PipelineError
+from streamreg_nodes.feeds.connections import Message
+from streamreg_nodes.feeds.decoders import Decoder
+
+_ROWS_TO_BEGIN = 4  # fewer could be headings, and would not show a rate
+_STRAY = 0.25  # of a step
+_RESET_ROWS = 8  # so many rows in a row from the past mean that the sender's clock was set back
+
+
+class Lines(Decoder):
+    def __init__(
+        self,
+        options: ReadOptions,
+        report: Report,
+        byte_stream: bool,
+        latency: float,
+        joins_late: bool = False,
+    ) -> None:
+        super().__init__(options, report)
+        self._byte_stream, self._latency = byte_stream, latency
+        self._lines: list[bytes] = []
+        self._rest, self._overlong = b"", False
+        self._waiting_since, self._tried = 0.0, 0
+        self._table: TextTable | None = None
+        self._grid: Grid | None = None
+        self._latest, self._behind, self._restart = -np.inf, 0, False
+        # A serial port may open in the middle of a line.
+        self._joins_late = self._partial = joins_late
+
+    def decode(self, message: Message) -> Iterator[Piece]:
+        text = bytes(message[-1])
+        text = text if self._byte_stream else text.rstrip(b"\r\n") + b"\n"
+        text = (self._rest + text).replace(b"\r\n", b"\n")
+        # A carriage return at the very end may be half of a line ending.
+        held = b"\r" if text.endswith(b"\r") else b""
+        *lines, rest = text.removesuffix(held).replace(b"\r", b"\n").split(b"\n")
+        if lines and (self._overlong or self._partial):
+            if self._overlong or not lines[0][:1].isalpha():
+                self._report.skip("first line, which may be partial", self._partial)
+                del lines[0]
+            self._overlong = self._partial = False
+        long = sum(len(line) > limits.LINE_BYTES for line in lines)
+        if len(rest) > limits.LINE_BYTES or self._overlong:
+            rest, long, self._overlong = b"", long + (not self._overlong), True
+        self._report.skip(f"line past the limit of {limits.LINE_BYTES:,} bytes", long)
+        self._rest = rest + held
+        self._waiting_since = self._waiting_since or (time.monotonic() if lines else 0.0)
+        self._lines += [line for line in lines if len(line) <= limits.LINE_BYTES]
+        yield from ()
+
+    def interrupt(self) -> None:
+        self._report.skip("line cut short", bool(self._rest.strip()))
+        self._rest, self._overlong, self._partial = b"", False, self._joins_late
+
+    def flush(self, final: bool = False) -> Iterator[Piece]:
+        if final and self._rest and not self._overlong:
+            self._lines, self._rest = [*self._lines, self._rest.rstrip(b"\r")], b""
+        if not self._lines or not (self._table or self._begin(final)):
+            return
+        assert self._table
+        text, self._lines = b"\n".join([*self._lines, b""]), []
+        samples, times = self._table.rows.read(self._table.frame(text, self._report))
+        if times is None or not self._grid:
+            yield self._next(samples)
+        else:
+            yield from self._timed(samples, times)
+
+    def _begin(self, final: bool) -> bool:
+        """Settle the layout and the rate, if the lines so far are enough."""
+        enough = final or len(self._lines) >= HEAD_LINES
+        waited = time.monotonic() - self._waiting_since >= self._latency
+        if not (enough or (waited and len(self._lines) > self._tried)):
+            return False
+        self._tried, self._lines[0] = len(self._lines), self._lines[0].removeprefix(codecs.BOM_UTF8)
+        try:
+            report = Report()
+            table = text_table(b"\n".join(self._lines), self._options, report, live=True)
+            frame = table.frame(b"\n".join([*self._lines[table.headings :], b""]), Report())
+            if len(frame) < _ROWS_TO_BEGIN and not enough:
+                return False
+            if (clock := table.rows.clock) and self._options.in_order:
+                clock.settle(lambda: [frame])
+            elif clock:
+                clock.settle(lambda: [frame])
+                times = table.rows.read(frame).times
+                assert times is not None
+                times = times[times >= np.maximum.accumulate(times)]
+                grid = fit_grid(lambda: [times], clock.unit, self._options.sample_rate)
+                given = self._options.sample_rate
+                even = grid.even and not self._options.uneven and given in (None, grid.rate)
+                self._grid = replace(grid, even=even, rate=given or grid.rate)
+        except ValueError as error:
+            if isinstance(error, NoData) and not enough:
+                return False
+            raise PipelineError(str(error)) from None
+        self._report.notes += report.notes
+        table.rows.report = self._report
+        self._table, self.indexed = table, bool(self._grid)
+        rate = self._options.sample_rate or table.sample_rate
+        self.description = table.rows.describe(rate, self._grid)
+        del self._lines[: table.headings]
+        return True
+
+    def _timed(self, samples: Array, times: Floats) -> Iterator[Piece]:
+        assert self._grid
+        while len(times):
+            grid: Grid = self._grid
+            # Rows that share a sample number cannot both be kept, but uneven ones may share a time.
+            order = grid.places(times)[0] if grid.even else times
+            before = np.maximum.accumulate(np.r_[self._latest, order])[:-1]
+            ahead = order > before if grid.even else order >= before
+            last_good = np.maximum.accumulate(
+                np.where(ahead, np.arange(len(times)), -1 - self._behind)
+            )
+            behind = np.arange(len(times)) - last_good
+            stop = int(np.argmax(np.r_[behind, _RESET_ROWS] >= _RESET_ROWS))
+            kept = np.flatnonzero(ahead[:stop])
+            self._report.skip("time goes backwards or repeats", stop - len(kept))
+            yield from self._place(grid, samples[kept], times[kept])
+            if stop < len(times):
+                self._grid = replace(grid, origin=float(times[stop]))
+                self._latest, self._behind, self._restart = -np.inf, 0, True
+            else:
+                self._latest, self._behind = max(before[-1], order[-1]), int(behind[-1])
+            samples, times = samples[stop:], times[stop:]
+
+    def _place(self, grid: Grid, samples: Array, times: Floats) -> Iterator[Piece]:
+        if grid.even:
+            index, aligned = replace(grid, tolerance=max(grid.tolerance, _STRAY)).places(times)
+            self._report.skip("time off the even grid; --uneven keeps such rows", (~aligned).sum())
+            pieces = list(runs(index[aligned], samples[aligned]))
+        else:
+            pieces = [self._next(samples)._replace(times=times - grid.origin)] if len(times) else []
+        for piece in pieces:
+            yield piece._replace(restart=self._restart)
+            self._restart = False

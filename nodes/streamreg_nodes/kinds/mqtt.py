@@ -1,0 +1,94 @@
+"""`mqtt`: publishes each row to a broker, as JSON."""
+
+import logging
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, ClassVar
+
+from pydantic import Field
+
+from streamreg.io.extras import require
+from streamreg.io.writers import json_lines
+from streamreg_nodes.broadcast import TICK_SECONDS
+from streamreg_nodes.errors import Aborted, PipelineError
+from streamreg_nodes.feeds.broker import mqtt_client
+from streamreg_nodes.feeds.urls import ConfigUrl, parse_url
+from streamreg_nodes.kinds.base import ConsumerSettings, Host, Node
+from streamreg_nodes.wire.messages import Block, Stream
+
+_PATIENCE_SECONDS = 5.0
+_log = logging.getLogger("streamreg")
+
+
+class MqttSettings(ConsumerSettings):
+    url: ConfigUrl
+    backlog: int = Field(10_000, ge=1, le=60_000)
+    """How many rows are kept while the broker is away, before later ones are dropped."""
+
+
+class Mqtt(Node[MqttSettings]):
+    settings_class = MqttSettings
+    ports: ClassVar = {"input": ("estimates", "samples", "weights")}
+    takes_times = True
+
+    def __init__(self, settings: MqttSettings, inputs: dict[str, Stream]) -> None:
+        super().__init__(settings, inputs)
+        self._stream, self._url = inputs["input"], parse_url(settings.url, Path())
+        if not self._url.protocol.startswith("mqtt") or {"#", "+"} & set(self._url.path):
+            raise ValueError("url must name one topic, like mqtt://127.0.0.1/lab/estimates")
+        require("paho.mqtt", "mqtt")
+        self._sent = self._confirmed = self._dropped = 0
+
+    def open(self, host: Host) -> None:
+        super().open(host)
+        self._client = mqtt_client(self._url)
+        self._client.on_publish = self._confirm
+        self._client.loop_start()
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while not self._client.is_connected():
+            if time.monotonic() > deadline or host.winding_down():
+                self.close()
+                if host.winding_down():
+                    raise Aborted
+                raise PipelineError(f"the broker at {self._url} is absent, or refuses us")
+            host.pause(TICK_SECONDS)
+
+    def _confirm(self, *_: Any) -> None:
+        self._confirmed += 1
+
+    def _await(self, unconfirmed: int) -> bool:
+        """Wait for a broker that is there and busy, but not for one that has gone."""
+        while self._sent - self._confirmed > unconfirmed:
+            if not self._client.is_connected() or self.host.winding_down():
+                return False
+            self.host.pause(TICK_SECONDS)
+        return True
+
+    def step(self, port: str, block: Block) -> Iterator[Block]:
+        if block.arrays:
+            stream = self._stream
+            text = json_lines(
+                block.table(stream.sample_rate), stream.layout(), stream.description()
+            )
+            for line in text.split("\n")[:-1]:
+                if self._await(self.settings.backlog - 1):
+                    self._sent += 1
+                    self._client.publish(self._url.path, line, qos=1)
+                else:
+                    self._dropped += 1
+        yield from ()
+
+    def finish(self) -> None:
+        deadline = time.monotonic() + (1.0 if self.host.winding_down() else _PATIENCE_SECONDS)
+        while not self._await(0) and time.monotonic() < deadline:
+            time.sleep(TICK_SECONDS)
+        if lost := self._dropped + self._sent - self._confirmed:
+            _log.warning("%d rows did not reach the broker at %s", lost, self._url)
+
+    def close(self) -> None:
+        self._client.disconnect()
+        self._client.loop_stop()
+
+
+KIND = Mqtt

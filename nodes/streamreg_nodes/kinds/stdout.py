@@ -1,0 +1,33 @@
+"""`stdout`: prints a stream as CSV or JSON Lines."""
+
+import sys
+from collections.abc import Iterator
+from typing import ClassVar, Literal
+
+from streamreg.io.writers import WRITERS
+from streamreg_nodes.kinds.base import ConsumerSettings, Node
+from streamreg_nodes.wire.messages import Block, Stream
+
+
+class StdoutSettings(ConsumerSettings):
+    format: Literal["csv", "jsonl"] = "csv"
+
+
+class Stdout(Node[StdoutSettings]):
+    settings_class = StdoutSettings
+    ports: ClassVar = {"input": ("estimates", "samples", "weights")}
+    takes_times = True
+
+    def __init__(self, settings: StdoutSettings, inputs: dict[str, Stream]) -> None:
+        super().__init__(settings, inputs)
+        self._stream = stream = inputs["input"]
+        writer = WRITERS[f".{settings.format}"]
+        self._writer = writer(sys.stdout.buffer, stream.layout(), 0, stream.description())
+
+    def step(self, port: str, block: Block) -> Iterator[Block]:
+        if block.arrays:
+            self._writer.write(block.table(self._stream.sample_rate))
+        yield from ()
+
+
+KIND = Stdout

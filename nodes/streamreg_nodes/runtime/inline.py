@@ -1,0 +1,96 @@
+"""A pipeline in one thread, with no sockets between its nodes."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from threading import Event
+from typing import Any
+
+import zmq
+
+from streamreg_nodes.check import check_places
+from streamreg_nodes.config import Graph
+from streamreg_nodes.kinds.base import Node, Source
+from streamreg_nodes.runtime.addresses import address_of, claim
+from streamreg_nodes.runtime.stage import Stage
+from streamreg_nodes.wire.messages import Block, Stream
+
+
+class Inline(ExitStack):
+    """Grows a node at a time, so that later settings can rest on what a source turns out to be.
+
+    It is the `Host` of all its nodes, and closes them on exit.
+    """
+
+    def __init__(self, overwrite: bool) -> None:
+        super().__init__()
+        self.overwrite, self.wind_down = overwrite, Event()
+        self.graph = Graph(Path.cwd() / "command", {}, written=False)
+        self._stages: dict[str, Stage] = {}
+        self._queues: dict[str, deque[Block]] = {}
+        self._running: dict[str, Iterator[Block]] = {}
+        self._stops: dict[str, int] = {}
+        self._watchers: dict[str, list[Callable[[Block], None]]] = {}
+
+    def add_node(self, name: str, **settings: Any) -> None:
+        """Build and open a node. Settings that are None keep their defaults."""
+        self.graph.nodes[name] = {k: value for k, value in settings.items() if value is not None}
+        inputs = {port: self.output(source) for port, source in self.graph.inputs(name).items()}
+        stage = Stage(self.graph, name, inputs, self)
+        check_places(self.graph, [name], self.overwrite)
+        self._opening = name
+        stage.open()
+        self.callback(stage.close)
+        self._stages[name], self._watchers[name] = stage, []
+        self._queues |= {f"{name}.{port}": deque() for port in inputs}
+        self._running[name] = stage.blocks(lambda port: self._take(name, port))
+
+    def node(self, name: str) -> Node[Any]:
+        return self._stages[name].node
+
+    def output(self, name: str) -> Stream:
+        stream = self.node(name).output
+        assert stream is not None
+        return stream
+
+    def watch(self, name: str, watcher: Callable[[Block], None]) -> None:
+        self._watchers[name].append(watcher)
+
+    def run(self, name: str) -> None:
+        """Draw blocks through the pipeline until this node's inputs have ended."""
+        while not self._advance(name).last:
+            pass
+        for stage in self._stages.values():
+            # A source's report is left to the caller.
+            if not isinstance(stage.node, Source):
+                stage.node.finish()
+
+    def _advance(self, name: str) -> Block:
+        block = next(self._running[name], None) or Block(self._stops.get(name, 0), {}, last=True)
+        self._stops[name] = block.stop
+        for watcher in self._watchers[name]:
+            watcher(block)
+        for consumer in self.graph.consumers(name):
+            self._queues[consumer].append(block)
+        return block
+
+    def _take(self, name: str, port: str) -> Block:
+        if not (queue := self._queues[f"{name}.{port}"]):
+            self._advance(self.graph.inputs(name)[port])
+        return queue.popleft()
+
+    def pause(self, seconds: float) -> None:
+        self.wind_down.wait(seconds)
+
+    def serve(self, socket_type: int, options: dict[int, int]) -> zmq.Socket[bytes]:
+        self.enter_context(claim(address := address_of(self.graph, self._opening)))
+        socket: zmq.Socket[bytes] = zmq.Context.instance().socket(socket_type)
+        self.callback(socket.close, 0)
+        for option, value in options.items():
+            socket.set(option, value)
+        socket.bind(address)
+        return socket
+
+    def winding_down(self) -> bool:
+        return self.wind_down.is_set()

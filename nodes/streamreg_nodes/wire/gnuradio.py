@@ -1,0 +1,81 @@
+"""The messages of GNU Radio's ZeroMQ blocks: raw items, after a header of tags if `pass_tags`."""
+
+import struct
+from typing import NamedTuple
+
+_HEADER = struct.Struct("<HBQQ")
+_MAGIC, _VERSION = 0x5FF0, 1
+_PREFIX = _HEADER.pack(_MAGIC, _VERSION, 0, 0)[:3]
+_DEPTH = 64
+
+# The type codes of a serialised PMT, whose numbers are big-endian.
+_SYMBOL, _PAIR, _VECTOR, _DICT, _UNIFORM, _TUPLE = 2, 7, 8, 9, 10, 12
+_CONSTANTS = (0, 1, 6)
+_NUMBERS = {3: ">i", 4: ">d", 5: ">dd", 11: ">Q", 13: ">q"}
+_ITEM_BYTES = (1, 1, 2, 2, 4, 4, 8, 8, 4, 8, 8, 16)
+
+
+class Tagged(NamedTuple):
+    first_item: int
+    tags: dict[str, object]
+    """Those whose values are text or numbers."""
+    payload: memoryview
+
+
+def has_tags(frame: memoryview) -> bool:
+    # The top bytes of the index and the count are zero, which samples will not be as well.
+    header = bytes(frame[: _HEADER.size])
+    return header.startswith(_PREFIX) and header[10:11] + header[15:] == bytes(5)
+
+
+class _Cursor:
+    def __init__(self, frame: memoryview) -> None:
+        self.rest = frame
+
+    def take(self, size: int) -> memoryview:
+        if size > len(self.rest):
+            raise ValueError("a tag runs past the end of its message")
+        taken, self.rest = self.rest[:size], self.rest[size:]
+        return taken
+
+    def number(self, form: str) -> int:
+        return struct.unpack(form, self.take(struct.calcsize(form)))[0]
+
+    def value(self, depth: int = 0) -> object:
+        """A PMT has no overall length, so even one of no interest must be walked through."""
+        if depth > _DEPTH:
+            raise ValueError("a tag is nested too deeply")
+        code = self.number("B")
+        while code in (_PAIR, _DICT):
+            self.value(depth + 1)
+            code = self.number("B")
+        if code == _SYMBOL:
+            return bytes(self.take(self.number(">H"))).decode(errors="replace")
+        if code in _NUMBERS:
+            return self.number(_NUMBERS[code])
+        if code in (_VECTOR, _TUPLE):
+            for _ in range(self.number(">I")):
+                self.value(depth + 1)
+        elif code == _UNIFORM and (item := self.number("B") & 0x7F) < len(_ITEM_BYTES):
+            count = self.number(">I")
+            self.take(self.number("B") + count * _ITEM_BYTES[item])
+        elif code not in _CONSTANTS:
+            raise ValueError("a tag has an unknown type")
+        return None
+
+
+def decode_tagged(frame: memoryview) -> Tagged:
+    if not has_tags(frame):
+        raise ValueError("no tag header, though the stream has had them (pass_tags)")
+    cursor, tags = _Cursor(frame), {}
+    _, _, first_item, count = _HEADER.unpack(cursor.take(_HEADER.size))
+    for _ in range(count):
+        cursor.take(8)  # the item that the tag is on
+        key, value, _source = cursor.value(), cursor.value(), cursor.value()
+        tags[str(key)] = value
+    return Tagged(first_item, tags, cursor.rest)
+
+
+def tag_header(first_item: int) -> bytes:
+    """The header of a message with no tags."""
+    return _HEADER.pack(_MAGIC, _VERSION, first_item, 0)

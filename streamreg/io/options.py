@@ -1,0 +1,41 @@
+"""What a user can say about an input that does not say it itself."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeInt
+
+from streamreg.io import limits, units
+
+
+def _in_hertz(value: object) -> object:
+    return units.hertz(value) if isinstance(value, str) else value
+
+
+Hertz = Annotated[float, BeforeValidator(_in_hertz), Field(allow_inf_nan=False)]
+"""A number, or text with a unit."""
+
+
+class ReadOptions(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, defer_build=True)
+
+    sample_rate: Annotated[Hertz, Field(gt=0)] | None = None
+    columns: list[str | int] | None = None
+    """Names, or numbers from 1. "*" stands for all the other columns of readings."""
+    iq: bool | None = None
+    """Take the columns in pairs, as I and Q. By default their names decide."""
+    dtype: str | None = None
+    """Of raw samples, like cf32 or ri16_be."""
+    channels: int = Field(1, ge=1, le=limits.CHANNELS)
+    """How many are interleaved in raw samples."""
+    time: str | int | None = None
+    """The time column, or "none" to take the rows in order."""
+    time_unit: str | None = None
+    uneven: bool = False
+    """Keep each row's own time, even if the times look even."""
+    in_order: bool = False
+    """Where the times are not even, take the rows in order and leave the times out."""
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    separator: str | None = None
+    decimal: Literal[".", ","] | None = None
+    header: NonNegativeInt | None = None
+    """The line that names the columns, or 0 if none does."""

@@ -1,0 +1,80 @@
+"""Shifting a band to zero frequency and lowering the rate, a block at a time."""
+
+from fractions import Fraction
+
+import numpy as np
+from scipy.signal import firwin
+
+from streamreg import _checks, _state
+from streamreg._types import Array, State
+from streamreg.io.samples import Piece
+
+SPAN = 21
+"""The filter's length, in output samples."""
+_KAISER_BETA = 8.0  # about 80 dB
+LARGEST_FACTOR = 10**6
+
+
+class Resampler:
+    """Output k is the filtered signal at input sample `k * decimate`: the filter adds no delay.
+
+    It is given only once all the samples that it rests on have come, so a gap widens by `SPAN`.
+    """
+
+    def __init__(self, decimate: int = 1, shift: float = 0.0) -> None:
+        """`shift`, in cycles a sample, is the frequency that moves to zero."""
+        self._factor = _checks.whole("decimate", decimate, most=LARGEST_FACTOR)
+        self._shift = shift
+        self._half = (SPAN * decimate - 1) // 2 if decimate > 1 else 0
+        if decimate > 1:
+            taps = firwin(2 * self._half + 1, 1 / decimate, window=("kaiser", _KAISER_BETA))
+            self._phases = np.pad(taps, (0, SPAN * decimate - len(taps))).reshape(SPAN, decimate)
+        self._phasors = np.empty(0, complex)
+        self._stop = -1
+        self._rest: Array | None = None
+        self._sums: Array | None = None
+
+    def _shifted(self, start: int, samples: Array) -> Array:
+        if len(self._phasors) < len(samples):
+            self._phasors = np.exp(-2j * np.pi * self._shift * np.arange(len(samples)))
+        # In exact arithmetic, so that phase holds at any index.
+        first = np.exp(-2j * np.pi * float(Fraction(self._shift) * start % 1))
+        return (samples.T * (first * self._phasors[: len(samples)])).T
+
+    def update(self, start: int, samples: Array) -> Piece:
+        """The output that these samples complete."""
+        samples = _checks.numbers("samples", samples)
+        if not _checks.all_present(samples):
+            samples = np.where(_checks.present(samples), samples, np.nan)
+        samples = self._shifted(start, samples) if self._shift else samples
+        if (factor := self._factor) == 1:
+            return Piece(start, samples)
+        stop, shape = start + len(samples), samples.shape[1:]
+        if start == self._stop and self._rest is not None:
+            samples = np.concatenate([self._rest, samples])
+        else:
+            self._sums = None
+            skip = -(start + self._half) % factor
+            samples, self._rest = samples[skip:], None
+            if skip > stop - start:
+                return Piece(0, samples)
+        count = len(samples) // factor
+        self._stop, self._rest = stop, samples[count * factor :].copy()
+        # Each frame of `factor` samples adds to `SPAN` outputs: one matrix product for them all.
+        frames = samples[: count * factor].reshape(count, factor, int(np.prod(shape)))
+        sums = np.tensordot(frames, self._phases, (1, 1))
+        sums = sums if self._sums is None else np.concatenate([self._sums, sums])
+        ready = max(len(sums) - SPAN + 1, 0)
+        self._sums = sums[ready:].copy()
+        output = np.sum([sums[k : k + ready, :, k] for k in range(SPAN)], axis=0)
+        first = (stop - len(self._rest) + self._half) // factor - len(sums)
+        return Piece(first, output.reshape(ready, *shape))
+
+    def get_state(self) -> State:
+        return _state.pack(
+            "Resampler", {"stop": self._stop, "rest": self._rest, "sums": self._sums}
+        )
+
+    def set_state(self, state: State) -> None:
+        state = _state.unpack("Resampler", state)
+        self._stop, self._rest, self._sums = state["stop"], state["rest"], state["sums"]

@@ -1,0 +1,75 @@
+"""What every input, stored or live, is reduced to."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from streamreg._types import Array, Floats
+
+_REASONS = 20
+
+
+@dataclass(frozen=True)
+class Description:
+    real: bool
+    channels: list[str] = field(default_factory=list)
+    """Empty for a single series, whose samples have no channel axis."""
+    sample_rate: float | None = None
+    start_time: str | None = None
+    """Of sample 0, in ISO 8601."""
+    origin: float = 0.0
+    """The time of sample 0 in seconds, where times are numbers."""
+    dated: bool = False
+    """The times were given as dates."""
+    uneven: bool = False
+    """Each sample has a time of its own, and the rate is only typical."""
+
+
+class Piece(NamedTuple):
+    """Consecutive samples."""
+
+    start: int
+    samples: Array
+    times: Floats | None = None
+    """In seconds from sample 0, if the stream is uneven."""
+    restart: bool = False
+    """An unknown number of samples was lost before these, so no window may span the break."""
+
+    @property
+    def stop(self) -> int:
+        return self.start + len(self.samples)
+
+    def cut(self, size: int, start: int = 0) -> Iterator["Piece"]:
+        """In pieces of at most `size`, from sample `start` on."""
+        for at in range(max(start - self.start, 0), len(self.samples), size):
+            times = None if self.times is None else self.times[at : at + size]
+            yield Piece(
+                self.start + at, self.samples[at : at + size], times, self.restart and not at
+            )
+
+
+@dataclass
+class Report:
+    """What a reader left out or assumed, for the user to see."""
+
+    skipped: Counter[str] = field(default_factory=Counter)
+    """Rows or messages, by reason."""
+    notes: list[str] = field(default_factory=list)
+
+    def skip(self, reason: str, count: int = 1) -> None:
+        # A reason may quote a peer, who could vary it without end.
+        reason = reason if reason in self.skipped or len(self.skipped) < _REASONS else "other"
+        if count:
+            self.skipped[reason] += int(count)
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def lines(self) -> list[str]:
+        return [*(f"skipped {n:,}: {reason}" for reason, n in self.skipped.items()), *self.notes]
+
+
+def numbered(count: int) -> list[str]:
+    return [str(number + 1) for number in range(count)]

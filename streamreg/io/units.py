@@ -1,0 +1,84 @@
+"""Durations and frequencies as people write them: `12.42h`, `50Hz`, `2/d`."""
+
+import math
+import re
+
+_SPELLINGS = {
+    1e-9: "ns nanosecond nanoseconds",
+    1e-6: "us µs μs microsecond microseconds micros",
+    1e-3: "ms msec millisecond milliseconds millis",
+    1.0: "s sec secs second seconds",
+    60.0: "min mins minute minutes",
+    3600.0: "h hr hrs hour hours",
+    86400.0: "d day days",
+    604800.0: "w week weeks",
+    31557600.0: "y yr year years",
+}
+SECONDS = {word: size for size, words in _SPELLINGS.items() for word in words.split()}
+_HERTZ = {"cph": 1 / 3600, "cpd": 1 / 86400, "rpm": 1 / 60, "hz": 1.0, "khz": 1e3, "ghz": 1e9}
+_HERTZ |= {"k": 1e3, "sps": 1.0, "ksps": 1e3, "msps": 1e6}
+# Letter case is all that tells these apart.
+_CASED_HERTZ = {"mHz": 1e-3, "MHz": 1e6, "Mhz": 1e6, "MHZ": 1e6, "M": 1e6}
+FREQUENCY_UNITS = "mHz, Hz, kHz, MHz, GHz, rpm, /min, /h, /d or /sample"
+DURATION_UNITS = "ns, us, ms, s, min, h, d, w, y or samples"
+_QUANTITY = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(.*?)\s*")
+_NO_RATE = "{!r} has a unit, but the stream has no rate; give one with --sample-rate"
+
+
+def split(text: str) -> tuple[float, str]:
+    """The number and its unit, which may be empty."""
+    if not (match := _QUANTITY.fullmatch(text)) or not math.isfinite(float(match[1])):
+        raise ValueError(f"{text!r} is not a number, with or without a unit")
+    return float(match[1]), match[2]
+
+
+def hertz(text: str) -> float:
+    """A frequency like `50`, `1.5MHz`, `2/d` or `1/15min`."""
+    number, unit = split(text)
+    if scale := _CASED_HERTZ.get(unit) or _HERTZ.get(unit.lower() or "hz"):
+        return number * scale
+    per = re.fullmatch(r"/\s*(\d+\.?\d*)?\s*(\w+)", unit.lower())
+    if not (per and per[2] in SECONDS and float(per[1] or 1)):
+        raise ValueError(f"{text!r} is not a frequency; the units are {FREQUENCY_UNITS}")
+    return number / (float(per[1] or 1) * SECONDS[per[2]])
+
+
+def frequency(text: str, rate: float | None, dated: bool = False) -> float:
+    """In hertz where there is a rate, and in cycles a sample where there is none."""
+    number, unit = split(text)
+    if unit.lower() == "/sample":
+        return number * (rate or 1.0)
+    if not unit and dated:
+        raise ValueError(f"on a stream of dates, {text!r} needs a unit: {FREQUENCY_UNITS}")
+    if unit and not rate:
+        raise ValueError(_NO_RATE.format(text))
+    return hertz(text)
+
+
+def samples(text: str, rate: float | None) -> float:
+    """How many samples a duration spans. A bare number is in samples already."""
+    number, unit = split(text)
+    if unit.lower() in ("", "sample", "samples"):
+        return number
+    if unit.lower() not in SECONDS:
+        raise ValueError(f"{text!r} is not a duration; the units are {DURATION_UNITS}")
+    if not rate:
+        raise ValueError(_NO_RATE.format(text))
+    return number * SECONDS[unit.lower()] * rate
+
+
+def frequency_of_period(text: str, rate: float | None) -> float:
+    number, unit = split(text)
+    if not (number and unit):
+        raise ValueError(f"the period {text!r} needs a length and a unit: {DURATION_UNITS}")
+    return (rate or 1.0) / samples(text, rate)
+
+
+def duration_text(seconds: float) -> str:
+    """
+    >>> duration_text(44714.16), duration_text(0.02)
+    ('12.4206 h', '20 ms')
+    """
+    fitting = (u for u in ("d", "h", "min", "s", "ms", "us") if abs(seconds) >= SECONDS[u])
+    unit = next(fitting, "ns" if seconds else "s")
+    return f"{seconds / SECONDS[unit]:.6g} {unit}"

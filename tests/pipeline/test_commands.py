@@ -1,0 +1,152 @@
+"""The commands that need no config, as a user runs them."""
+
+import io
+import os
+import pty
+import subprocess
+import sys
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from streamreg import SinusoidTracker, WindowRidge
+from streamreg.simulate import FadingChannel
+from streamreg_nodes.kinds.sinusoids import Sinusoids
+
+COMMAND = [sys.executable, "-m", "streamreg_nodes"]
+
+
+def printed(output):
+    return pd.read_csv(io.StringIO(output))
+
+
+def summary(errors):
+    return {line[:17].strip(): line[17:] for line in errors.splitlines()}
+
+
+def test_halifax_has_its_known_tide(cli, data):
+    path = data / "tides" / "490-01-JAN-2003_slev.csv"
+    arguments = ("--periods", "12.4206h,12h", "--window", "30d", "--columns", 2, "-o", "out.csv")
+    said = summary(cli("track", path, *arguments)[1])
+    table = pd.read_csv(cli.folder / "out.csv")
+    assert table.filter(like="magnitude").iloc[720:, 0].median() == pytest.approx(0.60, abs=0.02)
+    assert list(table.iloc[-1][["date", "prediction_date"]]) == [
+        "2003-10-08 11:00:00",
+        "2003-10-08 12:00:00",
+    ]
+    assert (said["rows read"][:5], said["gaps"][:3]) == ("6,667", "22,")
+    assert said["window"] == "720 samples = 30 d"
+    assert "--overwrite" in cli("track", path, *arguments, status=2)[1]
+    assert "/h" in cli("track", path, "--frequencies", 0.08, status=1)[1]
+
+
+def test_track_gives_what_the_library_gives_and_reports_its_error(cli):
+    np.save(cli.folder / "x.npy", samples := FadingChannel(2).samples(0, 9000))
+    output, errors = cli("track", "x.npy", "--frequencies", "0.01,-0.01", "--horizon", 10)
+    table, expected = printed(output), SinusoidTracker([0.01, -0.01], horizon=10).update(samples)
+    assert_allclose(table["prediction_re"], expected.prediction.real, atol=1e-6)
+    error = np.sqrt(np.mean(np.abs(expected.prediction[255:-10] - samples[265:]) ** 2))
+    said = summary(errors)
+    assert float(said["prediction error"].split()[0]) == pytest.approx(error, rel=1e-3)
+    assert float(said["last λ"]) == pytest.approx(expected.penalty[-1], rel=1e-3)
+
+
+def test_uneven_times_are_fitted_where_they_are_or_refused(cli, rng):
+    times = np.r_[0, np.cumsum(rng.uniform(0.2, 1.8, 300))]
+    rows = np.column_stack([times, 2 * np.cos(2 * np.pi * 0.2 * times + 1)])
+    np.savetxt(cli.folder / "x.txt", rows, header="time_s volts")
+    assert "uneven" in cli("forecast", "x.txt", status=2)[1]
+    if not Sinusoids.takes_times:
+        pytest.skip("the sinusoids node refuses uneven times")
+    table = printed(cli("track", "x.txt", "--frequencies", "0.2Hz", "--window", 50)[0])
+    assert_allclose(table["time"], times)
+    assert_allclose(table[["magnitude_0.2", "phase_deg_0.2"]].iloc[-1], [2, np.degrees(1)], 1e-5)
+
+
+def test_a_radio_is_brought_down_to_its_fading_rate_with_times_kept(cli):
+    seconds = np.arange(400_000) / 1e5
+    np.exp(2j * np.pi * 20_003 * seconds).astype("<c8").tofile(cli.folder / "x.cf32")
+    options = ("--sample-rate", "100kHz", "--shift", "20kHz", "--decimate", 1000)
+    last = printed(cli("forecast", "x.cf32", *options, "--horizon", "100ms")[0]).iloc[-1]
+    assert last["prediction_time"] == pytest.approx(last["time"] + 0.1)
+    truth = np.exp(2j * np.pi * 3 * last["prediction_time"])
+    assert last["prediction_re"] + 1j * last["prediction_im"] == pytest.approx(truth, abs=0.01)
+
+
+def test_regress_has_an_intercept_and_standardises(cli, rng):
+    x = rng.normal(size=(200, 2)) * [1, 1000]
+    y = 5 + x @ [2, 0.003] + 0.1 * rng.normal(size=200)
+    frame = pd.DataFrame({"time": rng.permutation(200), "a": x[:, 0], "Y": y, "b": x[:, 1]})
+    frame.to_csv(cli.folder / "x.csv", sep=";", decimal=",")
+    cli("regress", "x.csv", "--target", "y", "--window", 64, "-o", "out.npy")
+    expected = WindowRidge(64, intercept=True, standardize=True).update(x, y)
+    assert_allclose(np.load(cli.folder / "out.npy")["amplitudes"], expected.amplitudes, 1e-6, 1e-9)
+
+
+@pytest.mark.parametrize("training", ["file", "past", "cube"])
+def test_beamform_finds_a_target_under_a_jammer(cli, rng, training):
+    def noise(count):
+        jammer = 100 * rng.normal(size=(count, 1)) * np.exp(1j * np.arange(6))
+        return jammer + 0.1 * rng.normal(size=(count, 6, 2)) @ [1, 1j]
+
+    snapshots, at = noise(400), 3 if training == "file" else 300
+    snapshots[at] += 5
+    np.save(cli.folder / "x.npy", snapshots.T[None] if training == "cube" else snapshots)
+    np.save(cli.folder / "noise.npy", noise(150))
+    np.save(cli.folder / "steering.npy", np.ones(6))
+    options = {"file": ["--train", "noise.npy"], "cube": ["--axes", "pulse,antenna,range"]}
+    output, _ = cli("beamform", "x.npy", "--steering", "steering.npy", *options.get(training, []))
+    magnitude = printed(output)["magnitude"]
+    assert magnitude[at] == pytest.approx(5, abs=0.3)
+    assert magnitude[at + 1 :].max() < 1
+
+
+def test_standard_input_loses_nothing_also_under_a_supervisor(cli):
+    text = "v\n" + "".join(f"{k}\n" for k in range(200_000))
+    config = cli.config(
+        pipe={"kind": "live", "url": "-", "buffer_mb": 0.01},
+        out={"kind": "file", "input": "pipe", "path": "run.npy"},
+    )
+    for arguments in (["record", "-", "-o", "record.npy"], ["run", config]):
+        subprocess.run([*COMMAND, *arguments], input=text.encode(), cwd=cli.folder, check=True)
+        assert_array_equal(np.load(cli.folder / f"{arguments[0]}.npy"), np.arange(200_000))
+
+
+def test_a_closed_pipe_ends_quietly(cli):
+    np.save(cli.folder / "x.npy", np.ones(10**6))
+    process = cli.start("record", "x.npy")
+    assert process.stdout.readline() == "index,time,samples\n"
+    process.stdout.close()
+    assert (process.wait(), process.stderr.read()) == (0, "")
+    process.stdout = None
+
+
+def test_long_work_shows_progress_on_a_terminal_and_ends_on_ctrl_c(cli):
+    np.save(cli.folder / "x.npy", np.ones(10**6))
+    ours, theirs = pty.openpty()
+    arguments = ["record", "x.npy", "--sample-rate", "1kHz", "--pace", "realtime", "-o", "y.npy"]
+    environment = os.environ | {"TERM": "xterm"}
+    process = subprocess.Popen(
+        [*COMMAND, *arguments], cwd=cli.folder, stderr=theirs, env=environment
+    )
+    cli.started.append(process)
+    os.close(theirs)
+    shown = b""
+    while b" rows" not in shown:
+        shown += os.read(ours, 4096)
+    process.send_signal(2)
+    with suppress(OSError):
+        while chunk := os.read(ours, 4096):
+            shown += chunk
+    os.close(ours)
+    assert process.wait() == 130
+    assert f"rows read        {len(np.load(cli.folder / 'y.npy')):,},".encode() in shown
+
+
+def test_a_window_past_the_memory_limit_is_refused(cli):
+    np.save(cli.folder / "x.npy", np.ones((2, 1000)))
+    _, errors = cli("track", "x.npy", "--frequencies", 0.1, "--window", 10**7, status=2)
+    assert "on 1000 channels, window must be at most" in errors

@@ -1,0 +1,400 @@
+"""Live feeds over real sockets, a pty and a real broker."""
+
+import json
+import os
+import pty
+import queue
+import shutil
+import socket
+import struct
+import subprocess
+import time
+import tty
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+import zmq
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from streamreg.io import limits, open_recording
+from streamreg.io.options import ReadOptions
+from streamreg.io.samples import Description, Piece, Report
+from streamreg_nodes import Publisher
+from streamreg_nodes.feeds.broker import mqtt_client
+from streamreg_nodes.feeds.decoders import GnuRadio, Own
+from streamreg_nodes.feeds.lines import Lines
+from streamreg_nodes.feeds.urls import parse_url
+from streamreg_nodes.runtime.inline import Inline
+from streamreg_nodes.wire.codec import encode_data
+from streamreg_nodes.wire.gnuradio import tag_header
+from streamreg_nodes.wire.messages import Block, Data, Stream
+
+pytestmark = pytest.mark.timeout(120)
+
+TONE = np.exp(2j * np.pi * 0.01 * np.arange(4000)).astype("<c8")
+# As GNU Radio 3.10 sent it: item 0, with the tag rx_rate = 1e6.
+RATE_TAG = bytes.fromhex(
+    "f05f01 0000000000000000 0100000000000000 0200000000000000 02000772785f72617465"
+    "04412e848000000000 020003737263"
+)
+
+
+def free_port(kind=socket.SOCK_STREAM):
+    with socket.socket(type=kind) as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def until(condition):
+    while not (result := condition()):
+        time.sleep(0.01)
+    return result
+
+
+def wait_for_line(stream, words):
+    while words not in (line := stream.readline()):
+        assert line, f"it ended without saying {words!r}"
+
+
+def recorded(path):
+    return list(open_recording(path).pieces(1, 0))
+
+
+def joined(pieces):
+    index = np.concatenate([np.arange(p.start, p.stop) for p in pieces])
+    return index, np.concatenate([p.samples for p in pieces])
+
+
+def rows_in(path):
+    with suppress(ValueError):
+        return sum(len(piece.samples) for piece in recorded(path))
+    return 0
+
+
+def stop(cli, process):
+    process.terminate()
+    return cli.finish(process, 130)[1]
+
+
+@contextmanager
+def bound(kind, address):
+    with zmq.Context() as context, context.socket(kind) as sender:
+        sender.set(zmq.LINGER, 1000)
+        sender.bind(address)
+        yield sender
+
+
+def test_a_recording_replays_to_exactly_the_live_results(cli, rng):
+    address, options = f"tcp://127.0.0.1:{free_port()}", {"frequencies": [0.1], "window": 50}
+    config = cli.config(
+        sensor={"kind": "live", "url": f"zmq+{address}", "latency": 0.001},
+        tracker={"kind": "sinusoids", "input": "sensor", **options},
+        out={"kind": "file", "input": "tracker", "path": "live.csv", "process": "files"},
+        copy={"kind": "file", "input": "sensor", "path": "x.srec", "process": "files"},
+    )
+    run = cli.start("run", config)
+    samples = TONE[:600] + 0.1 * rng.normal(size=600)
+    with suppress(RuntimeError), Publisher(address, 10) as sensor:
+        sensor.wait_for_readers()
+        sensor.send(samples[:200])
+        sensor.send(samples[230:400], index=230)
+        until(lambda: rows_in(cli.folder / "x.srec") == 370)
+        raise RuntimeError("the sensor program fails")
+    wait_for_line(run.stderr, "waiting for it to come back")
+    with Publisher(address, 10) as sensor:
+        sensor.wait_for_readers()
+        sensor.send(5 * samples[400:])
+    cli.finish(run)
+    pieces = recorded(cli.folder / "x.srec")
+    index, values = joined(pieces)
+    assert_array_equal(values, np.r_[samples[:200], samples[230:400], 5 * samples[400:]])
+    assert_array_equal(index[:370], np.r_[0:200, 230:400])
+    assert [p.start for p in pieces if p.restart] == [index[370]]
+    _, errors = cli("track", "x.srec", "--frequencies", 0.1, "--window", 50, "-o", "again.csv")
+    assert (cli.folder / "again.csv").read_bytes() == (cli.folder / "live.csv").read_bytes()
+    assert "1 restarted the window" in errors
+    table = np.genfromtxt(cli.folder / "live.csv", delimiter=",", names=True)
+    # The first window after the restart holds nothing from before it.
+    assert table["magnitude_01"][table["index"] == index[380]] == pytest.approx(5, abs=0.5)
+
+
+@pytest.mark.parametrize(("tags", "key"), [(False, ""), (True, ""), (False, "rx"), (True, "rx")])
+def test_gnu_radio_frames_with_and_without_tags_and_key(cli, tags, key):
+    address = f"tcp://127.0.0.1:{free_port()}"
+    with bound(zmq.XPUB, address) as radio:
+        url = f"gnuradio+{address}?key={key}"
+        process = cli.start("record", url, "-o", "x.srec", "--duration", 400 if tags else 300)
+        radio.recv()
+        for start in (0, 100, None, 300):
+            header = (tag_header(start or 0) if start != 0 else RATE_TAG) if tags else b""
+            payload = b"odd" if start is None else TONE[start : start + 100].tobytes()
+            radio.send_multipart([key.encode()] * bool(key) + [header + payload])
+        _, errors = cli.finish(process)
+    index, samples = joined(recorded(cli.folder / "x.srec"))
+    assert_array_equal(samples, TONE[np.r_[0:200, 300:400]])
+    assert_array_equal(index, np.r_[0:200, 300:400] if tags else np.arange(300))
+    assert "1 malformed message" in errors
+    assert ("1000000 Hz" in errors, "loss on the way is unseen" in errors) == (tags, not tags)
+
+
+def test_a_message_past_the_limit_is_refused_and_the_feed_lives_on(cli):
+    address = f"tcp://127.0.0.1:{free_port()}"
+    with bound(zmq.XPUB, address) as radio:
+        process = cli.start("record", f"gnuradio+{address}", "-o", "x.srec", "--duration", 9)
+        radio.recv()
+        radio.send(bytes(limits.MESSAGE_BYTES + 8))
+        assert [radio.recv(), radio.recv()] == [b"\x00", b"\x01"]
+        radio.send_multipart([b""] * 40)
+        radio.send(TONE[:9].tobytes())
+        assert "past the limit" in cli.finish(process)[1]
+    assert_array_equal(joined(recorded(cli.folder / "x.srec"))[1], TONE[:9])
+
+
+def test_tcp_passes_on_partial_blocks_and_reconnects(cli):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        url = f"tcp://127.0.0.1:{server.getsockname()[1]}"
+        process = cli.start("record", url, "--dtype", "cf32", "-o", "x.srec")
+        for count in (10, 20):
+            with server.accept()[0] as connection:
+                connection.sendall(TONE[count - 10 : count].tobytes() + b"cut")
+                until(lambda count=count: rows_in(cli.folder / "x.srec") == count)
+    assert "sample cut short" in stop(cli, process)
+    pieces = recorded(cli.folder / "x.srec")
+    assert_array_equal(joined(pieces)[1], TONE[:20])
+    assert [piece.restart for piece in pieces] == [False, True]
+
+
+def test_a_listening_tcp_feed_turns_absent_times_into_gaps(cli):
+    port = free_port()
+    process = cli.start("record", f"tcp+listen://:{port}", "-o", "x.srec", "--duration", "4s")
+    for times in ([0, 0.5, 1, 1.5, 2], [3, 3.5]):
+        while True:
+            with socket.socket() as sensor:
+                if not sensor.connect_ex(("127.0.0.1", port)):
+                    sensor.sendall(("t;v\n" + "".join(f"{t};{t}\n" for t in times)).encode())
+                    break
+            time.sleep(0.01)
+        until(lambda times=times: rows_in(cli.folder / "x.srec") > times[-1])
+    cli.finish(process)
+    index, samples = joined(recorded(cli.folder / "x.srec"))
+    assert_array_equal(index, [0, 1, 2, 3, 4, 6, 7])
+    assert_array_equal(samples, index / 2)
+
+
+def test_udp_survives_malformed_datagrams(cli):
+    port = free_port(socket.SOCK_DGRAM)
+    process = cli.start("record", f"udp://:{port}", "-o", "x.srec")
+    with socket.socket(type=socket.SOCK_DGRAM) as sensor:
+        while not rows_in(cli.folder / "x.srec"):
+            sensor.sendto(b"1.5,2.5", ("127.0.0.1", port))
+            time.sleep(0.01)
+        for datagram in (b"\xff\xfe bad \x00", b'1,"2', b"1,2,3,4", b"7,8"):
+            sensor.sendto(datagram, ("127.0.0.1", port))
+        until(lambda: recorded(cli.folder / "x.srec")[-1].samples[-1, 0] == 7)
+    assert "rows skipped     3" in stop(cli, process)
+    assert set(joined(recorded(cli.folder / "x.srec"))[1][:-1, 0]) == {1.5}
+
+
+def test_a_serial_port_that_is_unplugged_and_comes_back(cli):
+    process = cli.start("record", f"serial://{cli.folder}/port?baud=115200", "-o", "x.srec")
+    wait_for_line(process.stderr, "waiting for")
+    for value in (11.5, 22.5):
+        ours, theirs = pty.openpty()
+        tty.setraw(theirs)
+        (cli.folder / "port").symlink_to(os.ttyname(theirs))
+        before = rows_in(cli.folder / "x.srec")
+        while rows_in(cli.folder / "x.srec") < before + 30:
+            # Every write begins and ends in the middle of a line.
+            os.write(ours, f".5\r\n{value}\r\n{value:.0f}".replace("12", "11").encode())
+            time.sleep(0.01)
+        (cli.folder / "port").unlink()
+        os.close(ours)
+        os.close(theirs)
+        wait_for_line(process.stderr, "lost")
+    stop(cli, process)
+    pieces = recorded(cli.folder / "x.srec")
+    assert set(joined(pieces)[1]) == {11.5, 22.5}
+    assert sum(piece.restart for piece in pieces) == 1
+
+
+@contextmanager
+def broker(folder, port):
+    program = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
+    if not program:
+        pytest.skip("mosquitto is not installed")
+    settings = f"listener {port} 127.0.0.1\nallow_anonymous true\nlog_type all\n"
+    (folder / "broker.conf").write_text(settings)
+    command = [program, "-c", folder / "broker.conf"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            wait_for_line(process.stderr, "running")
+            yield process.stderr
+        finally:
+            process.kill()
+
+
+def test_mqtt_in_and_out_through_a_broker_that_restarts(cli):
+    base, results = f"mqtt://127.0.0.1:{(port := free_port())}", queue.Queue()
+    process = cli.start("record", f"{base}/lab/+/raw", "-o", f"{base}/lab/out")
+    for times in (range(6), range(9, 12)):
+        with broker(cli.folder, port) as log:
+            wait_for_line(log, "Sending SUBACK")
+            client = mqtt_client(parse_url(f"{base}/x", Path()))
+            client.on_connect = lambda client, *_: client.subscribe("lab/out")
+            client.on_message = lambda _, __, message: results.put(json.loads(message.payload))
+            client.loop_start()
+            wait_for_line(log, "Sending SUBACK")
+            for t in times:
+                client.publish("lab/7/raw", json.dumps({"time_s": t, "gauge": {"level": t / 2}}), 1)
+            client.publish("lab/7/raw", "{broken", 1)
+            rows = [results.get(timeout=60) for _ in times]
+            assert [(row["index"], row["samples"]) for row in rows] == [(t, t / 2) for t in times]
+            client.disconnect()
+            client.loop_stop()
+            del client
+    assert "not JSON" in stop(cli, process)
+
+
+def test_overload_drops_the_oldest_counts_them_and_names_the_cure(cli, caplog):
+    address = f"tcp://127.0.0.1:{free_port()}"
+    with bound(zmq.PUSH, address) as radio, Inline(overwrite=False) as flow:
+        radio.set(zmq.SNDTIMEO, 60_000)
+
+        def send():
+            for start in range(0, 4000, 100):
+                radio.send(tag_header(start) + TONE[start : start + 100].tobytes())
+
+        with ThreadPoolExecutor() as pool:
+            sent = pool.submit(send)
+            url = f"gnuradio+{address}?pattern=push"
+            flow.add_node("radio", kind="live", url=url, buffer_mb=0.01, duration=4000)
+            sent.result()
+        until(lambda: flow.node("radio")._backlog.dropped > 2500)
+        blocks = list(flow.node("radio").blocks())
+    index = np.concatenate([np.arange(block.start, block.stop) for block in blocks])
+    assert_array_equal(np.concatenate([b.arrays["samples"] for b in blocks]), TONE[index])
+    assert len(index) + flow.node("radio").report.skipped["dropped in overload"] == 4000
+    assert "--decimate" in caplog.text
+
+
+def test_a_feed_listens_on_loopback_unless_told_and_our_protocol_always():
+    assert parse_url("udp://:5000", Path()).host == "127.0.0.1"
+    for url, cause in [("zmq+tcp://0.0.0.0:5000", "127.0.0.1"), ("upd://:5", "did you mean 'udp'")]:
+        with pytest.raises(ValueError, match=cause):
+            parse_url(url, Path())
+
+
+def test_lines_give_the_same_however_they_arrive_and_survive_a_clock_reset():
+    times = [*range(8), 3, 8, 10.5, 11, *range(12)]
+    text = ("t,v\r\n" + "".join(f"{t},{t}\r\n" for t in times)).encode()
+    for size in (1, 5, 44):
+        report, pieces = Report(), []
+        lines = Lines(ReadOptions(), report, byte_stream=True, latency=0)
+        for at in range(0, len(text), size):
+            pieces += [*lines.decode([memoryview(text[at : at + size])]), *lines.flush()]
+        assert joined(pieces)[1].tolist() == [*range(9), 11, *range(7, 12)]
+        assert (sum(p.restart for p in pieces), report.skipped.total()) == (1, 9)
+
+
+def test_an_endless_line_is_dropped_in_bounded_memory():
+    lines = Lines(ReadOptions(), report := Report(), byte_stream=True, latency=0)
+    for chunk in [b"1\n2\n", *[b"9" * 2**19] * 9, b"\n3\n4"]:
+        list(lines.decode([memoryview(chunk)]))
+        assert len(lines._rest) <= limits.LINE_BYTES
+    assert joined(list(lines.flush(final=True)))[1].tolist() == [1, 2, 3, 4]
+    assert report.skipped.total() == 1
+
+
+def _own_message():
+    stream = Stream.of_samples(Description(False, ["a", "b"], 10.0, uneven=True))
+    block = Block.of_samples(Piece(3, TONE[:8].reshape(4, 2), np.arange(4.0)))
+    return [bytes(frame) for frame in encode_data(Data(0, stream, block))]
+
+
+MESSAGES = {
+    Own: _own_message(),
+    GnuRadio: [b"key", RATE_TAG + TONE[:4].tobytes()],
+    Lines: [b"".join(b"2024-01-01 00:00:0%d,1.5,2\n" % k for k in range(6))],
+}
+
+
+@pytest.mark.parametrize("kind", MESSAGES)
+@given(random=st.randoms())
+def test_after_damaged_messages_a_decoder_still_gives_samples_of_its_stream(kind, random):
+    decoder = kind(ReadOptions(), Report(), *([False, 0] if kind is Lines else []))
+
+    def decode(frames):
+        return [*decoder.decode([memoryview(f) for f in frames]), *decoder.flush()]
+
+    (first,) = decode(MESSAGES[kind])
+    for _ in range(5 if kind is Lines else 40):
+        frames = [bytearray(frame) for frame in MESSAGES[kind]]
+        frame = random.choice(frames)
+        at = random.randrange(len(frame))
+        frame[at : at + random.choice([1, 1, 1, 30])] = random.randbytes(1)
+        with suppress(ValueError):
+            for piece in decode(frames):
+                assert piece.samples.shape[1:] == first.samples.shape[1:]
+                assert piece.samples.dtype.kind == first.samples.dtype.kind
+
+
+def test_tags_nested_without_end_are_refused():
+    frame = struct.pack("<HBQQ", 0x5FF0, 1, 0, 1) + bytes(8) + b"\x07" * 10**5
+    with pytest.raises(ValueError, match="nested"):
+        list(GnuRadio(ReadOptions(), Report()).decode([memoryview(frame)]))
+
+
+FLOWGRAPH = """
+import sys, time, numpy, pmt
+from gnuradio import blocks, gr, zeromq
+feed, results, tags, key = sys.argv[1], sys.argv[2], sys.argv[3] == "True", sys.argv[4]
+tone = 2 * numpy.exp(2j * numpy.pi * 0.01 * numpy.arange(1000))
+odd = pmt.dict_add(pmt.make_dict(), pmt.intern("a"), pmt.init_c32vector(2, [1, 2j]))
+odd = pmt.make_tuple(odd, pmt.from_uint64(7), pmt.from_long(2**40), pmt.from_complex(1j), pmt.PMT_T)
+marks = [gr.tag_utils.python_to_tag((3, pmt.intern("odd"), odd, pmt.intern("test")))]
+graph, kept = gr.top_block(), blocks.vector_sink_c()
+graph.connect(
+    blocks.vector_source_c(tone, True, 1, marks), blocks.throttle(8, 20000),
+    zeromq.pub_sink(8, 1, feed, 100, tags, -1, key),
+)
+graph.connect(zeromq.sub_source(8, 1, results, 100, tags, -1, key), kept)
+graph.start()
+while len(kept.data()) < 3000:
+    time.sleep(0.05)
+graph.stop()
+graph.wait()
+numpy.save("back.npy", kept.data())
+"""
+
+
+@pytest.fixture(scope="module")
+def radio_python():
+    for python in filter(None, map(shutil.which, ["/usr/bin/python3", "python3"])):
+        probe = [python, "-c", "import gnuradio.zeromq"]
+        if not subprocess.run(probe, capture_output=True, check=False).returncode:
+            return python
+    return pytest.skip("GNU Radio is not installed")
+
+
+@pytest.mark.parametrize(("tags", "key"), [(False, ""), (True, "rx")])
+def test_a_real_flowgraph_feeds_the_tracker_and_reads_its_forecasts(cli, radio_python, tags, key):
+    feed, results = (f"tcp://127.0.0.1:{free_port()}" for _ in range(2))
+    output = {"url": f"gnuradio+{results}?key={key}", "pass_tags": tags}
+    config = cli.config(
+        radio={"kind": "live", "url": f"gnuradio+{feed}?key={key}", "sample_rate": "20kHz"},
+        tracker={"kind": "sinusoids", "input": "radio", "frequencies": [200], "window": 64},
+        back={"kind": "gnuradio", "input": "tracker", **output},
+    )
+    run = cli.start("run", config)
+    command = [radio_python, "-c", FLOWGRAPH, feed, results, str(tags), key]
+    home = os.environ | {"HOME": str(cli.folder)}
+    subprocess.run(command, cwd=cli.folder, env=home, check=True, timeout=100)
+    assert "malformed" not in stop(cli, run)
+    back = np.load(cli.folder / "back.npy")[-2000:]
+    assert_allclose(np.abs(back), 2, rtol=1e-4)
+    assert_allclose(back[1:] / back[:-1], np.exp(2j * np.pi * 0.01), atol=1e-4)
