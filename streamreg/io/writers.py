@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_CHUNK_ROWS = 2**13
 _ROW_GROUP_BYTES = 2**24
 
 
@@ -117,6 +118,15 @@ def _as_text(text: str) -> str:
     return "'" * text.lstrip(" ").startswith(_FORMULA_STARTS) + text
 
 
+def _for_all_cores(frame: "pl.DataFrame") -> "pl.DataFrame":
+    """polars formats each chunk of a frame on one thread."""
+    import polars as pl
+
+    if len(frame) <= _CHUNK_ROWS:
+        return frame
+    return pl.concat(frame.iter_slices(_CHUNK_ROWS), rechunk=False)
+
+
 class CsvWriter(Writer):
     def _write(self, arrays: dict[str, Array]) -> None:
         frame, text = to_frame(arrays, self._layout, self._source), io.BytesIO()
@@ -124,7 +134,7 @@ class CsvWriter(Writer):
             frame = frame.with_columns(frame["channel"].replace(risky))
         if not self._started:
             frame = frame.rename(_as_text)
-        frame.write_csv(
+        _for_all_cores(frame).write_csv(
             text, include_header=not self._started, datetime_format=_date_format(self._source)
         )
         self._file.write(text.getbuffer())

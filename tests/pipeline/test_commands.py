@@ -14,7 +14,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from streamreg import SinusoidTracker, WindowRidge
 from streamreg.simulate import FadingChannel
-from streamreg_nodes.kinds.sinusoids import Sinusoids
 
 COMMAND = [sys.executable, "-m", "streamreg_nodes"]
 
@@ -59,8 +58,6 @@ def test_uneven_times_are_fitted_where_they_are_or_refused(cli, rng):
     rows = np.column_stack([times, 2 * np.cos(2 * np.pi * 0.2 * times + 1)])
     np.savetxt(cli.folder / "x.txt", rows, header="time_s volts")
     assert "uneven" in cli("forecast", "x.txt", status=2)[1]
-    if not Sinusoids.takes_times:
-        pytest.skip("the sinusoids node refuses uneven times")
     table = printed(cli("track", "x.txt", "--frequencies", "0.2Hz", "--window", 50)[0])
     assert_allclose(table["time"], times)
     assert_allclose(table[["magnitude_0.2", "phase_deg_0.2"]].iloc[-1], [2, np.degrees(1)], 1e-5)

@@ -33,10 +33,13 @@ class SinusoidsSettings(MonitoredSettings):
 class Sinusoids(Node[SinusoidsSettings]):
     settings_class = SinusoidsSettings
     ports: ClassVar = {"input": ("samples",)}
+    takes_times = True
 
     def __init__(self, settings: SinusoidsSettings, inputs: dict[str, Stream]) -> None:
         super().__init__(settings, inputs)
         samples = inputs["input"]
+        if samples.uneven and (settings.metrics or settings.drift):
+            raise ValueError("metrics and drift need even times, to have a sample at each forecast")
         arguments = settings.model_dump(
             exclude=set(MonitoredSettings.model_fields), exclude_none=True
         )
@@ -53,8 +56,9 @@ class Sinusoids(Node[SinusoidsSettings]):
 
     def step(self, port: str, block: Block) -> Iterator[Block]:
         if block.arrays:
-            estimates = self._tracker.update(block.arrays["samples"], block.start)
-            self.monitor.watch(block.start, block.arrays["samples"], estimates)
+            samples, times = block.arrays["samples"], block.arrays.get("times")
+            estimates = self._tracker.update(samples, block.start, times)
+            self.monitor.watch(block.start, samples, estimates)
             yield Block(block.stop, estimates.arrays())
 
     def finish(self) -> None:

@@ -142,7 +142,10 @@ def _ahead(items: Iterator[_Item]) -> Iterator[_Item]:
 
 
 def _blank(samples: Array) -> Array:
-    return np.asarray(np.isnan(samples).all(axis=tuple(range(1, samples.ndim))))
+    blank = np.isnan(samples if samples.ndim == 1 else samples[:, 0])
+    if samples.ndim > 1 and blank.any():
+        blank[blank] = np.isnan(samples[blank]).all(axis=1)
+    return blank
 
 
 def _load(
@@ -160,10 +163,11 @@ def _load(
     for frame in _ahead(frames(report)):
         values, stamps = rows.read(frame)
         samples.append(values)
-        found += int((present := ~_blank(values)).sum())
+        blank = _blank(values)
+        found += len(values) - np.count_nonzero(blank)
         if stamps is not None:
             times.append(stamps)
-            reading_times.append(stamps[present])
+            reading_times.append(stamps[~blank] if blank.any() else stamps)
     if not found:
         raise ValueError("the chosen columns hold no numbers")
     grid = None
