@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from streamreg.io import limits, open_recording
-from streamreg.io.tables import files
+from streamreg.io.tables import files, spool
 
 START = datetime(2024, 3, 11, 20)
 DATES = [START + timedelta(hours=3 * k) for k in range(24)]
@@ -103,6 +103,7 @@ def test_every_form_gives_the_clean_result(read, form):
 @pytest.mark.parametrize("form", ["plain", "windows", "utf-16", "day first", "newest first"])
 def test_where_a_file_is_cut_into_chunks_does_not_matter(read, monkeypatch, form):
     monkeypatch.setattr(files, "READ_BYTES", 202)
+    monkeypatch.setattr(spool, "MEMORY_BYTES", 100)
     recording, index, samples = read(FORMS[form])
     assert_array_equal(samples, VALUES)
     assert_array_equal(index, np.arange(24))

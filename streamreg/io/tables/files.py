@@ -1,13 +1,10 @@
-"""Tables in files. Each is parsed once, into a temporary file, since its rate rests on all rows."""
+"""Tables in files. Each is parsed once, and spooled, since its rate rests on all rows."""
 
 import codecs
-import os
-import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import TypeVar
 
 import charset_normalizer
@@ -25,6 +22,7 @@ from streamreg.io.tables.clock import Clock
 from streamreg.io.tables.dialect import describe_columns
 from streamreg.io.tables.grid import Grid, fit_grid, runs
 from streamreg.io.tables.rows import RowReader
+from streamreg.io.tables.spool import Spool
 from streamreg.io.tables.text import HEAD_LINES, text_table
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
@@ -109,29 +107,6 @@ def _parquet_column(name: str, values: pl.Series) -> Column:
     return Column("" if name.startswith("__index") else name, Kind.NUMBER if numeric else Kind.TEXT)
 
 
-class _Spool:
-    """Arrays kept on disk, to be read any number of times."""
-
-    def __init__(self) -> None:
-        self._file = TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-        self._entries: list[tuple[int, tuple[int, ...], np.dtype]] = []
-        self.rows, self.direction = 0, 1
-
-    def append(self, values: Array) -> None:
-        if len(values):
-            self._entries.append((self._file.tell(), values.shape, values.dtype))
-            self._file.write(np.ascontiguousarray(values.T).data)
-            self._file.flush()
-            self.rows += len(values)
-
-    def __iter__(self) -> Iterator[Array]:
-        for offset, shape, dtype in self._entries[:: self.direction]:
-            values = np.empty(shape[::-1], dtype)
-            os.preadv(self._file.fileno(), [values.data], offset)
-            yield values.T[:: self.direction]
-
-
 def _ahead(items: Iterator[_Item]) -> Iterator[_Item]:
     """Fetches each item while the one before it is in use."""
     with ThreadPoolExecutor(1) as pool:
@@ -156,7 +131,7 @@ def _load(
     report: Report,
 ) -> Recording:
     # Rows without readings, such as a logger's events, have no say in the rate.
-    samples, times, reading_times = _Spool(), _Spool(), _Spool()
+    samples, times, reading_times = Spool(), Spool(), Spool()
     if clock := rows.clock:
         clock.settle(lambda: frames(Report()))
     found = 0
@@ -164,7 +139,7 @@ def _load(
         values, stamps = rows.read(frame)
         samples.append(values)
         blank = _blank(values)
-        found += len(values) - np.count_nonzero(blank)
+        found += len(values) - int(np.count_nonzero(blank))
         if stamps is not None:
             times.append(stamps)
             reading_times.append(stamps[~blank] if blank.any() else stamps)
@@ -210,7 +185,7 @@ def _load(
     return Recording(rows.describe(stated_rate, grid), count, pieces, report)
 
 
-def _falls(times: _Spool, clock: Clock) -> bool:
+def _falls(times: Spool, clock: Clock) -> bool:
     """Whether the times run from newest to oldest. They must keep to one direction."""
     before, direction, row = None, 0.0, 0
     for chunk in times:
@@ -227,7 +202,7 @@ def _falls(times: _Spool, clock: Clock) -> bool:
     return direction < 0
 
 
-def _grid(reading_times: _Spool, first_row: float, clock: Clock, options: ReadOptions) -> Grid:
+def _grid(reading_times: Spool, first_row: float, clock: Clock, options: ReadOptions) -> Grid:
     grid = fit_grid(lambda: reading_times, clock.unit, options.sample_rate)
     if options.uneven or not grid.even:
         return replace(grid, even=False)
