@@ -1,7 +1,8 @@
 """Regularized least squares on one batch of rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,9 +13,13 @@ from streamreg.factor.projection import Rows, project
 from streamreg.factor.spectrum import above_rounding, from_planes, gather, squared
 from streamreg.selection.rules import FOLDS, Curve, Rule
 from streamreg.status import Status
+from streamreg.views.text import flag_names, listing, numbers
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Fit:
     """A ridge solution. With several targets, every field gains a first axis over them."""
 
@@ -28,6 +33,46 @@ class Fit:
     dof: float | Array
     """The trace of the hat matrix, not counting the intercept."""
     status: Status | Array
+    _rule: Rule
+    _problems: Sequence["_Problem"]
+
+    def __repr__(self) -> str:
+        chosen = f" (by {self._rule.penalty})" if isinstance(self._rule.penalty, str) else ""
+        std = np.sqrt(np.diagonal(self.covariance, axis1=-2, axis2=-1).real)
+        lines = {
+            "amplitudes": numbers(self.amplitudes),
+            "their std": numbers(std),
+            "intercept": numbers(self.intercept),
+            "penalty": numbers(self.penalty) + chosen,
+            "noise_variance": numbers(self.noise_variance),
+            "dof": numbers(self.dof),
+            "status": ", ".join(flag_names(self.status)) or "ok",
+        }
+        return listing("Fit", lines)
+
+    def curve(
+        self, rule: str | None = None, penalties: ArrayLike | None = None, target: int = 0
+    ) -> Curve:
+        """A rule's curve, as `penalty_curve` gives; by default that of the fit's own rule."""
+        lanes = [(part, k) for part in self._problems for k in range(part.rows.targets)]
+        problem, lane = lanes[_checks.whole("target", target, 0, len(lanes) - 1)]
+        own = self._rule
+        return problem.curve(
+            Rule(rule or own.penalty, own.noise_variance, own.folds), lane, penalties
+        )
+
+    def plot(self, rules: str | Sequence[str] | None = None, target: int = 0) -> "Figure":
+        """Draw criterion curves, each with the λ it picks: the fit's own rule, "ml" and "gcv"."""
+        from streamreg.views.criterion import criterion_view
+        from streamreg.views.drawing import figure
+
+        if rules is None:
+            own = self._rule.penalty
+            rules = list(dict.fromkeys([own if isinstance(own, str) else "ml", "ml", "gcv"]))
+        names = [rules] if isinstance(rules, str) else rules
+        curves = {rule: self.curve(rule, target=target) for rule in names}
+        used = float(np.ravel(self.penalty)[target])
+        return figure([criterion_view(rule, curve, used) for rule, curve in curves.items()])
 
     def predict(self, A: ArrayLike) -> Array:
         """The fitted values for new rows."""
@@ -92,12 +137,13 @@ def ridge(
     """
     rule, observed = Rule(penalty, noise_variance, folds), _checks.numbers("y", y)
     options = (intercept, noise_cov, prior_mean, prior_cov, weights, standardize)
-    parts = [problem.fit(rule) for problem in _problems(A, observed, rule, *options)]
+    problems = list(_problems(A, observed, rule, *options))
+    parts = [problem.fit(rule) for problem in problems]
     fields = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     if observed.ndim == 2:
-        return Fit(**fields)
+        return Fit(**fields, _rule=rule, _problems=problems)
     single = {name: v[0] if v.ndim > 1 else v[0].item() for name, v in fields.items()}
-    return Fit(**{**single, "status": Status(single["status"])})
+    return Fit(**{**single, "status": Status(single["status"])}, _rule=rule, _problems=problems)
 
 
 def penalty_curve(
@@ -206,6 +252,14 @@ class _Problem:
         )
         deficient = rank < n or self._free.basis.shape[1] < rows.free
         self._status = Status.RANK_DEFICIENT * deficient | Status.MISSING * (not whole)
+
+    def curve(self, rule: Rule, target: int, penalties: ArrayLike | None) -> Curve:
+        # Factored anew: least squares rescales the columns, which would change what λ means.
+        table, free, targets = self.rows
+        alone = Rows(np.hstack([table[:, :-targets], table[:, [target - targets]]]), free, 1)
+        return rule.curve(
+            _Problem(alone, self._prior, None, False, True).spectrum, alone, penalties
+        )
 
     def fit(self, rule: Rule) -> dict[str, Array]:
         prior, free, n = self._prior, self._free, len(self._right)

@@ -2,11 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from streamreg._types import Array
+from streamreg.views.text import flag_names, listing, numbers
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from polars import DataFrame
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,8 +61,64 @@ class Estimates:
         return type(self)(**{name: array[rows] for name, array in self.arrays().items()})
 
     def __repr__(self) -> str:
-        shapes = ", ".join(f"{name}={array.shape}" for name, array in self.arrays().items())
-        return f"Estimates({shapes})"
+        if not len(self):
+            return f"Estimates: no rows of {', '.join(self.arrays())}"
+        lines = {name: numbers(array[-1]) for name, array in self.arrays().items()}
+        lines["status"] = ", ".join(flag_names(self.status[-1])) or "ok"
+        channels = f" × {self.status.shape[1]} channels" if self.status.ndim > 1 else ""
+        rows = f"{len(self)} row{'s' * (len(self) > 1)}{channels}"
+        return listing(f"Estimates: {rows} from index {self.index[0]}; the last is", lines)
+
+    def plot(
+        self,
+        y: ArrayLike | None = None,
+        horizon: int | Sequence[int] | None = None,
+        frequencies: ArrayLike = (),
+        channel: int = 0,
+        time_unit: str | None = None,
+    ) -> "Figure":
+        """Draw one channel: forecast, error, amplitudes, phases and λ, as far as they apply.
+
+        Parameters
+        ----------
+        y
+            The samples that were predicted, from sample 0, to draw beside the predictions.
+        horizon
+            The estimator's; 0 for regression. It is needed with `y`.
+        frequencies
+            The tracker's, to label its tones.
+        channel
+            Counted from 0.
+        time_unit
+            What the sample rate is counted per, such as "s" or "h".
+        """
+        from streamreg.views.drawing import figure
+        from streamreg.views.results import result_views
+        from streamreg.views.track import track_of
+
+        track = track_of(self.arrays(), y, horizon, frequencies, channel, time_unit)
+        return figure(result_views(track))
+
+    def to_frame(self) -> "DataFrame":
+        """A polars frame with a row for each index and channel, and the fields' own names.
+
+        A field with an axis of its own has a column for each entry, numbered from 0. A complex
+        column becomes two, which end in `_re` and `_im`.
+        """
+        from polars import DataFrame
+
+        rows, width = len(self), int(np.prod(self.status.shape[1:]))
+        columns = {name: np.repeat(getattr(self, name), width) for name in ("index", "time")}
+        if self.status.ndim > 1:
+            columns["channel"] = np.tile(np.arange(width), rows)
+        for name, array in self.arrays().items():
+            own = array.shape[self.status.ndim :]
+            for k in range(int(np.prod(own))) if name not in columns else ():
+                values = array.reshape(rows * width, int(np.prod(own)))[:, k]
+                label = f"{name}_{k}" if own else name
+                parts = {f"{label}_re": values.real, f"{label}_im": values.imag}
+                columns |= parts if values.dtype.kind == "c" else {label: values}
+        return DataFrame(columns)
 
     def arrays(self) -> dict[str, Array]:
         """The fields that apply, by name."""

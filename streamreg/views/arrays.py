@@ -1,0 +1,42 @@
+"""What a sensor array has learnt: its eigenvalues, and where its weights listen."""
+
+import numpy as np
+
+from streamreg._types import Array
+from streamreg.steering import line, phase_ramp
+from streamreg.views.view import POWER_LABEL, RED, Image, Series, View, decibels
+
+_FLOOR_DB = -80.0
+
+
+def eigenvalue_view(eigenvalues: Array, loading: float | None = None) -> View:
+    """Those that are zero to rounding are left out."""
+    kept = eigenvalues[eigenvalues > 1e-24 * eigenvalues.max(initial=0)]
+    series = [Series("eigenvalues", np.arange(1, len(kept) + 1), decibels(kept), style="points")]
+    if loading and loading > 0:
+        level = decibels(np.full(2, loading))
+        ends = np.array([1, max(len(kept), 2)])
+        series.append(Series(f"loading: λ = {loading:.3g}", ends, level, RED, "dashes"))
+    title = "Eigenvalues of the training covariance"
+    return View("eigenvalues", title, "Number, largest first", POWER_LABEL, series)
+
+
+def pattern_view(weights: Array, spacing: float | None = None, pulses: int | None = None) -> View:
+    """The gain `|w^H a|²` of a uniform line, `spacing` wavelengths apart.
+
+    Without a spacing, the axis is the phase step between channels, which assumes no geometry.
+    """
+    grid = weights.conj().reshape(-1, pulses or 1)
+    sweep = np.linspace(-1, 1, 91 if pulses else 541)
+    if spacing:
+        x, label = 90 * sweep, "Angle from broadside (degrees)"
+        by_angle = line(len(grid), x, spacing) @ grid
+    else:
+        x, label = sweep / 2, "Spatial frequency (cycles/sensor)"
+        by_angle = phase_ramp(len(grid), x) @ grid
+    doppler = np.linspace(-0.5, 0.5, 81) if pulses else np.zeros(1)
+    gain = decibels(np.abs(phase_ramp(pulses or 1, doppler) @ by_angle.T) ** 2).clip(_FLOOR_DB)
+    if not pulses:
+        return View("pattern", "Beam pattern", label, "Gain (dB)", [Series("", x, gain[0])])
+    image = Image(x, doppler, gain, "Gain (dB)")
+    return View("pattern", "Angle–Doppler response", label, "Doppler (cycles/pulse)", image=image)
