@@ -9,11 +9,13 @@ import numpy as np
 from streamreg._types import Array
 from streamreg.simulate import FadingChannel, StapClutter
 from streamreg_nodes.config import Graph
+from streamreg_nodes.dashboard.options import with_dashboard
 from streamreg_nodes.runtime import supervisor
 
 _PATHS, _WINDOW, _HORIZON, _SAMPLES = 30, 256, 25, 6000
 _TRAINING, _HOP, _SNAPSHOTS, _TARGET = 72, 36, 2000, 1.0
 _METHODS = {"plain": 0, "tuned": "auto"}
+_SHOW_SECONDS = 30
 
 
 def _nodes(channel: FadingChannel) -> dict[str, dict[str, Any]]:
@@ -64,18 +66,29 @@ def _nodes(channel: FadingChannel) -> dict[str, dict[str, Any]]:
     return nodes
 
 
+def _slowed(nodes: dict[str, dict[str, Any]]) -> None:
+    """Pace the sources and add error bars, for someone to watch."""
+    for table in nodes.values():
+        if table["kind"] == "simulate":
+            table |= {"pace": table["samples"] / _SHOW_SECONDS, "block": table["samples"] // 200}
+        table.pop("error_bars", None)
+
+
 def _line(job: str, truth: Array, estimates: list[Array]) -> str:
     power = np.mean(np.abs(truth) ** 2)
     errors = [10 * np.log10(np.mean(np.abs(values - truth) ** 2) / power) for values in estimates]
     return f"{job:<58}{errors[0]:>+11.1f} dB{errors[1]:>+9.1f} dB"
 
 
-def run_demo() -> int:
+def run_demo(dashboard: bool = False, port: int | None = None) -> int:
     channel, radar = FadingChannel(paths=_PATHS), StapClutter()
     with TemporaryDirectory(prefix="streamreg-demo-") as name:
         folder = Path(name)
         np.save(folder / "steering.npy", radar.steering)
         graph = Graph(folder / "demo.toml", _nodes(channel))
+        if dashboard or port is not None:
+            _slowed(graph.nodes)
+        graph = with_dashboard(graph, dashboard, port, stay=False)
         print(
             f"Running {len(graph.nodes)} nodes in {len(graph.processes())} processes.\n", flush=True
         )

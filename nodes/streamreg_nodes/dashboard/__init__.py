@@ -1,0 +1,1 @@
+"""A live page, and a report, of the streams of a pipeline."""

@@ -1,0 +1,139 @@
+"""The page's server: read-only, on loopback, in a thread of its own.
+
+The page asks for each picture, so nothing is computed for a browser that is closed or paused.
+"""
+
+import asyncio
+import json
+import logging
+import sys
+import time
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from threading import Event, Thread
+from typing import Any
+
+import numpy as np
+from tornado.httpserver import HTTPServer
+from tornado.netutil import bind_sockets
+from tornado.routing import HostMatches, Rule
+from tornado.web import Application, HTTPError, RequestHandler, StaticFileHandler
+
+from streamreg._types import Array
+from streamreg_nodes.dashboard.board import Board
+from streamreg_nodes.dashboard.options import USUAL_PORT, plotly_folder
+
+_SHARE = 0.02  # of one core, for making pictures
+_PERIODS = (0.4, 5.0)  # the least and most seconds from one picture to the next
+_PARTING_SECONDS = 1.5
+_HEADERS = {
+    # Plotly writes its own style sheets, and draws a map as an image.
+    "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; "
+    "img-src 'self' data: blob:; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",
+}
+
+
+def _listed(values: Array) -> Any:
+    """For JSON, which has no NaN."""
+    if values.ndim > 1:
+        values = values.round(1)
+    return np.where(np.isfinite(values), values, np.array(None)).tolist()
+
+
+class _Guarded(RequestHandler):
+    def set_default_headers(self) -> None:
+        for name, value in _HEADERS.items():
+            self.set_header(name, value)
+
+
+class _Files(_Guarded, StaticFileHandler):
+    pass
+
+
+class _Refusal(_Guarded):
+    """Another site's name in Host means that its page was pointed here, to read the data."""
+
+    def prepare(self) -> None:
+        raise HTTPError(403)
+
+
+class _State(_Guarded):
+    def initialize(self, server: "Server") -> None:
+        self._server = server
+
+    def get(self) -> None:
+        self.set_header("Content-Type", "application/json")
+        self.write(
+            self._server.state(*(self.get_argument(k, "", False) for k in ("node", "channel")))
+        )
+
+
+class Server:
+    def __init__(self, board: Board, port: int | None) -> None:
+        """With no port, the usual one if it is free, and any other if not."""
+        self._board, self._asked, self._told_end = board, -np.inf, Event()
+        sockets = []
+        if port is None:
+            with suppress(OSError):
+                sockets = bind_sockets(USUAL_PORT, "127.0.0.1")
+        try:
+            sockets = sockets or bind_sockets(port or 0, "127.0.0.1")
+        except OSError as error:
+            raise OSError(f"the dashboard cannot use port {port}: {error.strerror}") from None
+        self.url = f"http://127.0.0.1:{sockets[0].getsockname()[1]}/"
+        self._loop, self._stop = asyncio.new_event_loop(), asyncio.Event()
+        self._thread = Thread(target=self._run, args=[sockets], daemon=True)
+        self._thread.start()
+        print(f"streamreg: the dashboard is at {self.url}", file=sys.stderr, flush=True)
+
+    def _run(self, sockets: list[Any]) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            runner.run(self._serve(sockets))
+
+    async def _serve(self, sockets: list[Any]) -> None:
+        own = {"path": Path(__file__).with_name("static"), "default_filename": "index.html"}
+        routes: list[Any] = [
+            ("/state", _State, {"server": self}),
+            (r"/(plotly\.min\.js)", _Files, {"path": str(plotly_folder())}),
+            ("/(.*)", _Files, {key: str(value) for key, value in own.items()}),
+        ]
+        rules: list[Any] = [Rule(HostMatches(r"(localhost|127\.0\.0\.1)$"), routes)]
+        logging.getLogger("tornado.general").setLevel(logging.ERROR)
+        application = Application(
+            rules, default_handler_class=_Refusal, log_function=lambda _: None
+        )
+        server = HTTPServer(application, max_body_size=1024)
+        server.add_sockets(sockets)
+        await self._stop.wait()
+        server.stop()
+        await server.close_all_connections()
+
+    def state(self, name: str, channel: str) -> str:
+        """The graph, and the views of one node: by default, the last that gives estimates."""
+        began, self._asked = time.thread_time(), time.monotonic()
+        ended, nodes = self._board.ended(), self._board.nodes()
+        watched = [node for node in nodes if "type" in node]
+        picked: dict[str, Any] = max(
+            reversed(watched),
+            key=lambda node: (node["name"] == name, node["type"] == "estimates"),
+            default={"name": None, "channels": []},
+        )
+        numbers = [str(number) for number in range(len(picked["channels"]))]
+        number = int(channel) if channel in numbers else 0
+        views = self._board.views(picked["name"], number) if watched else []
+        pictures = json.dumps([asdict(view) for view in views], default=_listed)
+        period = np.clip((time.thread_time() - began) / _SHARE, *_PERIODS)
+        if ended:
+            self._told_end.set()
+        state = {"nodes": nodes, "node": picked["name"], "channel": number, "ended": ended}
+        return f'{json.dumps(state | {"period": period})[:-1]}, "views": {pictures}}}'
+
+    def close(self) -> None:
+        """Let a page that is open fetch the last picture first."""
+        if self._board.ended() and time.monotonic() - self._asked < _PERIODS[1]:
+            self._told_end.wait(_PARTING_SECONDS)
+        self._loop.call_soon_threadsafe(self._stop.set)
+        self._thread.join(_PARTING_SECONDS)

@@ -1,0 +1,132 @@
+"""The page in a real browser, and its server, against running pipelines."""
+
+import json
+import signal
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
+
+import numpy as np
+import pytest
+from selenium.webdriver.support.ui import Select
+
+import browser
+from browser import until
+from streamreg_nodes.config import Graph
+from streamreg_nodes.dashboard.options import with_dashboard
+
+NAME = '<a href="/x">$a$</a><img src=x>'
+LINK = "document.getElementById('link').dataset.state"
+NEWEST = "document.querySelector('[data-key=forecast] .plot').data.at(-1).x.at(-1)"
+LEVEL = "document.querySelector('[data-key=\"latest amplitudes\"] .plot').data[0].y[0]"
+
+
+@pytest.fixture
+def page():
+    if not browser.programs():
+        pytest.skip("chromium and chromedriver are not both on PATH")
+    with browser.start() as driver:
+        yield driver
+
+
+def start(cli, port=0):
+    """Ten minutes of a tone in real time, of amplitude 1 in one channel and 5 in the other."""
+    index = np.arange(60_000)
+    noise = 0.05 * np.random.default_rng(0).standard_normal((len(index), 2))
+    samples = np.cos(2 * np.pi * 0.07 * index)[:, None] * [1, 5] + noise
+    heading = 'first,"' + NAME.replace('"', '""') + '"'
+    np.savetxt(cli.folder / "in.csv", samples, "%.4f", ",", header=heading, comments="")
+    nodes = {
+        "feed": {"kind": "replay", "path": "in.csv", "sample_rate": 100, "pace": "realtime"},
+        NAME: {"kind": "sinusoids", "input": "feed", "frequencies": [7], "window": 32},
+        "out": {"kind": "file", "input": NAME, "path": "out.npy"},
+    }
+    nodes["feed"] |= {"block": 10, "process": "all"}
+    nodes[NAME]["process"] = nodes["out"]["process"] = "all"
+    graph = with_dashboard(Graph(cli.folder, nodes), True, port, stay=False)
+    lines = (f"{json.dumps(name)} = {inline(table)}" for name, table in graph.nodes.items())
+    config = cli.folder / f"pipeline{port}.toml"
+    config.write_text("\n".join(["[nodes]", *lines]))
+    process = cli.start("run", config, "--overwrite")
+    return process, browser.address(process)
+
+
+def inline(value):
+    if not isinstance(value, dict):
+        return json.dumps(value)
+    return "{" + ", ".join(f"{json.dumps(k)} = {inline(v)}" for k, v in value.items()) + "}"
+
+
+def test_the_page_follows_a_pipeline(cli, page):
+    process, address = start(cli)
+    page.get(address)
+    until(page, "document.querySelector('[data-key=criterion] .plot').data")
+    until(page, f"{NEWEST} > {until(page, NEWEST)} && Math.abs({LEVEL} - 1) < 0.1")
+    assert until(page, "document.querySelectorAll('.node[data-state=running]').length == 2")
+
+    picker = Select(page.find_element("id", "channel"))
+    assert [option.text for option in picker.options] == ["first", NAME]
+    picker.select_by_index(1)
+    until(page, f"Math.abs({LEVEL} - 5) < 0.1")
+    assert page.find_element("css selector", "[aria-current=true] b").text == NAME
+    assert not page.find_elements("css selector", "a, img")
+
+    page.find_element("id", "pause").click()
+    frozen = until(page, NEWEST)
+    while state(address)["nodes"][1]["index"] < 100 * frozen + 150:
+        pass
+    assert (until(page, NEWEST), until(page, LINK)) == (frozen, "paused")
+    page.find_element("id", "pause").click()
+    until(page, f"{NEWEST} > {frozen}")
+
+    # Plotly reads tags in its labels.
+    view = {"key": "x", "title": NAME, "x_label": NAME, "y_label": NAME, "x_names": [NAME]}
+    view["series"] = [{"name": NAME, "x": [0], "y": [1], "style": "points", "colour": "#000000"}]
+    labels = page.execute_script(
+        """return import('./plots.js').then((plots) => plots.showViews([arguments[0]], '')).then(
+            () => [...document.querySelectorAll('.xtitle, .xtick text, .legendtext')]
+                .map((label) => label.textContent))""",
+        view,
+    )
+    assert labels == [NAME] * 3
+
+    fetched = until(page, "performance.getEntriesByType('resource').map((entry) => entry.name)")
+    assert all(name.startswith(address) for name in fetched)
+    assert page.get_log("browser") == []
+
+    process.send_signal(signal.SIGINT)
+    cli.finish(process, 130)
+    until(page, f"['lost', 'ended'].includes({LINK})")
+    start(cli, urlsplit(address).port)
+    until(page, f"{LINK} == 'live' && Math.abs({LEVEL} - 5) < 0.1")
+
+
+def ask(address, path="/state", method="GET", **headers):
+    connection = HTTPConnection(urlsplit(address).netloc, timeout=90)
+    try:
+        connection.request(method, path, headers=headers)
+        reply = connection.getresponse()
+        return reply.status, reply.read()
+    finally:
+        connection.close()
+
+
+def state(address):
+    return json.loads(ask(address)[1])
+
+
+def test_the_server_is_read_only_and_answers_only_to_its_own_name(cli):
+    _, address = start(cli)
+    for path in ("/", "/state", "/plotly.min.js", "/state?node=nobody&channel=-1"):
+        assert ask(address, path, Host="localhost:9")[0] == 200
+        for host in ("other.example", "localhost.other.example", "127.0.0.1.other.example:80"):
+            assert ask(address, path, Host=host)[0] == 403
+        assert ask(address, path, "POST")[0] == 405
+    assert ask(address, "/../server.py")[0] == 403
+    assert b"in.csv" not in ask(address)[1]
+
+    port = urlsplit(address).port
+    config = cli.config(
+        feed={"kind": "simulate", "scene": "fading"},
+        page={"kind": "dashboard", "input": "feed", "port": port},
+    )
+    assert f"the dashboard cannot use port {port}" in cli("run", config, status=1)[1]
