@@ -67,7 +67,9 @@ def test_a_radio_is_brought_down_to_its_fading_rate_with_times_kept(cli):
     seconds = np.arange(400_000) / 1e5
     np.exp(2j * np.pi * 20_003 * seconds).astype("<c8").tofile(cli.folder / "x.cf32")
     options = ("--sample-rate", "100kHz", "--shift", "20kHz", "--decimate", 1000)
-    last = printed(cli("forecast", "x.cf32", *options, "--horizon", "100ms")[0]).iloc[-1]
+    output, errors = cli("forecast", "x.cf32", *options, "--horizon", "100ms")
+    assert "Warning" not in errors
+    last = printed(output).iloc[-1]
     assert last["prediction_time"] == pytest.approx(last["time"] + 0.1)
     truth = np.exp(2j * np.pi * 3 * last["prediction_time"])
     assert last["prediction_re"] + 1j * last["prediction_im"] == pytest.approx(truth, abs=0.01)

@@ -301,6 +301,18 @@ def test_lines_give_the_same_however_they_arrive_and_survive_a_clock_reset():
         assert (sum(p.restart for p in pieces), report.skipped.total()) == (1, 9)
 
 
+@pytest.mark.parametrize(("rate", "uneven"), [(None, True), (128.0, False)])
+def test_a_few_rounded_times_are_even_only_at_a_given_rate(rate, uneven):
+    lines, pieces = Lines(ReadOptions(sample_rate=rate), Report(), False, latency=0), []
+    for start in range(0, 2000, 10):
+        text = "t,v\n" * (not start) + "".join(
+            f"{k / 128:.3f},1\n" for k in range(start, start + 10)
+        )
+        pieces += [*lines.decode([memoryview(text.encode())]), *lines.flush()]
+    assert lines.description.uneven == uneven
+    assert_array_equal(joined(pieces)[0], np.arange(2000))
+
+
 def test_an_endless_line_is_dropped_in_bounded_memory():
     lines = Lines(ReadOptions(), report := Report(), byte_stream=True, latency=0)
     for chunk in [b"1\n2\n", *[b"9" * 2**19] * 9, b"\n3\n4"]:

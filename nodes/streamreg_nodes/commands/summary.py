@@ -84,8 +84,8 @@ class Summary:
             self._absent += block.start - self._stop
             self._restarts += block.restart
             self._stop = block.stop
-            if not _checks.all_present(samples):
-                self._missing += int((~_checks.present(samples)).sum())
+            if not _checks.all_present(values := _checks.numbers("input", samples)):
+                self._missing += int((~_checks.present(values)).sum())
 
     def see_samples(self, block: Block) -> None:
         if block.arrays and self._errors:
@@ -143,17 +143,13 @@ class Summary:
         yield "estimates", f"{self._estimates:,}" + ("" if last else ", and none has a value")
         if not last:
             return
-        if "amplitudes" in last and not names:
-            if regressors := output.details.get("regressors"):
-                yield "coefficients", _listed(last["amplitudes"], regressors)
-            else:
-                amplitudes = np.atleast_1d(last["amplitudes"])
-                if "frequencies" in last:
-                    found = np.isfinite(last["frequencies"])
-                    labels = [f"{f:.6g}{' Hz' * samples.rated}" for f in last["frequencies"][found]]
-                    yield "last magnitude", _listed(np.abs(amplitudes[found]), labels)
-                else:
-                    yield "last magnitude", _listed(np.abs(amplitudes), list(self.tones))
+        for k, name in enumerate(names[:_LISTED] or [""]) if "amplitudes" in last else ():
+            row = {
+                field: values[k] if name and values.ndim else values
+                for field, values in last.items()
+            }
+            label, values = self._amplitudes(row, output)
+            yield label * (not k), f"{name}: {values}" if name else values
         for field in {"penalty", "loading"} & set(last):
             yield "last λ", _listed(last[field], names)
         if "noise_variance" in last:
@@ -169,3 +165,12 @@ class Summary:
             yield "detections", f"{self._detections:,}"
         if flags := Status(int(np.bitwise_or.reduce(np.ravel(last["status"])))):
             yield "last status", ", ".join(str(flag.name).lower() for flag in flags)
+
+    def _amplitudes(self, row: dict[str, Array], output: Stream) -> tuple[str, str]:
+        amplitudes, labels = np.atleast_1d(row["amplitudes"]), list(self.tones)
+        if regressors := output.details.get("regressors"):
+            return "coefficients", _listed(amplitudes, regressors)
+        if "frequencies" in row:
+            amplitudes = amplitudes[found := np.isfinite(row["frequencies"])]
+            labels = [f"{f:.6g}{' Hz' * output.rated}" for f in row["frequencies"][found]]
+        return "last magnitude", _listed(np.abs(amplitudes), labels) or "no tone was found"

@@ -19,6 +19,7 @@ from streamreg_nodes.feeds.connections import Message
 from streamreg_nodes.feeds.decoders import Decoder
 
 _ROWS_TO_BEGIN = 4  # fewer could be headings, and would not show a rate
+_ROWS_FOR_ROUNDING = 200  # fewer rounded times would give a rate that soon drifts from them
 _STRAY = 0.25  # of a step
 _RESET_ROWS = 8  # so many rows in a row from the past mean that the sender's clock was set back
 
@@ -104,6 +105,8 @@ class Lines(Decoder):
                 grid = fit_grid(lambda: [times], clock.unit, self._options.sample_rate)
                 given = self._options.sample_rate
                 even = grid.even and not self._options.uneven and given in (None, grid.rate)
+                if not given and len(times) < _ROWS_FOR_ROUNDING:
+                    even = even and bool(Grid(grid.rate, grid.origin, True).places(times)[1].all())
                 self._grid = replace(grid, even=even, rate=given or grid.rate)
         except ValueError as error:
             if isinstance(error, NoData) and not enough:

@@ -1,11 +1,13 @@
 """Tables in files. Each is parsed once, and spooled, since its rate rests on all rows."""
 
 import codecs
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import charset_normalizer
 import numpy as np
@@ -23,13 +25,14 @@ from streamreg.io.tables.dialect import describe_columns
 from streamreg.io.tables.grid import Grid, fit_grid, runs
 from streamreg.io.tables.rows import RowReader
 from streamreg.io.tables.spool import Spool
-from streamreg.io.tables.text import HEAD_LINES, text_table
+from streamreg.io.tables.text import HEAD_LINES, TextTable, text_table
 
+_FIRST_BYTES = 2**19
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_Item = TypeVar("_Item")
+_AHEAD = 3  # chunks parsed at once
 
 
-def _chunks(path: Path) -> Iterator[bytes]:
+def _chunks(path: Path) -> Generator[bytes, None, None]:
     """The file in whole lines, as UTF-8 with newlines."""
     with path.open("rb") as file:
         head = file.read(2**16)
@@ -37,19 +40,24 @@ def _chunks(path: Path) -> Iterator[bytes]:
         guess = charset_normalizer.from_bytes(head, cp_isolation=_ENCODINGS, threshold=1.0).best()
         if guess is None or "\0" in str(guess).rstrip("\0"):
             raise ValueError("it is not text; for raw samples, pass --dtype")
-        file.seek(0)
         utf8 = guess.encoding == "utf_8"
         source = file if utf8 else codecs.EncodedFile(file, "utf_8", guess.encoding, "replace")
-        rest = source.read(READ_BYTES).removeprefix(codecs.BOM_UTF8)
-        while rest:
-            more = source.read(READ_BYTES)
+        file.seek(len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0)
+        # The first is small, since it is also read on its own, for the layout.
+        rest, size = b"", min(_FIRST_BYTES, READ_BYTES)
+        while more := source.read(size):
             # A carriage return at the very end may be half of a line ending.
-            end = max(rest.rfind(b"\n"), rest.rfind(b"\r", -(2**16), -1)) + 1 if more else len(rest)
-            chunk, rest = rest[:end], rest[end:] + more
-            _check_lines(chunk or rest)
-            if b"\r" in chunk:
-                chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-            yield chunk
+            if end := (more.rfind(b"\n") + 1 or more.rfind(b"\r", 0, -1) + 1):
+                yield _with_newlines(b"".join([rest, memoryview(more)[:end]]))
+            rest, size = more[end:] if end else rest + more, READ_BYTES
+            _check_lines(rest)
+        if rest:
+            yield _with_newlines(rest)
+
+
+def _with_newlines(text: bytes) -> bytes:
+    _check_lines(text)
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
 
 
 def _check_lines(text: bytes) -> None:
@@ -62,16 +70,38 @@ def _check_lines(text: bytes) -> None:
             raise ValueError(f"a line is longer than the limit of {limits.LINE_BYTES:,} bytes")
 
 
+def _frames(path: Path, table: TextTable, report: Report) -> Iterator[pl.DataFrame]:
+    coming: deque[tuple[Future[pl.DataFrame], Report]] = deque()
+
+    def oldest() -> pl.DataFrame:
+        parsing, own = coming.popleft()
+        frame = parsing.result()
+        report.skipped.update(own.skipped)
+        return frame
+
+    headings = table.headings
+    with ThreadPoolExecutor(_AHEAD) as pool:
+        for chunk in _chunks(path):
+            *skipped, body = chunk.split(b"\n", headings)
+            headings -= len(skipped)
+            if body:
+                coming.append((pool.submit(table.frame, body, own := Report()), own))
+            if len(coming) == _AHEAD:
+                yield oldest()
+        while coming:
+            yield oldest()
+
+
 def open_text(path: Path, options: ReadOptions) -> Recording:
     report = Report()
     try:
-        table = text_table(next(_chunks(path), b""), options, report)
+        with closing(_chunks(path)) as chunks:
+            # The first may hold only headings, or lack a last line that has no ending.
+            head = next(chunks, b"")
+            head += next(chunks, b"") if head.count(b"\n") < HEAD_LINES else b""
+        table = text_table(head, options, report)
 
-        def frames(report: Report) -> Iterator[pl.DataFrame]:
-            for number, chunk in enumerate(_ahead(_chunks(path))):
-                body = chunk if number else chunk.split(b"\n", table.headings)[-1]
-                yield table.frame(body, report)
-
+        frames = partial(_frames, path, table)
         return _load(table.rows, frames, table.sample_rate, options, report)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
@@ -107,15 +137,6 @@ def _parquet_column(name: str, values: pl.Series) -> Column:
     return Column("" if name.startswith("__index") else name, Kind.NUMBER if numeric else Kind.TEXT)
 
 
-def _ahead(items: Iterator[_Item]) -> Iterator[_Item]:
-    """Fetches each item while the one before it is in use."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, items, None)
-            yield item
-
-
 def _blank(samples: Array) -> Array:
     blank = np.isnan(samples if samples.ndim == 1 else samples[:, 0])
     if samples.ndim > 1 and blank.any():
@@ -135,7 +156,7 @@ def _load(
     if clock := rows.clock:
         clock.settle(lambda: frames(Report()))
     found = 0
-    for frame in _ahead(frames(report)):
+    for frame in frames(report):
         values, stamps = rows.read(frame)
         samples.append(values)
         blank = _blank(values)

@@ -12,6 +12,7 @@ from streamreg.io.samples import Piece
 _JITTER = 0.01  # of a step: at most 1.8° of phase, at the highest frequency
 _COARSEST = 0.35  # of a step: times rounded more coarsely cannot show that they are even
 _SLIP = 0.25  # of a step, for a clock whose steps are nearly all exact
+_HEAD = 2**16  # times that show the step
 _LONGEST = 2**52
 
 
@@ -63,8 +64,11 @@ def fit_grid(
     chunks: Callable[[], Iterable[Floats]], unit: float, rate: float | None = None
 ) -> Grid:
     """The grid of rising times, which `chunks` gives as often as asked. `rate` is tried first."""
-    head = next(iter(chunks()), np.empty(0))
-    steps = np.diff(head[: 2**16])
+    head = np.empty(0)
+    for times in chunks():
+        if len(head := np.r_[head, times[: _HEAD - len(head)]]) == _HEAD:
+            break
+    steps = np.diff(head)
     if not len(steps):
         if not (rate and len(head)):
             raise ValueError("one row of readings shows no rate: pass --sample-rate")

@@ -73,7 +73,10 @@ class RowReader:
         self._unreadable = np.zeros(len(frame), bool)
         times = self.clock.read(frame, self._numbers) if self.clock else None
         for row, place in zip(values, self.chosen, strict=True):
-            row[:] = self._numbers(frame[str(place)])
+            # Part by part, since joining a column's parts would copy it once more.
+            column = frame[str(place)]
+            parts = [column] if column.dtype == pl.String else column.get_chunks()
+            np.concatenate([self._numbers(part) for part in parts], out=row)
         if times is not None:
             dropped, reason = ~np.isfinite(times), "no readable time"
         else:
