@@ -121,6 +121,7 @@ def test_where_a_file_is_cut_into_chunks_does_not_matter(read, monkeypatch, form
         ("t,v\n0,1\n1,2\n2,3\n1,4\n2,5\n1e9,6", "backwards at reading 4",
          {"time": "none"}, [1, 2, 3, 4, 5, 6]),
         ("time,v\n45000,1\n45000.5,2", "--time-unit d", {"time_unit": "d"}, [1, 2]),
+        ("time,v\n0 s,1\n5 s,2", "--time none", {"time": "none"}, [1, 2]),
         ("t,v\n0,1\n0,2\n0,3\n1,4", "--time none", {"time": "none"}, [1, 2, 3, 4]),
     ],
 )  # fmt: skip
@@ -151,6 +152,12 @@ def test_failed_readings_keep_their_place_and_bad_rows_are_counted(read):
     recording, index, _ = read('t,v\n0,1\n1,2\n2,3\n3,4,5\n4,"5\n5,6\n6,7\n')
     assert_array_equal(index, [0, 1, 2, 5, 6])
     assert recording.report.skipped.total() == 2
+
+
+def test_a_damaged_first_row_is_not_taken_for_the_names(read):
+    recording, _, samples = read("a,b\nabout 1,2\n3,4\n5,6\n7,8")
+    assert recording.description.channels == ["a", "b"]
+    assert_array_equal(samples, [[np.nan, 2], [3, 4], [5, 6], [7, 8]])
 
 
 def test_absent_rows_are_gaps_and_a_jump_allocates_nothing(read):

@@ -154,6 +154,8 @@ class Summary:
             yield "last λ", _listed(last[field], names)
         if "noise_variance" in last:
             yield "noise level", f"{_listed(np.sqrt(last['noise_variance']), names)} rms"
+        elif "prediction_std" in last:
+            yield "noise level", f"{_listed(last['prediction_std'], names)} rms about the forecast"
         elif "amplitude_std" in last:
             yield "noise level", f"{_listed(last['amplitude_std'], names)} rms in the amplitude"
         for errors in self._errors:

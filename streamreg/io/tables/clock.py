@@ -67,7 +67,10 @@ class Clock:
             beside = [k for k in (place + 1, place - 1) if 0 <= k < len(columns)]
             self.places += [k for k in beside if columns[k].kind is Kind.CLOCK][:1]
         elif self._column.kind not in (Kind.NUMBER, Kind.CLOCK):
-            raise ValueError(f"the time column {self._column.name!r} holds no dates or numbers")
+            raise ValueError(
+                f"the time column {self._column.name!r} holds neither plain numbers nor known "
+                "dates; pass --time none to take the rows in order"
+            )
         unit = options.time_unit or _stated_unit(self._column)
         if unit and unit.lower() not in units.SECONDS:
             raise ValueError(f"--time-unit {unit!r} is not one of ns, us, ms, s, min, h, d, w, y")
@@ -84,6 +87,9 @@ class Clock:
             return None
         names = [column.name for column in columns]
         place = find_time(columns) if options.time is None else find_column(options.time, names)
+        unreadable = columns[0].kind is Kind.TEXT and _is_time(columns[0], first=True)
+        if place is None and unreadable and not options.in_order:
+            place = 0  # to be refused: left out, it would leave the rows taken as even
         return None if place is None else cls(columns, place, options, report)
 
     @property

@@ -124,7 +124,8 @@ def _first_data(rows: list[list[str]], usual: tuple[Kind, ...]) -> int:
     first = next(settled, good.index(True))
     # Early rows may be damaged, but a heading is wrong from its first value on.
     for k in range(first - 1, -1, -1):
-        if agrees(rows[k], 1):
+        under_names = k and _kinds(rows[k - 1]) == (Kind.TEXT,) * len(usual)
+        if agrees(rows[k], 1) or (under_names and Kind.NUMBER in _kinds(rows[k])[: len(usual)]):
             first = k
         elif _kinds(rows[k])[:1] == (Kind.TEXT,) and len(_kinds(rows[k])) >= len(usual):
             break

@@ -1,5 +1,6 @@
 """From a table's cells to times and samples."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -99,7 +100,7 @@ class RowReader:
                 self._columns[self.chosen[0]].name,
                 self._columns[self.chosen[0]].unit,
             )
-            dropped[row] = repeated or any(len(cell.split()) != 1 for cell in found)
+            dropped[row] = repeated or not all(re.fullmatch(r"\S*[\w*]\S*", c) for c in found)
         return dropped
 
     def _numbers(self, column: pl.Series) -> Array:
