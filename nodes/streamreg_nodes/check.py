@@ -59,7 +59,7 @@ def check_places(graph: Graph, names: list[str], overwrite: bool) -> None:
                 raise graph.error(name, f"path {path} exists; pass --overwrite to replace it")
 
 
-def check(graph: Graph, overwrite: bool) -> None:
+def check(graph: Graph) -> None:
     """Build every node without opening it, so that each sees the streams it will be given."""
     for name in graph.nodes:
         graph.settings(name)
@@ -82,4 +82,4 @@ def check(graph: Graph, overwrite: bool) -> None:
     for name, output in outputs.items():
         if (output or name in unknown) and not graph.consumers(name):
             raise graph.error(name, "its output would be lost: make it the input of another node")
-    check_places(graph, list(graph.nodes), overwrite)
+    check_places(graph, [], overwrite=False)

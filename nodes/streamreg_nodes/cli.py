@@ -18,6 +18,11 @@ app = typer.Typer(
 )
 
 Config = Annotated[Path, typer.Argument(help="The pipeline, as a TOML file.", show_default=False)]
+Fresh = Annotated[bool, typer.Option("--fresh", help="Discard an interrupted run and its outputs.")]
+State = Annotated[
+    Path | None,
+    typer.Option(metavar="FOLDER", help="Where checkpoints are kept.  [default: FILE.state]"),
+]
 
 
 @app.callback()
@@ -42,13 +47,28 @@ def demo() -> None:
 
 
 @app.command()
-def run(file: Config, overwrite: Overwrite = False) -> None:
-    """Check a pipeline, and run it until every stream has ended."""
+def run(
+    file: Config,
+    overwrite: Overwrite = False,
+    fresh: Fresh = False,
+    state: State = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run the nodes on this Dask cluster.")
+    ] = None,
+    metrics: Annotated[
+        int | None,
+        typer.Option(
+            metavar="PORT", min=1, max=65535, help="Serve Prometheus metrics on loopback."
+        ),
+    ] = None,
+) -> None:
+    """Check a pipeline, and run it until every stream has ended. An interrupted run resumes."""
     from streamreg_nodes import config
     from streamreg_nodes.runtime import supervisor
 
     with plain_errors():
-        raise typer.Exit(supervisor.run(config.load(file), overwrite))
+        graph = config.load(file)
+        raise typer.Exit(supervisor.run(graph, overwrite, fresh, state, scheduler, metrics))
 
 
 @app.command()
@@ -56,17 +76,49 @@ def node(
     file: Config,
     name: Annotated[str, typer.Argument(help="The node to run.")],
     overwrite: Overwrite = False,
+    fresh: Fresh = False,
+    state: State = None,
 ) -> None:
     """Run one node of a pipeline. The others may start earlier or later."""
-    from streamreg_nodes import check, config
-    from streamreg_nodes.runtime import runner, worker
+    from streamreg_nodes import config
+    from streamreg_nodes.runtime.by_hand import run_node
 
     with plain_errors():
-        graph = config.load(file)
-        graph.require(name)
-        graph.order()
-        check.check_places(graph, [name], overwrite)
-        raise typer.Exit(worker.run_nodes(graph, [name], overwrite, runner.Signals()))
+        raise typer.Exit(run_node(config.load(file), name, overwrite, fresh, state))
+
+
+@app.command()
+def status(
+    file: Config,
+    state: State = None,
+    json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    prometheus: Annotated[bool, typer.Option("--prometheus", help="Print metrics.")] = False,
+) -> None:
+    """Show each node's health. Exits 1 if any is down."""
+    from streamreg_nodes import config
+    from streamreg_nodes.state.overview import show
+
+    with plain_errors():
+        raise typer.Exit(
+            show(
+                config.load(file),
+                state,
+                "json" if json else "prometheus" if prometheus else "table",
+            )
+        )
+
+
+@app.command()
+def keygen(
+    folder: Annotated[Path, typer.Argument(help="Where to put the keys.")],
+    names: Annotated[list[str], typer.Argument(help="Nodes and viewers that need a key each.")],
+) -> None:
+    """Make key pairs, for links between hosts."""
+    from streamreg_nodes.runtime import keys
+
+    with plain_errors():
+        keys.generate(folder, names)
+        print(f"NAME.key in {folder} is for every host; NAME.key_secret is for that node's alone.")
 
 
 @app.command()
@@ -81,6 +133,7 @@ def tap(
     timeout: Annotated[
         float | None, typer.Option(min=0, help="Fail after this many silent seconds.")
     ] = None,
+    key: Annotated[str | None, typer.Option(help="Which of the allowed keys to use.")] = None,
 ) -> None:
     """Print what a publish node sends, until its stream ends."""
     from streamreg.io.writers import WRITERS
@@ -90,7 +143,7 @@ def tap(
         subscriber = (
             Subscriber(source.removeprefix("zmq+"), timeout)
             if "://" in source
-            else Subscriber.from_config(source, name, timeout)
+            else Subscriber.from_config(source, name, timeout, key)
         )
         with subscriber:
             writer = None

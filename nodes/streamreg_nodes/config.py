@@ -14,7 +14,7 @@ from streamreg_nodes.errors import ConfigError
 from streamreg_nodes.kinds import KINDS, node_class
 from streamreg_nodes.kinds.base import Settings
 
-PORTS = ("input", "weights")
+PORTS = ("input", "weights", "rest")
 """Every key that names another node. Known here so that wiring needs no kind imported."""
 
 
@@ -91,7 +91,7 @@ def _explain(error: ValidationError, model: type[Settings]) -> str:
         return problems[0]["msg"].removeprefix("Value error, ")
     key = str(problems[0]["loc"][0])
     if problems[0]["type"] == "extra_forbidden":
-        return f"there is no key {key!r}; {suggest(key, model.model_fields)}"
+        return f"there is no key {key!r}; {suggest(key, [*model.model_fields, 'shards'])}"
     if problems[0]["type"] == "missing":
         return f"{key} is missing"
     if problems[0]["type"] == "value_error":
@@ -107,6 +107,40 @@ def _explain(error: ValidationError, model: type[Settings]) -> str:
         return f"{key} cannot be {value!r}; {suggest(value, words)}"
     wishes = dict.fromkeys(p["msg"].removeprefix("Input ") for p in problems if p["loc"][0] == key)
     return f"{key} cannot be {value!r}: it {', or '.join(wishes)}"
+
+
+def with_shards(graph: Graph) -> Graph:
+    """Replace each node that has `shards` by that many replicas, and merges that take its name."""
+    nodes: dict[str, dict[str, Any]] = {}
+    for name, table in graph.nodes.items():
+        table = dict(table)
+        count = table.pop("shards", 1)
+        if type(count) is not int or not 1 <= count <= 256:
+            raise graph.error(name, f"shards must be a whole number from 1 to 256, not {count!r}")
+        if count == 1:
+            nodes[name] = table
+            continue
+        settings = Graph(graph.path, {name: table}).settings(name)
+        if not node_class(settings.kind).by_channel:
+            raise graph.error(name, f"shards does not apply: {settings.kind} mixes its channels")
+        served: dict[str, Any] = {
+            key: table.pop(key) for key in ("address", "keys", "allow") if key in table
+        }
+        shared: dict[str, Any] = {
+            key: table[key] for key in ("credit", "checkpoint_seconds") if key in table
+        }
+        rest = f"{name}/{count}"
+        for part in range(count, 0, -1):
+            replica = f"{name}/{part}"
+            split = {"kind": "split", "input": table["input"], "part": part, "parts": count}
+            nodes[f"{replica}/split"] = {**split, **shared, "process": replica}
+            nodes[replica] = {**table, "input": f"{replica}/split", "process": replica}
+            if part < count:
+                merge = {"kind": "merge", "input": replica, "rest": rest, **shared}
+                rest = f"{replica}/merge" if part > 1 else name
+                nodes[rest] = {**merge, "process": table.get("process", f"{name}/merge")}
+        nodes[name] |= served
+    return Graph(graph.path, nodes)
 
 
 def load(path: Path) -> Graph:
@@ -131,4 +165,4 @@ def load(path: Path) -> Graph:
                 raise graph.error(
                     name, f"{port} {source!r} is not a node; {suggest(source, others)}"
                 )
-    return graph
+    return with_shards(graph)

@@ -2,6 +2,8 @@
 
 INTERRUPTED = 130
 """The exit status after Ctrl-C."""
+BUSY = 75
+"""The exit status of a node whose earlier life still holds its state."""
 
 
 class PipelineError(Exception):
@@ -10,6 +12,10 @@ class PipelineError(Exception):
 
 class ConfigError(PipelineError):
     """Found before anything started."""
+
+
+class BusyError(PipelineError):
+    """Another process holds the state."""
 
 
 class Aborted(Exception):

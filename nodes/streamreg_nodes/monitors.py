@@ -19,6 +19,7 @@ from streamreg_nodes.kinds.base import ConsumerSettings
 _log = logging.getLogger("streamreg.monitor")
 _log.setLevel(logging.INFO)
 
+_GLANCES = 32  # that the running error remembers
 _OF_THE_ERROR_ALONE = ("MAE", "MSE", "RMSE")
 
 
@@ -79,9 +80,29 @@ class Monitor:
         none = np.empty((0, len(self._names)))
         self._waiting: tuple[Array, ...] = (np.empty(0, np.int64), none, none.astype(np.int64))
         self._recent, self._stop = none, 0
+        self._sampled: tuple[int, Array] | None = None
+        self._square, self._glances = 0.0, 0
+
+    def _glance(self, start: int, observed: Array, estimates: Estimates) -> None:
+        """Score one prediction a block, which costs next to nothing and so is always on."""
+        if self._sampled is None and len(estimates) and estimates.prediction is not None:
+            guess = estimates.prediction[0].reshape(len(self._names), -1)[:, 0]
+            self._sampled = int(estimates.index[0] + self._horizon), guess
+        if self._sampled and self._sampled[0] < start + len(observed):
+            (index, guess), self._sampled = self._sampled, None
+            error = guess - observed[max(index - start, 0)]
+            if index >= start and _checks.all_present(error):
+                self._glances = min(self._glances + 1, _GLANCES)
+                self._square += (
+                    np.vdot(error, error).real / len(error) - self._square
+                ) / self._glances
+
+    def health(self) -> dict[str, float | None]:
+        return {"error": float(self._square**0.5) if self._glances else None}
 
     def watch(self, start: int, observed: Array, estimates: Estimates) -> None:
         """Take a block of what is predicted, from index `start`, and the estimates made from it."""
+        self._glance(start, observed, estimates)
         if not self._on or not len(observed):
             return
         width, stop = len(self._names), start + len(observed)

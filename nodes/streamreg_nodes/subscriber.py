@@ -13,6 +13,7 @@ from streamreg._types import Array
 from streamreg_nodes import config
 from streamreg_nodes.errors import ConfigError, WireError
 from streamreg_nodes.runtime.addresses import address_of
+from streamreg_nodes.runtime.keys import Options, client_options, key_file
 from streamreg_nodes.wire.codec import LAST_PREFIX, decode_data
 from streamreg_nodes.wire.messages import Stream
 
@@ -34,10 +35,12 @@ class Message:
         return Estimates(**self.arrays)
 
 
-def _subscribe(address: str, prefix: bytes) -> zmq.Socket[bytes]:
+def _subscribe(address: str, prefix: bytes, options: Options) -> zmq.Socket[bytes]:
     socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.SUB)
     socket.set(zmq.LINGER, 0)
     socket.set(zmq.RECONNECT_IVL, 20)
+    for option, value in options.items():
+        socket.set(option, value)
     socket.subscribe(prefix)
     try:
         socket.connect(address)
@@ -51,10 +54,18 @@ class Subscriber:
     """Iterates over a publisher's messages until its stream ends.
 
     It may be made before the publisher starts. With `timeout`, that many seconds without a message
-    raise TimeoutError.
+    raise TimeoutError. A publisher with keys needs `key`, the subscriber's `.key_secret` file, and
+    `server_key`, its own `.key` file.
     """
 
-    def __init__(self, address: str, timeout: float | None = None) -> None:
+    def __init__(
+        self,
+        address: str,
+        timeout: float | None = None,
+        key: Path | None = None,
+        server_key: Path | None = None,
+    ) -> None:
+        options = client_options(key, server_key) if key and server_key else {}
         self.received = self.missed = 0
         """Counts of rows. Together they are all that was published, from the very start."""
         self._expected = 0
@@ -62,15 +73,25 @@ class Subscriber:
         self._poller = zmq.Poller()
         # The end also comes on a connection of its own: if this program stalls until the publisher
         # has gone, the copy at the back of its queue is lost.
-        self._socket, self._ending = _subscribe(address, b""), _subscribe(address, LAST_PREFIX)
+        self._socket, self._ending = (
+            _subscribe(address, b"", options),
+            _subscribe(address, LAST_PREFIX, options),
+        )
         for socket in (self._socket, self._ending):
             self._poller.register(socket, zmq.POLLIN)
 
     @classmethod
     def from_config(
-        cls, path: str | PathLike[str], node: str | None = None, timeout: float | None = None
+        cls,
+        path: str | PathLike[str],
+        node: str | None = None,
+        timeout: float | None = None,
+        key: str | None = None,
     ) -> Self:
-        """Subscribe to a config's `publish` node, which needs naming only if there are several."""
+        """Subscribe to a config's `publish` node, which needs naming only if there are several.
+
+        If it has keys, `key` names one that it allows; by default, the first.
+        """
         graph = config.load(Path(path))
         publishers = [name for name, table in graph.nodes.items() if table.get("kind") == "publish"]
         if node is None and len(publishers) == 1:
@@ -79,7 +100,12 @@ class Subscriber:
             raise ConfigError(
                 f"{path}: name one of its publish nodes ({', '.join(publishers) or 'it has none'})"
             )
-        return cls(address_of(graph, node), timeout)
+        settings, files = graph.settings(node), []
+        if settings.keys:
+            if not (key := key or next(iter(settings.allow), None)):
+                raise graph.error(node, "allow names no key, so nobody may subscribe")
+            files = [key_file(settings.keys, key, secret=True), key_file(settings.keys, node)]
+        return cls(address_of(graph, node), timeout, *files)
 
     def __iter__(self) -> Iterator[Message]:
         while not self._socket.closed:

@@ -29,7 +29,8 @@ def vet(tmp_path):
 
     def run(text, overwrite=False):
         (tmp_path / "pipeline.toml").write_text(text)
-        check.check(config.load(tmp_path / "pipeline.toml"), overwrite)
+        check.check(graph := config.load(tmp_path / "pipeline.toml"))
+        check.check_places(graph, list(graph.nodes), overwrite)
 
     return run
 

@@ -54,13 +54,6 @@ def test_an_interrupt_leaves_complete_files_and_no_processes(cli, number):
     assert len((cli.folder / "out.csv").read_text().splitlines()) == len(stored) + 1
 
 
-def test_a_killed_node_ends_the_run_and_is_named(cli):
-    run, processes = flowing(cli)
-    min(processes, key=lambda process: (process.create_time(), process.pid)).kill()
-    assert "'radio' was killed by SIGKILL" in cli.finish(run, 1)[1]
-    assert_ended_whole(cli, processes)
-
-
 def test_nodes_do_not_outlive_a_killed_supervisor(cli):
     run, processes = flowing(cli)
     run.kill()

@@ -109,5 +109,5 @@ def test_a_consumer_that_starts_again_gets_all_that_was_not_durable():
     sender.hear(Request("a", 1, 2, 10, 2))
     assert not sender.hear(Request("a", 0, 5, 10, 5))
     assert [number for _, number in sender.due()] == [2, 3, 4]
-    with pytest.raises(PipelineError, match="restarted alone"):
+    with pytest.raises(PipelineError, match="lost its checkpoint"):
         sender.hear(Request("a", 2, 0, 10, 0))

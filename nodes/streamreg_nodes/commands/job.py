@@ -1,7 +1,6 @@
 """One command's pipeline: a source, an estimator and an output, in one process."""
 
 import csv
-import logging
 import math
 import re
 import signal
@@ -22,8 +21,8 @@ from streamreg_nodes.errors import INTERRUPTED, ConfigError
 from streamreg_nodes.feeds.urls import is_live
 from streamreg_nodes.kinds.base import Source
 from streamreg_nodes.kinds.replay import Replay
+from streamreg_nodes.runtime import logs
 from streamreg_nodes.runtime.inline import Inline
-from streamreg_nodes.runtime.worker import CompileNotice
 from streamreg_nodes.wire.messages import Stream
 
 _BLOCK_VALUES = 2**15
@@ -52,7 +51,7 @@ class Job(Inline):
     def __init__(self, common: Common) -> None:
         super().__init__(common.overwrite)
         self._common, self._summary = common, Summary()
-        logging.basicConfig(format="streamreg: %(message)s")
+        logs.configure()
         output = common.output or "-"
         # A live source may be slow to start, and a table to read: find this out first.
         if not (is_live(output) or common.overwrite) and Path(output).exists():
@@ -156,7 +155,7 @@ class Job(Inline):
     def finish(self, kind: str, **settings: Any) -> None:
         """Add the estimator, and run it."""
         name = self.add(kind, **settings)
-        CompileNotice([kind]).install()
+        logs.CompileNotice([kind]).install()
         self._summary.follow(self.stream, self.output(name))
         self.watch(settings["input"], self._summary.see_samples)
         self.watch(name, self._summary.see_estimates)

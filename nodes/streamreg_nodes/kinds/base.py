@@ -43,6 +43,13 @@ class Settings(BaseModel):
     """Nodes that give the same name share a process."""
     address: str | None = None
     """Where the node's output is served; by default, a private ipc socket."""
+    keys: ConfigPath | None = None
+    """A folder from `streamreg keygen`. With it, the address is served under CURVE."""
+    allow: list[str] = []
+    """The names of keys that may connect, besides those of the nodes that read this one."""
+    checkpoint_seconds: PositiveFloat = 1.0
+    hang_seconds: PositiveFloat = 300.0
+    """How long one step may take before the node counts as hung."""
 
     def reads(self) -> list[Path]:
         return []
@@ -96,7 +103,9 @@ class Node(Generic[_Settings]):
     """Whether it uses the `times` of an uneven stream. If not, it is never given one."""
     output: Stream | None = None
     described_on_open = False
-    """`output` is not known until `open` has heard from the world."""
+    """`output` is not known until `open` has heard from the world, nor can it be made again."""
+    by_channel: ClassVar[bool] = False
+    """Whether each channel's results are its own, so that channels can be shared out."""
 
     def __init__(self, settings: _Settings, inputs: dict[str, Stream]) -> None:
         self.settings = settings
@@ -117,6 +126,10 @@ class Node(Generic[_Settings]):
 
     def close(self) -> None:
         """Release what `open` took, however the run ends."""
+
+    def health(self) -> dict[str, float | None]:
+        """Figures for `streamreg status`. Called from another thread."""
+        return {}
 
     def get_state(self) -> State:
         """Plain data from which `set_state` continues identically. Valid between steps."""
@@ -166,6 +179,9 @@ class Source(Node[_SourceSettings]):
     def finish(self) -> None:
         for line in self.report.lines() if self.report else ():
             _log.warning("%s", line)
+
+    def health(self) -> dict[str, float | None]:
+        return {"skipped": sum(self.report.skipped.copy().values()) if self.report else 0}
 
     def get_state(self) -> State:
         return {"position": self.position}

@@ -22,6 +22,7 @@ class ForecastSettings(MonitoredSettings):
 class Forecast(Node[ForecastSettings]):
     settings_class = ForecastSettings
     ports: ClassVar = {"input": ("samples",)}
+    by_channel = True
 
     def __init__(self, settings: ForecastSettings, inputs: dict[str, Stream]) -> None:
         super().__init__(settings, inputs)
@@ -44,6 +45,9 @@ class Forecast(Node[ForecastSettings]):
 
     def finish(self) -> None:
         self.monitor.report()
+
+    def health(self) -> dict[str, float | None]:
+        return self.monitor.health()
 
     def get_state(self) -> State:
         return self._forecaster.get_state()

@@ -33,7 +33,11 @@ class Publish(Node[PublishSettings]):
         socket = host.serve(zmq.XPUB, socket_options(self.settings.backlog))
         self._broadcast = Broadcast(socket, self._saved)
         audience = self._broadcast.audience
-        while audience.count() < self.settings.wait_for and not host.winding_down():
+        while (
+            not self._saved
+            and audience.count() < self.settings.wait_for
+            and not host.winding_down()
+        ):
             host.pause(TICK_SECONDS)
 
     def step(self, port: str, block: Block) -> Iterator[Block]:

@@ -101,6 +101,9 @@ class Ridge(Node[RidgeSettings]):
     def finish(self) -> None:
         self.monitor.report()
 
+    def health(self) -> dict[str, float | None]:
+        return self.monitor.health()
+
     def get_state(self) -> State:
         return self._model.get_state()
 

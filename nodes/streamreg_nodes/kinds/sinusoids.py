@@ -33,6 +33,7 @@ class SinusoidsSettings(MonitoredSettings):
 class Sinusoids(Node[SinusoidsSettings]):
     settings_class = SinusoidsSettings
     ports: ClassVar = {"input": ("samples",)}
+    by_channel = True
     takes_times = True
 
     def __init__(self, settings: SinusoidsSettings, inputs: dict[str, Stream]) -> None:
@@ -63,6 +64,9 @@ class Sinusoids(Node[SinusoidsSettings]):
 
     def finish(self) -> None:
         self.monitor.report()
+
+    def health(self) -> dict[str, float | None]:
+        return self.monitor.health()
 
     def get_state(self) -> State:
         return self._tracker.get_state()

@@ -1,4 +1,4 @@
-"""Where nodes are found. Nothing is ever served beyond this machine."""
+"""Where nodes are found. Nothing is served beyond this machine without keys."""
 
 import fcntl
 import hashlib
@@ -14,6 +14,7 @@ from streamreg_nodes.config import Graph
 from streamreg_nodes.errors import ConfigError, PipelineError
 
 _LOOPBACK = re.compile(r"tcp://(localhost|127(?:\.\d{1,3}){3}):(\d{1,5})")
+_ANY_HOST = re.compile(r"tcp://[\w.-]+:\d{1,5}")
 
 
 def _private_folder() -> Path:
@@ -37,7 +38,7 @@ def local_address(address: str, folder: Path) -> str:
     if not re.fullmatch(r"ipc://[^@*].*", address):
         raise ValueError(
             f"address {address!r} must be tcp://127.0.0.1:PORT or ipc://PATH: "
-            "links are not encrypted, so they stay on this machine"
+            "to reach beyond this machine, a node needs keys and one host's address"
         )
     path = (folder / address.removeprefix("ipc://")).absolute()
     if len(bytes(path)) > zmq.IPC_PATH_MAX_LEN:
@@ -49,6 +50,8 @@ def address_of(graph: Graph, name: str) -> str:
     if (given := graph.nodes[name].get("address")) is None:
         return f"ipc://{_private_file(graph.path.resolve(), name)}"
     try:
+        if "keys" in graph.nodes[name] and _ANY_HOST.fullmatch(str(given)):
+            return str(given).replace("//localhost:", "//127.0.0.1:")
         return local_address(str(given), graph.path.parent)
     except ValueError as error:
         raise graph.error(name, str(error)) from None

@@ -1,29 +1,39 @@
-"""The loop of one node: take a block, step, send the results."""
+"""The life of one node: restore, take a block, step, send the results, checkpoint."""
 
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, field
-from threading import Event
+from dataclasses import dataclass, field, replace
+from functools import partial
+from threading import Event, Thread
 
 import zmq
 
+from streamreg_nodes.check import check_places
 from streamreg_nodes.config import Graph
 from streamreg_nodes.errors import Aborted, PipelineError
-from streamreg_nodes.kinds.base import ConsumerSettings
-from streamreg_nodes.runtime.addresses import address_of, claim
+from streamreg_nodes.kinds import node_class
+from streamreg_nodes.runtime.links import POLL_MS, Links
+from streamreg_nodes.runtime.recovery import Checkpointer
 from streamreg_nodes.runtime.stage import Stage
-from streamreg_nodes.runtime.transport import Inlet, Outlet
+from streamreg_nodes.runtime.transport import Inlet
+from streamreg_nodes.state import checkpoint
+from streamreg_nodes.state.folder import StateFolder
+from streamreg_nodes.state.health import Health
+from streamreg_nodes.state.spool import Spool
+from streamreg_nodes.wire import codec
 from streamreg_nodes.wire.messages import Block, Data, Stream
 
-_POLL_MS = 50  # how soon a waiting node notices that it should stop
-_LINGER_MS = 500  # for the last request or notice to leave
+HEARTBEAT_SECONDS = 0.5
+LOCK_SECONDS = 5.0  # an earlier life of the node may still be on its way out
+_GREETING_SECONDS = 2.0  # for the consumers of a finished node to connect
+_PARTING_SECONDS = 30.0  # for its producers to finish
 
 
 @dataclass
 class Signals:
     wind_down: Event = field(default_factory=Event)
-    """Sources end their streams, and what is on its way is finished."""
+    """Sources stop, and what is on its way is finished and stored."""
     abort: Event = field(default_factory=Event)
 
 
@@ -31,106 +41,187 @@ class Runner:
     """Runs one node to its end, and is that node's `Host`."""
 
     def __init__(
-        self,
-        graph: Graph,
-        name: str,
-        context: zmq.Context[zmq.Socket[bytes]],
-        signals: Signals,
-        overwrite: bool,
+        self, graph: Graph, name: str, folder: StateFolder, signals: Signals, overwrite: bool
     ) -> None:
-        self._graph, self._name, self._context, self._signals = graph, name, context, signals
-        self.overwrite = overwrite
-        self._cleanup, self._poller = ExitStack(), zmq.Poller()
-        self._links: dict[zmq.Socket[bytes], Inlet | Outlet] = {}
+        self._graph, self._name, self._folder, self._signals = graph, name, folder, signals
+        self._settings, self.overwrite = graph.settings(name), overwrite
+        self._is_source = not graph.inputs(name)
 
     def run(self, on_built: Callable[[], None]) -> None:
-        with self._cleanup:
-            self._cleanup.enter_context(claim(address_of(self._graph, self._name)))
-            inlets, outlet = self._connect()
-            streams = {port: self._stream(inlets[port]) for port in inlets}
-            stage = Stage(self._graph, self._name, streams, self)
-            on_built()
-            stage.open()
-            self._cleanup.callback(stage.close)
-            stop = 0
-            self._send(outlet, Block(stop, {}), stage.node.output)
-            for block in stage.blocks(lambda port: self._take(inlets[port]).block):
-                stop = block.stop
-                self._send(outlet, block)
-            stage.node.finish()
-            self._send(outlet, Block(stop, {}, last=True))
-            if outlet:
-                self._wait(outlet.sender.all_durable)
+        with ExitStack() as cleanup:
+            cleanup.enter_context(self._folder.locked(self._name, LOCK_SECONDS))
+            self._begin(cleanup)
+            if not self._keeper.saved.done:
+                self._work(on_built)
+            self._part()
 
-    def _connect(self) -> tuple[dict[str, Inlet], Outlet | None]:
-        inlets, outlet, settings = {}, None, self._graph.settings(self._name)
-        if consumers := self._graph.consumers(self._name):
-            # Credit bounds the queue, so ZeroMQ must never drop at a limit of its own.
-            outlet = Outlet(self.serve(zmq.ROUTER, {zmq.SNDHWM: 0}), consumers)
-            self._links[outlet.socket] = outlet
-        for port, source in self._graph.inputs(self._name).items():
-            assert isinstance(settings, ConsumerSettings)
-            socket = self._socket(zmq.DEALER, {zmq.RECONNECT_IVL: 20})
-            socket.connect(address_of(self._graph, source))
-            self._links[socket] = inlets[port] = Inlet(
-                socket, f"{self._name}.{port}", settings.credit
+    def _begin(self, cleanup: ExitStack) -> None:
+        folder, name = self._folder, self._name
+        if (saved := checkpoint.load(folder, name)) is None:
+            check_places(self._graph, [name], self.overwrite)
+            folder.discard(name)
+            checkpoint.save(folder, name, saved := checkpoint.Checkpoint(folder.fingerprint(name)))
+        else:
+            self.overwrite = True  # What is there is this run's own.
+        self._health, stopped = Health(folder.file(name, "status")), Event()
+        heart = Thread(target=self._beat, args=[stopped], daemon=True)
+        heart.start()
+        cleanup.callback(heart.join)
+        cleanup.callback(stopped.set)
+        self._links = Links(self._graph, name, saved, self._signals.abort, cleanup)
+        self._spool = None
+        if node_class(self._settings.kind).described_on_open:
+            self._spool = Spool(folder, name, saved.sequence)
+            cleanup.callback(self._spool.close)
+        interval = self._settings.checkpoint_seconds
+        self._keeper = Checkpointer(saved, self._save, self._links, self._spool, interval)
+
+    def _beat(self, stopped: Event) -> None:
+        self._health.write()
+        while not stopped.wait(HEARTBEAT_SECONDS):
+            self._health.write()
+        self._health.state = "done" if self._health.state == "done" else "down"
+        self._health.write()
+
+    def _save(self, pending: checkpoint.Checkpoint) -> None:
+        checkpoint.save(self._folder, self._name, pending)
+        self._health.durable = pending.sequence + sum(pending.consumed.values())
+
+    def _work(self, on_built: Callable[[], None]) -> None:
+        keeper, inlets, outlet = self._keeper, self._links.inlets, self._links.outlet
+        streams = keeper.saved.streams or {port: self._stream(inlets[port]) for port in inlets}
+        stage = Stage(self._graph, self._name, streams, self)
+        if keeper.saved.stage:
+            stage.set_state(keeper.saved.stage)
+        on_built()
+        if not self._resend(stage):
+            stage.open()
+            try:
+                self._describe(stage, streams)
+                self._stream_through(stage)
+            except Aborted:
+                # Viewers should not be left waiting for a run that was told to stop.
+                if self.winding_down() and not outlet:
+                    stage.node.finish()
+                raise
+            finally:
+                stage.close()
+            self._send(Block(stage.stop, {}, last=True))
+        keeper.snapshot(lambda: None, done=True)
+        self._wait(lambda: not keeper.pending)
+
+    def _resend(self, stage: Stage) -> bool:
+        """Offer what a live source had taken before a crash. True if that reaches its end."""
+        if not (self._spool and self._spool.recovered and self._links.outlet):
+            return False
+        for frames in self._spool.recovered:
+            message = codec.decode_data(frames)
+            self._keeper.saved = replace(
+                self._keeper.saved, output=message.stream or self._keeper.saved.output
             )
-        for socket in self._links:
-            self._poller.register(socket, zmq.POLLIN)
-        return inlets, outlet
+            self._links.outlet.offer(frames)
+        self._spool.recovered.clear()
+        stage.stop = message.block.stop
+        stage.node.set_state({"position": stage.stop})
+        return message.block.last
+
+    def _describe(self, stage: Stage, streams: dict[str, Stream]) -> None:
+        saved, output, health = self._keeper.saved, stage.node.output, self._health
+        if self._spool and saved.output and output:
+            # A feed that starts again has a new start time, but its samples continue the old.
+            if (
+                replace(output, start_time=saved.output.start_time, origin=saved.output.origin)
+                != saved.output
+            ):
+                raise PipelineError("the feed's rate, type or channels changed; pass --fresh")
+        elif self._links.outlet and not self._links.outlet.sender.sequence:
+            self._send(Block(0, {}), output)
+        self._keeper.saved = replace(saved, streams=streams, output=saved.output or output)
+        health.sample_rate = (output or next(iter(streams.values()))).sample_rate
+        health.node, health.index, health.state = stage.node, stage.stop, "running"
+
+    def _stream_through(self, stage: Stage) -> None:
+        keeper = self._keeper
+        for block in stage.blocks(partial(self._take, stage)):
+            self._health.observe(block, self._is_source)
+            self._send(block)
+            if self._is_source and keeper.wanted():
+                keeper.snapshot(stage.get_state)
+        if self._is_source and self.winding_down():
+            # The stream has not ended, and the same command will continue it.
+            keeper.snapshot(stage.get_state)
+            self._wait(lambda: not keeper.pending)
+            stage.node.finish()
+            raise Aborted
+        stage.node.finish()
+
+    def _part(self) -> None:
+        """Stay while a neighbour that starts again might need to hear that this node is done."""
+        self._health.state, outlet, began = "done", self._links.outlet, time.monotonic()
+        while True:
+            waited = time.monotonic() - began
+            told = not outlet or outlet.say_done() or waited > _GREETING_SECONDS
+            heard = all(inlet.producer_done for inlet in self._links.inlets.values())
+            if told and (heard or waited > _PARTING_SECONDS):
+                return
+            try:
+                self._serve()
+            except Aborted:
+                return
 
     def _stream(self, inlet: Inlet) -> Stream:
-        if (stream := self._take(inlet).stream) is None:
+        self._wait(lambda: bool(inlet.receiver))
+        if (stream := inlet.take().stream) is None:
             raise PipelineError("an input did not begin by describing its stream")
         return stream
 
-    def _take(self, inlet: Inlet) -> Data:
-        if self._signals.abort.is_set():
-            raise Aborted
-        while not inlet.receiver:
-            if not self._serve_links(_POLL_MS):
-                inlet.nudge()
-        return inlet.take()
+    def _take(self, stage: Stage, port: str) -> Block:
+        inlet, keeper = self._links.inlets[port], self._keeper
+        while True:
+            if keeper.wanted():
+                keeper.snapshot(stage.get_state)
+            if inlet.receiver and not self._signals.abort.is_set():
+                break
+            self._serve()
+        block = inlet.take().block
+        self._health.alive = time.monotonic()
+        if not self._links.outlet:
+            self._health.index = block.stop
+        return block
 
-    def _send(self, outlet: Outlet | None, block: Block, stream: Stream | None = None) -> None:
-        if outlet:
-            outlet.offer(block, stream)
+    def _send(self, block: Block, stream: Stream | None = None) -> None:
+        if outlet := self._links.outlet:
+            frames = codec.encode_data(Data(outlet.sender.sequence, stream, block))
+            if self._spool:
+                self._spool.append(frames)
+            outlet.offer(frames)
+            self._health.alive = time.monotonic()
+            # One that is making its messages again waits for nobody, and must still listen.
+            if not outlet.sender.sequence % 64:
+                self._serve(0)
             self._wait(outlet.sender.all_sent)
 
     def _wait(self, ready: Callable[[], bool]) -> None:
         while not ready():
-            self._serve_links(_POLL_MS)
+            self._serve()
 
-    def _serve_links(self, milliseconds: int) -> bool:
-        if self._signals.abort.is_set():
-            raise Aborted
-        events = self._poller.poll(milliseconds)
-        for socket, _ in events:
-            self._links[socket].serve()
-        return bool(events)
-
-    def _socket(self, socket_type: int, options: dict[int, int]) -> zmq.Socket[bytes]:
-        socket = self._context.socket(socket_type)
-        self._cleanup.callback(
-            lambda: socket.close(0 if self._signals.abort.is_set() else _LINGER_MS)
-        )
-        for option, value in options.items():
-            socket.set(option, value)
-        return socket
+    def _serve(self, milliseconds: int = POLL_MS) -> None:
+        self._links.serve(milliseconds)
+        self._keeper.commit_if_ready()
+        self._health.alive = time.monotonic()
 
     def serve(self, socket_type: int, options: dict[int, int]) -> zmq.Socket[bytes]:
-        socket = self._socket(socket_type, options)
-        socket.bind(address_of(self._graph, self._name))
-        return socket
+        return self._links.bind(socket_type, options)
 
     def pause(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
+        self._serve(0)
         while (left := deadline - time.monotonic()) > 0 and not self.winding_down():
             # A poll counts whole milliseconds, which is too coarse for a block every one of them.
             if left < 0.002:
                 time.sleep(left)
             else:
-                self._serve_links(min(int(left * 1000) - 1, _POLL_MS))
+                self._serve(min(int(left * 1000) - 1, POLL_MS))
 
     def winding_down(self) -> bool:
         return self._signals.wind_down.is_set()

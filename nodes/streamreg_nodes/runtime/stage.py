@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+from streamreg._types import State
 from streamreg_nodes.check import build
 from streamreg_nodes.config import Graph
 from streamreg_nodes.kinds.base import Host, Source
@@ -12,6 +13,16 @@ class Stage:
     def __init__(self, graph: Graph, name: str, inputs: dict[str, Stream], host: Host) -> None:
         self._graph, self._name, self._inputs, self._host = graph, name, inputs, host
         self.node = build(graph, name, inputs)
+        self.stop, self._ports, self._restarted = 0, list(inputs), False
+
+    def get_state(self) -> State:
+        """Valid while `blocks` is inside `take` or, for a source, after any block."""
+        own = {"stop": self.stop, "ports": list(self._ports), "restarted": self._restarted}
+        return {"node": self.node.get_state(), **own}
+
+    def set_state(self, state: State) -> None:
+        self.node.set_state(state["node"])
+        self.stop, self._ports, self._restarted = state["stop"], state["ports"], state["restarted"]
 
     def open(self) -> None:
         self.node.open(self._host)
@@ -21,19 +32,21 @@ class Stage:
 
     def blocks(self, take: Callable[[str], Block]) -> Iterator[Block]:
         """The node's output. `take` gives the next block of a port."""
-        if isinstance(self.node, Source):
-            yield from self.node.blocks()
-        ports, restarted = list(self._inputs), False
-        while ports:
-            port = self.node.wants(ports)
+        for block in self.node.blocks() if isinstance(self.node, Source) else self._steps(take):
+            self.stop = block.stop
+            yield block
+
+    def _steps(self, take: Callable[[str], Block]) -> Iterator[Block]:
+        while self._ports:
+            port = self.node.wants(self._ports)
             block = take(port)
             if block.last:
-                ports.remove(port)
+                self._ports.remove(port)
             if block.restart and self.node.output and len(self._inputs) == 1:
                 # Only a new node is sure to remember nothing from before the break.
                 self.close()
-                self.node, restarted = build(self._graph, self._name, self._inputs), True
+                self.node, self._restarted = build(self._graph, self._name, self._inputs), True
                 self.open()
             for result in self.node.step(port, block):
-                yield result._replace(restart=True) if restarted and result.arrays else result
-                restarted = restarted and not result.arrays
+                marked, self._restarted = self._restarted, self._restarted and not result.arrays
+                yield result._replace(restart=True) if marked and result.arrays else result

@@ -1,122 +1,141 @@
-"""Starts a pipeline's processes, and sees that they all end."""
+"""Starts a pipeline's processes, keeps them alive, and sees that they all end."""
 
-import json
-import os
+import logging
 import signal
-import subprocess
-import sys
 import time
-from contextlib import suppress
-from queue import Empty, SimpleQueue
-from threading import Thread
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
 
-from streamreg_nodes.check import check
+from streamreg_nodes.check import check, check_places
 from streamreg_nodes.config import Graph
-from streamreg_nodes.errors import INTERRUPTED, PipelineError
-from streamreg_nodes.runtime.worker import WIND_DOWN_SECONDS
+from streamreg_nodes.errors import INTERRUPTED, ConfigError
+from streamreg_nodes.runtime import keys, logs
+from streamreg_nodes.runtime.processes import Launcher, LocalLauncher
+from streamreg_nodes.runtime.runner import LOCK_SECONDS
+from streamreg_nodes.runtime.watch import Watch
+from streamreg_nodes.runtime.worker import ABORT_SECONDS, WIND_DOWN_SECONDS
+from streamreg_nodes.state import checkpoint
+from streamreg_nodes.state.folder import StateFolder
 
-_ABORT_SECONDS = 2.0
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-
-
-class _Process:
-    def __init__(self, graph: Graph, names: list[str], overwrite: bool) -> None:
-        self.names = names
-        # Its standard input carries orders, so a node that reads ours gets it under another number.
-        reads = any(graph.nodes[name].get("url") == "-" for name in names)
-        stdin = os.dup(0) if reads else None
-        # In its own session Ctrl-C does not reach it, so the supervisor sets the order of things.
-        self.child = subprocess.Popen(
-            [sys.executable, "-P", "-m", "streamreg_nodes.runtime.worker"],
-            stdin=subprocess.PIPE,
-            start_new_session=True,
-            pass_fds=[] if stdin is None else [stdin],
-        )
-        if stdin is not None:
-            os.close(stdin)
-        job = {
-            "path": str(graph.path),
-            "nodes": graph.nodes,
-            "names": names,
-            "overwrite": overwrite,
-            "stdin": stdin,
-        }
-        self._tell(json.dumps(job).encode() + b"\n")
-
-    def _tell(self, order: bytes) -> None:
-        assert self.child.stdin
-        with suppress(BrokenPipeError):
-            self.child.stdin.write(order)
-            self.child.stdin.flush()
-
-    def wind_down(self) -> None:
-        self._tell(b"\n")
-
-    def abort(self) -> None:
-        assert self.child.stdin
-        with suppress(BrokenPipeError):
-            self.child.stdin.close()
-
-    def failure(self) -> PipelineError:
-        status, who = self.child.returncode, ", ".join(map(repr, self.names))
-        how = f"was killed by {signal.Signals(-status).name}" if status < 0 else "stopped early"
-        return PipelineError(f"the run is incomplete: the process of node {who} {how}")
+_TICK_SECONDS = 0.05
+_log = logging.getLogger("streamreg")
 
 
-def run(graph: Graph, overwrite: bool = False) -> int:
-    """Check and run a pipeline. Returns 0, or 130 if interrupted; raises if a node fails."""
-    check(graph, overwrite)
-    # A process when it exits, None for a signal.
-    events: SimpleQueue[_Process | None] = SimpleQueue()
-    handlers = {
-        number: signal.signal(number, lambda *_: events.put(None))
-        for number in _STOP_SIGNALS
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN
-    }
-
-    def watch(process: _Process) -> None:
-        process.child.wait()
-        events.put(process)
-
-    processes: list[_Process] = []
-    try:
-        for names in graph.processes():
-            processes.append(_Process(graph, names, overwrite))
-            Thread(target=watch, args=[processes[-1]], daemon=True).start()
-        return _follow(processes, events)
-    finally:
-        _end(processes)
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-
-
-def _follow(processes: list[_Process], events: SimpleQueue[_Process | None]) -> int:
-    running, deadline = len(processes), None
-    while running:
-        try:
-            event = events.get(timeout=deadline and max(deadline - time.monotonic(), 0))
-        except Empty:
-            break
-        if event is None:
-            if deadline:
-                break
-            deadline = time.monotonic() + WIND_DOWN_SECONDS
-            for process in processes:
-                process.wind_down()
-        elif event.child.returncode in ((0, INTERRUPTED) if deadline else (0,)):
-            running -= 1
+def prepare(
+    graph: Graph, names: list[str], folder: StateFolder, overwrite: bool, fresh: bool
+) -> bool:
+    """Refuse state and outputs that these nodes could not use. Returns `overwrite` for them."""
+    began = [name for name in names if folder.file(name, "checkpoint").exists()]
+    check_places(graph, [name for name in names if name not in began], overwrite)
+    for name in began:
+        if fresh:
+            with folder.locked(name, LOCK_SECONDS):
+                folder.discard(name)
         else:
-            raise event.failure()
-    return INTERRUPTED if deadline else 0
+            checkpoint.load(folder, name)
+    if began and not fresh:
+        _log.warning("resuming the interrupted run in %s", folder.path)
+    return overwrite or (fresh and bool(began))
 
 
-def _end(processes: list[_Process]) -> None:
-    for process in processes:
-        process.abort()
-    deadline = time.monotonic() + _ABORT_SECONDS
-    for process in processes:
+def run(
+    graph: Graph, overwrite: bool = False, fresh: bool = False, state: Path | None = None,
+    scheduler: str | None = None, metrics: int | None = None,
+) -> int:  # fmt: skip
+    """Check and run a pipeline. Returns 0, or 130 if interrupted; raises if a node fails."""
+    logs.configure()
+    check(graph)
+    for name in graph.nodes:
+        keys.Gate(graph, name)
+        for source in graph.inputs(name).values():
+            keys.reader_options(graph, name, source)
+    folder, watches = StateFolder(graph, state), list[Watch]()
+    with ExitStack() as cleanup:
+        cleanup.enter_context(folder.locked(None, 0))
+        cleanup.callback(_clear_if_unused, folder)
+        overwrite = prepare(graph, list(graph.nodes), folder, overwrite, fresh)
+        launcher: Launcher = LocalLauncher(graph, folder, overwrite)
+        if scheduler:
+            from streamreg_nodes.runtime.cluster import DaskLauncher
+
+            launcher = cleanup.enter_context(
+                DaskLauncher(scheduler, graph, folder, overwrite, fresh)
+            )
+        if metrics is not None:
+            _serve_metrics(graph, watches, metrics, cleanup)
+        interrupts = _count_interrupts(cleanup)
+        watches += [Watch(launcher, names) for names in graph.processes()]
         try:
-            process.child.wait(max(deadline - time.monotonic(), 0))
-        except subprocess.TimeoutExpired:
-            process.child.kill()
-            process.child.wait()
+            while not interrupts and not all(watch.done() for watch in watches):
+                for watch in watches:
+                    watch.tend()
+                moved = launcher.moved()
+                for watch in watches:
+                    if moved & set(watch.names):
+                        watch.restart()
+                time.sleep(_TICK_SECONDS)
+            if not all(watch.done() for watch in watches):
+                _wind_down(graph, watches, lambda: len(interrupts) > 1)
+                return INTERRUPTED
+        finally:
+            _end(watches)
+        launcher.clear()
+        folder.clear()
+        return 0
+
+
+def _clear_if_unused(folder: StateFolder) -> None:
+    """A run that was refused leaves nothing behind."""
+    if folder.path.is_dir() and not any(folder.path.glob("*.checkpoint")):
+        folder.clear()
+
+
+def _count_interrupts(cleanup: ExitStack) -> list[int]:
+    interrupts: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+            before = signal.signal(number, lambda caught, _: interrupts.append(caught))
+            cleanup.callback(signal.signal, number, before)
+    return interrupts
+
+
+def _serve_metrics(graph: Graph, watches: list[Watch], port: int, cleanup: ExitStack) -> None:
+    from prometheus_client import start_http_server
+
+    from streamreg_nodes.state.overview import Statuses, overview, registry
+
+    def rows() -> Statuses:
+        return overview(graph, {n: s for w in watches for n, s in w.statuses.copy().items()}.get)
+
+    try:
+        server, _ = start_http_server(port, "127.0.0.1", registry(rows))
+    except OSError as error:
+        raise ConfigError(f"--metrics {port}: {error.strerror}") from None
+    cleanup.callback(server.server_close)
+    cleanup.callback(server.shutdown)
+
+
+def _wind_down(graph: Graph, watches: list[Watch], impatient: Callable[[], bool]) -> None:
+    """A source stops once all that it has sent is durable at the end of the pipeline."""
+    running = [(watch.names, watch.process) for watch in watches if watch.process]
+    for _, process in running:
+        process.order("wind down")
+    sources = [(p, name) for names, p in running for name in names if not graph.inputs(name)]
+    deadline = time.monotonic() + WIND_DOWN_SECONDS
+    while time.monotonic() < deadline and not impatient():
+        states = {(process.status(name) or {}).get("state") for process, name in sources}
+        if states <= {"down", "done"}:
+            return
+        time.sleep(_TICK_SECONDS)
+
+
+def _end(watches: list[Watch]) -> None:
+    processes = [watch.process for watch in watches if watch.process]
+    for process in processes:
+        process.order("abort")
+    deadline = time.monotonic() + ABORT_SECONDS
+    while any(process.poll() is None for process in processes) and time.monotonic() < deadline:
+        time.sleep(_TICK_SECONDS / 5)
+    for process in processes:
+        process.order("kill")

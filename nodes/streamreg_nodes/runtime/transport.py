@@ -9,41 +9,68 @@ import zmq
 from streamreg_nodes.errors import WireError
 from streamreg_nodes.wire import codec
 from streamreg_nodes.wire.link import Receiver, Sender
-from streamreg_nodes.wire.messages import Block, Data, Stream
+from streamreg_nodes.wire.messages import Data, Notice
 
 _SILENCE_SECONDS = 1.0
+_RETAINED_BYTES = 2**24  # of messages kept for recovery, before consumers are asked to checkpoint
+_NOBLOCK, _SNDMORE = int(zmq.NOBLOCK), int(zmq.SNDMORE)
 _log = logging.getLogger("streamreg")
+
+LINK_OPTIONS: dict[int, int] = {
+    zmq.RECONNECT_IVL: 20,
+    # Credit bounds the queues. A full one would drop messages, or hold up heartbeats.
+    zmq.RCVHWM: 0,
+    # A cut cable closes nothing, and TCP alone would take minutes to notice.
+    zmq.HEARTBEAT_IVL: 2000,
+    zmq.HEARTBEAT_TIMEOUT: 10_000,
+}
+OUTLET_OPTIONS = {**LINK_OPTIONS, zmq.SNDHWM: 0}
 
 
 def receive(socket: zmq.Socket[bytes]) -> list[memoryview] | None:
     """A waiting message's frames, uncopied."""
     try:
-        frames = [socket.recv(zmq.NOBLOCK, copy=False)]
+        frames = [socket.recv(_NOBLOCK, False)]
     except zmq.Again:
         return None
     while frames[-1].more:
-        frames.append(socket.recv(copy=False))
+        frames.append(socket.recv(0, False))
     return [frame.buffer for frame in frames]
 
 
 def send(socket: zmq.Socket[bytes], frames: codec.Frames) -> None:
     """Like `send_multipart`, without its checks and enum arithmetic for every frame."""
-    more = int(zmq.SNDMORE)
     for frame in frames[:-1]:
-        socket.send(frame, more, False)
+        socket.send(frame, _SNDMORE, False)
     socket.send(frames[-1], 0, False)
 
 
 class Outlet:
-    def __init__(self, socket: zmq.Socket[bytes], consumers: list[str]) -> None:
+    def __init__(self, socket: zmq.Socket[bytes], consumers: list[str], sequence: int) -> None:
         self.socket = socket
-        self.sender: Sender[codec.Frames] = Sender(consumers)
+        self.sender: Sender[codec.Frames] = Sender(consumers, sequence)
+        self._consumers, self._retained = len(consumers), 0
         self._peers: dict[str, bytes] = {}
-        self._warned = False
 
-    def offer(self, block: Block, stream: Stream | None = None) -> None:
-        self.sender.offer(codec.encode_data(Data(self.sender.sequence, stream, block)))
+    def offer(self, frames: codec.Frames) -> None:
+        self.sender.offer(frames)
         self._flush()
+        self._retained += 1024 + sum(getattr(frame, "nbytes", 0) for frame in frames)
+        if self._retained > _RETAINED_BYTES:
+            self.ask_for_checkpoints()
+
+    def ask_for_checkpoints(self) -> None:
+        self._retained = 0
+        self._tell(Notice("checkpoint", self.sender.sequence))
+
+    def say_done(self) -> bool:
+        """True if every consumer has been told."""
+        self._tell(Notice("done"))
+        return len(self._peers) == self._consumers
+
+    def _tell(self, notice: Notice) -> None:
+        for peer in self._peers.values():
+            send(self.socket, [peer, codec.encode_notice(notice)])
 
     def serve(self) -> None:
         while frames := receive(self.socket):
@@ -51,9 +78,7 @@ class Outlet:
                 request = codec.decode_request(frames[1:])
             except WireError as error:
                 # Anything on this machine can reach a loopback port, and must not end the run.
-                if not self._warned:
-                    _log.warning("ignoring a peer: %s", error)
-                self._warned = True
+                _log.warning("ignoring a peer: %s", error)
                 continue
             if self.sender.hear(request):
                 self._peers[request.consumer] = bytes(frames[0])
@@ -65,22 +90,35 @@ class Outlet:
 
 
 class Inlet:
-    def __init__(self, socket: zmq.Socket[bytes], consumer: str, credit: int) -> None:
+    def __init__(self, socket: zmq.Socket[bytes], consumer: str, credit: int, durable: int) -> None:
         self.socket = socket
-        self.receiver: Receiver[Data] = Receiver(consumer, credit, epoch=time.time_ns())
+        self.receiver: Receiver[Data] = Receiver(consumer, credit, time.time_ns(), durable)
+        self.asked, self.producer_done = 0, False
+        """The producer would like the messages before `asked` to be durable."""
         self._heard = time.monotonic()
-        self.report()
+        self.connections = socket.get_monitor_socket(zmq.EVENT_HANDSHAKE_SUCCEEDED)
+
+    def reconnected(self) -> None:
+        while receive(self.connections):
+            pass
+        self.report(again=True)
 
     def report(self, again: bool = False) -> None:
         # If the queue to an absent producer is full, silence will bring another request.
         with suppress(zmq.Again):
-            self.socket.send(codec.encode_request(self.receiver.request(again)), zmq.NOBLOCK)
+            self.socket.send(codec.encode_request(self.receiver.request(again)), _NOBLOCK)
 
     def serve(self) -> None:
         while frames := receive(self.socket):
-            message = codec.decode_data(frames)
-            self.receiver.hear(message.sequence, message)
-            self._heard = time.monotonic()
+            message = codec.decode_link(frames)
+            if isinstance(message, Data):
+                self.receiver.hear(message.sequence, message)
+                self._heard = time.monotonic()
+            elif message.notice == "checkpoint":
+                # The oldest wish stands, or a lagging consumer would never reach the newest.
+                self.asked = self.asked if self.asked > self.receiver.durable else message.sequence
+            elif message.notice == "done":
+                self.producer_done = True
 
     def nudge(self) -> None:
         """After silence, ask again: a connection that broke took its messages with it."""
@@ -89,9 +127,7 @@ class Inlet:
             self.report(again=True)
 
     def take(self) -> Data:
-        # Nothing is restarted from a checkpoint, so a message is done with once it is taken.
         message = self.receiver.take()
-        self.receiver.durable = self.receiver.consumed
-        if message.block.last or self.receiver.owes_credit():
+        if self.receiver.owes_credit():
             self.report()
         return message

@@ -9,6 +9,7 @@ import logging
 import os
 import signal
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from threading import Thread, Timer
@@ -17,18 +18,22 @@ from typing import Any
 import zmq
 
 from streamreg_nodes.config import Graph
-from streamreg_nodes.errors import INTERRUPTED, Aborted, ConfigError, PipelineError
+from streamreg_nodes.errors import BUSY, INTERRUPTED, Aborted, BusyError, ConfigError, PipelineError
+from streamreg_nodes.runtime import logs
 from streamreg_nodes.runtime.runner import Runner, Signals
+from streamreg_nodes.state.folder import StateFolder
 
-WIND_DOWN_SECONDS = 2.0
+WIND_DOWN_SECONDS = ABORT_SECONDS = 2.0
 
 _log = logging.getLogger("streamreg")
 
 
-def run_nodes(graph: Graph, names: list[str], overwrite: bool, signals: Signals) -> int:
+def run_nodes(
+    graph: Graph, names: list[str], folder: StateFolder, overwrite: bool, signals: Signals
+) -> int:
     """Run nodes until they end or are stopped, and return an exit status."""
-    logging.basicConfig(format="streamreg: %(message)s")
-    notice = CompileNotice(names)
+    logs.configure()
+    notice = logs.CompileNotice(names)
 
     def stop(*_: object) -> None:
         has_source = any(not graph.inputs(name) for name in names)
@@ -41,7 +46,7 @@ def run_nodes(graph: Graph, names: list[str], overwrite: bool, signals: Signals)
 
     def run(name: str) -> int:
         try:
-            Runner(graph, name, context, signals, overwrite).run(notice.install)
+            Runner(graph, name, folder, signals, overwrite).run(notice.install)
         except Aborted:
             return INTERRUPTED
         except Exception as error:
@@ -49,36 +54,13 @@ def run_nodes(graph: Graph, names: list[str], overwrite: bool, signals: Signals)
             expected = isinstance(error, PipelineError | ValueError | OSError | zmq.ZMQError)
             reason = error if isinstance(error, ConfigError) else f"node {name!r} failed: {error}"
             _log.error("%s", reason, exc_info=not expected)
-            return 1
-        return INTERRUPTED if signals.wind_down.is_set() else 0
+            return BUSY if isinstance(error, BusyError) else 1
+        return 0
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, stop)
-    with zmq.Context() as context, ThreadPoolExecutor(len(names)) as pool:
+    with ThreadPoolExecutor(len(names)) as pool:
         return min(filter(None, pool.map(run, names)), default=0)
-
-
-class CompileNotice:
-    """Says once that the wait is for numba, in a process that has loaded it."""
-
-    def __init__(self, names: list[str]) -> None:
-        self._names, self._installed, self._said = names, False, False
-
-    def install(self) -> None:
-        if self._installed or "numba.core.event" not in sys.modules:
-            return
-        self._installed = True
-        from numba.core import event
-
-        methods = {"on_start": lambda *_: self._say(), "on_end": lambda *_: None}
-        event.register("numba:compile", type("Notice", (event.Listener,), methods)())
-
-    def _say(self) -> None:
-        if not self._said:
-            self._said = True
-            _log.warning(
-                "compiling kernels for %s; later runs start at once", ", ".join(self._names)
-            )
 
 
 def _obey(orders: int, signals: Signals) -> None:
@@ -86,17 +68,23 @@ def _obey(orders: int, signals: Signals) -> None:
     while os.read(orders, 1):
         signals.wind_down.set()
     signals.abort.set()
+    # A node in a long step must still make way for its next life.
+    time.sleep(ABORT_SECONDS + 1)
+    os._exit(INTERRUPTED)
 
 
 def main() -> None:
     with open(0, "rb", buffering=0, closefd=False) as orders:
-        job: dict[str, Any] = json.loads(orders.readline())
+        if not (line := orders.readline()).endswith(b"\n"):
+            sys.exit(INTERRUPTED)
+    job: dict[str, Any] = json.loads(line)
     signals = Signals()
     Thread(target=_obey, args=[os.dup(0), signals], daemon=True).start()
-    if job["stdin"] is not None:
+    if job.get("stdin") is not None:
         os.dup2(job["stdin"], 0)
     graph = Graph(Path(job["path"]), job["nodes"])
-    sys.exit(run_nodes(graph, job["names"], job["overwrite"], signals))
+    folder = StateFolder(graph, Path(job["state"]))
+    sys.exit(run_nodes(graph, job["names"], folder, job["overwrite"], signals))
 
 
 if __name__ == "__main__":

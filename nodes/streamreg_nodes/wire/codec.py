@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from streamreg_nodes.errors import WireError
-from streamreg_nodes.wire.messages import Block, Data, Request, Stream
+from streamreg_nodes.wire.messages import Block, Data, Notice, Request, Stream
 
 VERSION = 1
 _DTYPES = {name: np.dtype(name) for name in ("<f4", "<f8", "<c8", "<c16", "<i8", "|b1")}
@@ -41,10 +41,23 @@ LAST_PREFIX: bytes = encode_data(Data(0, None, Block(0, {}, last=True)))[0].part
 """How the last message of a stream begins, so that a SUB socket can ask for that one alone."""
 
 
+def encode_notice(notice: Notice) -> bytes:
+    frame: bytes = msgpack.packb({"version": VERSION, **notice._asdict()})
+    return frame
+
+
 def decode_data(frames: Frames) -> Data:
     """The arrays are read-only views of the frames."""
+    if not isinstance(message := decode_link(frames), Data):
+        raise WireError("not a streamreg message: a notice belongs on a link")
+    return message
+
+
+def decode_link(frames: Frames) -> Data | Notice:
     try:
         header = _header(frames[0])
+        if "notice" in header:
+            return Notice(str(header["notice"]), _count(header["sequence"]))
         arrays = {}
         for (name, dtype, shape), frame in zip(header["arrays"], frames[1:], strict=True):
             array = np.frombuffer(frame, _DTYPES[dtype]).reshape(shape)

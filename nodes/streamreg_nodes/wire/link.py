@@ -2,7 +2,8 @@
 
 The consumer drives. It grants credit as it consumes, accepts only the next sequence number, and
 after silence raises its epoch to have the rest sent again. The producer keeps each message until
-every consumer has called it durable.
+every consumer has called it durable. A producer that starts again makes its later messages again,
+and sends only those that are still wanted.
 """
 
 from collections import deque
@@ -18,21 +19,22 @@ _Message = TypeVar("_Message")
 
 @dataclass
 class _Cursor:
+    next: int
+    durable: int
     epoch: int = -1
-    next: int = 0
     limit: int = 0
-    durable: int = 0
 
 
 class Sender(Generic[_Message]):
-    def __init__(self, consumers: Iterable[str]) -> None:
-        self.sequence = 0
-        """The number that the next message will have."""
+    def __init__(self, consumers: Iterable[str], sequence: int = 0) -> None:
+        self.sequence = self.durable = sequence
+        """The number that the next message will have, and the first that is not durable."""
         self._kept: deque[_Message] = deque()
-        self._cursors = {consumer: _Cursor() for consumer in consumers}
+        self._cursors = {consumer: _Cursor(sequence, sequence) for consumer in consumers}
 
     def offer(self, message: _Message) -> None:
-        self._kept.append(message)
+        if self.sequence >= self.durable:
+            self._kept.append(message)
         self.sequence += 1
 
     def hear(self, request: Request) -> bool:
@@ -40,17 +42,17 @@ class Sender(Generic[_Message]):
         cursor = self._cursors.get(request.consumer)
         if cursor is None or request.epoch < cursor.epoch:
             return False
-        oldest = self.sequence - len(self._kept)
         if request.epoch > cursor.epoch:
-            if not oldest <= request.wanted <= self.sequence:
+            if request.wanted < cursor.durable:
                 raise PipelineError(
-                    f"{request.consumer} asks for message {request.wanted}, but only {oldest} to "
-                    f"{self.sequence} can be sent: one of the two was restarted alone"
+                    f"{request.consumer} has lost its checkpoint, and what it missed is gone; "
+                    "start all nodes again with --fresh"
                 )
             cursor.epoch, cursor.next = request.epoch, request.wanted
         cursor.limit, cursor.durable = request.limit, max(cursor.durable, request.durable)
         cursor.next = max(cursor.next, request.wanted)
-        for _ in range(min(c.durable for c in self._cursors.values()) - oldest):
+        self.durable = min(other.durable for other in self._cursors.values())
+        while len(self._kept) > max(self.sequence - self.durable, 0):
             self._kept.popleft()
         return True
 
@@ -62,20 +64,19 @@ class Sender(Generic[_Message]):
                 yield consumer, self._kept[cursor.next - 1 - self.sequence]
 
     def all_sent(self) -> bool:
-        return all(cursor.next == self.sequence for cursor in self._cursors.values())
+        return all(cursor.next >= self.sequence for cursor in self._cursors.values())
 
     def all_durable(self) -> bool:
-        return not self._kept
+        return self.durable >= self.sequence
 
 
 class Receiver(Generic[_Message]):
-    def __init__(self, consumer: str, credit: int, epoch: int) -> None:
+    def __init__(self, consumer: str, credit: int, epoch: int, durable: int = 0) -> None:
         """A consumer that starts again must have a higher `epoch` than it ever had."""
         self._consumer, self._credit, self._epoch = consumer, credit, epoch
         self._waiting: deque[_Message] = deque()
-        self._wanted = self._granted = 0
-        self.durable = 0
-        """Set by the owner, once it will never need the messages before this one again."""
+        self._wanted = self._granted = self.durable = durable
+        """`durable` is set by the owner, once it will never need the messages before it again."""
 
     def __len__(self) -> int:
         return len(self._waiting)

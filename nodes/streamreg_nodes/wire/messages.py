@@ -113,3 +113,13 @@ class Request(NamedTuple):
     """The credit: messages before this one may be sent."""
     durable: int
     """Messages before this one will never be asked for again."""
+
+
+class Notice(NamedTuple):
+    """From a producer, outside the numbered messages. Losing one costs only time."""
+
+    notice: str
+    """ "checkpoint": it would like the messages before `sequence` to be made durable soon.
+    "done": it has stored that it is finished, and will ask for nothing more.
+    """
+    sequence: int = 0

@@ -1,0 +1,76 @@
+"""`merge`: two shards' estimates side by side, joined by index."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from typing import ClassVar
+
+import numpy as np
+
+from streamreg import Status, _state
+from streamreg._types import Array, State
+from streamreg_nodes.kinds.base import ConsumerSettings, Node
+from streamreg_nodes.wire.messages import Block, Stream
+
+
+class MergeSettings(ConsumerSettings):
+    rest: str
+    """The shard whose channels come after those of `input`."""
+
+
+class Merge(Node[MergeSettings]):
+    """Shards of one stream give a block each for each of its blocks, so they are read in turn."""
+
+    settings_class = MergeSettings
+    ports: ClassVar = {"input": ("estimates",), "rest": ("estimates",)}
+
+    def __init__(self, settings: MergeSettings, inputs: dict[str, Stream]) -> None:
+        super().__init__(settings, inputs)
+        first, rest = inputs["input"], inputs["rest"]
+        self.output = replace(first, channels=[*first.channels, *rest.channels])
+        self._held: Block | None = None
+
+    def wants(self, ports: Collection[str]) -> str:
+        return "input" if self._held is None else "rest"
+
+    def step(self, port: str, block: Block) -> Iterator[Block]:
+        if self._held is None:
+            self._held = block
+            return
+        first, self._held = self._held, None
+        if first.stop != block.stop or first.arrays.keys() != block.arrays.keys():
+            raise ValueError("input and rest must be shards of one stream")
+        if not block.last:
+            yield first._replace(arrays=_side_by_side(first.arrays, block.arrays))
+
+    def get_state(self) -> State:
+        return _state.pack("merge node", {"held": self._held})
+
+    def set_state(self, state: State) -> None:
+        held = _state.unpack("merge node", state)["held"]
+        self._held = held and Block(*held)
+
+
+def _side_by_side(first: dict[str, Array], rest: dict[str, Array]) -> dict[str, Array]:
+    if first and not np.array_equal(first["index"], rest["index"]):
+        first, rest = _padded(first, rest), _padded(rest, first)
+    return {
+        name: array if array.ndim == 1 else np.concatenate([array, rest[name]], axis=1)
+        for name, array in first.items()
+    }
+
+
+def _padded(own: dict[str, Array], other: dict[str, Array]) -> dict[str, Array]:
+    """With empty rows where only the other has any: in a gap, one's window can empty sooner."""
+    absent = ~np.isin(other["index"], own["index"])
+    places = np.searchsorted(own["index"], other["index"][absent])
+    blanks: dict[str, Array | int] = {"status": int(Status.EMPTY | Status.MISSING)}
+    blanks |= {name: array[absent] for name, array in other.items() if array.ndim == 1}
+    return {
+        name: np.insert(
+            array, places, blanks.get(name, np.nan if array.dtype.kind in "fc" else 0), 0
+        )
+        for name, array in own.items()
+    }
+
+
+KIND = Merge

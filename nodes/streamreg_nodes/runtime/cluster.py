@@ -1,0 +1,172 @@
+"""Node processes on the workers of a Dask cluster. Samples still go node to node over ZeroMQ."""
+
+import json
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from urllib.parse import urlsplit
+
+from streamreg.io.extras import require
+from streamreg_nodes.config import Graph
+from streamreg_nodes.errors import BUSY, ConfigError, PipelineError
+from streamreg_nodes.runtime import agent, keys
+from streamreg_nodes.runtime.processes import Process, job
+from streamreg_nodes.state import records
+from streamreg_nodes.state.folder import StateFolder
+
+_ASK_SECONDS = 0.25  # between reports
+_REPLY_SECONDS = 5.0
+_NO_WORKER_SECONDS = 60.0
+
+
+class _Unreachable(Exception):
+    pass
+
+
+class DaskLauncher(ExitStack):
+    """Every node that others read gets a port on its worker's address, and keys for this run."""
+
+    def __init__(
+        self, scheduler: str, graph: Graph, folder: StateFolder, overwrite: bool, fresh: bool
+    ) -> None:
+        super().__init__()
+        try:
+            self._client = require("distributed", "dask").Client(
+                scheduler, timeout=10, set_as_default=False
+            )
+        except (OSError, ValueError) as error:
+            raise ConfigError(f"--scheduler {scheduler}: {error}") from None
+        self.callback(self._client.close)
+        self._given, self._folder, self._overwrite = graph, folder, overwrite or fresh
+        self.graph = Graph(graph.path, {name: dict(table) for name, table in graph.nodes.items()})
+        self._keys = Path(self.enter_context(TemporaryDirectory(prefix="streamreg-keys-")))
+        keys.generate(self._keys, list(graph.nodes))
+        self._fresh = set(graph.nodes) if fresh else set()
+        self._workers: dict[str, str] = {}
+        self._lost: set[str] = set()
+        self._moved: set[str] = set()
+        for names in graph.processes():
+            self._place(names)
+        self._moved.clear()
+
+    def call(self, worker: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        async def ask() -> Any:
+            return await self._client.run(function, *arguments, workers=[worker])
+
+        try:
+            return self._client.sync(ask, callback_timeout=_REPLY_SECONDS)[worker]
+        except (OSError, TimeoutError, KeyError) as error:
+            self._lost.add(worker)
+            raise _Unreachable from error
+
+    def _place(self, names: list[str]) -> str:
+        """The worker that they had, else one on the same host, else the least busy."""
+        before, deadline = self._workers.get(names[0], ""), time.monotonic() + _NO_WORKER_SECONDS
+        while time.monotonic() < deadline:
+            load = Counter(self._workers.values())
+            workers = sorted(
+                set(self._client.nthreads()) - self._lost,
+                key=lambda w: (w != before, _host(w) != _host(before), load[w], w),
+            )
+            if not workers:
+                self._lost.clear()
+                time.sleep(_ASK_SECONDS)
+                continue
+            with suppress(_Unreachable):
+                for name in names if workers[0] != before else ():
+                    self._assign(name, workers[0])
+                return workers[0]
+        raise PipelineError("giving up: the cluster has no worker that answers")
+
+    def _assign(self, name: str, worker: str) -> None:
+        readers = {port.rpartition(".")[0] for port in self.graph.consumers(name)}
+        if readers and "address" not in self._given.nodes[name]:
+            port = self.call(worker, agent.free_port, _host(worker))
+            self.graph.nodes[name] |= {"address": f"tcp://{_host(worker)}:{port}", "keys": ""}
+            self._moved |= readers
+        self._workers[name] = worker
+
+    def start(self, names: list[str]) -> Process:
+        worker = self._place(names)
+        self._moved -= set(names)
+        files = [*self._keys.glob("*.key"), *(keys.key_file(self._keys, n, True) for n in names)]
+        texts, fresh = {path.name: path.read_text() for path in files}, names[0] in self._fresh
+        work = job(self.graph, names, self._folder, self._overwrite)
+        try:
+            identity = self.call(worker, agent.start, work, texts, fresh)
+        except _Unreachable:
+            return _RemoteProcess(self, worker, None, names, self._folder)
+        self._fresh -= set(names)
+        return _RemoteProcess(self, worker, identity, names, self._folder)
+
+    def moved(self) -> set[str]:
+        moved, self._moved = self._moved, set()
+        return moved
+
+    def clear(self) -> None:
+        for name, worker in self._workers.items():
+            with suppress(_Unreachable):
+                self.call(worker, agent.discard, job(self.graph, [name], self._folder, False))
+
+
+def _host(worker: str) -> str:
+    return urlsplit(worker).hostname or ""
+
+
+class _RemoteProcess:
+    """A process whose worker does not answer has, as far as anyone can tell, exited with BUSY."""
+
+    def __init__(
+        self,
+        launcher: DaskLauncher,
+        worker: str,
+        identity: str | None,
+        names: list[str],
+        folder: StateFolder,
+    ) -> None:
+        self._launcher, self._worker, self._identity, self._names = (
+            launcher,
+            worker,
+            identity,
+            names,
+        )
+        self._folder, self._asked = folder, 0.0
+        self._code: int | None = None if identity else BUSY
+        self._statuses: dict[str, Any] = {}
+
+    def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return self._identity and self._launcher.call(
+                self._worker, function, self._identity, *arguments
+            )
+        except _Unreachable:
+            self._identity, self._code = None, BUSY if self._code is None else self._code
+
+    def poll(self) -> int | None:
+        if self._code is None and time.monotonic() - self._asked > _ASK_SECONDS:
+            if answer := self._call(agent.report, self._names):
+                self._code, self._statuses, said = answer
+                sys.stderr.write(said)
+                self._mirror()
+            self._asked = time.monotonic()
+        return self._code
+
+    def _mirror(self) -> None:
+        """Keep a copy here for `streamreg status`, in case the state folder is not shared."""
+        for name, status in self._statuses.items():
+            if status:
+                records.replace(
+                    self._folder.file(name, "seen"), json.dumps(status).encode(), sync=False
+                )
+
+    def status(self, name: str) -> dict[str, Any] | None:
+        self.poll()
+        return self._statuses.get(name)
+
+    def order(self, what: str) -> None:
+        self._call(agent.order, what)

@@ -1,0 +1,82 @@
+"""A node's sockets, and waiting on all of them at once."""
+
+import socket as network
+from collections.abc import Callable
+from contextlib import ExitStack
+from threading import Event
+from typing import Any
+
+import zmq
+
+from streamreg_nodes.config import Graph
+from streamreg_nodes.errors import Aborted
+from streamreg_nodes.kinds.base import ConsumerSettings
+from streamreg_nodes.runtime.addresses import address_of, claim
+from streamreg_nodes.runtime.keys import Gate, Options, reader_options
+from streamreg_nodes.runtime.transport import LINK_OPTIONS, OUTLET_OPTIONS, Inlet, Outlet
+from streamreg_nodes.state.checkpoint import Checkpoint
+
+POLL_MS = 50  # how soon a waiting node notices that it should stop
+_LINGER_MS = 500  # for the last request or notice to leave
+
+
+class Links:
+    """Everything that it opens is closed by `cleanup`."""
+
+    def __init__(
+        self, graph: Graph, name: str, saved: Checkpoint, abort: Event, cleanup: ExitStack
+    ) -> None:
+        self._address, self._abort, self._cleanup = address_of(graph, name), abort, cleanup
+        cleanup.enter_context(claim(self._address))
+        # A context for each node, since a context has one allow-list.
+        self._context: zmq.Context[zmq.Socket[bytes]] = cleanup.enter_context(zmq.Context())
+        self._gate = Gate(graph, name)
+        cleanup.enter_context(self._gate.guarding(self._context))
+        self._handlers: dict[Any, Callable[[], None]] = {}
+        self.inlets: dict[str, Inlet] = {}
+        self.outlet: Outlet | None = None
+        if consumers := graph.consumers(name):
+            self.outlet = Outlet(self.bind(zmq.ROUTER, OUTLET_OPTIONS), consumers, saved.sequence)
+            self._handlers[self.outlet.socket] = self.outlet.serve
+        settings = graph.settings(name)
+        for port, source in graph.inputs(name).items():
+            assert isinstance(settings, ConsumerSettings)
+            options: Options = {**LINK_OPTIONS, **reader_options(graph, name, source)}
+            socket = self._socket(zmq.DEALER, options)
+            inlet = Inlet(socket, f"{name}.{port}", settings.credit, saved.consumed.get(port, 0))
+            cleanup.callback(inlet.connections.close, 0)
+            cleanup.callback(socket.disable_monitor)
+            socket.connect(address_of(graph, source))
+            self.inlets[port] = inlet
+            self._handlers |= {socket: inlet.serve, inlet.connections: inlet.reconnected}
+        self._polled = [(socket, int(zmq.POLLIN)) for socket in self._handlers]
+
+    def _socket(self, socket_type: int, options: Options) -> zmq.Socket[bytes]:
+        socket = self._context.socket(socket_type)
+        self._cleanup.callback(socket.close, _LINGER_MS)
+        for option, value in options.items():
+            socket.set(option, value)
+        return socket
+
+    def bind(self, socket_type: int, options: dict[int, int]) -> zmq.Socket[bytes]:
+        socket, address = (
+            self._socket(socket_type, {**options, **self._gate.options}),
+            self._address,
+        )
+        if address.startswith("tcp://"):
+            # ZeroMQ connects to a host's name, but binds only to a number.
+            host, _, port = address.removeprefix("tcp://").rpartition(":")
+            address = f"tcp://{network.gethostbyname(host)}:{port}"
+        socket.bind(address)
+        return socket
+
+    def serve(self, milliseconds: int = POLL_MS) -> None:
+        """Wait at most that long for traffic, and deal with it."""
+        if self._abort.is_set():
+            raise Aborted
+        events = zmq.zmq_poll(self._polled, milliseconds)
+        for socket, _ in events:
+            self._handlers[socket]()
+        if milliseconds and not events:
+            for inlet in self.inlets.values():
+                inlet.nudge()

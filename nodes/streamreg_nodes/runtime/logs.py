@@ -1,0 +1,58 @@
+"""What nodes say on standard error."""
+
+import logging
+import sys
+import time
+
+_BURST, _QUIET_SECONDS = 5, 60.0
+_log = logging.getLogger("streamreg")
+
+
+class Throttle(logging.Filter):
+    """Lets a few warnings of one kind through a minute, and then says how many it held back."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._kinds: dict[tuple[str, int], tuple[float, int]] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        # "%s" passes on lines of a report, each of which is new.
+        if record.levelno != logging.WARNING or record.msg == "%s":
+            return True
+        kind, now = (record.pathname, record.lineno), time.monotonic()
+        began, count = self._kinds.get(kind, (now, 0))
+        if now - began > _QUIET_SECONDS:
+            if count > _BURST:
+                record.msg = f"{record.msg} (and {count - _BURST:,} more like this)"
+            began, count = now, 0
+        self._kinds[kind] = began, count + 1
+        return count < _BURST
+
+
+def configure() -> None:
+    handler = logging.StreamHandler()
+    handler.addFilter(Throttle())
+    logging.basicConfig(format="streamreg: %(message)s", handlers=[handler])
+
+
+class CompileNotice:
+    """Says once that the wait is for numba, in a process that has loaded it."""
+
+    def __init__(self, names: list[str]) -> None:
+        self._names, self._installed, self._said = names, False, False
+
+    def install(self) -> None:
+        if self._installed or "numba.core.event" not in sys.modules:
+            return
+        self._installed = True
+        from numba.core import event
+
+        methods = {"on_start": lambda *_: self._say(), "on_end": lambda *_: None}
+        event.register("numba:compile", type("Notice", (event.Listener,), methods)())
+
+    def _say(self) -> None:
+        if not self._said:
+            self._said = True
+            _log.warning(
+                "compiling kernels for %s; later runs start at once", ", ".join(self._names)
+            )

@@ -1,0 +1,66 @@
+"""When a node takes a checkpoint, and when that checkpoint counts.
+
+A snapshot is taken between steps. It is stored once all that was sent before it is durable
+downstream, and only then are the node's own inputs called durable. So whatever a restarted node
+needs is still held upstream, and whatever it sends again is the same as before.
+"""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from streamreg._types import State
+from streamreg_nodes.runtime.links import Links
+from streamreg_nodes.state.checkpoint import Checkpoint
+from streamreg_nodes.state.spool import Spool
+
+_MOST_OVERHEAD = 0.05  # of a node's time, for checkpoints that only the clock asks for
+
+
+class Checkpointer:
+    def __init__(
+        self, saved: Checkpoint, save: Callable[[Checkpoint], None], links: Links,
+        spool: Spool | None, interval: float,
+    ) -> None:  # fmt: skip
+        self.saved, self._save, self._links, self._spool = saved, save, links, spool
+        self._interval, self._due, self._cost = interval, time.monotonic() + interval, 0.0
+        self.pending: Checkpoint | None = None
+
+    def wanted(self) -> bool:
+        if self.pending:
+            return False
+        inlets = self._links.inlets.values()
+        if any(i.receiver.durable < i.asked <= i.receiver.consumed for i in inlets):
+            return True
+        if time.monotonic() < self._due:
+            return False
+        return not inlets or any(i.receiver.durable < i.receiver.consumed for i in inlets)
+
+    def snapshot(self, state: Callable[[], State | None], done: bool = False) -> None:
+        began, outlet = time.monotonic(), self._links.outlet
+        consumed = {port: inlet.receiver.consumed for port, inlet in self._links.inlets.items()}
+        sequence = outlet.sender.sequence if outlet else 0
+        self.pending = replace(
+            self.saved, consumed=consumed, sequence=sequence, stage=state(), done=done
+        )
+        if self._spool:
+            self._spool.cut(sequence)
+        if outlet:
+            outlet.ask_for_checkpoints()
+        self._cost = time.monotonic() - began
+        self.commit_if_ready()
+
+    def commit_if_ready(self) -> None:
+        outlet, pending = self._links.outlet, self.pending
+        if pending is None or (outlet and outlet.sender.durable < pending.sequence):
+            return
+        began = time.monotonic()
+        self._save(pending)
+        self.saved, self.pending = pending, None
+        if self._spool:
+            self._spool.trim(pending.sequence)
+        for port, inlet in self._links.inlets.items():
+            inlet.receiver.durable = pending.consumed[port]
+            inlet.report()
+        now = time.monotonic()
+        self._due = now + max(self._interval, (self._cost + now - began) / _MOST_OVERHEAD)

@@ -1,0 +1,82 @@
+"""Keeping one process of a pipeline alive."""
+
+import logging
+import signal
+import time
+from typing import Any
+
+from streamreg_nodes.errors import BUSY, PipelineError
+from streamreg_nodes.runtime.processes import Launcher, Process
+
+_MOST_FAILURES = 8  # in a row, with no checkpoint between them
+_FIRST_DELAY, _LONGEST_DELAY = 0.05, 5.0
+_FROZEN_SECONDS, _STARTING_SECONDS = 10.0, 60.0  # without a heartbeat
+_STEADY_SECONDS = 60.0  # a life this long was no failure to start, even on a silent feed
+
+_log = logging.getLogger("streamreg")
+
+
+class Watch:
+    def __init__(self, launcher: Launcher, names: list[str]) -> None:
+        self.names, self._launcher = names, launcher
+        self.statuses: dict[str, dict[str, Any]] = {}
+        self.process: Process | None = None
+        self.finished = False
+        self._failures, self._durable, self._start_at = 0, 0, 0.0
+        self._began = self._heard = 0.0
+        self._who = ", ".join(map(repr, names))
+
+    def done(self) -> bool:
+        states = [self.statuses.get(name, {}).get("state") for name in self.names]
+        return self.finished or states == ["done"] * len(self.names)
+
+    def tend(self) -> None:
+        """Start the process if it is due, and deal with its death or its hanging."""
+        now = time.monotonic()
+        if self.finished:
+            return
+        if self.process is None:
+            if now >= self._start_at:
+                self.process, self._began, self._heard = (
+                    self._launcher.start(self.names),
+                    now,
+                    now + _STARTING_SECONDS,
+                )
+            return
+        code = self.process.poll()
+        for name in self.names:
+            if (status := self.process.status(name)) and status != self.statuses.get(name):
+                self.statuses[name], self._heard = status, now
+                if code is None and status["busy_seconds"] > self._limit(name):
+                    return self._failed(
+                        f"spent over {self._limit(name):g} s (hang_seconds) on one step"
+                    )
+        if code == 0:
+            self.finished = True
+        elif code is None:
+            if now - self._heard > _FROZEN_SECONDS:
+                self._failed("stopped responding")
+        elif code == 1:
+            raise PipelineError(f"the run is incomplete: the process of node {self._who} failed")
+        else:
+            known = {BUSY: "was out of reach"}.get(code, "was stopped")
+            self._failed(f"was killed by {signal.Signals(-code).name}" if code < 0 else known)
+
+    def _limit(self, name: str) -> float:
+        return self._launcher.graph.settings(name).hang_seconds
+
+    def restart(self) -> None:
+        if self.process:
+            self.process.order("kill")
+        self.process, self.finished = None, False
+
+    def _failed(self, how: str) -> None:
+        self.restart()
+        now, durable = time.monotonic(), sum(status["durable"] for status in self.statuses.values())
+        steady = now - self._began > _STEADY_SECONDS and "step" not in how
+        self._failures = 1 if durable > self._durable or steady else self._failures + 1
+        self._durable, problem = durable, f"the process of node {self._who} {how}"
+        if self._failures >= _MOST_FAILURES:
+            raise PipelineError(f"giving up: {problem}, {self._failures} times with no progress")
+        _log.warning("%s; starting it again", problem)
+        self._start_at = now + min(_FIRST_DELAY * 2 ** (self._failures - 1), _LONGEST_DELAY)

@@ -1,0 +1,1 @@
+"""What a pipeline keeps on disk while it runs: checkpoints, spools and status."""

@@ -1,0 +1,61 @@
+"""Where a node was, and what it knew."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from streamreg_nodes.errors import ConfigError, PipelineError
+from streamreg_nodes.state import records
+from streamreg_nodes.state.folder import StateFolder
+from streamreg_nodes.wire.messages import Stream
+
+FORMAT = 1
+_WAY_OUT = "pass --fresh to discard the interrupted run and start again"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """The default is that of a node which has started, and so may have created its output."""
+
+    fingerprint: dict[str, str]
+    streams: dict[str, Stream] = field(default_factory=dict)
+    output: Stream | None = None
+    consumed: dict[str, int] = field(default_factory=dict)
+    """How many messages were taken from each port."""
+    sequence: int = 0
+    """How many were sent. The checkpoint counts once those are durable downstream."""
+    stage: dict[str, Any] | None = None
+    done: bool = False
+
+
+_CHECKPOINT = TypeAdapter(Checkpoint)
+
+
+def save(folder: StateFolder, node: str, checkpoint: Checkpoint) -> None:
+    path = folder.file(node, "checkpoint")
+    try:
+        contents = {"format": FORMAT, **_CHECKPOINT.dump_python(checkpoint)}
+        records.replace(path, records.record(contents), sync=True)
+    except OSError as error:
+        raise PipelineError(
+            f"{path} cannot be written: {error.strerror}; once it can, the same command resumes"
+        ) from None
+
+
+def load(folder: StateFolder, node: str) -> Checkpoint | None:
+    """The node's checkpoint, if it has one. One that cannot be continued is refused."""
+    if not (path := folder.file(node, "checkpoint")).exists():
+        return None
+    contents, _ = next(records.records(path.read_bytes()), (None, 0))
+    if isinstance(contents, dict) and (found := contents.pop("format", None)) != FORMAT:
+        raise ConfigError(f"{path} has format {found}, and this version reads {FORMAT}; {_WAY_OUT}")
+    try:
+        checkpoint = _CHECKPOINT.validate_python(contents)
+    except ValidationError:
+        raise ConfigError(f"{path} is damaged; the outputs so far are intact; {_WAY_OUT}") from None
+    now = folder.fingerprint(node)
+    for what in {**now, **checkpoint.fingerprint}:
+        if now.get(what) != checkpoint.fingerprint.get(what):
+            raise ConfigError(f"{what} changed since the run in {folder.path} began; {_WAY_OUT}")
+    return checkpoint

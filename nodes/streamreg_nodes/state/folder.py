@@ -1,0 +1,102 @@
+"""The state folder of a pipeline: who may use it, and whether it belongs to this config."""
+
+import fcntl
+import hashlib
+import json
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from urllib.parse import quote
+
+from streamreg_nodes.config import Graph
+from streamreg_nodes.errors import BusyError, ConfigError
+
+_PLACEMENT = (
+    "process",
+    "address",
+    "credit",
+    "keys",
+    "allow",
+    "pace",
+    "checkpoint_seconds",
+    "hang_seconds",
+    "wait_for",
+)
+"""Keys that change no result, and so may change between an interruption and its resumption."""
+
+
+class StateFolder:
+    def __init__(self, graph: Graph, path: Path | None = None) -> None:
+        self._graph = graph
+        self.path = (path or graph.path.with_name(f"{graph.path.name}.state")).absolute()
+
+    def file(self, node: str, suffix: str) -> Path:
+        return self.path / f"{quote(node, safe='')}.{suffix}"
+
+    def files(self, node: str) -> list[Path]:
+        """All that the node has stored, its checkpoint first."""
+        prefix = self.file(node, "spool-").name
+        spools = [path for path in self.path.glob("*.spool-*") if path.name.startswith(prefix)]
+        return [
+            self.file(node, "checkpoint"),
+            self.file(node, "status"),
+            self.file(node, "seen"),
+            *spools,
+        ]
+
+    def fingerprint(self, node: str) -> dict[str, str]:
+        """What a node's checkpoint is good for, under the names that a user knows them by."""
+        tables = {
+            name: {key: value for key, value in table.items() if key not in _PLACEMENT}
+            for name, table in self._graph.nodes.items()
+        }
+        digest = hashlib.sha256(json.dumps(tables, sort_keys=True, default=str).encode())
+        marks = {"the settings": digest.hexdigest()}
+        for path in self._graph.settings(node).reads():
+            for part in (path, path.with_suffix(".sigmf-data"), path.with_suffix(".sigmf-meta")):
+                if part.is_file():
+                    marks[part.name] = f"{part.stat().st_size} {part.stat().st_mtime_ns}"
+        return marks
+
+    @contextmanager
+    def locked(self, node: str | None, patience: float) -> Iterator[None]:
+        """Hold a node's part of the folder or, with None, the right to supervise it."""
+        path = self.path / "run" if node is None else self.file(node, "lock")
+        try:
+            self.path.mkdir(mode=0o700, exist_ok=True)
+            lock = path.open("a")
+        except OSError as error:
+            raise ConfigError(f"{self.path}: {error.strerror}; name another with --state") from None
+        with lock:
+            deadline = time.monotonic() + patience
+            while True:
+                with suppress(BlockingIOError):
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                if time.monotonic() >= deadline:
+                    raise BusyError(f"{self.path} is in use: is the pipeline already running?")
+                time.sleep(0.02)
+            yield
+
+    def discard(self, node: str) -> None:
+        for path in self.files(node):
+            path.unlink(missing_ok=True)
+
+    def clear(self) -> None:
+        """Remove the state of every node at one stroke, and leave any other file alone."""
+        ours = {"run"}
+        for node in self._graph.nodes:
+            ours |= {path.name for path in self.files(node)}
+            ours |= {
+                self.file(node, suffix).name
+                for suffix in ("lock", "checkpoint~", "status~", "seen~")
+            }
+        if {path.name for path in self.path.iterdir()} <= ours:
+            gone = self.path.with_name(f"{self.path.name}.cleared")
+            shutil.rmtree(gone, ignore_errors=True)
+            with suppress(OSError):  # A mount point cannot be renamed.
+                shutil.rmtree(self.path.rename(gone))
+        for name in ours:
+            (self.path / name).unlink(missing_ok=True)

@@ -1,0 +1,84 @@
+"""A node's own account of how it is doing, kept in a small file beside its checkpoint."""
+
+import json
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from streamreg import _checks
+from streamreg_nodes.kinds.base import Node
+from streamreg_nodes.state import records
+from streamreg_nodes.wire.messages import Block
+
+FORMAT = 1
+_COUNTS = ("gaps", "lost", "rejected")
+_STALE_SECONDS = 5.0
+
+
+def read(path: Path) -> dict[str, Any] | None:
+    try:
+        status = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return None
+    return status if isinstance(status, dict) and status.get("format") == FORMAT else None
+
+
+class Health:
+    """The node's thread tells it of blocks; another thread writes it out."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, before = path, read(path) or {}
+        self._restarts = before.get("restarts", -1) + 1
+        self._counts = {name: before.get(name, 0) for name in _COUNTS}
+        self.state, self.index = "starting", before.get("index", 0)
+        self.node: Node[Any] | None = None
+        self.sample_rate, self.durable = before.get("sample_rate", 1.0), before.get("durable", 0)
+        self.alive = self._moved = time.monotonic()
+        """When the node's own thread last came round."""
+        self._latest: dict[str, Any] = {}
+        self._mark: tuple[float, int | None] = self.alive, None
+        self._rate = 0.0
+
+    def observe(self, block: Block, is_source: bool) -> None:
+        if is_source and block.arrays:
+            if block.start > self.index or block.restart:
+                self._counts["gaps"] += 1
+                self._counts["lost"] += block.start - self.index
+            if not _checks.all_present(samples := block.arrays["samples"]):
+                missing = ~_checks.present(_checks.numbers("samples", samples))
+                self._counts["rejected"] += int(missing.sum())
+        self.index, self._latest = block.stop, block.arrays or self._latest
+
+    def write(self) -> None:
+        now, index = time.monotonic(), self.index
+        then, earlier = self._mark
+        if earlier is None or now - then >= 1:
+            self._rate = 0.0 if earlier is None else (index - earlier) / (now - then)
+            self._mark = now, index if self.state != "starting" else None
+            self._moved = now if index != earlier else self._moved
+        stale = self.state == "running" and now - self._moved > _STALE_SECONDS
+        chosen = self._latest.get("penalty", self._latest.get("loading", np.empty(0)))[-1:]
+        chosen = chosen[np.isfinite(chosen)]
+        status = {
+            "format": FORMAT,
+            "state": "stale" if stale else self.state,
+            "pid": os.getpid(),
+            "written": time.time(),
+            "busy_seconds": now - self.alive,
+            "index": int(index),
+            "sample_rate": self.sample_rate,
+            "rate": self._rate,
+            "durable": self.durable,
+            "restarts": self._restarts,
+            "penalty": float(np.median(chosen)) if len(chosen) else None,
+            "error": None,
+            **self._counts,
+            **(self.node.health() if self.node else {}),
+        }
+        # A full disk is for the checkpoints to report.
+        with suppress(OSError):
+            records.replace(self._path, json.dumps(status).encode(), sync=False)

@@ -1,0 +1,54 @@
+"""A live source's messages, which cannot be made again, on disk until durable downstream."""
+
+import os
+from pathlib import Path
+
+from streamreg_nodes.state import records
+from streamreg_nodes.state.folder import StateFolder
+from streamreg_nodes.wire.codec import Frames
+
+
+class Spool:
+    """A file for each checkpoint, named by the number of its first message."""
+
+    def __init__(self, folder: StateFolder, node: str, first: int) -> None:
+        self._folder, self._node = folder, node
+        self.trim(first)
+        self.recovered: list[Frames] = []
+        """The messages from number `first` on that an earlier life left."""
+        for start, path in sorted(self._files().items()):
+            whole = list(records.records(path.read_bytes())) if start == first else []
+            # What follows the last whole record is a write that the crash cut short.
+            os.truncate(path, whole[-1][1] if whole else 0)
+            self.recovered += [frames for frames, _ in whole]
+            first += len(whole)
+        self._file = self._path(first).open("ab", buffering=0)
+
+    def _path(self, first: int) -> Path:
+        return self._folder.file(self._node, f"spool-{first}")
+
+    def _files(self) -> dict[int, Path]:
+        spools = (path for path in self._folder.files(self._node) if ".spool-" in path.suffix)
+        return {int(path.name.rpartition("-")[2]): path for path in spools}
+
+    def append(self, frames: Frames) -> None:
+        rest = memoryview(
+            records.record([f if isinstance(f, bytes) else f.tobytes() for f in frames])
+        )
+        while rest:
+            rest = rest[self._file.write(rest) :]
+
+    def cut(self, first: int) -> None:
+        """Begin a new file with message number `first`."""
+        self.close()
+        self._file = self._path(first).open("ab", buffering=0)
+
+    def trim(self, first: int) -> None:
+        """Drop the files before that cut."""
+        for start, path in self._files().items():
+            if start < first:
+                path.unlink()
+
+    def close(self) -> None:
+        with self._file:
+            os.fsync(self._file.fileno())

@@ -1,0 +1,57 @@
+"""Shards, and a Dask cluster, give the results of one plain process."""
+
+import json
+
+import numpy as np
+import psutil
+import pytest
+from numpy.testing import assert_allclose
+from test_recovery import FILE, REPLAY, SAMPLES, assert_complete, status, until
+
+from streamreg import Estimates, SinusoidTracker
+
+
+def test_shards_are_merged_in_order_also_across_a_gap(cli, rng):
+    samples = rng.normal(size=(600, 5))
+    samples[280:300, :2] = np.nan  # so one shard's windows empty sooner than the others'
+    samples.tofile(cli.folder / "in.sigmf-data")
+    captures = [{"core:sample_start": s, "core:global_index": g} for s, g in [(0, 0), (300, 900)]]
+    meta = {"global": {"core:datatype": "rf64_le", "core:num_channels": 5}, "captures": captures}
+    (cli.folder / "in.sigmf-meta").write_text(json.dumps(meta))
+    sharded = {
+        "kind": "sinusoids",
+        "input": "radio",
+        "frequencies": [0.1],
+        "window": 32,
+        "shards": 3,
+    }
+    radio = {"kind": "replay", "path": "in.sigmf-meta", "block": 64}
+    cli("run", cli.config(radio=radio, tracker=sharded, out=FILE | {"input": "tracker"}))
+    tracker, stored = SinusoidTracker([0.1], 32), np.load(cli.folder / "out.npy")
+    expected = Estimates.concatenate(
+        [tracker.update(samples[:300]), tracker.update(samples[300:], 900)]
+    )
+    for name in ("index", "time", "amplitudes", "prediction", "status"):
+        assert_allclose(stored[name], expected.arrays()[name], rtol=1e-6, atol=1e-12, err_msg=name)
+
+
+def test_more_shards_than_channels_are_refused(cli):
+    np.save(cli.folder / "in.npy", np.ones((10, 2)))
+    sharded = {"kind": "sinusoids", "input": "radio", "frequencies": [0.1], "shards": 3}
+    config = cli.config(radio=REPLAY, tracker=sharded, out=FILE | {"input": "tracker"})
+    assert "shards must be at most the 2 channels" in cli("run", config, status=2)[1]
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")
+def test_a_cluster_finishes_the_run_after_losing_a_worker(cli):
+    distributed = pytest.importorskip("distributed")
+    np.save(cli.folder / "in.npy", SAMPLES)
+    config = cli.config(radio=REPLAY | {"pace": 0.5}, out=FILE)
+    local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None, "silence_logs": 60}
+    private = {"scheduler_kwargs": {"dashboard_address": "127.0.0.1:0", "dashboard": False}}
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **local, **private) as cluster:
+        run = cli.start("run", config, "--scheduler", cluster.scheduler_address)
+        until(lambda: status(cli, "out").get("durable", 0) > 2)
+        psutil.Process(status(cli, "radio")["pid"]).parent().kill()
+        assert "'radio' was out of reach" in cli.finish(run)[1]
+    assert_complete(cli)
