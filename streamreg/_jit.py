@@ -13,8 +13,15 @@ import numpy as np
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-# No "nnan" or "ninf": kernels test for missing samples.
-_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": {"contract", "nsz"}}
+_OPTIONS = {
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    # No "nnan" or "ninf": kernels test for missing samples.
+    "fastmath": {"contract", "nsz"},
+    # A callee left out of line exists in copies that round differently, and which one runs depends
+    # on whether numba compiled or loaded it. A restarted node must give the same bits.
+    "forceinline": True,
+}
 _SUM_OPTIONS = {**_OPTIONS, "fastmath": {"contract", "nsz", "reassoc"}}
 
 
@@ -58,12 +65,6 @@ def bare(function: _Function) -> _Function:
 def bare_sum(function: _Function) -> _Function:
     """Like `bare`, with leave to reorder sums."""
     return _uncached(function, _nrt=False, **_SUM_OPTIONS)
-
-
-def inlined(function: _Function) -> _Function:
-    """Like `bare`, where a call would cost more than the work: arrays are passed field by field."""
-    compile_ = numba.njit(no_cpython_wrapper=True, _nrt=False, forceinline=True, **_OPTIONS)
-    return cast(_Function, compile_(function))
 
 
 def allocating(function: _Function) -> _Function:

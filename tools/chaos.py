@@ -93,11 +93,15 @@ def _victims(folder: Path, since: float, dead: set[int]) -> list[int]:
     )
 
 
+def unbroken(graph: str, samples: int) -> dict[str, str]:
+    with TemporaryDirectory() as name:
+        return _digests(Path(name), _start(Path(name), graph, samples, '"max"'))
+
+
 def survives(graph: str, kills: int, seed: int, samples: int) -> bool:
     """Runs are repeated until there have been that many kills."""
     rng, made, runs = random.Random(seed), 0, 0
-    with TemporaryDirectory() as name:
-        expected = _digests(Path(name), _start(Path(name), graph, samples, '"max"'))
+    expected = unbroken(graph, samples)
     while made < kills:
         with TemporaryDirectory() as name:
             folder, dead, since = Path(name), set[int](), time.time()

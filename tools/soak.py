@@ -36,7 +36,8 @@ def soak(folder: Path, seconds: float) -> None:
     state = folder / "run.toml.state"
     run = subprocess.Popen([sys.executable, "-m", "streamreg_nodes", "run", config])
     print(
-        "| Minutes | Samples so far | Largest node, MB | All nodes, MB | State, kB |\n|---|---|---|---|---|"
+        "| Minutes | Samples so far | Largest node, MB | All nodes, MB | State, kB |"
+        "\n|---|---|---|---|---|"
     )
     try:
         with Subscriber.from_config(config):

@@ -5,7 +5,7 @@ pivot of D is the residual energy. A *dead* pivot is exactly 0, as is its row of
 depends on those before it.
 """
 
-from streamreg._jit import abs2, bare, bare_sum, inlined, unsigned
+from streamreg._jit import abs2, bare, bare_sum, unsigned
 from streamreg._types import Array, Floats
 from streamreg.factor.projection import NEGLIGIBLE
 
@@ -34,7 +34,7 @@ def _rotation(
     return grown, pivot * inverse, weight * inverse
 
 
-@inlined
+@bare
 def _eliminate(
     upper: Array, pivots: Floats, j: int, energy: float, row: Array, weight: float
 ) -> float:
@@ -92,7 +92,7 @@ def exchange(
     return True
 
 
-@inlined
+@bare
 def retire(upper: Array, pivots: Floats, peaks: Floats, energy: Floats, spare: Array) -> None:
     """Kill the pivots that have sunk to rounding error, handing their rows on to later ones."""
     for j in range(len(pivots)):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from streamreg._checks import LARGEST_SAMPLE
-from streamreg._jit import abs2, bare, bare_sum, inlined, lean_kernel
+from streamreg._jit import abs2, bare, bare_sum, lean_kernel
 from streamreg._types import Array, Floats
 from streamreg.regression import bars as error_bars
 from streamreg.regression.memory import (
@@ -29,7 +29,7 @@ _LARGEST_ENERGY = LARGEST_SAMPLE**2 * (1 + 1e-15)
 _HANDICAP = 1.01  # of each window against the next longer, so that luck alone seldom shortens it
 
 
-@inlined
+@bare
 def _load(X: Array, i: int, lead: int, row: Array) -> bool:
     """Copy a row's columns, after the intercept's. False if one is missing."""
     present, row[0] = True, 1.0
@@ -65,7 +65,7 @@ def _score(memory: Memory, row: Array, present: bool) -> None:
                 window.score += errors[k]
 
 
-@inlined
+@bare
 def _choose(memory: Memory) -> int:
     best, bar = 0, memory.windows[0].score
     for w in range(1, len(memory.windows)):
@@ -80,7 +80,7 @@ def _changed(energy: float, mark: float) -> bool:
     return 4 * energy < mark or energy > 16 * mark
 
 
-@inlined
+@bare
 def _schedule(memory: Memory, w: int, collapsed: bool) -> None:
     """Decide whether λ is due: on the timetable, while rows are few, or after an upheaval."""
     plan, window, columns = memory.plan[0], memory.windows[w], memory.columns[w]
@@ -105,7 +105,7 @@ def _schedule(memory: Memory, w: int, collapsed: bool) -> None:
         window.stamp = -1
 
 
-@inlined
+@bare
 def _take(memory: Memory, y: complex, weight: float, present: bool) -> None:
     """Complete the row that `_load` began in the ring, and move every window on to it."""
     plan, place = memory.plan[0], memory.plan[0].index & (len(memory.rows) - 1)
@@ -124,7 +124,7 @@ def _take(memory: Memory, y: complex, weight: float, present: bool) -> None:
         _schedule(memory, w, move(memory, w, plan.index))
 
 
-@inlined
+@bare
 def _write(memory: Memory, out: Output) -> None:
     plan = memory.plan[0]
     w, at = plan.chosen, plan.written

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from streamreg._jit import abs2, allocating, bare, inlined
+from streamreg._jit import abs2, allocating, bare
 from streamreg._types import Floats
 from streamreg.factor import ldl
 from streamreg.factor.bidiagonal import decompose
@@ -34,7 +34,7 @@ _FIRM = 1e-6  # a penalty this near the largest pivot holds dependent columns ag
 _TRACE = 1e-18  # a penalty this far below the least pivot only picks the solution of least norm
 
 
-@inlined
+@bare
 def _fetch(memory: Memory, index: int, slot: int) -> float:
     """Copy a stored row to a spare one, and return its weight."""
     place = index & (len(memory.rows) - 1)
@@ -72,7 +72,7 @@ def rebuild(memory: Memory, w: int, index: int) -> None:
         columns[PEAKS, k], columns[ENERGY_PEAKS, k] = columns[PIVOTS, k], columns[ENERGY, k]
 
 
-@inlined
+@bare
 def _slide(memory: Memory, w: int, index: int) -> bool:
     """Move both factors on. True if a row has left that was nearly all of some column."""
     window, columns = memory.windows[w], memory.columns[w]
@@ -107,7 +107,7 @@ def _slide(memory: Memory, w: int, index: int) -> bool:
     return collapsed
 
 
-@inlined
+@bare
 def _clearly_independent(memory: Memory, w: int, margin: float) -> bool:
     """Whether the penalised factor alone shows that no column has come to depend on others.
 
@@ -119,7 +119,7 @@ def _clearly_independent(memory: Memory, w: int, margin: float) -> bool:
     return clear
 
 
-@inlined
+@bare
 def move(memory: Memory, w: int, index: int) -> bool:
     """Take in the stored row `index`. True if a dominating row has left."""
     plan, window, columns = memory.plan[0], memory.windows[w], memory.columns[w]
@@ -201,7 +201,7 @@ def by_ml(singular: Floats, samples: float, power: Floats) -> tuple[float, int]:
     return penalty[0], status[0]
 
 
-@inlined
+@bare
 def solve(memory: Memory, w: int) -> None:
     plan, window, columns = memory.plan[0], memory.windows[w], memory.columns[w]
     size = columns.shape[1] - 1

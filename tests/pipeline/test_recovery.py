@@ -64,6 +64,11 @@ def test_random_kills_leave_the_output_byte_for_byte(graph):
     assert chaos.survives(graph, kills=6, seed=1, samples=6000)
 
 
+def test_kernels_give_the_same_bits_freshly_compiled_and_loaded(monkeypatch, tmp_path):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    assert chaos.unbroken("diamond", 1000) == chaos.unbroken("diamond", 1000)
+
+
 def test_the_same_command_resumes_and_success_clears_the_state(interrupted):
     assert "resuming" in interrupted("run", "pipeline.toml")[1]
     assert_complete(interrupted)
