@@ -67,7 +67,7 @@ def present(samples: Array) -> Array:
 
 def all_present(samples: Array) -> bool:
     """A quick, sufficient test: one BLAS pass, which any missing sample fails."""
-    return bool(np.vdot(samples, samples).real <= LARGEST_SAMPLE**2)
+    return float(np.vdot(samples, samples).real) <= LARGEST_SAMPLE**2
 
 
 def fits_stream(name: str, block: Array, dtype: np.dtype, shape: tuple[int, ...]) -> None:

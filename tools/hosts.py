@@ -104,10 +104,10 @@ def by_hand() -> bytes:
         network = Network(folder, cleanup)
         nodes = [network.start(h, *STREAMREG, "node", "run.toml", n) for h, n in enumerate(NODES)]
         network.reached(2000)
-        network.cut(1, 15)
-        network.reached(5000)
         nodes[1].kill()
         nodes[1] = network.start(1, *STREAMREG, "node", "run.toml", "tracker")
+        network.reached(7000)
+        network.cut(1, 15)
         return b"" if any(node.wait(120) for node in nodes) else (folder / "out.npy").read_bytes()
 
 
@@ -129,9 +129,9 @@ def on_dask() -> bytes:
         network.start(0, sys.executable, "-c", wait).wait(60)
         run = network.start(0, *STREAMREG, "run", "run.toml", "--scheduler", scheduler)
         network.reached(2000)
-        network.cut(2, 15)
-        network.reached(9000)
         workers[1].kill()
+        network.reached(7000)
+        network.cut(2, 15)
         return b"" if run.wait(120) else (folder / "out.npy").read_bytes()
 
 

@@ -60,8 +60,8 @@ class Settings(BaseModel):
 
 class ConsumerSettings(Settings):
     input: str
-    credit: int = Field(8, ge=1, le=512)
-    """How many messages may be on their way to each input."""
+    credit: int | None = Field(None, ge=1, le=512)
+    """How many messages may be on their way to each input; by default, as suits their size."""
 
 
 class SourceSettings(Settings):

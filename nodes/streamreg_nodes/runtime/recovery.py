@@ -7,6 +7,7 @@ needs is still held upstream, and whatever it sends again is the same as before.
 
 import time
 from collections.abc import Callable
+from concurrent.futures import Executor, Future
 from dataclasses import replace
 
 from streamreg._types import State
@@ -20,13 +21,17 @@ _MOST_OVERHEAD = 0.05  # of a node's time, for checkpoints that only the clock a
 class Checkpointer:
     def __init__(
         self, saved: Checkpoint, save: Callable[[Checkpoint], None], links: Links,
-        spool: Spool | None, interval: float,
+        spool: Spool | None, interval: float, disk: Executor,
     ) -> None:  # fmt: skip
         self.saved, self._save, self._links, self._spool = saved, save, links, spool
         self._interval, self._due, self._cost = interval, time.monotonic() + interval, 0.0
+        # Syncing takes milliseconds, which a sample on its way should not wait for.
+        self._disk, self._saving = disk, list[Future[None]]()
         self.pending: Checkpoint | None = None
+        self._written = False
 
     def wanted(self) -> bool:
+        self.commit_if_ready()
         if self.pending:
             return False
         inlets = self._links.inlets.values()
@@ -37,6 +42,9 @@ class Checkpointer:
         return not inlets or any(i.receiver.durable < i.receiver.consumed for i in inlets)
 
     def snapshot(self, state: Callable[[], State | None], done: bool = False) -> None:
+        while self._written and self.pending:
+            self._saving[-1].result()
+            self.commit_if_ready()
         began, outlet = time.monotonic(), self._links.outlet
         consumed = {port: inlet.receiver.consumed for port, inlet in self._links.inlets.items()}
         sequence = outlet.sender.sequence if outlet else 0
@@ -44,7 +52,7 @@ class Checkpointer:
             self.saved, consumed=consumed, sequence=sequence, stage=state(), done=done
         )
         if self._spool:
-            self._spool.cut(sequence)
+            self._saving.append(self._disk.submit(self._spool.cut(sequence)))
         if outlet:
             outlet.ask_for_checkpoints()
         self._cost = time.monotonic() - began
@@ -54,13 +62,17 @@ class Checkpointer:
         outlet, pending = self._links.outlet, self.pending
         if pending is None or (outlet and outlet.sender.durable < pending.sequence):
             return
-        began = time.monotonic()
-        self._save(pending)
-        self.saved, self.pending = pending, None
+        if not self._written:
+            self._saving.append(self._disk.submit(self._save, pending))
+            self._written = True
+        if not (pending.done or self._saving[-1].done()):
+            return
+        while self._saving:
+            self._saving.pop().result()
+        self.saved, self.pending, self._written = pending, None, False
         if self._spool:
             self._spool.trim(pending.sequence)
         for port, inlet in self._links.inlets.items():
             inlet.receiver.durable = pending.consumed[port]
             inlet.report()
-        now = time.monotonic()
-        self._due = now + max(self._interval, (self._cost + now - began) / _MOST_OVERHEAD)
+        self._due = time.monotonic() + max(self._interval, self._cost / _MOST_OVERHEAD)

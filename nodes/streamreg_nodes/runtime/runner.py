@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -74,7 +75,8 @@ class Runner:
             self._spool = Spool(folder, name, saved.sequence)
             cleanup.callback(self._spool.close)
         interval = self._settings.checkpoint_seconds
-        self._keeper = Checkpointer(saved, self._save, self._links, self._spool, interval)
+        disk = cleanup.enter_context(ThreadPoolExecutor(1))
+        self._keeper = Checkpointer(saved, self._save, self._links, self._spool, interval, disk)
 
     def _beat(self, stopped: Event) -> None:
         self._health.write()

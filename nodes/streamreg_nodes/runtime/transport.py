@@ -13,6 +13,7 @@ from streamreg_nodes.wire.messages import Data, Notice
 
 _SILENCE_SECONDS = 1.0
 _RETAINED_BYTES = 2**24  # of messages kept for recovery, before consumers are asked to checkpoint
+_LEAST_CREDIT, _MOST_CREDIT, _CREDIT_BYTES = 8, 64, 2**22
 _NOBLOCK, _SNDMORE = int(zmq.NOBLOCK), int(zmq.SNDMORE)
 _log = logging.getLogger("streamreg")
 
@@ -90,9 +91,14 @@ class Outlet:
 
 
 class Inlet:
-    def __init__(self, socket: zmq.Socket[bytes], consumer: str, credit: int, durable: int) -> None:
+    def __init__(
+        self, socket: zmq.Socket[bytes], consumer: str, credit: int | None, durable: int
+    ) -> None:
         self.socket = socket
-        self.receiver: Receiver[Data] = Receiver(consumer, credit, time.time_ns(), durable)
+        self.receiver: Receiver[Data] = Receiver(
+            consumer, credit or _LEAST_CREDIT, time.time_ns(), durable
+        )
+        self._largest = 0 if credit is None else None
         self.asked, self.producer_done = 0, False
         """The producer would like the messages before `asked` to be durable."""
         self._heard = time.monotonic()
@@ -128,6 +134,12 @@ class Inlet:
 
     def take(self) -> Data:
         message = self.receiver.take()
+        if self._largest is not None and message.block.arrays:
+            # Small messages need more credit to keep both ends busy; large ones fill memory.
+            size = sum(array.nbytes for array in message.block.arrays.values())
+            if size > self._largest:
+                self._largest = size
+                self.receiver.credit = min(max(_CREDIT_BYTES // size, _LEAST_CREDIT), _MOST_CREDIT)
         if self.receiver.owes_credit():
             self.report()
         return message

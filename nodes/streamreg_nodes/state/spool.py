@@ -1,6 +1,9 @@
 """A live source's messages, which cannot be made again, on disk until durable downstream."""
 
 import os
+from collections.abc import Callable
+from functools import partial
+from io import FileIO
 from pathlib import Path
 
 from streamreg_nodes.state import records
@@ -38,10 +41,10 @@ class Spool:
         while rest:
             rest = rest[self._file.write(rest) :]
 
-    def cut(self, first: int) -> None:
-        """Begin a new file with message number `first`."""
-        self.close()
-        self._file = self._path(first).open("ab", buffering=0)
+    def cut(self, first: int) -> Callable[[], None]:
+        """Begin a new file with message number `first`. Returns what closes the old one."""
+        old, self._file = self._file, self._path(first).open("ab", buffering=0)
+        return partial(_close, old)
 
     def trim(self, first: int) -> None:
         """Drop the files before that cut."""
@@ -50,5 +53,9 @@ class Spool:
                 path.unlink()
 
     def close(self) -> None:
-        with self._file:
-            os.fsync(self._file.fileno())
+        _close(self._file)
+
+
+def _close(file: FileIO) -> None:
+    with file:
+        os.fsync(file.fileno())

@@ -73,7 +73,7 @@ class Sender(Generic[_Message]):
 class Receiver(Generic[_Message]):
     def __init__(self, consumer: str, credit: int, epoch: int, durable: int = 0) -> None:
         """A consumer that starts again must have a higher `epoch` than it ever had."""
-        self._consumer, self._credit, self._epoch = consumer, credit, epoch
+        self._consumer, self.credit, self._epoch = consumer, credit, epoch
         self._waiting: deque[_Message] = deque()
         self._wanted = self._granted = self.durable = durable
         """`durable` is set by the owner, once it will never need the messages before it again."""
@@ -95,9 +95,9 @@ class Receiver(Generic[_Message]):
 
     def owes_credit(self) -> bool:
         """True once half the credit is used: a request for every message would double traffic."""
-        return 2 * (self.consumed + self._credit - self._granted) >= self._credit
+        return 2 * (self.consumed + self.credit - self._granted) >= self.credit
 
     def request(self, again: bool = False) -> Request:
         self._epoch += again
-        self._granted = self.consumed + self._credit
+        self._granted = self.consumed + self.credit
         return Request(self._consumer, self._epoch, self._wanted, self._granted, self.durable)
