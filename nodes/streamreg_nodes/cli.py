@@ -2,6 +2,7 @@
 
 import os
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +10,9 @@ import typer
 
 from streamreg_nodes.commands.options import Overwrite, TextFormat, plain_errors
 from streamreg_nodes.commands.quick import COMMANDS
+from streamreg_nodes.dashboard.options import Dashboard, DashboardPort
+from streamreg_nodes.dashboard.report import report
+from streamreg_nodes.errors import ConfigError
 
 app = typer.Typer(
     add_completion=False,
@@ -33,17 +37,17 @@ def _main() -> None:
         os.environ.setdefault(variable, os.environ.get("OMP_NUM_THREADS", "1"))
 
 
-for _command in COMMANDS:
+for _command in (*COMMANDS, report):
     app.command()(_command)
 
 
 @app.command()
-def demo() -> None:
+def demo(dashboard: Dashboard = False, dashboard_port: DashboardPort = None) -> None:
     """Run a simulated radio channel and radar, and compare with least squares."""
     from streamreg_nodes.demo import run_demo
 
     with plain_errors():
-        raise typer.Exit(run_demo())
+        raise typer.Exit(run_demo(dashboard, dashboard_port))
 
 
 @app.command()
@@ -61,14 +65,20 @@ def run(
             metavar="PORT", min=1, max=65535, help="Serve Prometheus metrics on loopback."
         ),
     ] = None,
+    dashboard: Dashboard = False,
+    dashboard_port: DashboardPort = None,
 ) -> None:
     """Check a pipeline, and run it until every stream has ended. An interrupted run resumes."""
     from streamreg_nodes import config
+    from streamreg_nodes.dashboard.watching import run_watched
     from streamreg_nodes.runtime import supervisor
 
     with plain_errors():
         graph = config.load(file)
-        raise typer.Exit(supervisor.run(graph, overwrite, fresh, state, scheduler, metrics))
+        if scheduler and (dashboard or dashboard_port is not None):
+            raise ConfigError("--dashboard shows only nodes on this machine, so not --scheduler")
+        start = partial(supervisor.run, graph, overwrite, fresh, state, scheduler, metrics)
+        raise typer.Exit(run_watched(start, graph, dashboard, dashboard_port))
 
 
 @app.command()

@@ -9,7 +9,7 @@ import numpy as np
 from streamreg._types import Array
 from streamreg.simulate import FadingChannel, StapClutter
 from streamreg_nodes.config import Graph
-from streamreg_nodes.dashboard.options import with_dashboard
+from streamreg_nodes.dashboard.watching import run_watched
 from streamreg_nodes.runtime import supervisor
 
 _PATHS, _WINDOW, _HORIZON, _SAMPLES = 30, 256, 25, 6000
@@ -88,14 +88,18 @@ def run_demo(dashboard: bool = False, port: int | None = None) -> int:
         graph = Graph(folder / "demo.toml", _nodes(channel))
         if dashboard or port is not None:
             _slowed(graph.nodes)
-        graph = with_dashboard(graph, dashboard, port, stay=False)
         print(
             f"Running {len(graph.nodes)} nodes in {len(graph.processes())} processes.\n", flush=True
         )
-        if status := supervisor.run(graph):
-            return status
-        forecasts = [np.load(folder / f"{m}-tracker.npy")["prediction"][_WINDOW:] for m in _METHODS]
-        amplitudes = [np.load(folder / f"{m}-beam.npy")["amplitudes"][_TRAINING:] for m in _METHODS]
+        return run_watched(lambda: _compare(graph, channel, radar), graph, dashboard, port)
+
+
+def _compare(graph: Graph, channel: FadingChannel, radar: StapClutter) -> int:
+    if status := supervisor.run(graph):
+        return status
+    folder = graph.path.parent
+    forecasts = [np.load(folder / f"{m}-tracker.npy")["prediction"][_WINDOW:] for m in _METHODS]
+    amplitudes = [np.load(folder / f"{m}-beam.npy")["amplitudes"][_TRAINING:] for m in _METHODS]
     future = channel.signal(_WINDOW + _HORIZON, _SAMPLES - _WINDOW)
     print("Error power over signal power (lower is better)".ljust(58), "least squares  self-tuned")
     print(

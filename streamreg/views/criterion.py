@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from streamreg.selection.rules import Curve
 
 _MEASURES = {
-    "ml": "−log-likelihood per row",
+    "ml": "−log-likelihood (scaled)",
     "gcv": "GCV score",
     "loo": "Leave-one-out error",
     "kfold": "Held-out error",

@@ -10,6 +10,7 @@ from streamreg_nodes.config import Graph
 from streamreg_nodes.dashboard import options
 from streamreg_nodes.dashboard.board import Board
 from streamreg_nodes.dashboard.recent import LIVE, WHOLE, Recent
+from streamreg_nodes.dashboard.watching import run_watched
 from streamreg_nodes.errors import ConfigError
 from streamreg_nodes.runtime.inline import Inline
 from streamreg_nodes.wire.messages import Block, Stream
@@ -99,7 +100,7 @@ def test_health_and_memory_follow_the_stream():
 def test_a_missing_extra_is_named(monkeypatch, tmp_path):
     monkeypatch.setattr(options, "find_spec", lambda _: None)
     with pytest.raises(ConfigError, match=r"pip install 'streamreg\[dashboard\]'"):
-        options.with_dashboard(Graph(tmp_path, {}), True)
+        run_watched(pytest.fail, Graph(tmp_path, {}), True, None)
 
 
 @pytest.mark.parametrize(

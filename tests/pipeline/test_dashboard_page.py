@@ -2,6 +2,7 @@
 
 import json
 import signal
+import time
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
@@ -11,8 +12,7 @@ from selenium.webdriver.support.ui import Select
 
 import browser
 from browser import until
-from streamreg_nodes.config import Graph
-from streamreg_nodes.dashboard.options import with_dashboard
+from streamreg.simulate import FadingChannel
 
 NAME = '<a href="/x">$a$</a><img src=x>'
 LINK = "document.getElementById('link').dataset.state"
@@ -42,18 +42,9 @@ def start(cli, port=0):
     }
     nodes["feed"] |= {"block": 10, "process": "all"}
     nodes[NAME]["process"] = nodes["out"]["process"] = "all"
-    graph = with_dashboard(Graph(cli.folder, nodes), True, port, stay=False)
-    lines = (f"{json.dumps(name)} = {inline(table)}" for name, table in graph.nodes.items())
-    config = cli.folder / f"pipeline{port}.toml"
-    config.write_text("\n".join(["[nodes]", *lines]))
-    process = cli.start("run", config, "--overwrite")
+    config = cli.config(**{json.dumps(name): table for name, table in nodes.items()})
+    process = cli.start("run", config, "--overwrite", "--fresh", "--dashboard-port", port)
     return process, browser.address(process)
-
-
-def inline(value):
-    if not isinstance(value, dict):
-        return json.dumps(value)
-    return "{" + ", ".join(f"{json.dumps(k)} = {inline(v)}" for k, v in value.items()) + "}"
 
 
 def test_the_page_follows_a_pipeline(cli, page):
@@ -125,8 +116,42 @@ def test_the_server_is_read_only_and_answers_only_to_its_own_name(cli):
     assert b"in.csv" not in ask(address)[1]
 
     port = urlsplit(address).port
+    _, errors = cli("forecast", "in.csv", "--dashboard-port", port, status=1)
+    assert f"the dashboard cannot use port {port}" in errors
+
+
+def test_a_frozen_dashboard_holds_nothing_back(cli):
     config = cli.config(
-        feed={"kind": "simulate", "scene": "fading"},
-        page={"kind": "dashboard", "input": "feed", "port": port},
+        feed={"kind": "simulate", "scene": "fading", "samples": 3000, "block": 1, "pace": 1500.0},
+        out={"kind": "file", "input": "feed", "path": "out.npy"},
     )
-    assert f"the dashboard cannot use port {port}" in cli("run", config, status=1)[1]
+    process = cli.start("run", config, "--dashboard-port", 0)
+    address = browser.address(process)
+    while not state(address)["nodes"][0].get("index"):
+        pass
+    process.send_signal(signal.SIGSTOP)
+    path = cli.folder / "out.npy"
+    while not path.exists() or path.stat().st_size < 3000 * 16:
+        time.sleep(0.02)
+    process.send_signal(signal.SIGCONT)
+    cli.finish(process)
+    np.testing.assert_allclose(np.load(path), FadingChannel().samples(0, 3000))
+
+
+def test_a_command_shows_plots_and_reports_its_run(cli, data):
+    tides = data / "tides" / "490-01-JAN-2003_slev.csv"
+    track = ["track", tides, "--periods", "12.4206h,12h", "--window", "15d", "-o", "out.csv"]
+    process = cli.start(*track, "--dashboard-port", 0, "--pace", 2e7, "--plot", "plot.html")
+    address = browser.address(process)
+    while "amplitudes" not in (views := {view["key"]: view for view in state(address)["views"]}):
+        pass
+    assert views["amplitudes"]["series"][0]["name"] == "1.9323 cycles/day"
+    cli.finish(process)
+    cli("report", "out.csv", "--input", tides)
+    plot, report = ((cli.folder / name).read_text() for name in ("plot.html", "report.html"))
+    for title in ("Signal and forecast", "Running error", "Latest phases", "Penalty λ"):
+        assert title in plot
+        assert title in report
+    assert "Criterion: ml" in plot
+    assert "pass --overwrite" in cli("report", "out.csv", status=1)[1]
+    assert "known format" in cli(*track[:2], "--plot", "plot.doc", status=1)[1]

@@ -5,7 +5,7 @@ import math
 import re
 import signal
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,9 +14,12 @@ import typer
 
 from streamreg.io import limits, units
 from streamreg.io.options import ReadOptions
+from streamreg.views.report import check_path
 from streamreg_nodes.commands.options import Common
 from streamreg_nodes.commands.progress import progress
 from streamreg_nodes.commands.summary import Summary
+from streamreg_nodes.dashboard.options import plotly_folder
+from streamreg_nodes.dashboard.watching import plotted, served
 from streamreg_nodes.errors import INTERRUPTED, ConfigError
 from streamreg_nodes.feeds.urls import is_live
 from streamreg_nodes.kinds.base import Source
@@ -56,6 +59,11 @@ class Job(Inline):
         # A live source may be slow to start, and a table to read: find this out first.
         if not (is_live(output) or common.overwrite) and Path(output).exists():
             raise ConfigError(f"{output} exists; pass --overwrite to replace it")
+        if common.plot:
+            check_path(common.plot, common.overwrite)
+        self._served = common.dashboard or common.dashboard_port is not None
+        if self._served:
+            plotly_folder()
 
     def add(self, kind: str, name: str | None = None, **settings: Any) -> str:
         self.add_node(name or kind, kind=kind, **settings)
@@ -169,6 +177,19 @@ class Job(Inline):
         self.watch("input", self._summary.see_input)
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self._interrupt)
+        with ExitStack() as watchers:
+            if self._served:
+                watchers.enter_context(served(self, common.dashboard_port))
+            if common.plot:
+                # An address may hold a password.
+                title = "Live feed" if is_live(common.source) else Path(common.source).name
+                watchers.enter_context(plotted(self, name, common.plot, title))
+            self._work(source)
+        if self.winding_down():
+            raise typer.Exit(INTERRUPTED)
+
+    def _work(self, source: Source[Any]) -> None:
+        common = self._common
         # Rows on the terminal are their own sign of progress.
         hidden = common.quiet or (common.output in (None, "-") and sys.stdout.isatty())
         with progress("Working", source.rows, hidden) as show:
@@ -176,8 +197,6 @@ class Job(Inline):
             self.run("output")
         if not common.quiet:
             print(self._summary.text(source.output, self.stream, source.report), file=sys.stderr)
-        if self.winding_down():
-            raise typer.Exit(INTERRUPTED)
 
     def _interrupt(self, *_: object) -> None:
         if self.winding_down():

@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
+from streamreg_nodes.dashboard.options import Dashboard, DashboardPort
 from streamreg_nodes.errors import INTERRUPTED, Aborted, ConfigError, PipelineError
 
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace output files that exist.")]
@@ -51,6 +53,9 @@ class Common:
     format: Annotated[TextFormat, Option(help="Of standard output.")] = TextFormat.csv
     overwrite: Overwrite = False
     quiet: Annotated[bool, Option("--quiet", "-q", help="No progress bar or summary.")] = False
+    plot: Annotated[Path | None, text("Draw the run in a .html or .png file.", "PATH")] = None
+    dashboard: Dashboard = False
+    dashboard_port: DashboardPort = None
     columns: Annotated[str | None, text("Names, or numbers from 1: a,b or 2-5.", "LIST")] = None
     sample_rate: Annotated[str | None, text("Like 1MHz or 1/15min.", "RATE")] = None
     shift: Annotated[str | None, text("Move this frequency to zero first.", "FREQUENCY")] = None

@@ -31,7 +31,6 @@ class Board:
 
     def follow(self, name: str, stream: Stream) -> Recent:
         """Where to put the blocks of a node's output."""
-        self._graph.nodes.setdefault(name, {"kind": stream.type})
         self.streams[name] = Recent(stream, self._reach)
         return self.streams[name]
 

@@ -24,7 +24,7 @@ class Reach(NamedTuple):
     bytes: int
 
 
-LIVE = Reach(estimates=4000, samples=2**17, blocks=2000, bytes=2**25)
+LIVE = Reach(estimates=4000, samples=2**17, blocks=2000, bytes=2**24)
 WHOLE = Reach(estimates=2**62, samples=2**62, blocks=2**18, bytes=2**28)
 
 
@@ -54,7 +54,7 @@ class Recent:
                 self._keep(block, rows)
 
     def _keep(self, block: Block, rows: int) -> None:
-        if self.stream.type == "covariance":
+        if self.stream.type == "covariance" and "eigenvalues" not in block.arrays:
             block = block._replace(arrays=_eigenvalues(block.arrays))
         size = sum(array.nbytes for array in block.arrays.values())
         self._blocks.append((block, rows, size))

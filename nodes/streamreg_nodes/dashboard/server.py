@@ -75,7 +75,7 @@ class Server:
     def __init__(self, board: Board, port: int | None) -> None:
         """With no port, the usual one if it is free, and any other if not."""
         self._board, self._asked, self._told_end = board, -np.inf, Event()
-        sockets = []
+        self._costs, sockets = (0.0, 0.0), []
         if port is None:
             with suppress(OSError):
                 sockets = bind_sockets(USUAL_PORT, "127.0.0.1")
@@ -125,7 +125,9 @@ class Server:
         number = int(channel) if channel in numbers else 0
         views = self._board.views(picked["name"], number) if watched else []
         pictures = json.dumps([asdict(view) for view in views], default=_listed)
-        period = np.clip((time.thread_time() - began) / _SHARE, *_PERIODS)
+        # The lesser of two, since a view's first picture pays for imports too.
+        self._costs = self._costs[1], time.thread_time() - began
+        period = np.clip(min(self._costs) / _SHARE, *_PERIODS)
         if ended:
             self._told_end.set()
         state = {"nodes": nodes, "node": picked["name"], "channel": number, "ended": ended}

@@ -1,18 +1,49 @@
-"""`--dashboard` and `--plot` for a pipeline in one thread, whose blocks need no copying."""
+"""`--dashboard` and `--plot`, as blocks to run a pipeline inside. Neither changes its graph."""
 
+import signal
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from threading import Event
 
 from streamreg.views.report import MOST_CHANNELS, write_report
+from streamreg_nodes.config import Graph
+from streamreg_nodes.dashboard import glances
 from streamreg_nodes.dashboard.board import Board
-from streamreg_nodes.dashboard.options import STAYING, someone_is_watching
+from streamreg_nodes.dashboard.options import plotly_folder
 from streamreg_nodes.dashboard.recent import LIVE, WHOLE, Reach
 from streamreg_nodes.runtime.inline import Inline
 
 
+@contextmanager
+def _page(board: Board, port: int | None, stay: Callable[[], bool]) -> Iterator[None]:
+    plotly_folder()
+    from streamreg_nodes.dashboard.server import Server
+
+    with closing(Server(board, port)):
+        yield
+        # A short run is over before anyone has looked, but a script must be able to go on.
+        if all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr)) and stay():
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            with suppress(KeyboardInterrupt):
+                print("streamreg: finished; the dashboard stays until Ctrl-C", file=sys.stderr)
+                Event().wait()
+
+
+def run_watched(run: Callable[[], int], graph: Graph, wanted: bool, port: int | None) -> int:
+    """Call what runs a graph's processes and gives an exit status, with a page if one is wanted."""
+    if not wanted and port is None:
+        return run()
+    board = Board(graph.nodes)
+    with _page(board, port, lambda: not status), glances.received(board):
+        status = run()
+    return status
+
+
 def _board(pipeline: Inline, reach: Reach) -> Board:
+    """In one thread, blocks need no copying."""
     board = Board(pipeline.graph.nodes, reach)
     for name in filter(pipeline.graph.consumers, pipeline.graph.nodes):
         pipeline.watch(name, board.follow(name, pipeline.output(name)).see)
@@ -21,18 +52,10 @@ def _board(pipeline: Inline, reach: Reach) -> Board:
 
 @contextmanager
 def served(pipeline: Inline, port: int | None) -> Iterator[None]:
-    """Serve the page while the pipeline runs and, at a terminal, until Ctrl-C."""
-    from streamreg_nodes.dashboard.server import Server
-
-    with ExitStack() as cleanup:
-        cleanup.callback(Server(_board(pipeline, LIVE), port).close)
+    with _page(_board(pipeline, LIVE), port, lambda: not pipeline.winding_down()):
         yield
-        if someone_is_watching() and not pipeline.winding_down():
-            # The output is complete on disk before the wait.
-            pipeline.close()
-            print(STAYING, file=sys.stderr)
-            pipeline.wind_down.wait()
-            pipeline.wind_down.clear()
+        # The output must be complete before any wait.
+        pipeline.close()
 
 
 @contextmanager
@@ -40,9 +63,8 @@ def plotted(pipeline: Inline, name: str, path: Path, title: str) -> Iterator[Non
     """Write the views of a node once the pipeline has run."""
     board = _board(pipeline, WHOLE)
     yield
-    if not all(
-        board.streams[each].whole for each in (name, pipeline.graph.inputs(name).get("input", name))
-    ):
+    drawn = name, pipeline.graph.inputs(name).get("input", name)
+    if not all(board.streams[each].whole for each in drawn):
         title += " (the last part of the run)"
     channels = board.channels(name) or [""]
     sections = {c: board.views(name, k) for k, c in enumerate(channels[:MOST_CHANNELS])}

@@ -12,6 +12,7 @@ import zmq
 
 from streamreg_nodes.check import check_places
 from streamreg_nodes.config import Graph
+from streamreg_nodes.dashboard.glances import shown
 from streamreg_nodes.errors import Aborted, PipelineError
 from streamreg_nodes.kinds import node_class
 from streamreg_nodes.runtime.links import POLL_MS, Links
@@ -144,7 +145,8 @@ class Runner:
 
     def _stream_through(self, stage: Stage) -> None:
         keeper = self._keeper
-        for block in stage.blocks(partial(self._take, stage)):
+        blocks = stage.blocks(partial(self._take, stage))
+        for block in shown(self._name, stage.node.output, blocks):
             self._health.observe(block, self._is_source)
             self._send(block)
             if self._is_source and keeper.wanted():

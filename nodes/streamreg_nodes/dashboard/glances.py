@@ -1,0 +1,110 @@
+"""How streams reach the dashboard from node processes: as a glance, twice a second.
+
+A node only keeps hold of its latest blocks. A thread sends those that are new, and drops them if
+the dashboard is not listening. So the cost does not grow with the rate, and nothing ever waits.
+"""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import count, takewhile
+from operator import is_not
+from tempfile import TemporaryDirectory
+from threading import Event, Thread
+from typing import TYPE_CHECKING
+
+import numpy as np
+import zmq
+
+from streamreg_nodes.dashboard.recent import LIVE, Recent
+from streamreg_nodes.runtime.transport import receive
+from streamreg_nodes.wire import codec
+from streamreg_nodes.wire.messages import Block, Data, Stream
+
+if TYPE_CHECKING:
+    from streamreg_nodes.dashboard.board import Board
+
+_ADDRESS = "STREAMREG_DASHBOARD"  # the variable by which node processes learn of it
+_PERIOD = 0.5
+_QUEUE, _LINGER_MS, _POLL_MS = 64, 200, 50
+
+
+def shown(name: str, stream: Stream | None, blocks: Iterator[Block]) -> Iterator[Block]:
+    """A node's output, untouched, and shown on the dashboard if the run has one."""
+    if not (stream and (address := os.environ.get(_ADDRESS))):
+        yield from blocks
+        return
+    recent, stopped = Recent(stream, LIVE), Event()
+    sender = Thread(target=_send, args=[address, name, recent, stopped], daemon=True)
+    sender.start()
+    try:
+        for block in blocks:
+            recent.see(block)
+            yield block
+        recent.see(Block(recent.stop, {}, last=True))
+    finally:
+        stopped.set()
+        sender.join()
+
+
+def _send(address: str, name: str, recent: Recent, stopped: Event) -> None:
+    with zmq.Context() as context, context.socket(zmq.PUSH) as socket:
+        socket.sndhwm, socket.linger = _QUEUE, _LINGER_MS
+        socket.connect(address)
+        sent, numbers, final = None, count(), False
+        while not final:
+            # All nodes glance at the same moment, so that forecasts meet the samples they are for.
+            final = stopped.wait(_PERIOD - time.monotonic() % _PERIOD)
+            progress, blocks = Block(recent.stop, {}, recent.ended), recent.blocks()
+            new = list(takewhile(partial(is_not, sent), reversed(blocks)))
+            sent = new[0] if new else sent
+            for block in [*_joined(new[::-1], recent.stream), progress]:
+                frames = codec.encode_data(Data(next(numbers), recent.stream, block))
+                with suppress(zmq.Again):
+                    socket.send_multipart([name.encode(), *frames], zmq.NOBLOCK, copy=False)
+
+
+def _joined(blocks: list[Block], stream: Stream) -> Iterator[Block]:
+    """As few blocks as hold the same rows: a message costs more than a row."""
+    runs: list[list[Block]] = []
+    for block in blocks:
+        gap = runs and stream.type == "samples" and block.start != runs[-1][-1].stop
+        if not runs or gap or stream.type == "covariance":
+            runs.append([])
+        runs[-1].append(block)
+    for run in runs:
+        names = run[0].arrays
+        yield Block(run[-1].stop, {n: np.concatenate([b.arrays[n] for b in run]) for n in names})
+
+
+@contextmanager
+def received(board: "Board") -> Iterator[None]:
+    """Fill the board from the node processes that are started meanwhile."""
+
+    def listen() -> None:
+        while socket.poll(_POLL_MS) or not stopped.is_set():
+            if frames := receive(socket):
+                name, message = str(frames[0], "utf-8"), codec.decode_data(frames[1:])
+                # A node that starts again goes back to its checkpoint.
+                if message.stream and not (message.sequence and name in board.streams):
+                    board.follow(name, message.stream)
+                board.streams[name].see(message.block)
+
+    with (
+        TemporaryDirectory(prefix="streamreg-") as folder,
+        zmq.Context() as context,
+        context.socket(zmq.PULL) as socket,
+    ):
+        socket.rcvhwm = _QUEUE
+        socket.bind(address := f"ipc://{folder}/glances")
+        os.environ[_ADDRESS], stopped = address, Event()
+        listener = Thread(target=listen, daemon=True)
+        listener.start()
+        try:
+            yield
+        finally:
+            del os.environ[_ADDRESS]
+            stopped.set()
+            listener.join()

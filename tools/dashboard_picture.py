@@ -1,0 +1,48 @@
+"""Photograph the dashboard at work on configs/fading.toml, for the README.
+
+It needs Chromium, its driver and the `dev` extra.
+"""
+
+import io
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import chdir
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from PIL import Image
+
+ROOT = Path(__file__).resolve().parent.parent
+sys.path.insert(0, str(ROOT / "tests"))
+
+import browser  # noqa: E402
+
+_READY = (
+    "document.querySelector('[data-key=criterion] .plot').data"
+    " && document.querySelector('[aria-current=true] .state').textContent.includes('/s')"
+)
+
+
+def main() -> None:
+    command = [sys.executable, "-m", "streamreg_nodes", "run", "fading.toml", "--dashboard"]
+    with (
+        TemporaryDirectory() as folder,
+        chdir(Path(shutil.copy(ROOT / "configs" / "fading.toml", folder)).parent),
+        browser.start(1440, 1400) as page,
+        subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run,
+    ):
+        try:
+            page.get(browser.address(run))
+            browser.until(page, _READY)
+            height = browser.until(page, "document.body.scrollHeight")
+            picture = Image.open(io.BytesIO(page.get_screenshot_as_png())).convert("RGB")
+        finally:
+            run.send_signal(signal.SIGINT)
+    picture = picture.crop((0, 0, picture.width, height)).quantize(256, Image.Quantize.MAXCOVERAGE)
+    picture.save(ROOT / "docs" / "images" / "dashboard.png", optimize=True)
+
+
+if __name__ == "__main__":
+    main()
