@@ -38,6 +38,10 @@ class Estimates:
     prediction: Array | None = None
     prediction_std: Array | None = None
     """For the observation, noise included."""
+    running_error: Array | None = None
+    """The RMS error of recent forecasts."""
+    hold_error: Array | None = None
+    """The same for holding the last sample."""
     window: Array | None = None
     """The window that was used, where the estimator picks it."""
     frequencies: Array | None = None

@@ -5,7 +5,7 @@ afresh, and result files are the same with or without it.
 """
 
 import logging
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from pydantic import PositiveInt
@@ -14,7 +14,7 @@ from streamreg import _checks
 from streamreg._types import Array
 from streamreg.estimates import Estimates
 from streamreg.status import Status
-from streamreg_nodes.kinds.base import ConsumerSettings
+from streamreg_nodes.kinds.base import ConsumerSettings, Node
 
 _log = logging.getLogger("streamreg.monitor")
 _log.setLevel(logging.INFO)
@@ -97,8 +97,9 @@ class Monitor:
                     np.vdot(error, error).real / len(error) - self._square
                 ) / self._glances
 
-    def health(self) -> dict[str, float | None]:
-        return {"error": float(self._square**0.5) if self._glances else None}
+    @property
+    def running_error(self) -> float | None:
+        return float(self._square**0.5) if self._glances else None
 
     def watch(self, start: int, observed: Array, estimates: Estimates) -> None:
         """Take a block of what is predicted, from index `start`, and the estimates made from it."""
@@ -151,6 +152,21 @@ class Monitor:
     def _title(self, channel: str) -> str:
         title = f"{self._settings.kind} of {self._settings.input!r}"
         return f"{title}, channel {channel}" if channel else title
+
+
+_Settings = TypeVar("_Settings", bound=MonitoredSettings)
+
+
+class Monitored(Node[_Settings]):
+    """A node that predicts. It sets `monitor`, and shows it each block."""
+
+    monitor: Monitor
+
+    def finish(self) -> None:
+        self.monitor.report()
+
+    def health(self) -> dict[str, float | None]:
+        return {"error": self.monitor.running_error}
 
 
 def _figure(value: float) -> str:

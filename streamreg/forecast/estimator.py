@@ -102,13 +102,6 @@ class Forecaster:
             Each sample's time, given in every call or in none. They label the rows: the models
             and the horizon still count samples.
         """
-        table = self.update_table(y, index, times)
-        return Estimates(**{name: table[name] for name in table if name not in _ERRORS})
-
-    def update_table(
-        self, y: ArrayLike, index: int | None = None, times: ArrayLike | None = None
-    ) -> dict[str, Array]:
-        """Like `update`, as arrays by name, with each row's `running_error` and `hold_error`."""
         block, start = _series.samples(y), _checks.block_start(index, self.index)
         stamps = _series.stamps(times, len(block), self._stream is not None, self._latest_time)
         stream, shape = self._stream, self._shape
@@ -123,7 +116,7 @@ class Forecaster:
         table = self._advance(stream, block.reshape(len(block), stream.channels), stamps)
         if jumped:
             table = {name: np.concatenate([jumped[name], table[name]]) for name in table}
-        return {name: self._shaped(array, shape) for name, array in table.items()}
+        return Estimates(**{name: self._shaped(array, shape) for name, array in table.items()})
 
     def _new_stream(self, shape: tuple[int, ...], real: bool, start: int) -> ForecastStream:
         channels = shape[0] if shape else 1

@@ -131,7 +131,7 @@ def test_a_spike_is_not_echoed_and_a_step_is_followed(rng):
 def test_running_errors_match_the_forecasts():
     y, forecaster = fading(3000, paths=2), Forecaster([1, 20], 256)
     assert np.isnan(forecaster.running_error).all()
-    table = forecaster.update_table(y)
+    table = forecaster.update(y).arrays()
     for slot, h in enumerate([1, 20]):
         for name, made in ("running_error", table["prediction"][:, slot]), ("hold_error", y):
             actual = np.mean(np.abs(made[1000:-h] - y[1000 + h :]) ** 2)

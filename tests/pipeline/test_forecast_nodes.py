@@ -17,7 +17,7 @@ def read_columns(path):
 def test_the_config_writes_the_librarys_forecasts_and_errors(cli):
     cli("run", shutil.copy(Path(__file__).parents[2] / "configs" / "forecast.toml", cli.folder))
     table = read_columns(cli.folder / "forecasts.csv")
-    expected = Forecaster([5, 25]).update_table(FadingChannel().samples(0, 4000))
+    expected = Forecaster([5, 25]).update(FadingChannel().samples(0, 4000)).arrays()
     made = table["prediction_25_re"] + 1j * table["prediction_25_im"]
     np.testing.assert_allclose(made, expected["prediction"][:, 1], atol=1e-7)
     np.testing.assert_allclose(table["prediction_time_25"], (np.arange(4000) + 25) / 1000)

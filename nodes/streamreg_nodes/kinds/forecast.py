@@ -6,10 +6,9 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from streamreg import Estimates, Forecaster
+from streamreg import Forecaster
 from streamreg._types import State
-from streamreg_nodes.kinds.base import Node
-from streamreg_nodes.monitors import Monitor, MonitoredSettings
+from streamreg_nodes.monitors import Monitor, Monitored, MonitoredSettings
 from streamreg_nodes.wire.messages import Block, Stream
 
 
@@ -19,7 +18,7 @@ class ForecastSettings(MonitoredSettings):
     hop: int = 1
 
 
-class Forecast(Node[ForecastSettings]):
+class Forecast(Monitored[ForecastSettings]):
     settings_class = ForecastSettings
     ports: ClassVar = {"input": ("samples",)}
     by_channel = True
@@ -38,16 +37,9 @@ class Forecast(Node[ForecastSettings]):
 
     def step(self, port: str, block: Block) -> Iterator[Block]:
         if block.arrays:
-            table = self._forecaster.update_table(block.arrays["samples"], block.start)
-            watched = {name: table[name] for name in ("index", "time", "status", "prediction")}
-            self.monitor.watch(block.start, block.arrays["samples"], Estimates(**watched))
-            yield Block(block.stop, table)
-
-    def finish(self) -> None:
-        self.monitor.report()
-
-    def health(self) -> dict[str, float | None]:
-        return self.monitor.health()
+            estimates = self._forecaster.update(block.arrays["samples"], block.start)
+            self.monitor.watch(block.start, block.arrays["samples"], estimates)
+            yield Block(block.stop, estimates.arrays())
 
     def get_state(self) -> State:
         return self._forecaster.get_state()

@@ -9,8 +9,7 @@ import numpy as np
 from streamreg import WindowRidge, _checks
 from streamreg._types import State
 from streamreg.spelling import suggest
-from streamreg_nodes.kinds.base import Node
-from streamreg_nodes.monitors import Monitor, MonitoredSettings
+from streamreg_nodes.monitors import Monitor, Monitored, MonitoredSettings
 from streamreg_nodes.wire.messages import Block, Stream
 
 Channel = str | int
@@ -54,7 +53,7 @@ def _places(key: str, wanted: Channel | list[Channel], names: list[str]) -> list
     return places
 
 
-class Ridge(Node[RidgeSettings]):
+class Ridge(Monitored[RidgeSettings]):
     settings_class = RidgeSettings
     ports: ClassVar = {"input": ("samples",)}
 
@@ -97,12 +96,6 @@ class Ridge(Node[RidgeSettings]):
         estimates = self._model.update(samples[:, self._columns], y, block.start, weights=weights)
         self.monitor.watch(block.start, y, estimates)
         yield Block(block.stop, estimates.arrays())
-
-    def finish(self) -> None:
-        self.monitor.report()
-
-    def health(self) -> dict[str, float | None]:
-        return self.monitor.health()
 
     def get_state(self) -> State:
         return self._model.get_state()

@@ -8,8 +8,7 @@ import numpy as np
 
 from streamreg import SinusoidTracker
 from streamreg._types import State
-from streamreg_nodes.kinds.base import Node
-from streamreg_nodes.monitors import Monitor, MonitoredSettings
+from streamreg_nodes.monitors import Monitor, Monitored, MonitoredSettings
 from streamreg_nodes.wire.messages import Block, Stream
 
 
@@ -30,7 +29,7 @@ class SinusoidsSettings(MonitoredSettings):
     folds: int | None = None
 
 
-class Sinusoids(Node[SinusoidsSettings]):
+class Sinusoids(Monitored[SinusoidsSettings]):
     settings_class = SinusoidsSettings
     ports: ClassVar = {"input": ("samples",)}
     by_channel = True
@@ -61,12 +60,6 @@ class Sinusoids(Node[SinusoidsSettings]):
             estimates = self._tracker.update(samples, block.start, times)
             self.monitor.watch(block.start, samples, estimates)
             yield Block(block.stop, estimates.arrays())
-
-    def finish(self) -> None:
-        self.monitor.report()
-
-    def health(self) -> dict[str, float | None]:
-        return self.monitor.health()
 
     def get_state(self) -> State:
         return self._tracker.get_state()
