@@ -96,6 +96,18 @@ def test_state_that_cannot_be_continued_is_refused_until_fresh(interrupted, chan
     assert_complete(cli)
 
 
+def test_fresh_replaces_only_what_the_interrupted_run_wrote(interrupted):
+    (interrupted.folder / "other.npy").write_text("precious")
+    interrupted.config(radio=REPLAY, out=FILE | {"path": "other.npy"})
+    assert "--overwrite" in interrupted("run", "pipeline.toml", "--fresh", status=2)[1]
+    assert (interrupted.folder / "other.npy").read_text() == "precious"
+
+
+def test_an_output_that_was_cut_short_is_not_continued(interrupted):
+    (interrupted.folder / "out.npy").write_bytes(b"")
+    assert "--fresh" in interrupted("run", "pipeline.toml", status=1)[1]
+
+
 def test_a_full_disk_ends_the_run_and_loses_nothing(interrupted):
     draft = interrupted.folder / "pipeline.toml.state" / "out.checkpoint~"
     draft.symlink_to("/dev/full")

@@ -47,8 +47,13 @@ class File(Node[FileSettings]):
         self._saved = {"bytes": 0, "rows": 0}
 
     def open(self, host: Host) -> None:
+        path = self.settings.path
+        if self._saved["rows"] and not (
+            path.exists() and path.stat().st_size >= self._saved["bytes"]
+        ):
+            raise ValueError(f"{path} lacks what the interrupted run wrote; pass --fresh")
         mode = "r+b" if self._saved["rows"] else "wb" if host.overwrite else "xb"
-        self._file = self.settings.path.open(mode)
+        self._file = path.open(mode)
         if self._saved["rows"]:
             # Whatever came after the saved state will be sent again.
             self._file.seek(self._file.truncate(self._saved["bytes"]))

@@ -14,9 +14,7 @@ from tempfile import NamedTemporaryFile, mkdtemp
 from threading import Thread
 from typing import IO, Any
 
-from streamreg_nodes.config import Graph
-from streamreg_nodes.runtime.processes import LocalProcess
-from streamreg_nodes.state.folder import StateFolder
+from streamreg_nodes.runtime.processes import LocalProcess, folder_of
 
 LEASE_SECONDS = 10.0
 
@@ -53,8 +51,8 @@ def start(job: dict[str, Any], key_files: dict[str, str], fresh: bool) -> str:
         for name, table in job["nodes"].items()
     }
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    if fresh:
-        discard(job)
+    for name in job["names"] if fresh else ():
+        folder_of(job).forget(name)
     with NamedTemporaryFile() as errors:
         process = LocalProcess(job | {"nodes": nodes}, errors)
         lease = _leases[identity] = _Lease(process, Path(errors.name).open("rb"), time.monotonic())  # noqa: SIM115
@@ -83,6 +81,5 @@ def order(identity: str, what: str) -> None:
 
 
 def discard(job: dict[str, Any]) -> None:
-    folder = StateFolder(Graph(Path(job["path"]), job["nodes"]), Path(job["state"]))
     for name in job["names"]:
-        folder.discard(name)
+        folder_of(job).discard(name)

@@ -42,7 +42,7 @@ class DaskLauncher(ExitStack):
         except (OSError, ValueError) as error:
             raise ConfigError(f"--scheduler {scheduler}: {error}") from None
         self.callback(self._client.close)
-        self._given, self._folder, self._overwrite = graph, folder, overwrite or fresh
+        self._given, self._folder, self._overwrite = graph, folder, overwrite
         self.graph = Graph(graph.path, {name: dict(table) for name, table in graph.nodes.items()})
         self._keys = Path(self.enter_context(TemporaryDirectory(prefix="streamreg-keys-")))
         keys.generate(self._keys, list(graph.nodes))

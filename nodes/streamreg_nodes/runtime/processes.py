@@ -42,9 +42,13 @@ def job(graph: Graph, names: list[str], folder: StateFolder, overwrite: bool) ->
     return {**places, "nodes": graph.nodes, "names": names, "overwrite": overwrite}
 
 
+def folder_of(job: dict[str, Any]) -> StateFolder:
+    return StateFolder(Graph(Path(job["path"]), job["nodes"]), Path(job["state"]))
+
+
 class LocalProcess:
     def __init__(self, job: dict[str, Any], errors: IO[bytes] | None = None) -> None:
-        self.folder = StateFolder(Graph(Path(job["path"]), job["nodes"]), Path(job["state"]))
+        self.folder = folder_of(job)
         # Its standard input carries orders, so a node that reads ours gets it under another number.
         reads = any(job["nodes"][name].get("url") == "-" for name in job["names"])
         stdin = os.dup(0) if reads else None

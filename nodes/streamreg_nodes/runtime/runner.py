@@ -59,12 +59,12 @@ class Runner:
 
     def _begin(self, cleanup: ExitStack) -> None:
         folder, name = self._folder, self._name
+        self.overwrite |= folder.owns_outputs(name)
         if (saved := checkpoint.load(folder, name)) is None:
             check_places(self._graph, [name], self.overwrite)
-            folder.discard(name)
+            folder.forget(name)
+            folder.adopt_outputs(name)
             checkpoint.save(folder, name, saved := checkpoint.Checkpoint(folder.fingerprint(name)))
-        else:
-            self.overwrite = True  # What is there is this run's own.
         self._health, stopped = Health(folder.file(name, "status")), Event()
         heart = Thread(target=self._beat, args=[stopped], daemon=True)
         heart.start()

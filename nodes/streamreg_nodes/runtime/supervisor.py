@@ -24,19 +24,17 @@ _log = logging.getLogger("streamreg")
 
 def prepare(
     graph: Graph, names: list[str], folder: StateFolder, overwrite: bool, fresh: bool
-) -> bool:
-    """Refuse state and outputs that these nodes could not use. Returns `overwrite` for them."""
+) -> None:
+    """Refuse state and outputs that these nodes could not use."""
     began = [name for name in names if folder.file(name, "checkpoint").exists()]
-    check_places(graph, [name for name in names if name not in began], overwrite)
-    for name in began:
-        if fresh:
-            with folder.locked(name, LOCK_SECONDS):
-                folder.discard(name)
-        else:
-            checkpoint.load(folder, name)
+    for name in () if fresh else began:
+        checkpoint.load(folder, name)
+    check_places(graph, [name for name in names if not folder.owns_outputs(name)], overwrite)
+    for name in began if fresh else ():
+        with folder.locked(name, LOCK_SECONDS):
+            folder.forget(name)
     if began and not fresh:
         _log.warning("resuming the interrupted run in %s", folder.path)
-    return overwrite or (fresh and bool(began))
 
 
 def run(
@@ -54,7 +52,7 @@ def run(
     with ExitStack() as cleanup:
         cleanup.enter_context(folder.locked(None, 0))
         cleanup.callback(_clear_if_unused, folder)
-        overwrite = prepare(graph, list(graph.nodes), folder, overwrite, fresh)
+        prepare(graph, list(graph.nodes), folder, overwrite, fresh)
         launcher: Launcher = LocalLauncher(graph, folder, overwrite)
         if scheduler:
             from streamreg_nodes.runtime.cluster import DaskLauncher
@@ -87,7 +85,7 @@ def run(
 
 def _clear_if_unused(folder: StateFolder) -> None:
     """A run that was refused leaves nothing behind."""
-    if folder.path.is_dir() and not any(folder.path.glob("*.checkpoint")):
+    if folder.path.is_dir() and not any(folder.path.glob("*.outputs")):
         folder.clear()
 
 

@@ -40,11 +40,20 @@ class StateFolder:
         prefix = self.file(node, "spool-").name
         spools = [path for path in self.path.glob("*.spool-*") if path.name.startswith(prefix)]
         return [
-            self.file(node, "checkpoint"),
-            self.file(node, "status"),
-            self.file(node, "seen"),
+            *(self.file(node, suffix) for suffix in ("checkpoint", "outputs", "status", "seen")),
             *spools,
         ]
+
+    def _outputs(self, node: str) -> str:
+        return json.dumps([str(path.resolve()) for path in self._graph.settings(node).writes()])
+
+    def adopt_outputs(self, node: str) -> None:
+        self.file(node, "outputs").write_text(self._outputs(node))
+
+    def owns_outputs(self, node: str) -> bool:
+        """Whether the files that the node is to write are those that an earlier life began."""
+        record = self.file(node, "outputs")
+        return record.exists() and record.read_text() == self._outputs(node)
 
     def fingerprint(self, node: str) -> dict[str, str]:
         """What a node's checkpoint is good for, under the names that a user knows them by."""
@@ -79,6 +88,12 @@ class StateFolder:
                     raise BusyError(f"{self.path} is in use: is the pipeline already running?")
                 time.sleep(0.02)
             yield
+
+    def forget(self, node: str) -> None:
+        """Drop the node's progress, but not its claim to its outputs."""
+        for path in self.files(node):
+            if path.suffix != ".outputs":
+                path.unlink(missing_ok=True)
 
     def discard(self, node: str) -> None:
         for path in self.files(node):
