@@ -197,4 +197,4 @@ def test_bad_keys_are_refused_before_anything_starts(tmp_path, node, keys, messa
     nodes = diamond()
     nodes[node] |= keys
     with pytest.raises(ConfigError, match=f"{node}.*{message}"):
-        check(Graph(tmp_path / "p.toml", nodes), overwrite=False)
+        check(Graph(tmp_path / "p.toml", nodes))
