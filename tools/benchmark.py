@@ -4,6 +4,7 @@ python tools/benchmark.py [CASE ...]
 """
 
 import argparse
+import os
 import pkgutil
 import platform
 import time
@@ -14,6 +15,8 @@ import scipy.linalg  # noqa: F401  (loads scipy's BLAS, so that the thread limit
 from threadpoolctl import threadpool_limits
 
 import benchmarks
+
+os.environ["POLARS_MAX_THREADS"] = "1"  # read when a case first imports polars
 
 CASES: dict[str, Callable[[int], benchmarks.Case]] = {
     name: case
