@@ -31,9 +31,8 @@ def _over_time(track: Track) -> Iterator[View]:
         if log:
             # A nearly empty window sends λ to the ends of its range, many decades away.
             full = track.rows["status"] & Status.FILLING == 0
-            series = Series("", time / size, np.where(full | (full.sum() < 2), values, np.nan))
-        else:
-            series = Series("", time / size, values, style="dots")
+            values = np.where(full | (full.sum() < 2), values, np.nan)
+        series = Series("", time / size, values, style="line" if "λ" in title else "dots")
         yield View(name, title, label, y_label, [series], log_y=log and bool((values > 0).any()))
 
 

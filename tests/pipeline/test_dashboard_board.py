@@ -6,7 +6,7 @@ import pytest
 from streamreg import Status
 from streamreg.views.results import result_views
 from streamreg.views.saved import read_results
-from streamreg_nodes.config import Graph
+from streamreg_nodes.config import Graph, with_shards
 from streamreg_nodes.dashboard import options
 from streamreg_nodes.dashboard.board import Board
 from streamreg_nodes.dashboard.recent import LIVE, WHOLE, Recent
@@ -63,6 +63,16 @@ def test_there_is_no_criterion_until_a_whole_window_has_been_seen(tmp_path, real
     views = by_key(watched(tmp_path / "out.npy", skip=550, source=real, fit=TONES).views("fit"))
     assert "forecast" in views
     assert "criterion" not in views
+
+
+def test_merged_shards_are_drawn_beside_their_own_channel(tmp_path, real):
+    graph = with_shards(
+        Graph(tmp_path, {"source": real, "fit": TONES | {"input": "source", "shards": 2}})
+    )
+    nodes = {name: graph.nodes[name] for name in graph.order() if name != "source"}
+    board = watched(tmp_path / "out.npy", source=real, **nodes)
+    signal = by_key(board.views("fit", 3))["forecast"].series[0]
+    np.testing.assert_array_equal(signal.y[-5:], np.load(real["path"])[-5:, 3])
 
 
 def test_eigenvalues_and_loading_are_those_of_the_latest_window(tmp_path, real):

@@ -70,7 +70,7 @@ class Board:
             return [signal_view(signal, clock)]
         if recent.stream.type == "weights":
             return [*result_views(Track(rows, clock)), *self._array(name, channel)]
-        source = self.streams.get(self._graph.inputs(name).get("input", ""))
+        source = self._source(name)
         signal_ = self._signal(name, source, channel) if source and "prediction" in rows else None
         axes = (details.get(key, ()) for key in ("frequencies", "regressors", "horizons"))
         frequencies, regressors, horizons = axes
@@ -81,6 +81,17 @@ class Board:
         if (weights := self._graph.inputs(name).get("weights")) in self.streams:
             views += self._array(str(weights), channel)
         return views
+
+    def _source(self, name: str) -> Recent | None:
+        """The samples behind a node's estimates. For merged shards, those before the split."""
+        channels, merged = self.channels(name), self._graph.nodes[name]["kind"] == "merge"
+        for recent in map(self.streams.get, self._upstream(name)):
+            if not recent or (
+                recent.stream.type == "samples"
+                and (not merged or recent.stream.channels == channels)
+            ):
+                return recent
+        return None
 
     def _signal(self, name: str, source: Recent, channel: int) -> Signal | None:
         """The channel of a node's input that it predicts."""
