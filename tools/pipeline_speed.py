@@ -26,6 +26,10 @@ from streamreg_nodes.state import health
 
 CHANNEL = FadingChannel(8)
 ML = {"frequencies": CHANNEL.frequencies.tolist(), "penalty": "ml", "error_bars": False}
+MIDDLES = {
+    "": {"kind": "split", "part": 1, "parts": 1},  # passes blocks on as they are, like the peers
+    ", through a tracker": {"kind": "sinusoids", **ML},
+}
 SECONDS = 3
 
 
@@ -68,23 +72,20 @@ def relay(folder: Path) -> Iterator[tuple[str, float, float, float]]:
         )
     )
     samples = np.tile(CHANNEL.samples(0, 10**5), 150)[:, None]
-    for name, middle in [
-        ("relay", {"kind": "split", "part": 1, "parts": 1}),
-        ("relay, through a tracker", {"kind": "sinusoids", **ML}),
-    ]:
+    for name, middle in MIDDLES.items():
         ours = throughput(folder, samples, 64, middle) / 64
-        yield f"{name} (messages a second)", ours, peer, ours / peer
+        yield f"relay{name} (messages a second)", ours, peer, ours / peer
 
 
 def tracker(folder: Path) -> Iterator[tuple[str, float, float, float]]:
-    samples, block, best = np.tile(CHANNEL.samples(0, 10**5), 500), 16384, np.inf
+    samples, block, best = np.tile(CHANNEL.samples(0, 10**5), 500), 65536, np.inf
     estimator = SinusoidTracker(**ML)
     for _ in range(4):
         began = time.perf_counter()
-        for start in range(0, 200 * block, block):
+        for start in range(0, 50 * block, block):
             estimator.update(samples[start : start + block])
         best = min(best, time.perf_counter() - began)
-    ours, peer = throughput(folder, samples, block, {"kind": "sinusoids", **ML}), 200 * block / best
+    ours, peer = throughput(folder, samples, block, {"kind": "sinusoids", **ML}), 50 * block / best
     yield "tracker (samples a second)", ours, peer, ours / peer
 
 
@@ -144,10 +145,15 @@ def latency(folder: Path) -> Iterator[tuple[str, float, float, float]]:
         peer = _p99(lambda i: first.send_multipart([b"%d" % i, samples[i : i + 1]]), arrivals)
     for process in relays:
         process.kill()
+    for name, middle in MIDDLES.items():
+        ours = _through(folder, middle, samples[:, None])
+        yield f"latency{name} (µs, 99th percentile)", ours, peer, ours / peer
+
+
+def _through(folder: Path, middle: dict[str, Any], samples: Any) -> float:
     source = {"kind": "live", "url": f"zmq+ipc://{folder}/feed", "latency": 0}
-    middle = {"kind": "sinusoids", **ML}
     with (
-        Publisher(source["url"], 1) as feed,
+        Publisher(source["url"], 1, ["x"]) as feed,
         running(folder, source, middle, wait_for=1) as config,
         Subscriber.from_config(config, timeout=60) as subscriber,
     ):
@@ -155,8 +161,7 @@ def latency(folder: Path) -> Iterator[tuple[str, float, float, float]]:
         feed.send(samples[:2000])
         indices = (int(message.arrays["index"][-1]) - 2000 for message in subscriber)
         next(index for index in indices if index == -1)
-        ours = _p99(lambda i: feed.send(samples[2000 + i]), indices)
-    yield "latency (µs, 99th percentile)", ours, peer, ours / peer
+        return _p99(lambda i: feed.send(samples[2000 + i : 2001 + i]), indices)
 
 
 if __name__ == "__main__":
