@@ -146,7 +146,9 @@ class Source(Node[_SourceSettings]):
     rows: int | None = None
     """How many samples there will be, if that is known."""
 
-    def describe(self, empty: Array, sample_rate: float, start_time: str | None = None) -> None:
+    def describe(
+        self, empty: Array, sample_rate: float | None, start_time: str | None = None
+    ) -> None:
         """Set `output`, for samples like those of the array `empty`."""
         channels = numbered(empty.shape[1]) if empty.ndim > 1 else []
         real = empty.dtype.kind != "c"

@@ -26,7 +26,7 @@ class Cube(Source[CubeSettings]):
         super().__init__(settings, inputs)
         cubes = self._mapped()
         self._count, self._ranges = cubes.shape[:2]
-        self.describe(as_snapshots(cubes[:0]), settings.sample_rate or 1.0)
+        self.describe(as_snapshots(cubes[:0]), settings.sample_rate)
         self.output.details["ranges"] = self._ranges
 
     def _mapped(self) -> Array:

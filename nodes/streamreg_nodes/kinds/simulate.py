@@ -64,7 +64,7 @@ class Simulate(Source[SimulateSettings]):
                 raise ValueError(f"{missing[0]} is missing")
             arguments["sample_rate"] = settings.sample_rate or 1.0
         self._scene = scene(**arguments)
-        self.describe(self._scene.samples(0, 0), settings.sample_rate or 1.0)
+        self.describe(self._scene.samples(0, 0), settings.sample_rate)
         if settings.ranges:
             if (settings.samples or 0) % settings.ranges:
                 raise ValueError(f"samples must be whole cubes of {settings.ranges} range cells")
