@@ -109,7 +109,7 @@ def test_health_and_memory_follow_the_stream():
 
 def test_a_missing_extra_is_named(monkeypatch, tmp_path):
     monkeypatch.setattr(options, "find_spec", lambda _: None)
-    with pytest.raises(ConfigError, match=r"pip install 'streamreg\[dashboard\]'"):
+    with pytest.raises(ConfigError, match=r'pip install "\.\[dashboard\]"'):
         run_watched(pytest.fail, Graph(tmp_path, {}), True, None)
 
 
