@@ -39,7 +39,11 @@ def kernel(function: _Function) -> _Function:
 
 
 def summing_kernel(function: _Function) -> _Function:
-    """Like `kernel`, with leave to reorder sums so that reductions vectorise."""
+    """Like `kernel`, with leave to reorder sums so that reductions vectorise.
+
+    A loop that sums must not also store. It would then vectorise only when its arrays happen to lie
+    far enough apart, and its rounding would vary from run to run.
+    """
     return _cached(function, _SUM_OPTIONS)
 
 

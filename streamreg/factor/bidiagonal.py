@@ -47,6 +47,7 @@ def _bidiagonalise(table: Array, diagonal: Floats, above: Floats, spare: Array) 
         energy = 0.0
         for k in range(n):
             spare[k] = table[j, k] if k > j else 0.0
+        for k in range(n):
             energy += abs2(spare[k])
         above[j + 1] = target = -math.copysign(math.sqrt(energy), spare[j + 1].real)
         if energy > 1e-200:

@@ -91,12 +91,15 @@ def _roots(d: Floats, z: Floats, rho: float) -> tuple[Floats, Floats]:
 def _vectors(d: Floats, z: Floats, gaps: Floats, right: Floats, left: Floats) -> None:
     right_norm, left_norm = 0.0, 1.0
     for k in range(len(d)):
-        entry = right[k] = z[k] / gaps[k]
-        right_norm += entry**2
-        left_norm += (d[k] * entry) ** 2
+        right[k] = z[k] / gaps[k]
+    for k in range(len(d)):
+        right_norm += right[k] ** 2
+        left_norm += (d[k] * right[k]) ** 2
     right_scale, left_scale = 1 / math.sqrt(right_norm), 1 / math.sqrt(left_norm)
     for k in range(len(d)):
-        left[k], right[k] = d[k] * right[k] * left_scale, right[k] * right_scale
+        left[k] = d[k] * right[k] * left_scale
+    for k in range(len(d)):
+        right[k] *= right_scale
     left[-1] = -left_scale
 
 

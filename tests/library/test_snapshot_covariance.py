@@ -82,6 +82,18 @@ def test_the_recursive_svd_survives_degenerate_snapshots(rng, scene):
         assert_exact(running, Z[:stop])
 
 
+def test_results_do_not_depend_on_where_arrays_are_allocated(rng):
+    Z, results, ballast = gaussian(rng, 30, 12), set(), []
+    for size in range(200):
+        running = SnapshotCovariance(5 + size % 2 * 4)
+        for snapshot in Z:
+            ballast.append(np.empty(rng.integers(1, 80)))
+            running.update(snapshot)
+            basis = running.svd().U
+        results.add(basis.tobytes())
+    assert len(results) == 2
+
+
 def test_a_long_run_neither_drifts_nor_refactors_each_snapshot(rng, monkeypatch):
     Z, running, calls, svd = gaussian(rng, 3000, 64), SnapshotCovariance(16), [], np.linalg.svd
     monkeypatch.setattr(np.linalg, "svd", lambda *a, **k: calls.append(1) or svd(*a, **k))
