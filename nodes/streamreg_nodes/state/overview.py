@@ -39,7 +39,8 @@ def overview(graph: Graph, read: Callable[[str], dict[str, Any] | None]) -> Stat
     newest: dict[str, float] = {}  # the stream time that each node's sources have reached
     for name in graph.order():
         status = read(name) or {"state": "down", "written": 0, "sample_rate": 1}
-        if status["state"] != "done" and time.time() - status["written"] > _SILENT_SECONDS:
+        silent = status["state"] != "done" and time.time() - status["written"] > _SILENT_SECONDS
+        if silent or status["state"] == "down":
             status = status | {"state": "down", "rate": 0.0}
         rate, index = status["sample_rate"], status.get("index", 0)
         newest[name] = max([index / rate, *(newest[s] for s in graph.inputs(name).values())])
