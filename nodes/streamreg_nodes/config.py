@@ -40,6 +40,10 @@ class Graph:
         )
         return [f"{other}.{port}" for other, port, source in ports if source == name]
 
+    def readers(self, name: str) -> list[str]:
+        """The nodes that a node feeds."""
+        return [other for other in self.nodes if name in self.inputs(other).values()]
+
     def processes(self) -> list[list[str]]:
         groups: dict[tuple[bool, str], list[str]] = {}
         for name, table in self.nodes.items():

@@ -14,7 +14,6 @@ class Timeline:
         self._rate = sample_rate
         self._shift, self._time_shift = 0, 0.0
         self._stop, self._time, self._heard = 0, 0.0, 0.0
-        self.restarts = 0
 
     def place(self, piece: Piece) -> Piece:
         now, first = time.monotonic(), not self._heard
@@ -29,7 +28,6 @@ class Timeline:
             self._shift = self._stop + max(lost, restart) - piece.start
             if piece.times is not None:
                 self._time_shift = self._time + silence - piece.times[0]
-            self.restarts += restart
         times = None if piece.times is None else piece.times + self._time_shift
         placed = Piece(piece.start + self._shift, piece.samples, times, restart)
         self._stop, self._heard = placed.stop, now

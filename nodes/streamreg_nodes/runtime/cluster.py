@@ -84,7 +84,7 @@ class DaskLauncher(ExitStack):
         raise PipelineError("giving up: the cluster has no worker that answers")
 
     def _assign(self, name: str, worker: str) -> None:
-        readers = {port.rpartition(".")[0] for port in self.graph.consumers(name)}
+        readers = set(self.graph.readers(name))
         if readers and "address" not in self._given.nodes[name]:
             port = self.call(worker, agent.free_port, _host(worker))
             self.graph.nodes[name] |= {"address": f"tcp://{_host(worker)}:{port}", "keys": ""}

@@ -71,8 +71,7 @@ class Gate:
             if settings.allow:
                 raise graph.error(name, "allow needs keys")
             return
-        readers = [port.rpartition(".")[0] for port in graph.consumers(name)]
-        files = [key_file(settings.keys, other) for other in (*readers, *settings.allow)]
+        files = [key_file(settings.keys, other) for other in graph.readers(name) + settings.allow]
         self._allowed = {_read(path)[0] for path in files}
         self.options = {
             zmq.CURVE_SECRETKEY: _read(key_file(settings.keys, name, secret=True), secret=True)[1],

@@ -11,7 +11,6 @@ import signal
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from threading import Thread, Timer
 from typing import Any
 
@@ -20,6 +19,7 @@ import zmq
 from streamreg_nodes.config import Graph
 from streamreg_nodes.errors import BUSY, INTERRUPTED, Aborted, BusyError, ConfigError, PipelineError
 from streamreg_nodes.runtime import logs
+from streamreg_nodes.runtime.processes import folder_of
 from streamreg_nodes.runtime.runner import Runner, Signals
 from streamreg_nodes.state.folder import StateFolder
 
@@ -82,9 +82,8 @@ def main() -> None:
     Thread(target=_obey, args=[os.dup(0), signals], daemon=True).start()
     if job.get("stdin") is not None:
         os.dup2(job["stdin"], 0)
-    graph = Graph(Path(job["path"]), job["nodes"])
-    folder = StateFolder(graph, Path(job["state"]))
-    sys.exit(run_nodes(graph, job["names"], folder, job["overwrite"], signals))
+    folder = folder_of(job)
+    sys.exit(run_nodes(folder.graph, job["names"], folder, job["overwrite"], signals))
 
 
 if __name__ == "__main__":

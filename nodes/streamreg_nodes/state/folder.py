@@ -29,14 +29,14 @@ _PLACEMENT = (
 
 class StateFolder:
     def __init__(self, graph: Graph, path: Path | None = None) -> None:
-        self._graph = graph
+        self.graph = graph
         self.path = (path or graph.path.with_name(f"{graph.path.name}.state")).absolute()
 
     def file(self, node: str, suffix: str) -> Path:
         return self.path / f"{quote(node, safe='')}.{suffix}"
 
     def files(self, node: str) -> list[Path]:
-        """All that the node has stored, its checkpoint first."""
+        """All that the node has stored."""
         prefix = self.file(node, "spool-").name
         spools = [path for path in self.path.glob("*.spool-*") if path.name.startswith(prefix)]
         return [
@@ -45,7 +45,7 @@ class StateFolder:
         ]
 
     def _outputs(self, node: str) -> str:
-        return json.dumps([str(path.resolve()) for path in self._graph.settings(node).writes()])
+        return json.dumps([str(path.resolve()) for path in self.graph.settings(node).writes()])
 
     def adopt_outputs(self, node: str) -> None:
         self.file(node, "outputs").write_text(self._outputs(node))
@@ -59,11 +59,11 @@ class StateFolder:
         """What a node's checkpoint is good for, under the names that a user knows them by."""
         tables = {
             name: {key: value for key, value in table.items() if key not in _PLACEMENT}
-            for name, table in self._graph.nodes.items()
+            for name, table in self.graph.nodes.items()
         }
         digest = hashlib.sha256(json.dumps(tables, sort_keys=True, default=str).encode())
         marks = {"the settings": digest.hexdigest()}
-        for path in self._graph.settings(node).reads():
+        for path in self.graph.settings(node).reads():
             for part in (path, path.with_suffix(".sigmf-data"), path.with_suffix(".sigmf-meta")):
                 if part.is_file():
                     marks[part.name] = f"{part.stat().st_size} {part.stat().st_mtime_ns}"
@@ -102,7 +102,7 @@ class StateFolder:
     def clear(self) -> None:
         """Remove the state of every node at one stroke, and leave any other file alone."""
         ours = {"run"}
-        for node in self._graph.nodes:
+        for node in self.graph.nodes:
             ours |= {path.name for path in self.files(node)}
             ours |= {
                 self.file(node, suffix).name
