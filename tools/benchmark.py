@@ -1,61 +1,72 @@
-"""Measure streamreg beside its fastest peers, in one run and on one thread.
+"""Measure streamreg's speed and accuracy, on one thread, and print the tables of the manual.
 
-python tools/benchmark.py [CASE ...]
+With no names, runs the suites `speed` and `accuracy`, which hold every target.
 """
 
 import argparse
 import os
 import pkgutil
-import platform
-import time
-from collections.abc import Callable
+import re
+from collections.abc import Iterator
 from importlib import import_module
+from pathlib import Path
 
 import scipy.linalg  # noqa: F401  (loads scipy's BLAS, so that the thread limit reaches it)
 from threadpoolctl import threadpool_limits
 
-import benchmarks
+from benchmarks import SUITES, Cases
 
-os.environ["POLARS_MAX_THREADS"] = "1"  # read when a case first imports polars
-
-CASES: dict[str, Callable[[int], benchmarks.Case]] = {
-    name: case
-    for module in pkgutil.iter_modules(benchmarks.__path__, "benchmarks.")
-    for name, case in import_module(module.name).CASES.items()
-}
+PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
 
 
-def best_seconds(jobs: list[Callable[[], object]], rounds: int) -> list[float]:
-    """Each job's fastest run. They take turns, so that a slow spell of the machine hits all."""
-    best = [float("inf")] * len(jobs)
-    for _ in range(rounds):
-        for number, job in enumerate(jobs):
-            started = time.perf_counter()
-            job()
-            best[number] = min(best[number], time.perf_counter() - started)
-    return best
+def cases_of(suite: str) -> Cases:
+    package = import_module(f"benchmarks.{suite}")
+    modules = pkgutil.iter_modules(package.__path__, f"{package.__name__}.")
+    return {
+        name: case
+        for module in modules
+        for name, case in getattr(import_module(module.name), "CASES", {}).items()
+    }
+
+
+def table_lines(cases: Cases, seed: int) -> Iterator[str]:
+    """Markdown, as the rows come. Other columns start another table."""
+    columns: list[str] = []
+    for case in cases.values():
+        for row in case(seed):
+            if list(row) != columns:
+                columns = list(row)
+                yield from ("", f"| {' | '.join(columns)} |", "|---" * len(columns) + "|")
+            yield f"| {' | '.join(row.values())} |"
+
+
+def write_page(suite: str, lines: list[str]) -> None:
+    opening, closing = f"<!-- {suite} -->", f"<!-- end of {suite} -->"
+    before, after = re.split(f"{opening}.*{closing}", PAGE.read_text(), flags=re.S)
+    PAGE.write_text("\n".join([before + opening, *lines, "", closing + after]))
 
 
 def main() -> None:
+    os.environ["POLARS_MAX_THREADS"] = "1"  # read when a case first imports polars
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(CASES)}")
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("names", nargs="*", metavar="SUITE[:CASE]", help=", ".join(SUITES))
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--write", action="store_true", help=f"put whole suites into {PAGE.name}")
     arguments = parser.parse_args()
-    if unknown := set(arguments.cases) - set(CASES):
-        parser.error(f"unknown case {', '.join(sorted(unknown))}; there are {', '.join(CASES)}")
-    print(f"{platform.machine()}, Python {platform.python_version()}, seed {arguments.seed}\n")
-    print("| Case | streamreg, per second | Peer, per second | Ratio | Target | Met |")
-    print("|---|---|---|---|---|---|")
-    with threadpool_limits(1):
-        for name in arguments.cases or CASES:
-            case = CASES[name](arguments.seed)
-            case.check(case.ours(), case.peers[0]())
-            ours, *peers = best_seconds([case.ours, *case.peers], arguments.rounds)
-            ratio = min(peers) / ours
-            rates = f"{case.items / ours:,.0f} | {case.items / min(peers):,.0f}"
-            met = "yes" if ratio >= case.target else "no"
-            print(f"| `{name}` | {rates} | {ratio:.3g}× | {case.target:.3g}× | {met} |", flush=True)
+    for name in arguments.names or SUITES[:2]:
+        suite, _, prefix = name.partition(":")
+        if suite not in SUITES:
+            parser.error(f"there is no suite {suite!r}; there are {', '.join(SUITES)}")
+        every = cases_of(suite)
+        if not (chosen := {key: case for key, case in every.items() if key.startswith(prefix)}):
+            parser.error(f"no case starts with {prefix!r}; there are {', '.join(every)}")
+        lines = []
+        with threadpool_limits(1):
+            for line in table_lines(chosen, arguments.seed):
+                print(line, flush=True)
+                lines.append(line)
+        if arguments.write and not prefix:
+            write_page(suite, lines)
 
 
 if __name__ == "__main__":

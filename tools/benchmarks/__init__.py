@@ -1,15 +1,21 @@
-"""The benchmarked jobs. Each module lists its own in `CASES`, as functions of a seed."""
+"""What `benchmark.py` measures: one folder a suite, one module a subject.
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+Each module lists its cases in `CASES`. A case takes a seed and yields the rows of a table.
+"""
+
+from collections.abc import Callable, Iterable
+
+Row = dict[str, str]
+"""Cells by their column's heading."""
+Cases = dict[str, Callable[[int], Iterable[Row]]]
+
+SUITES = ("speed", "accuracy", "sweep", "growth")
 
 
-@dataclass(frozen=True)
-class Case:
-    items: int
-    ours: Callable[[], Any]
-    peers: Sequence[Callable[[], Any]]
-    """The same peer at several settings; its fastest counts."""
-    check: Callable[[Any, Any], None]
-    target: float
+def rounded(value: float) -> str:
+    """Three digits, without an exponent."""
+    return f"{float(f'{value:.3g}'):,.10g}"
+
+
+def verdict(met: bool | None) -> str:
+    return "" if met is None else "yes" if met else "**no**"

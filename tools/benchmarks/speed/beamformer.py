@@ -1,10 +1,11 @@
 """The self-loading beamformer beside a NumPy SVD and a leave-one-out grid."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 
 import numpy as np
 
-from benchmarks import Case
+from benchmarks import Cases, Row
+from benchmarks.speed import comparison, race
 from streamreg import Beamformer
 from streamreg._types import Array
 from streamreg.simulate import StapClutter
@@ -12,7 +13,7 @@ from streamreg.simulate import StapClutter
 WINDOW, HOP, HOPS = 128, 16, 100
 
 
-def beamformer(seed: int) -> Case:
+def beamformer(seed: int) -> Iterator[Row]:
     radar = StapClutter(seed=seed)
     snapshots, target = radar.samples(0, WINDOW + HOP * HOPS), radar.steering
     stops = range(WINDOW + HOP, len(snapshots) + 1, HOP)
@@ -40,7 +41,8 @@ def beamformer(seed: int) -> Case:
         tuned, gridded = (10 * np.log10(radar.sinr_loss(weights)).mean() for weights in results)
         assert tuned > gridded - 0.1, (tuned, gridded)
 
-    return Case(HOPS, ours, [peer], check, 2)
+    work = "`Beamformer`, `auto`: 64 sensors, window 128, new weights every 16 snapshots"
+    yield comparison(work, "NumPy: an SVD and a 41-point `loo`", race(HOPS, ours, [peer], check), 2)
 
 
-CASES: dict[str, Callable[[int], Case]] = {"beamformer": beamformer}
+CASES: Cases = {"beamformer": beamformer}

@@ -1,13 +1,14 @@
 """The recursive covariance and SVD beside bare BLAS and LAPACK."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 from numpy.testing import assert_allclose
 from scipy.linalg.blas import zherk
 
-from benchmarks import Case
+from benchmarks import Cases, Row
+from benchmarks.speed import comparison, race
 from streamreg import SnapshotCovariance
 from streamreg._types import Array
 
@@ -16,7 +17,7 @@ def _snapshots(seed: int, *shape: int) -> Array:
     return np.random.default_rng(seed).normal(size=(*shape, 2)).view(complex)[..., 0]
 
 
-def covariance(seed: int) -> Case:
+def covariance(seed: int) -> Iterator[Row]:
     blocks = _snapshots(seed, 400, 256, 64)
 
     def ours() -> Array:
@@ -35,10 +36,11 @@ def covariance(seed: int) -> Case:
     def check(whole: Array, upper: Array) -> None:
         assert_allclose(np.triu(whole), upper, atol=1e-12)
 
-    return Case(400 * 256, ours, [peer], check, 0.5)
+    work = "`SnapshotCovariance`: 64 sensors, window 1,024, read after every 256"
+    yield comparison(work, "Bare `zherk`", race(400 * 256, ours, [peer], check), 0.5)
 
 
-def svd(seed: int) -> Case:
+def svd(seed: int) -> Iterator[Row]:
     steps = 600
     snapshots = _snapshots(seed, 32 + steps, 1024)
 
@@ -55,10 +57,12 @@ def svd(seed: int) -> Case:
             values: Array = np.linalg.svd(snapshots[stop - 32 : stop].T, full_matrices=False).S
         return values
 
-    return Case(steps, ours, [peer], partial(assert_allclose, rtol=1e-10), 5)
+    rates = race(steps, ours, [peer], partial(assert_allclose, rtol=1e-10))
+    work = "SVD after every snapshot: 1,024 sensors, window 32"
+    yield comparison(work, "`numpy.linalg.svd`", rates, 5)
 
 
-CASES: dict[str, Callable[[int], Case]] = {
+CASES: Cases = {
     "covariance": covariance,
     "svd": svd,
 }

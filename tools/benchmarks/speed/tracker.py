@@ -1,6 +1,6 @@
 """The tracker beside vectorised NumPy."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -8,7 +8,8 @@ import numpy as np
 import scipy.fft
 from numpy.testing import assert_allclose
 
-from benchmarks import Case
+from benchmarks import Cases, Row
+from benchmarks.speed import comparison, race
 from streamreg import Estimates, SinusoidTracker
 from streamreg._types import Array
 from streamreg.simulate import FadingChannel
@@ -44,7 +45,7 @@ def numpy_tracker(y: Array, frequencies: Array, window: int, size: int) -> dict[
     return {"amplitudes": amplitudes, "prediction": prediction, "penalty": penalty, "noise": noise}
 
 
-def tracker(seed: int, sizes: tuple[int, ...], target: float, **settings: Any) -> Case:
+def tracker(seed: int, sizes: tuple[int, ...], target: float, **settings: Any) -> Iterator[Row]:
     channel = FadingChannel(paths=8, seed=seed)
     y = channel.samples(0, 1_000_000)
 
@@ -57,16 +58,16 @@ def tracker(seed: int, sizes: tuple[int, ...], target: float, **settings: Any) -
         assert ours.noise_variance is not None
         assert_allclose(ours.noise_variance[255:], peer["noise"], rtol=0.02)
 
-    return Case(
+    rates = race(
         len(y),
         lambda: SinusoidTracker(channel.frequencies, 256, **settings).update(y),
         [partial(numpy_tracker, y, channel.frequencies, 256, size) for size in sizes],
         check,
-        target,
     )
+    yield comparison(f"Tracker {settings}", f"NumPy in blocks of {sizes}", rates, target)
 
 
-def tracker_with_gaps(seed: int) -> Case:
+def tracker_with_gaps(seed: int) -> Iterator[Row]:
     channel = FadingChannel(paths=8, seed=seed)
     clean = channel.samples(0, 100_000)
     gappy = np.where(np.random.default_rng(seed).random(len(clean)) < 0.01, np.nan, clean)
@@ -77,13 +78,14 @@ def tracker_with_gaps(seed: int) -> Case:
     def check(ours: Array, peer: Array) -> None:
         assert np.median(np.abs(ours - peer)[256:]) < 0.01
 
-    return Case(len(clean), partial(run, gappy), [partial(run, clean)], check, 1 / 30)
+    rates = race(len(clean), partial(run, gappy), [partial(run, clean)], check)
+    yield comparison("Tracker, 1% missing", "Itself on clean data", rates, 1 / 30)
 
 
 _ML = {"penalty": "ml", "error_bars": False}
 _LARGE, _CACHED = (2**16, 2**18), (1024, 2048, 4096)
 
-CASES: dict[str, Callable[[int], Case]] = {
+CASES: Cases = {
     "tracker-ml": partial(tracker, sizes=_LARGE, target=2, **_ML),
     "tracker-defaults": partial(tracker, sizes=_LARGE, target=1),
     "tracker-ml-cached": partial(tracker, sizes=_CACHED, target=2, **_ML),

@@ -1,10 +1,11 @@
 """The forecaster beside Burg's method in NumPy."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 
 import numpy as np
 
-from benchmarks import Case
+from benchmarks import Cases, Row
+from benchmarks.speed import comparison, race
 from streamreg import Forecaster
 from streamreg._types import Array
 from streamreg.simulate import FadingChannel
@@ -28,7 +29,7 @@ def burg_forecast(window: Array, order: int, horizon: int) -> complex:
     return complex(series[-1])
 
 
-def forecaster(seed: int) -> Case:
+def forecaster(seed: int) -> Iterator[Row]:
     count, horizon = 10_000, 10
     y = FadingChannel(seed=seed).samples(0, count + horizon)
 
@@ -40,7 +41,8 @@ def forecaster(seed: int) -> Case:
         errors = [np.linalg.norm((made - y[horizon:])[300:]) for made in (ours, theirs)]
         assert errors[0] < errors[1]
 
-    return Case(count, lambda: Forecaster(horizon).update(y[:count]).prediction, [peer], check, 10)
+    rates = race(count, lambda: Forecaster(horizon).update(y[:count]).prediction, [peer], check)
+    yield comparison("`Forecaster`, defaults", "NumPy: Burg 32 on 300 samples, refitted", rates, 10)
 
 
-CASES: dict[str, Callable[[int], Case]] = {"forecaster": forecaster}
+CASES: Cases = {"forecaster": forecaster}

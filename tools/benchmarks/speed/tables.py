@@ -1,7 +1,7 @@
 """CSV through the readers and writers, beside the bare polars calls that they rest on."""
 
 import atexit
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from shutil import rmtree
@@ -11,7 +11,8 @@ import numpy as np
 import polars as pl
 from numpy.testing import assert_array_equal
 
-from benchmarks import Case
+from benchmarks import Cases, Row
+from benchmarks.speed import comparison, race
 from streamreg._types import Array
 from streamreg.io import open_recording
 from streamreg.io.columns import Layout
@@ -31,7 +32,7 @@ def _columns(seed: int) -> dict[str, Array]:
     return {"time": np.arange(_ROWS) / 1000, **dict(zip("abcd", values, strict=True))}
 
 
-def read(seed: int, dated: bool) -> Case:
+def read(seed: int, dated: bool) -> Iterator[Row]:
     path, frame = _folder() / "table.csv", pl.DataFrame(_columns(seed))
     if dated:
         frame = frame.with_columns(time=np.datetime64("2024-01-01", "ms") + np.arange(_ROWS))
@@ -43,10 +44,11 @@ def read(seed: int, dated: bool) -> Case:
     def check(blocks: list[Array], whole: pl.DataFrame) -> None:
         assert_array_equal(np.concatenate(blocks), whole.drop("time").to_numpy())
 
-    return Case(_ROWS, ours, [partial(pl.read_csv, path, try_parse_dates=dated)], check, 0.5)
+    rates = race(_ROWS, ours, [partial(pl.read_csv, path, try_parse_dates=dated)], check)
+    yield comparison(f"Read CSV rows{' with dates' * dated}", "Bare polars", rates, 0.5)
 
 
-def write(seed: int) -> Case:
+def write(seed: int) -> Iterator[Row]:
     folder, columns = _folder(), {"index": np.arange(_ROWS), **_columns(seed)}
 
     def ours() -> Path:
@@ -63,10 +65,10 @@ def write(seed: int) -> Case:
     def check(first: Path, second: Path) -> None:
         assert first.read_bytes() == second.read_bytes()
 
-    return Case(_ROWS, ours, [peer], check, 0.5)
+    yield comparison("Write CSV rows", "Bare polars", race(_ROWS, ours, [peer], check), 0.5)
 
 
-CASES: dict[str, Callable[[int], Case]] = {
+CASES: Cases = {
     "csv-read": partial(read, dated=False),
     "csv-read-dates": partial(read, dated=True),
     "csv-write": write,

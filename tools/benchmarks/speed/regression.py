@@ -1,12 +1,13 @@
 """`WindowRidge` and the river estimator beside polars-ds, scikit-learn and river."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from benchmarks import Case
+from benchmarks import Cases, Row
+from benchmarks.speed import comparison, race
 from streamreg import WindowRidge
 from streamreg._types import Array
 
@@ -19,7 +20,7 @@ def _rows(seed: int, count: int, n: int) -> tuple[Array, Array]:
     return X, X @ rng.normal(size=n) + 0.3 * rng.normal(size=count)
 
 
-def beside_polars(seed: int, n: int, target: float, **settings: Any) -> Case:
+def beside_polars(seed: int, n: int, target: float, **settings: Any) -> Iterator[Row]:
     import polars as pl
     import polars_ds
 
@@ -31,16 +32,18 @@ def beside_polars(seed: int, n: int, target: float, **settings: Any) -> Case:
     def check(ours: Array, peer: Any) -> None:
         assert np.allclose(ours[-1], peer.to_series()[-1]["coeffs"], atol=1e-3)
 
-    return Case(
+    rates = race(
         len(y),
         lambda: WindowRidge(WINDOW, error_bars=False, **settings).update(X, y).amplitudes,
         [partial(frame.select, rolling)],
         check,
-        target,
     )
+    penalty = "fixed λ" if settings else "λ re-selected every 64 rows"
+    work = f"`WindowRidge`, window 512, {n} columns, {penalty}"
+    yield comparison(work, "polars-ds `rolling_lin_reg`, fixed λ", rates, target)
 
 
-def beside_refits(seed: int, n: int, target: float) -> Case:
+def beside_refits(seed: int, n: int, target: float) -> Iterator[Row]:
     from sklearn.linear_model import BayesianRidge
 
     X, y = _rows(seed, WINDOW + 200, n)
@@ -61,10 +64,12 @@ def beside_refits(seed: int, n: int, target: float) -> Case:
     def check(ours: Array, peer: Any) -> None:
         assert np.allclose(ours, peer, atol=1e-6)
 
-    return Case(len(y) - WINDOW, ours, [peer], check, target)
+    rates = race(len(y) - WINDOW, ours, [peer], check)
+    work = f"`WindowRidge`, window 512, {n} columns, λ re-selected at every row"
+    yield comparison(work, "scikit-learn `BayesianRidge`, refitted", rates, target)
 
 
-def beside_river(seed: int, n: int, **settings: Any) -> Case:
+def beside_river(seed: int, n: int, **settings: Any) -> Iterator[Row]:
     from river.linear_model import BayesianLinearRegression
 
     from streamreg.river import RidgeRegressor
@@ -86,10 +91,12 @@ def beside_river(seed: int, n: int, **settings: Any) -> Case:
         assert ours < 1.1 * peer
 
     ours = partial(run, partial(RidgeRegressor, **settings))
-    return Case(len(y), ours, [partial(run, BayesianLinearRegression)], check, 2)
+    rates = race(len(y), ours, [partial(run, BayesianLinearRegression)], check)
+    work = f"river regressor, {n} features, {'one window' if settings else 'defaults'}"
+    yield comparison(work, "river `BayesianLinearRegression`", rates, 2)
 
 
-CASES: dict[str, Callable[[int], Case]] = {
+CASES: Cases = {
     **{
         f"ridge-fixed-{n}": partial(beside_polars, n=n, target=2, penalty=0.1) for n in (8, 32, 128)
     },
