@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamreg._jit import kernel
-from streamreg._lanes import STRIP, empty_lanes
+from streamreg._jit import bare, kernel
 from streamreg._types import Array, Floats
+from streamreg.packs import WIDTH, Pack, aligned, cells, get, load, packed, put, store, where
 
 EPS = float(np.finfo(float).eps)
 
@@ -83,58 +83,55 @@ def gather(
     return Spectrum(singular * kept, samples, planes(by_lane), power)
 
 
+@bare
+def load_bases(
+    singular: Floats, samples: Floats, at: tuple[int, int], shared: int, out: Floats, spare: Floats
+) -> Pack:
+    """Fill cells with σ for a pack of lanes, of which each basis has `shared`. Returns their N."""
+    basis, last = at[0] // shared, (at[0] + min(at[1], WIDTH) - 1) // shared
+    if basis == last:
+        for k in range(len(out)):
+            put(out, k, singular[basis, k])
+        return packed(samples[basis])
+    for lane in range(WIDTH):
+        basis = (at[0] + (lane if lane < at[1] else 0)) // shared
+        spare[0, lane] = samples[basis]
+        for k in range(len(out)):
+            out[k, lane] = singular[basis, k]
+    return get(spare, 0)
+
+
 def solve(spectrum: Spectrum, penalty: Floats) -> Solution:
     """Solve each lane at its own λ."""
     n, lanes = spectrum.singular.shape[1], len(penalty)
-    solution = Solution(
-        empty_lanes(len(spectrum.projection) * n, lanes).reshape(-1, n, lanes),
-        empty_lanes(n, lanes),
-        np.empty(lanes),
-        np.empty(lanes),
-    )
+    shrunk, inverse = aligned(len(spectrum.projection), n, lanes), aligned(n, lanes)
+    solution = Solution(shrunk, inverse, np.empty(lanes), np.empty(lanes))
     _solve(*spectrum, penalty, *solution)
     return solution
 
 
 @kernel
 def _solve(
-    singular: Floats,
-    samples: Floats,
-    projection: Floats,
-    power: Floats,
-    penalty: Floats,
-    shrunk: Floats,
-    inverse: Floats,
-    noise_variance: Floats,
-    freedom: Floats,
-) -> None:
-    bases, n = singular.shape
-    shared = len(penalty) // bases
-    for basis in range(bases):
-        rank = 0
+    singular: Floats, samples: Floats, projection: Floats, power: Floats, penalty: Floats,
+    shrunk: Floats, inverse: Floats, noise_variance: Floats, freedom: Floats,
+) -> None:  # fmt: skip
+    (bases, n), lanes = singular.shape, len(penalty)
+    sigmas, spare, counts = cells(n), cells(1), packed(0.0)
+    for first in range(0, lanes, WIDTH):
+        at = first, lanes - first
+        if bases > 1 or first == 0:
+            counts = load_bases(singular, samples, at, lanes // bases, sigmas, spare)
+        lam, rss, whole, shares = load(penalty, at), load(power, n, at), counts, 0.0
         for k in range(n):
-            rank += int(singular[basis, k] > 0)
-        for first in range(basis * shared, (basis + 1) * shared, STRIP):
-            strip = slice(first, min(first + STRIP, (basis + 1) * shared))
-            lam, rss, free = penalty[strip], noise_variance[strip], freedom[strip]
-            residual = power[n, strip]
-            for lane in range(len(lam)):
-                rss[lane] = residual[lane]
-                # N − rank + Σ f: unlike N − Σ (1 − f), this cannot cancel.
-                free[lane] = samples[basis] - rank
-            for k in range(n):
-                sigma = singular[basis, k]
-                inv, energy = inverse[k, strip], power[k, strip]
-                counts = 1.0 if k < rank else 0.0
-                for lane in range(len(lam)):
-                    total = sigma * sigma + lam[lane]
-                    inv[lane] = 1 / total if total > 0 else 0.0
-                    f = lam[lane] * inv[lane]
-                    rss[lane] += f * f * energy[lane]
-                    free[lane] += f * counts
-                for plane in range(len(projection)):
-                    b, out = projection[plane, k, strip], shrunk[plane, k, strip]
-                    for lane in range(len(lam)):
-                        out[lane] = sigma * inv[lane] * b[lane]
-            for lane in range(len(lam)):
-                rss[lane] = rss[lane] / free[lane] if free[lane] > 0 else np.nan
+            sigma = get(sigmas, k)
+            eigen = sigma * sigma + lam
+            reciprocal = where(eigen > 0, 1 / eigen, 0.0)
+            f = lam * reciprocal
+            rss += f * f * load(power, k, at)
+            # N − rank + Σ f: unlike N − Σ (1 − f), this cannot cancel.
+            whole, shares = where(sigma > 0, whole - 1, whole), where(sigma > 0, shares + f, shares)
+            store(inverse, k, at, reciprocal)
+            for plane in range(len(projection)):
+                store(shrunk, plane, k, at, sigma * reciprocal * load(projection, plane, k, at))
+        store(freedom, at, whole + shares)
+        store(noise_variance, at, where(whole + shares > 0, rss / (whole + shares), np.nan))

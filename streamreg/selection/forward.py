@@ -8,6 +8,7 @@ from streamreg._jit import helper, kernel, lean_kernel
 from streamreg._lanes import extremes
 from streamreg._types import Array, Floats, Ints, State
 from streamreg.factor.spectrum import Spectrum
+from streamreg.packs import Pack
 from streamreg.selection.search import GRID, fill_grid, growth, settle, vertex
 from streamreg.status import Status
 
@@ -96,7 +97,7 @@ def _tolerated(scores: Floats, lowest: float, grid: Floats, step: float) -> tupl
 
 
 @helper
-def _best(scores: Floats, lowest: float, grid: Floats, step: float) -> tuple[float, int]:
+def _best(scores: Floats, lowest: float, grid: Floats, step: float) -> tuple[Pack, Pack]:
     """The λ with the best record, and its status. Between grid points, scores are interpolated."""
     g = 0
     while scores[g] > lowest:

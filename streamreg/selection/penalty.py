@@ -9,207 +9,233 @@ from typing import TypeAlias
 
 import numpy as np
 
-from streamreg._jit import bare, helper, kernel
-from streamreg._lanes import STRIP, extremes, multiply_strip
+from streamreg._jit import allocating, bare, kernel
 from streamreg._types import Floats, Ints
-from streamreg.factor.spectrum import Spectrum
-from streamreg.selection.search import (
-    GRID,
-    TIE,
-    Callback,
-    Span,
-    fill_penalty_grid,
-    hope,
-    searcher,
-    workspace,
+from streamreg.factor.spectrum import Spectrum, load_bases
+from streamreg.packs import (
+    WIDTH,
+    Pack,
+    cells,
+    get,
+    greatest,
+    least,
+    load,
+    packed,
+    packs_for,
+    put,
+    store,
+    where,
 )
+from streamreg.selection.search import GRID, TIE, Grid, Span, grid_for, hope, search_by
 
 RULES = ("ml", "gcv", "loo", "kfold", "bayes", "discrepancy", "slope", "lcurve")
 """The rules that judge a window by itself. `Rule` applies any of them."""
 
-_Data: TypeAlias = tuple[Floats, float, Floats]
-"""The nonzero σ², N, and the powers of a strip of lanes with r0 in the last row."""
-_Weights: TypeAlias = Callable[[Floats, float, float, Floats], None]
+_Data: TypeAlias = tuple[Floats, Floats, Floats, Pack, Pack]
+"""Cells of σ², of the powers with r0 last, and for the weights; N; and N less the rank."""
+_Weights: TypeAlias = Callable[[_Data, Pack], None]
+
+_STRIP = 16 * WIDTH  # lanes whose scores are bounded together
+_POINTS = np.arange(float(max(GRID, WIDTH)))
 
 
 @bare
-def _ml_weights(eigen: Floats, samples: float, lam: float, out: Floats) -> None:
+def _ml_weights(data: _Data, lam: Pack) -> None:
     """Marginal likelihood, `log q − Σ log f / N` with `q = r0 + Σ f |b|²`, exponentiated."""
-    log_product, product = 0.0, 1.0
-    for k in range(len(eigen)):
-        out[k] = lam / (eigen[k] + lam)
-    for k in range(len(eigen)):
-        product *= out[k]
-        if product < 1e-250:
-            log_product, product = log_product + math.log(product), 1.0
-    factor = math.exp((log_product + math.log(product)) * (-1 / samples))
-    for k in range(len(eigen)):
-        out[k] *= factor
-    out[-1] = factor
+    eigen, _, weights, samples, _ = data
+    n, log_product = len(eigen), 0.0
+    for first in range(0, n, 8):  # so few factors cannot underflow
+        product = packed(1.0)
+        for k in range(first, min(first + 8, n)):
+            f = lam / (get(eigen, k) + lam)
+            put(weights, k, f)
+            product *= f
+        log_product += math.log(product)
+    factor = math.exp(-log_product / samples)
+    for k in range(n):
+        put(weights, k, get(weights, k) * factor)
+    put(weights, n, factor)
 
 
 @bare
-def _ml_slope(data: _Data, lam: Floats, lanes: int, out: Floats) -> None:
-    eigen, samples, power = data
-    q1, q2, q, dof, bend = out[0], out[1], out[2], out[3], out[4]
-    for lane in range(lanes):
-        q[lane] = power[-1, lane]
-        q1[lane] = q2[lane] = dof[lane] = bend[lane] = 0.0
+def _ml_slope(data: _Data, lam: Pack) -> tuple[Pack, Pack]:
+    eigen, power, _, samples, _ = data
+    q, q1, q2, dof, bend = get(power, len(eigen)), 0.0, 0.0, 0.0, 0.0
     for k in range(len(eigen)):
-        sigma2, energy = eigen[k], power[k]
-        for lane in range(lanes):
-            inverse = 1 / (sigma2 + lam[lane])
-            f, h = lam[lane] * inverse, sigma2 * inverse
-            q[lane] += f * energy[lane]
-            q1[lane] += f * h * energy[lane]
-            q2[lane] += f * h * (h - f) * energy[lane]
-            dof[lane] += h
-            bend[lane] += f * h
-    share = 1 / samples
-    for lane in range(lanes):
-        inverse = 1 / q[lane]
-        rise = q1[lane] * inverse
-        q1[lane] = rise - dof[lane] * share
-        q2[lane] = q2[lane] * inverse - rise * rise + bend[lane] * share
+        inverse = 1 / (get(eigen, k) + lam)
+        f, h = lam * inverse, get(eigen, k) * inverse
+        term = f * get(power, k)
+        q, q1, q2 = q + term, q1 + h * term, q2 + h * (h - f) * term
+        dof, bend = dof + h, bend + f * h
+    inverse = samples / q
+    rise = q1 * inverse
+    return rise - dof, (q2 - q1 * rise * (1 / samples)) * inverse + bend
 
 
 @bare
-def _gcv_weights(eigen: Floats, samples: float, lam: float, out: Floats) -> None:
+def _gcv_weights(data: _Data, lam: Pack) -> None:
     """Generalized cross-validation, `RSS / (N − dof)²` with `RSS = r0 + Σ f² |b|²`."""
-    freedom = samples - len(eigen)
+    eigen, _, weights, _, freedom = data
     for k in range(len(eigen)):
-        out[k] = lam / (eigen[k] + lam)
-        freedom += out[k]
+        f = lam / (get(eigen, k) + lam)
+        put(weights, k, f)
+        freedom += where(get(eigen, k) > 0, f, 0.0)
+    factor = 1 / (freedom * freedom)
     for k in range(len(eigen)):
-        out[k] = (out[k] / freedom) ** 2
-    out[-1] = 1 / freedom**2
+        put(weights, k, get(weights, k) * get(weights, k) * factor)
+    put(weights, len(eigen), factor)
 
 
 @bare
-def _gcv_slope(data: _Data, lam: Floats, lanes: int, out: Floats) -> None:
-    eigen, samples, power = data
-    rss1, rss2, rss, free, free1, free2 = out[0], out[1], out[2], out[3], out[4], out[5]
-    for lane in range(lanes):
-        rss[lane], free[lane] = power[-1, lane], samples - len(eigen)
-        rss1[lane] = rss2[lane] = free1[lane] = free2[lane] = 0.0
+def _gcv_slope(data: _Data, lam: Pack) -> tuple[Pack, Pack]:
+    eigen, power, _, _, free = data
+    rss, rss1, rss2, free1, free2 = get(power, len(eigen)), 0.0, 0.0, 0.0, 0.0
     for k in range(len(eigen)):
-        sigma2, energy = eigen[k], power[k]
-        for lane in range(lanes):
-            inverse = 1 / (sigma2 + lam[lane])
-            f, h = lam[lane] * inverse, sigma2 * inverse
-            term = f * f * energy[lane]
-            rss[lane] += term
-            rss1[lane] += 2 * h * term
-            rss2[lane] += 2 * h * (2 * h - f) * term
-            free[lane] += f
-            free1[lane] += f * h
-            free2[lane] += f * h * (h - f)
-    for lane in range(lanes):
-        rise, gain = rss1[lane] / rss[lane], free1[lane] / free[lane]
-        rss1[lane] = rise - 2 * gain
-        rss2[lane] = rss2[lane] / rss[lane] - rise**2 - 2 * (free2[lane] / free[lane] - gain**2)
+        inverse = 1 / (get(eigen, k) + lam)
+        f, h = lam * inverse, get(eigen, k) * inverse
+        term = f * f * get(power, k)
+        rss, rss1, rss2 = rss + term, rss1 + 2 * h * term, rss2 + 2 * h * (2 * h - f) * term
+        free, free1, free2 = free + where(h > 0, f, 0.0), free1 + f * h, free2 + f * h * (h - f)
+    rise, gain = rss1 / rss, free1 / free
+    return rise - 2 * gain, rss2 / rss - rise * rise - 2 * (free2 / free - gain * gain)
 
 
 @bare
-def _load_strip(power: Floats, first: int, lanes: int, scale: Floats, strip: Floats) -> None:
-    """Copy lanes of `power`, in units of r0, so that scores lie close and cannot overflow."""
-    rank = len(strip) - 1
-    for lane in range(lanes):
-        scale[lane] = 1e-300
-    for k in range(rank + 1):
-        source, target = power[k if k < rank else -1, first:], strip[k]
-        for lane in range(lanes):
-            target[lane] = source[lane]
-            scale[lane] += source[lane] * (1e-30 if k < rank else 1.0)
-    for lane in range(lanes):
-        scale[lane] = 1 / scale[lane]
-    for k in range(rank + 1):
-        target = strip[k]
-        for lane in range(lanes):
-            target[lane] *= scale[lane]
+def _load_bases(
+    singular: Floats,
+    samples: Floats,
+    first: int,
+    shared: int,
+    count: int,
+    eigen: Floats,
+    spare: Floats,
+) -> tuple[Grid, Pack, Pack]:
+    """Fill in σ² for the lanes from `first`. Returns their grid, N, and N less the rank."""
+    counts = load_bases(singular, samples, (first, count), shared, eigen, spare)
+    largest, smallest, rank = packed(0.0), packed(0.0), packed(0.0)
+    for k in range(len(eigen)):
+        value = get(eigen, k) * get(eigen, k)
+        put(eigen, k, value)
+        largest, smallest = max(largest, value), where(value > 0, value, smallest)
+        rank += where(value > 0, 1.0, 0.0)
+    counts = max(counts, 1.0)
+    return grid_for(largest, smallest), counts, counts - rank
 
 
-@helper
-def _contenders(table: Floats, strip: Floats, lanes: int, bounds: Floats) -> Span:
+@bare
+def _load_powers(power: Floats, at: tuple[int, int], eigen: Floats, out: Floats) -> None:
+    """In units of r0, so that scores lie close and cannot overflow."""
+    rest, fitted = load(power, len(power) - 1, at), 0.0
+    for k in range(len(eigen)):
+        put(out, k, where(get(eigen, k) > 0, load(power, k, at), 0.0))
+        fitted += get(out, k)
+    scale = 1 / (rest + 1e-30 * fitted + 1e-300)
+    for k in range(len(eigen)):
+        put(out, k, get(out, k) * scale)
+    put(out, len(eigen), rest * scale)
+
+
+@bare
+def _contenders(table: Floats, strip: Floats, packs: int, bounds: Floats) -> Span:
     """The span of the grid outside which no lane of the strip can have its minimum.
 
     Weights are positive, so the least and greatest powers bound every lane's score.
     """
-    floor, ceiling = bounds[0], bounds[1]
-    for g in range(GRID):
-        floor[g] = ceiling[g] = 0.0
-    for k in range(len(strip)):
-        least, most = extremes(strip[k], lanes)
-        for g in range(GRID):
-            floor[g] += table[g, k] * least
-            ceiling[g] += table[g, k] * most
-    bar, start, stop = extremes(ceiling, GRID)[0] * (1 + 10 * TIE), GRID, 0
-    for g in range(GRID):
-        if hope(floor[max(g - 1, 0)], floor[g], floor[min(g + 1, GRID - 1)]) <= bar:
-            start, stop = min(start, g - 1), g + 2
-    return max(start, 0), min(stop, GRID)
+    for g in range(0, GRID, WIDTH):
+        store(bounds, 0, g + 1, 0.0)
+        store(bounds, 1, g + 1, 0.0)
+    for k in range(len(table)):
+        low = high = get(strip, 0, k)
+        for pack in range(1, packs):
+            low, high = min(low, get(strip, pack, k)), max(high, get(strip, pack, k))
+        for g in range(0, GRID, WIDTH):
+            store(bounds, 0, g + 1, load(bounds, 0, g + 1) + load(table, k, g) * least(low))
+            store(bounds, 1, g + 1, load(bounds, 1, g + 1) + load(table, k, g) * greatest(high))
+    bounds[0, 0], bounds[0, GRID + 1] = bounds[0, 1], bounds[0, GRID]
+    bar, start, stop = packed(np.inf), packed(GRID), packed(0.0)
+    for g in range(0, GRID, WIDTH):
+        bar = min(bar, load(bounds, 1, g + 1))
+    for g in range(0, GRID, WIDTH):
+        floor = hope(load(bounds, 0, g), load(bounds, 0, g + 1), load(bounds, 0, g + 2))
+        contends, point = floor <= least(bar) * (1 + 10 * TIE), load(_POINTS, g)
+        start, stop = (
+            where(contends, min(start, point - 1), start),
+            where(contends, point + 2, stop),
+        )
+    first, last = max(int(least(start)), 0), min(int(greatest(stop)), GRID)
+    return (first, last) if first < last else (0, GRID)
 
 
-@bare
-def _score_alone(table: Floats, strip: Floats, scores: Floats) -> Span:
-    """For a single lane, bounding the scores would cost more than working them all out."""
-    for g in range(GRID):
-        scores[g, 0] = 0.0
-    for k in range(len(strip)):
-        power = strip[k, 0]
-        for g in range(GRID):
-            scores[g, 0] += table[g, k] * power
-    return 0, GRID
+def _rule(
+    weigh: _Weights, slope: Callable[[_Data, Pack], tuple[Pack, Pack]]
+) -> Callable[..., None]:
+    @bare
+    def value(data: _Data, lam: Pack) -> Pack:
+        weigh(data, lam)
+        score = packed(0.0)
+        for k in range(len(data[1])):
+            score += get(data[2], k) * get(data[1], k)
+        return score
 
-
-def _rule(weights: _Weights, slope: Callback) -> Callable[..., None]:
-    @helper
-    def value(data: _Data, lam: Floats, lanes: int, out: Floats) -> None:
-        eigen, samples, power = data
-        row = np.empty(len(power))
-        for lane in range(lanes):
-            weights(eigen, samples, lam[lane], row)
-            out[0, lane] = 0.0
-            for k in range(len(row)):
-                out[0, lane] += row[k] * power[k, lane]
+    search = search_by(value, slope)
 
     @bare
-    def tabulate(eigen: Floats, samples: float, grid: Floats, table: Floats) -> None:
-        for g in range(GRID):
-            weights(eigen, samples, grid[g], table[g])
+    def select_in(
+        singular: Floats, samples: Floats, power: Floats, penalty: Floats, status: Ints,
+        eigen: Floats, weights: Floats, scores: Floats, table: Floats, bounds: Floats, strip: Floats,
+    ) -> None:  # fmt: skip
+        lanes, shared = len(penalty), len(penalty) // len(singular)
+        # A basis with several lanes, or one alone, has its grid's weights tabulated.
+        tabulated = shared * 4 >= min(lanes, WIDTH)
+        run = shared if tabulated else WIDTH
+        for begin in range(0, lanes, run):
+            grid, count, free = _load_bases(
+                singular,
+                samples,
+                begin,
+                shared,
+                shared if tabulated else lanes - begin,
+                eigen,
+                weights,
+            )
+            for g in range(0, GRID if tabulated else 0, WIDTH):
+                lam = grid[0] * math.exp(grid[1] * load(_POINTS, g))
+                weigh((eigen, eigen, weights, count, free), lam)
+                for k in range(len(table)):
+                    store(table, k, g, get(weights, k))
+            for first in range(begin, min(begin + run, lanes), _STRIP):
+                width = min(begin + run, lanes, first + _STRIP) - first
+                for pack in range(packs_for(width)):
+                    at = first + pack * WIDTH, width - pack * WIDTH
+                    _load_powers(power, at, eigen, strip[pack])
+                span = (
+                    _contenders(table, strip, packs_for(width), bounds) if tabulated else (0, GRID)
+                )
+                for pack in range(packs_for(width)):
+                    data, lam = (eigen, strip[pack], weights, count, free), grid[0]
+                    for g in range(span[0], span[1]):
+                        score = packed(0.0)
+                        if tabulated:
+                            for k in range(len(table)):
+                                score += table[k, g] * get(strip, pack, k)
+                        else:
+                            score, lam = value(data, lam), lam * grid[2]
+                        put(scores, g, score)
+                    lam, flags = search(data, grid, scores, span)
+                    at = first + pack * WIDTH, width - pack * WIDTH
+                    store(penalty, at, lam)
+                    store(status, at, flags)
 
-    search = searcher(value, slope)
-
-    @helper
+    @allocating
     def select(
         singular: Floats, samples: Floats, power: Floats, penalty: Floats, status: Ints
     ) -> None:
-        bases, n = singular.shape
-        shared = len(penalty) // bases
-        width = min(shared, STRIP)
-        grid, scores, scale = np.empty(GRID), np.empty((GRID, width)), np.empty(width)
-        eigen, strips, work = np.empty(n), np.zeros((n + 1, width)), workspace(width)
-        bounds = np.empty((2, GRID))
-        for basis in range(bases):
-            rank = 0
-            while rank < n and singular[basis, rank] > 0:
-                eigen[rank] = singular[basis, rank] ** 2
-                rank += 1
-            count, strip = max(samples[basis], 1.0), strips[: rank + 1]
-            data = (eigen[:rank], count, strip)
-            fill_penalty_grid(singular[basis], grid)
-            table = np.empty((GRID, rank + 1))
-            tabulate(data[0], count, grid, table)
-            for first in range(basis * shared, (basis + 1) * shared, width):
-                stop = min(first + width, (basis + 1) * shared)
-                _load_strip(power, first, stop - first, scale, strip)
-                if width == 1:
-                    span = _score_alone(table, strip, scores)
-                else:
-                    span = _contenders(table, strip, stop - first, bounds)
-                    rows = slice(span[0], span[1])
-                    multiply_strip(table[rows], strip, scores[rows], 0, stop - first)
-                search(data, grid, scores, span, work, penalty[first:stop], status[first:stop])
+        n, packs = singular.shape[1], packs_for(min(len(penalty), _STRIP))
+        select_in(
+            singular, samples, power, penalty, status,
+            cells(n), cells(n + 1), cells(GRID), np.empty((n + 1, GRID)), np.empty((2, GRID + 2)),
+            cells(packs * (n + 1)).reshape(packs, n + 1, WIDTH),
+        )  # fmt: skip
 
     return select
 
@@ -246,15 +272,22 @@ def select_penalty(spectrum: Spectrum, rule: float | str) -> tuple[Floats, Ints]
 
 def score_weights(rule: str, eigen: Floats, samples: float, penalties: Floats) -> Floats:
     """The matrix that takes the powers, with r0 last, to the score at each of `penalties`."""
-    table = np.empty((len(penalties), len(eigen) + 1))
-    _tabulate(rule == "ml", eigen, max(samples, 1.0), penalties, table)
-    return table
+    table = np.empty((len(eigen) + 1, len(penalties)))
+    _tabulate(rule == "ml", eigen, max(samples, 1.0), np.ascontiguousarray(penalties), table)
+    return np.ascontiguousarray(table.T)
 
 
 @kernel
-def _tabulate(ml: bool, eigen: Floats, samples: float, penalties: Floats, table: Floats) -> None:
-    for g in range(len(penalties)):
+def _tabulate(ml: bool, values: Floats, samples: float, penalties: Floats, table: Floats) -> None:
+    eigen, weights = cells(len(values)), cells(len(table))
+    for k in range(len(values)):
+        put(eigen, k, values[k])
+    data = eigen, eigen, weights, packed(samples), packed(samples - len(values))
+    for first in range(0, len(penalties), WIDTH):
+        at = first, len(penalties) - first
         if ml:
-            _ml_weights(eigen, samples, penalties[g], table[g])
+            _ml_weights(data, load(penalties, at))
         else:
-            _gcv_weights(eigen, samples, penalties[g], table[g])
+            _gcv_weights(data, load(penalties, at))
+        for k in range(len(table)):
+            store(table, k, at, get(weights, k))

@@ -18,8 +18,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from streamreg._jit import helper
+from streamreg._jit import bare, helper
 from streamreg._types import Floats, Ints
+from streamreg.packs import Pack, get, some, where
 from streamreg.status import Status
 
 GRID = 48
@@ -36,14 +37,22 @@ Span: TypeAlias = tuple[int, int]
 Search: TypeAlias = Callable[[Any, Floats, Floats, Span, Workspace, Floats, Ints], None]
 
 
+Grid: TypeAlias = tuple[Pack, Pack, Pack]
+"""The lowest λ, the step in log λ, and the ratio of each λ to the last."""
+
+
+@helper
+def grid_for(largest: Pack, smallest: Pack) -> Grid:
+    """Cover, evenly in log λ, every λ that matters to eigenvalues from `smallest` to `largest`."""
+    largest, smallest = where(largest > 0, largest, 1.0), where(largest > 0, smallest, 1.0)
+    lowest = max(1e-12 * smallest, 1e-24 * largest)
+    step = math.log(1e6 * largest / lowest) * (1 / (GRID - 1))
+    return lowest, step, math.exp(step)
+
+
 @helper
 def fill_grid(largest: float, smallest: float, grid: Floats) -> None:
-    """Cover, evenly in log λ, every λ that matters to eigenvalues from `smallest` to `largest`."""
-    if not largest > 0:
-        largest = smallest = 1.0
-    lowest = max(1e-12 * smallest, 1e-24 * largest)
-    ratio = (1e6 * largest / lowest) ** (1 / (GRID - 1))
-    grid[0] = lowest
+    grid[0], _, ratio = grid_for(largest, smallest)
     for g in range(1, GRID):
         grid[g] = grid[g - 1] * ratio
 
@@ -58,21 +67,19 @@ def fill_penalty_grid(singular: Floats, grid: Floats) -> None:
 
 
 @helper
-def settle(best: int, lowest: float, first: float, last: float) -> tuple[int, int]:
+def settle(best: Pack, lowest: Pack, first: Pack, last: Pack) -> tuple[Pack, Pack]:
     """The grid point and status for a best point, given the scores there and at both ends."""
     tie = lowest * (1 + TIE)
-    if not last > tie:
-        return GRID - 1, AT_UPPER if first > tie else NO_SOLUTION
-    if not first > tie:
-        return 0, AT_LOWER
-    return best, 0
+    point = where(last > tie, where(first > tie, best, 0), GRID - 1)
+    at_upper = where(first > tie, AT_UPPER, NO_SOLUTION)
+    return point, where(last > tie, where(first > tie, 0, AT_LOWER), at_upper)
 
 
 @helper
-def vertex(left: float, middle: float, right: float) -> float:
+def vertex(left: Pack, middle: Pack, right: Pack) -> Pack:
     """Where the parabola through three scores is lowest, in grid steps from the middle one."""
     bend = left + right - 2 * middle
-    return 0.5 * (left - right) / bend if bend > 0 else 0.0
+    return where(bend > 0, 0.5 * (left - right) / bend, 0.0)
 
 
 @helper
@@ -81,10 +88,10 @@ def workspace(lanes: int) -> Workspace:
 
 
 @helper
-def growth(step: float) -> float:
+def growth(step: Pack) -> Pack:
     # Near enough to exp(step) for a search, and unlike exp it vectorises.
-    even = 1 + step * step / 12
-    return (even + step / 2) / (even - step / 2)
+    even = 1 + step * step * (1 / 12)
+    return (even + step * 0.5) / (even - step * 0.5)
 
 
 @helper
@@ -104,9 +111,88 @@ def _scan(scores: Floats, span: Span, lanes: int, lowest: Floats, best: Ints, di
 
 
 @helper
-def hope(left: float, middle: float, right: float) -> float:
+def hope(left: Pack, middle: Pack, right: Pack) -> Pack:
     """How low a score might fall near the middle point: twice as far as a parabola could."""
-    return middle - abs(left + right - 2 * middle) / 4
+    return middle - abs(left + right - 2 * middle) * 0.25
+
+
+@helper
+def _around(scores: Floats, span: Span, g: int) -> tuple[Pack, Pack, Pack]:
+    return get(scores, max(g - 1, span[0])), get(scores, g), get(scores, min(g + 1, span[1] - 1))
+
+
+@helper
+def _best_point(scores: Floats, span: Span) -> tuple[Pack, Pack, Pack, Pack, Pack]:
+    """The best grid point, its score, the vertex near it, its status, and the count of minima."""
+    first, lowest, after = _around(scores, span, span[0])
+    best, left, right, dips = float(span[0]), first, after, where(lowest < after, 1.0, 0.0)
+    for g in range(span[0] + 1, span[1]):
+        before, here, after = _around(scores, span, g)
+        lower = here < lowest
+        best, lowest = where(lower, g, best), where(lower, here, lowest)
+        left, right = where(lower, before, left), where(lower, after, right)
+        dips += where((here < before) & (here <= after), 1.0, 0.0)
+    ends = where(span[0] == 0, first, np.inf), where(span[1] == GRID, after, np.inf)
+    best, status = settle(best, lowest, *ends)
+    return best, lowest, where(status > 0, 0.0, vertex(left, lowest, right)), status, dips
+
+
+@helper
+def _rival_point(scores: Floats, span: Span, best: Pack, lowest: Pack) -> tuple[Pack, Pack]:
+    """Another minimum that might be the deepest between grid points, or 0, and its vertex."""
+    rival, shift, to_beat = 0.0, 0.0, lowest * (1 - TIE)
+    for g in range(span[0] + 1, span[1] - 1):
+        left, middle, right = _around(scores, span, g)
+        deepest = hope(left, middle, right)
+        takes = (abs(best - g) > 0) & (left > middle) & (middle <= right) & (deepest < to_beat)
+        rival, to_beat = where(takes, g, rival), where(takes, deepest, to_beat)
+        shift = where(takes, vertex(left, middle, right), shift)
+    return rival, shift
+
+
+def search_by(
+    value: Callable[[Any, Pack], Pack], slope: Callable[[Any, Pack], tuple[Pack, Pack]]
+) -> Callable[[Any, Grid, Floats, Span], tuple[Pack, Pack]]:
+    """Compile `search(data, grid, scores, span) -> (λ, status)`, for packs or for numbers."""
+
+    @bare
+    def search(data: Any, grid: Grid, scores: Floats, span: Span) -> tuple[Pack, Pack]:
+        point, lowest, shift, status, dips = _best_point(scores, span)
+        penalty = point
+        # The second turn is for a rival. As a loop, the criterion is compiled in only once.
+        for turn in range(2):
+            lam = grid[0] * math.exp(grid[1] * point)
+            inside = (point > 0) & (point < GRID - 1)
+            low, high = where(inside, lam / grid[2], lam), where(inside, lam * grid[2], lam)
+            lam *= growth(grid[1] * shift)
+            for _ in range(_MOST_STEPS if some(inside) else 0):
+                lam, low, high = _narrowed(lam, low, high, *slope(data, lam))
+                if not some(low < high):
+                    break
+            if turn:
+                deeper = inside & (value(data, lam) < value(data, penalty) * (1 - TIE))
+                return where(deeper, lam, penalty), where(deeper, 0, status)
+            penalty = lam
+            if not some(dips > 1):
+                break
+            point, shift = _rival_point(scores, span, point, lowest)
+            if not some(point > 0):
+                break
+        return penalty, status
+
+    return search
+
+
+@helper
+def _narrowed(lam: Pack, low: Pack, high: Pack, slope: Pack, bend: Pack) -> tuple[Pack, Pack, Pack]:
+    """One Newton step within a bracket. A closed bracket holds its lane still while others move."""
+    low, high = where(slope > 0, low, lam), where(slope > 0, lam, high)
+    move = -slope / bend
+    newton = lam * growth(move)
+    trusted = (bend > 0) & (abs(move) < 2) & (low <= newton) & (newton <= high)
+    done = (trusted & (abs(move) < _CONVERGED)) | (high - low < 1e-10 * lam)
+    lam = where(trusted, newton, (low + high) * 0.5)
+    return lam, where(done, lam, low), where(done, lam, high)
 
 
 @helper
