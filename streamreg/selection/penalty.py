@@ -182,7 +182,8 @@ def _rule(
     @bare
     def select_in(
         singular: Floats, samples: Floats, power: Floats, penalty: Floats, status: Ints,
-        eigen: Floats, weights: Floats, scores: Floats, table: Floats, bounds: Floats, strip: Floats,
+        eigen: Floats, weights: Floats, scores: Floats, table: Floats, bounds: Floats,
+        strip: Floats,
     ) -> None:  # fmt: skip
         lanes, shared = len(penalty), len(penalty) // len(singular)
         # A basis with several lanes, or one alone, has its grid's weights tabulated.
