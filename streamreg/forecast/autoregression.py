@@ -2,69 +2,88 @@
 
 import numpy as np
 
-from streamreg._jit import kernel, summing_kernel
-from streamreg._types import Array, Floats, Ints
+from streamreg._jit import bare, helper, kernel
+from streamreg._types import Array, Ints
+from streamreg.forecast.filters import bridge, centred, dot
 from streamreg.forecast.normal import fit_normal
 
 
-def predictor_filters(values: Array, present: Array, horizons: Ints, order: int) -> Array:
-    """Filters (batch, horizons, order) that iterate each window's one-step predictor."""
-    products = np.zeros((len(values), order + 1, order + 1), complex)
-    rows = np.zeros(len(values))
-    _lagged_products(values, present, products, rows)
-    products += products[:, ::-1, ::-1].conj()
-    fit = fit_normal(
-        products[:, :-1, :-1], products[:, :-1, -1], products[:, -1, -1].real, 2 * rows
-    )
-    filters = np.full((len(values), len(horizons), order), np.nan, complex)
-    _iterate(fit.amplitudes, horizons, filters)
-    filters[rows < order] = np.nan
-    return filters
-
-
-@summing_kernel
-def _lagged_products(values: Array, present: Array, out: Array, rows: Floats) -> None:
-    """Add up `conj(z) z^T` over every stretch z of consecutive samples with none missing."""
-    length, size = values.shape[1], out.shape[1]
-    for item in range(len(values)):
-        start = 0
-        for stop in range(length + 1):
-            if stop < length and present[item, stop]:
-                continue
-            run, count = values[item, start:stop], stop - start - size + 1
-            start = stop + 1
-            if count <= 0:
-                continue
-            rows[item] += count
-            for lag in range(size):
-                later, total = run[lag:], 0j
-                for t in range(count):
-                    total += run[t].conjugate() * later[t]
-                # Along a diagonal, one product leaves and one enters.
-                for i in range(size - lag):
-                    if i:
-                        total += run[count + i - 1].conjugate() * later[count + i - 1]
-                        total -= run[i - 1].conjugate() * later[i - 1]
-                    out[item, i, i + lag] += total
-                    if lag:
-                        out[item, i + lag, i] += total.conjugate()
-
-
 @kernel
-def _iterate(coefficients: Array, horizons: Ints, out: Array) -> None:
-    order, farthest = coefficients.shape[1], 1
-    for horizon in horizons:
-        farthest = max(farthest, horizon)
+def refit_predictor(
+    history: Array, stop: int, window: int, dominance: float, model: int,
+    horizons: Ints, edges: Ints, filters: Array, lines: Array, levels: Array,
+) -> None:  # fmt: skip
+    """Fit each channel's `window` samples before `stop`, with as many lags as `model` has taps."""
+    first, order = edges[model], edges[model + 1] - edges[model]
+    gram, cross = np.empty((order, order), np.complex128), np.empty(order, np.complex128)
+    for c in range(len(history)):
+        values, present, count = centred(history[c], stop, window, dominance, levels[c, model])
+        products, rows = _lagged_products(values, present, order + 1)
+        if not count or rows < order:
+            for slot in range(filters.shape[1]):
+                filters[c, slot, first] = np.nan
+            continue
+        for i in range(order):
+            cross[i] = products[i, order] + products[order - i, 0].conjugate()
+            for j in range(order):
+                gram[i, j] = products[i, j] + products[order - i, order - j].conjugate()
+        energy = products[0, 0].real + products[order, order].real
+        one_step = fit_normal(gram, cross, energy, 2 * rows)[0]
+        _iterate(one_step, horizons, filters[c], first)
+        for t in range(order, window):
+            if not present[t]:
+                values[t] = bridge(dot(one_step, values[t - order :]), 1.0)
+        for age in range(1, order + 1):
+            lines[c, first + (stop - age) % order] = values[-age] * levels[c, model, 1]
+
+
+@helper
+def _lagged_products(values: Array, present: Array, size: int) -> tuple[Array, int]:
+    """`Σ conj(z) z^T` over the stretches z of `size` samples with none missing, and their count."""
+    out, turned = np.zeros((size, size), np.complex128), np.empty(len(values), np.complex128)
+    for t in range(len(values)):
+        turned[t] = values[t].conjugate()
+    start, rows = 0, 0
+    for stop in range(len(values) + 1):
+        if stop < len(values) and present[stop]:
+            continue
+        count = stop - start - size + 1
+        if count > 0:
+            _add_run(turned[start:stop], values[start:stop], count, out)
+            rows += count
+        start = stop + 1
+    for i in range(size):
+        for j in range(i):
+            out[i, j] = out[j, i].conjugate()
+    return out, rows
+
+
+@bare
+def _add_run(turned: Array, run: Array, count: int, out: Array) -> None:
+    for lag in range(len(out)):
+        later = run[lag:]
+        total = dot(turned[:count], later)
+        out[0, lag] += total
+        # Along a diagonal, one product leaves and one enters.
+        for i in range(len(out) - lag - 1):
+            total += turned[count + i] * later[count + i] - turned[i] * later[i]
+            out[i + 1, i + 1 + lag] += total
+
+
+@helper
+def _iterate(one_step: Array, horizons: Ints, filters: Array, first: int) -> None:
+    """Feed the predictor its own forecasts. It gives none for a horizon of 0 or less."""
+    order, farthest = len(one_step), 1
+    for slot in range(len(horizons)):
+        farthest, filters[slot, first] = max(farthest, horizons[slot]), np.nan
     taps = np.empty(order, np.complex128)
-    for item in range(len(out)):
-        one_step = coefficients[item]
-        for k in range(order):
-            taps[k] = one_step[k]
-        for step in range(1, farthest + 1):
-            for slot in range(len(horizons)):
-                for k in range(order if horizons[slot] == step else 0):
-                    out[item, slot, k] = taps[k]
-            newest = taps[order - 1]
-            for k in range(order - 1, 0, -1):
-                taps[k] = taps[k - 1] + newest * one_step[k]
-            taps[0] = newest * one_step[0]
+    for k in range(order):
+        filters[-1, first + k] = taps[k] = one_step[k]
+    for step in range(1, farthest + 1):
+        for slot in range(len(horizons)):
+            for k in range(order if horizons[slot] == step else 0):
+                filters[slot, first + k] = taps[k]
+        newest = taps[order - 1]
+        for k in range(order - 1, 0, -1):
+            taps[k] = taps[k - 1] + newest * one_step[k]
+        taps[0] = newest * one_step[0]

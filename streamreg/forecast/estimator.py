@@ -14,7 +14,8 @@ from streamreg.status import Status
 
 AUTO_WINDOW = 1024
 _SHORTEST_WINDOW, _LONGEST_WINDOW, _FARTHEST = 16, 2**16, 2**16
-_ERRORS = ("running_error", "hold_error")
+_JITTER = 0.05  # of the time between two samples
+_REAL, _COMPLEX = np.dtype(float), np.dtype(complex)
 
 
 class Forecaster:
@@ -31,7 +32,7 @@ class Forecaster:
     window
         The most samples that any model is fitted to; "auto" allows 1,024.
     sample_rate
-        Samples per unit of time. It sets only the `time` of the estimates.
+        Samples per unit of time. It sets the `time` of the estimates, and the spacing of `times`.
     hop
         Report where `(index + 1) % hop == 0`.
 
@@ -56,15 +57,14 @@ class Forecaster:
             "window", AUTO_WINDOW if window == "auto" else window, _SHORTEST_WINDOW, _LONGEST_WINDOW
         )
         self.window = window if window == "auto" else self._longest
-        self._one_horizon = np.ndim(horizon) == 0
         self._horizons = _series.horizons(horizon, 1 - self._longest, _FARTHEST)
-        self.horizon = self._horizons[0] if self._one_horizon else self._horizons
+        self._horizon_axis = (len(self._horizons),) if np.ndim(horizon) else ()
+        self.horizon = self._horizons if self._horizon_axis else self._horizons[0]
         self.sample_rate = _checks.positive("sample_rate", sample_rate)
         self.hop = _checks.whole("hop", hop)
         self._stream: ForecastStream | None = None
         self._shape: tuple[int, ...] = ()
         self._latest_time: float | None = None
-        self._errors: Floats = np.full((2, 1, len(self._horizons)), np.nan)
 
     @property
     def index(self) -> int:
@@ -79,12 +79,12 @@ class Forecaster:
     @property
     def running_error(self) -> Array:
         """The recent forecasts' RMS error, shaped like a row of `prediction`; NaN before any."""
-        return self._shaped(self._errors, self._shape)[0]
+        return self._errors()[0]
 
     @property
     def hold_error(self) -> Array:
         """What `running_error` would be if the forecast were the last sample."""
-        return self._shaped(self._errors, self._shape)[1]
+        return self._errors()[1]
 
     def update(
         self, y: ArrayLike, index: int | None = None, times: ArrayLike | None = None
@@ -99,58 +99,85 @@ class Forecaster:
         index
             The number of the first sample, to jump over a gap.
         times
-            Each sample's time, given in every call or in none. They label the rows: the models
-            and the horizon still count samples.
+            Each sample's time, given in every call or in none. The models need even spacing, so
+            a step that is over 5% off `1 / sample_rate` is refused.
         """
         block, start = _series.samples(y), _checks.block_start(index, self.index)
-        stamps = _series.stamps(times, len(block), self._stream is not None, self._latest_time)
         stream, shape = self._stream, self._shape
+        stamps = _series.stamps(times, len(block), stream is not None, self._latest_time)
+        if stamps is not None:
+            self._check_spacing(stamps, start)
         if stream is None:
             shape = block.shape[1:]
             stream = self._new_stream(shape, block.dtype.kind != "c", start)
             if len(block):
                 self._stream, self._shape = stream, shape
         elif len(block):
-            _checks.fits_stream("y", block, np.dtype(float if stream.real else complex), shape)
-        jumped = self._jump(stream, start, stamps) if start > stream.stop else None
-        table = self._advance(stream, block.reshape(len(block), stream.channels), stamps)
-        if jumped:
-            table = {name: np.concatenate([jumped[name], table[name]]) for name in table}
-        return Estimates(**{name: self._shaped(array, shape) for name, array in table.items()})
+            _checks.fits_stream("y", block, _REAL if stream.real else _COMPLEX, shape)
+        if start == stream.stop:
+            return self._advance(stream, shape, block, stamps)
+        jumped = self._jump(stream, start, stamps)
+        return Estimates.concatenate([jumped, self._advance(stream, shape, block, stamps)])
+
+    def _check_spacing(self, stamps: Floats, start: int) -> None:
+        expected = np.ones(len(stamps))
+        expected[0] += start - self.index
+        before = stamps[0] if self._latest_time is None else self._latest_time
+        steps = np.diff(stamps, prepend=before)
+        slack = _JITTER * expected + np.spacing(np.abs(stamps)) * self.sample_rate
+        uneven = np.abs(steps * self.sample_rate - expected) > slack
+        uneven[0] &= self._latest_time is not None
+        if uneven.any():
+            at = uneven.argmax()
+            raise ValueError(
+                f"times must be evenly spaced, but row {at} comes {steps[at]:g} after the sample "
+                f"before it, not {expected[at] / self.sample_rate:g}: set sample_rate, mark lost "
+                "samples with NaN or index=, or resample"
+            )
 
     def _new_stream(self, shape: tuple[int, ...], real: bool, start: int) -> ForecastStream:
         channels = shape[0] if shape else 1
         return ForecastStream(self._longest, np.array(self._horizons), channels, real, start)
 
     def _advance(
-        self, stream: ForecastStream, block: Array, stamps: Floats | None
-    ) -> dict[str, Array]:
-        first = (-stream.stop - 1) % self.hop
-        rows = stream.advance(block)
-        time = rows["index"] / self.sample_rate if stamps is None else stamps.copy()
-        if len(block):
-            self._errors = np.array([rows[name][-1] for name in _ERRORS])
-            self._latest_time = None if stamps is None else float(stamps[-1])
-        table = {"index": rows["index"], "time": time, **rows}
-        if self.hop == 1:
-            return table
-        return {name: array[first :: self.hop].copy() for name, array in table.items()}
+        self, stream: ForecastStream, shape: tuple[int, ...], block: Array, stamps: Floats | None
+    ) -> Estimates:
+        start, hop = stream.stop, self.hop
+        first = (-start - 1) % hop
+        index = np.arange(start + first, start + len(block), hop)
+        rows = len(index), *shape
+        prediction = np.empty(rows + self._horizon_axis, complex)
+        errors, marks = np.empty((3, *prediction.shape)), np.empty((2, *rows), np.int64)
+        samples = block.astype(complex, "C").ravel()
+        stream.advance(samples, hop, prediction.ravel(), errors.ravel(), marks.ravel())
+        if stamps is not None:
+            self._latest_time = float(stamps[-1])
+        return Estimates(
+            index=index,
+            time=index / self.sample_rate if stamps is None else stamps[first::hop].copy(),
+            status=marks[0],
+            prediction=prediction.real.copy() if stream.real else prediction,
+            prediction_std=errors[0],
+            running_error=errors[1],
+            hold_error=errors[2],
+            window=marks[1],
+        )
 
-    def _jump(self, stream: ForecastStream, start: int, stamps: Floats | None) -> dict[str, Array]:
+    def _jump(self, stream: ForecastStream, start: int, stamps: Floats | None) -> Estimates:
         """Move on to `start`, forecasting while the window still holds a sample."""
         gap = start - stream.stop
         filled = min(gap, stream.reach)
         times = _series.gap_times(self._latest_time, stamps, gap, filled)
-        table = self._advance(stream, np.full((filled, stream.channels), np.nan), times)
+        rows = self._advance(stream, self._shape, np.full((filled, *self._shape), np.nan), times)
         stream.missing += (gap - filled) * stream.channels
         stream.stop = start
-        kept = ~(table["status"] & Status.EMPTY).all(axis=1)
-        return {name: array[kept] for name, array in table.items()}
+        empty = (rows.status & Status.EMPTY).reshape(len(rows), stream.channels).all(axis=1)
+        return rows[np.flatnonzero(~empty)]
 
-    def _shaped(self, array: Array, shape: tuple[int, ...]) -> Array:
-        """Drop the axes of channels and horizons that the caller did not ask for."""
-        array = array[..., 0] if array.ndim == 3 and self._one_horizon else array
-        return array[:, 0] if array.ndim > 1 and not shape else array
+    def _errors(self) -> Floats:
+        if self._stream is None:
+            return np.full((2, *self._horizon_axis), np.nan)
+        return self._stream.errors.reshape(2, *self._shape, *self._horizon_axis)
 
     def get_state(self) -> State:
         """Everything needed to continue, as data that JSON or msgpack can hold."""
@@ -162,7 +189,6 @@ class Forecaster:
             "real": self._stream.real,
             "began": self._stream.began,
             "latest_time": self._latest_time,
-            "errors": self._errors,
             **self._stream.get_state(),
         }
         return _state.pack("Forecaster", {"settings": settings, "stream": stream})
@@ -173,8 +199,7 @@ class Forecaster:
         state = _state.unpack("Forecaster", state)
         restored = cls(**state["settings"])
         if saved := state["stream"]:
-            restored._shape, restored._errors = tuple(saved["shape"]), saved["errors"]
-            restored._latest_time = saved["latest_time"]
+            restored._shape, restored._latest_time = tuple(saved["shape"]), saved["latest_time"]
             restored._stream = restored._new_stream(restored._shape, saved["real"], saved["began"])
             restored._stream.set_state(saved)
         return restored

@@ -1,11 +1,13 @@
-"""The plainest forecasts: running means of several lengths, down to the last sample alone."""
+"""The plainest forecasts: running means of several lengths, down to the last sample alone.
+
+A mean of n samples works in laps of n. As a lap ends, its samples become sums from each to the
+last, and the next lap overwrites those one by one. Nothing is ever subtracted.
+"""
 
 import numpy as np
 
-from streamreg._jit import kernel
+from streamreg._jit import bare
 from streamreg._types import Array, Floats, Ints
-
-_BLOCK = 32
 
 
 def mean_windows(window: int) -> Ints:
@@ -13,44 +15,35 @@ def mean_windows(window: int) -> Ints:
     return np.array([*(4**k for k in range(31) if 2 * 4**k <= window), window])
 
 
-@kernel
-def running_means(
-    samples: Array, first: int, lengths: Ints, horizons: Ints, out: Array, own: Floats, counts: Ints
-) -> None:
-    """Forecast by the mean of each length, and count the samples present in the longest.
+def new_laps(channels: int, lengths: Ints) -> Floats:
+    """Rows of a sum's two parts and its count. After each lap: its total so far, and the mean."""
+    return np.zeros((channels, (lengths + 2).sum(), 3))
 
-    `samples` (channels, time) begins at index `first`. A mean with no sample to work on reaches
-    back until it finds one. Nothing is ever subtracted, so a huge sample leaves no trace.
-    """
-    size, skew = samples.shape[1], first % _BLOCK
-    # Sums within blocks, from each sample back to its block's start and on to its end.
-    sums, tallies = np.empty((2, size), np.complex128), np.empty((2, size), np.int64)
-    for c in range(len(samples)):
-        for side in range(2):
-            total, count = 0j, 0
-            for step in range(size):
-                k = size - 1 - step if side else step
-                if (k + skew + side) % _BLOCK == 0:
-                    total, count = 0j, 0
-                if samples[c, k] == samples[c, k]:
-                    total, count = total + samples[c, k], count + 1
-                sums[side, k], tallies[side, k] = total, count
-        for t in range(out.shape[1]):
-            stop = size - out.shape[1] + t + 1
-            total, count, at = 0j, 0, stop
-            for m in range(len(lengths)):
-                start = stop - lengths[m]
-                while at > start or (count == 0 and at > stop - lengths[-1]):
-                    edge = at - 1 - (at - 1 + skew) % _BLOCK
-                    if edge >= start:
-                        total, count, at = total + sums[0, at - 1], count + tallies[0, at - 1], edge
-                    elif (at + skew) % _BLOCK == 0 and at > start:
-                        total, count, at = total + sums[1, start], count + tallies[1, start], start
-                    else:
-                        at -= 1
-                        if samples[c, at] == samples[c, at]:
-                            total, count = total + samples[c, at], count + 1
-                for slot in range(len(horizons)):
-                    out[m, t, c, slot] = complex(total.real / count, total.imag / count)
-                    own[m, t, c, slot] = 1 / count if 0 <= -horizons[slot] < stop - at else 0.0
-            counts[t, c] = count
+
+@bare
+def run_means(
+    lengths: Ints, laps: Floats, horizons: Ints, index: int, sample: complex,
+    out: Array, own: Floats,
+) -> int:  # fmt: skip
+    """Like `run_filters`, and counts the longest mean's samples. One with none stays as it was."""
+    first, count = 0, 0.0
+    entry = (sample.real, sample.imag, 1.0) if sample == sample else (0.0, 0.0, 0.0)
+    for k, length in enumerate(lengths):
+        lap, place = laps[first : first + length + 2], index % length
+        first += length + 2
+        for part in range(3):
+            lap[place, part] = entry[part]
+            lap[length, part] += entry[part]
+        if place == length - 1:
+            for t in range(length - 2, -1, -1):
+                for part in range(3):
+                    lap[t, part] += lap[t + 1, part]
+            lap[length, 0] = lap[length, 1] = lap[length, 2] = 0.0
+        older, newer, mean = lap[place + 1 if place + 1 < length else 0], lap[length], lap[-1]
+        count = older[2] + newer[2]
+        if count:
+            mean[0], mean[1] = (older[0] + newer[0]) / count, (older[1] + newer[1]) / count
+        for slot in range(len(horizons)):
+            out[k, slot] = complex(mean[0], mean[1])
+            own[k, slot] = 1 / max(count, 1.0) if 0 <= -horizons[slot] < length else 0.0
+    return int(count)

@@ -3,49 +3,44 @@
 A Gram matrix keeps half the digits. Forecasts need no more, and the models' are cheap to form.
 """
 
-from typing import NamedTuple
+import math
 
 import numpy as np
 
+from streamreg._jit import abs2, kernel
 from streamreg._types import Array, Floats
-from streamreg.factor.spectrum import from_planes, gather, solve, squared
-from streamreg.selection.penalty import select_penalty
+from streamreg.factor.eigen import diagonalise
+from streamreg.selection.penalty import select_by_ml
 
 _FAINTEST = 1e-12  # a smaller share of an energy is lost to rounding
 
 
-class Ridge(NamedTuple):
-    """A batch of fits, along every field's first axis."""
-
-    right: Array
-    eigen: Floats
-    inverse: Floats
-    """`1 / (σ² + λ)`, and 0 beyond the rank."""
-    amplitudes: Array
-    penalty: Floats
-
-    def leverage(self) -> Floats:
-        """How far the data, rather than the prior, fix each amplitude: from 0 to 1."""
-        return (squared(self.right) @ (self.eigen * self.inverse)[..., None])[..., 0]
-
-    def gains(self, rows: Array) -> Array:
-        """The maps from `A^H y` to the fitted values of new rows (batch, rows, n)."""
-        return (rows @ self.right * self.inverse[:, None]) @ self.right.conj().swapaxes(1, 2)
-
-
+@kernel
 def fit_normal(
-    gram: Array, cross: Array, energy: Floats, samples: Floats, penalty: Floats | None = None
-) -> Ridge:
-    """Fit from `A^H A`, `A^H y` and `‖y‖²`, with λ by marginal likelihood unless it is given."""
-    eigen, right = np.linalg.eigh(gram)
-    eigen, right = eigen[:, ::-1], np.ascontiguousarray(right[:, :, ::-1])
-    kept = (eigen > _FAINTEST * eigen[:, :1]) & (np.arange(eigen.shape[1]) < samples[:, None])
-    singular = np.sqrt(np.where(kept, eigen, 1.0))
-    projection = (cross[:, None] @ right.conj())[:, 0] * (kept / singular)
-    residual = np.maximum(energy - squared(projection).sum(axis=1), _FAINTEST * energy)
-    spectrum = gather(singular, kept, projection[..., None], residual[:, None], samples)
-    if penalty is None:
-        penalty, _ = select_penalty(spectrum, "ml")
-    solution = solve(spectrum, penalty)
-    amplitudes = (right @ from_planes(solution.shrunk).T[..., None])[..., 0]
-    return Ridge(right, eigen, solution.inverse.T * kept, amplitudes, penalty)
+    gram: Array, cross: Array, energy: float, samples: int
+) -> tuple[Array, Floats, float]:
+    """From `A^H A`, `A^H y` and `‖y‖²`: the amplitudes, their leverage, and λ by `ml`.
+
+    Leverage is how far the data, rather than the prior, fix an amplitude: from 0 to 1.
+    """
+    n = len(gram)
+    eigen, flat = diagonalise(gram.view(np.float64))
+    right, along = flat.view(np.complex128), np.zeros(n, np.complex128)
+    singular, power, rank, residual = np.zeros((1, n)), np.zeros((n + 1, 1)), 0, energy
+    while rank < min(n, samples) and eigen[rank] > _FAINTEST * eigen[0]:
+        for i in range(n):
+            along[rank] += right[rank, i].conjugate() * cross[i]
+        singular[0, rank], power[rank, 0] = math.sqrt(eigen[rank]), abs2(along[rank]) / eigen[rank]
+        residual -= power[rank, 0]
+        rank += 1
+    power[n, 0] = max(residual, _FAINTEST * energy) if rank < samples else 0.0
+    count, penalty = np.empty(1), np.empty(1)
+    count[0] = samples
+    select_by_ml(singular, count, power, penalty, np.empty(1, np.int64))
+    amplitudes, leverage = np.zeros(n, np.complex128), np.zeros(n)
+    for k in range(rank):
+        inverse = 1 / (eigen[k] + penalty[0])
+        for i in range(n):
+            amplitudes[i] += right[k, i] * (along[k] * inverse)
+            leverage[i] += abs2(right[k, i]) * (eigen[k] * inverse)
+    return amplitudes, leverage, penalty[0]

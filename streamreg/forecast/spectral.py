@@ -1,114 +1,142 @@
-"""Two models that are sums of sinusoids: on a Doppler grid, and at estimated frequencies.
+"""Models that are sums of sinusoids: on a Doppler grid, and at estimated frequencies.
 
 Time is counted from the window's middle, which makes a complete window's Gram matrix real.
 """
 
+import cmath
+import math
+from collections.abc import Iterator
+from copy import copy
+from typing import NamedTuple
+
 import numpy as np
 import scipy.fft
+from scipy.linalg.lapack import zgesv
 
+from streamreg._jit import kernel
 from streamreg._types import Array, Floats, Ints
 from streamreg.factor.spectrum import squared
 from streamreg.forecast.normal import fit_normal
 from streamreg.frequencies.refine import Window
-from streamreg.frequencies.search import search
+from streamreg.frequencies.search import revise
 
 _LINES = 48  # frequencies on the grid
 _FINENESS = 4  # grid steps to the window's resolution
 _OCCUPIED = 10.0  # a bin this far above the median holds signal
+_UPDATES = 3
 _MOST_TONES = 10
-_BUDGET = 32  # trial fits: a stream that needs more is not a few steady tones
+_BUDGET = 24  # trial fits: a stream that needs more is not a few steady tones
+_JITTER = 1e-12  # of the strongest line's energy: keeps a filter's equations regular
 
 
-def grid_filters(
-    values: Array, present: Array, horizons: Ints, real: bool, updates: int = 3
-) -> Array:
-    """Filters (batch, horizons, window) for a grid on the occupied band, with a learned prior."""
-    batch, window = values.shape
-    size, middle = _FINENESS * window, (window - 1) / 2
-    bins, prior = _occupied(values, present, real)
-    turn = np.exp(2j * np.pi * middle / size * bins)
-    rows = np.arange(batch)[:, None]
-
-    def gram(mask: Array) -> Array:
-        sums = scipy.fft.fft(mask, size)[rows[..., None], bins[:, :, None] - bins[:, None]]
-        products = sums * turn[:, :, None] * turn.conj()[:, None]
-        return products.real if mask.all() else products
-
-    cross = scipy.fft.fft(values, size)[rows, bins] * turn
-    ahead = np.exp(2j * np.pi / size * (middle + horizons)[:, None] * bins[:, None])
-    span = _span(present)
-    observed = gram(present)
-    spanned = None if (span == present).all() else gram(span)
-    gains = _learn(observed, spanned, cross, values, present, prior, ahead, updates)
-    spread = np.zeros((batch, size, len(horizons)), complex)
-    spread[rows, bins] = gains.swapaxes(1, 2) * turn[..., None]
-    return scipy.fft.fft(spread.swapaxes(1, 2))[..., :window] * span[:, None]
+class Model(NamedTuple):
+    filters: Array
+    """(horizons, window)"""
+    filled: Array
+    """The window, with the model's values for those missing."""
 
 
-def _occupied(values: Array, present: Array, real: bool) -> tuple[Ints, Floats]:
-    """The strongest bins of the periodogram, thinned if the band is wide, and their power."""
-    window = values.shape[1]
-    size, first = _FINENESS * window, present.argmax(axis=1)[:, None]
-    taper = np.sin(np.pi * (np.arange(window) - first + 0.5) / (window - first))
-    power = squared(scipy.fft.fft(values * taper, size))
+class Sinusoids:
+    """A window's fit at some frequencies, each with a prior variance."""
+
+    def __init__(self, values: Array, present: Array, frequencies: Floats, prior: Floats) -> None:
+        self._values, self._absent, self.frequencies = values, ~present, frequencies
+        self._adjoint, self._whole = _conjugate_basis(frequencies, len(values))
+        gaps = self._adjoint[self._absent]
+        self._gram, self._cross = self._whole - gaps.T @ gaps.conj(), values @ self._adjoint
+        self._totals = float(np.vdot(values, values).real), len(values) - len(gaps)
+        self._fit(prior)
+
+    def _fit(self, prior: Floats) -> None:
+        self._root = root = np.sqrt(prior / max(prior.max(), 1e-300))
+        gram = self._gram * root * root[:, None]
+        scaled, self.leverage, self._penalty = fit_normal(gram, self._cross * root, *self._totals)
+        self.amplitudes = scaled * root
+
+    def learn(self) -> None:
+        """Improve the prior variances by one of MacKay's updates."""
+        self._fit(squared(self.amplitudes) / np.maximum(self.leverage, 1e-300))
+
+    def model(self, horizons: Ints) -> Model:
+        root, window = self._root[:, None], len(self._values)
+        ahead = np.exp(np.outer(2j * np.pi * self.frequencies, (window - 1) / 2 + horizons))
+        normal = self._whole * root * root.T
+        normal.flat[:: len(root) + 1] += max(self._penalty, _JITTER * window)
+        gains = zgesv(normal, ahead * root)[2] * root
+        guesses = (self._adjoint[self._absent] @ self.amplitudes.conj()).conj()
+        filled = self._values.copy()
+        filled[self._absent] = guesses
+        return Model((self._adjoint @ gains).T, filled)
+
+
+def spectral_models(values: Array, present: Array, horizons: Ints, real: bool) -> Iterator[Model]:
+    """The grid with a sharp prior; a broad one, for a crowd of paths; and its tones, if few."""
+    grid = Sinusoids(values, present, *_occupied(values, present, real))
+    grid.learn()
+    broad = copy(grid)
+    for _ in range(_UPDATES - 1):
+        grid.learn()
+    yield grid.model(horizons)
+    yield broad.model(horizons)
+    if len(tones := _tones(grid, values, present, real)):
+        yield Sinusoids(values, present, tones, np.ones(len(tones))).model(horizons)
+
+
+def _occupied(values: Array, present: Array, real: bool) -> tuple[Floats, Floats]:
+    """The periodogram's strongest frequencies, thinned if the band is wide, and their power."""
+    size, seen = _FINENESS * len(values), values[present.argmax() :]
+    taper = np.sin((np.arange(len(seen)) + 0.5) * (np.pi / len(seen)))
+    power = squared(scipy.fft.fft(seen * taper, size))
     if real:
-        power += np.roll(power[:, ::-1], 1, axis=1)
+        power[1:] += power[:0:-1]
+        power[0] *= 2
     # Smoothing over one resolution cell keeps a fade between two paths inside the band.
     step = _FINENESS // 2
-    smooth = power + (np.roll(power, step, axis=1) + np.roll(power, -step, axis=1))
-    floor = np.median(smooth[:, ::_FINENESS], axis=1, keepdims=True)
-    wide = (smooth > _OCCUPIED * floor).sum(axis=1) > 1.5 * _LINES
-    ranked = np.where(wide[:, None] & (np.arange(size) % 2 == 1), -1, smooth)
-    bins = np.sort(np.argpartition(-ranked, min(_LINES, window), axis=1)[:, : min(_LINES, window)])
-    return bins, np.take_along_axis(smooth, bins, axis=1)
+    wrapped = np.concatenate([power[-step:], power, power[:step]])
+    smooth = power + (wrapped[: -2 * step] + wrapped[2 * step :])
+    floor = np.partition(smooth[::_FINENESS], len(values) // 2)[len(values) // 2]
+    thinning = 2 if np.count_nonzero(smooth > _OCCUPIED * floor) > 1.5 * _LINES else 1
+    bins = thinning * np.sort(np.argpartition(smooth[::thinning], -_LINES)[-_LINES:])
+    return bins / size, smooth[bins]
 
 
-def tone_filters(values: Array, present: Array, horizons: Ints, real: bool) -> Array:
-    """Filters (batch, horizons, window) for the tones found in each window."""
-    batch, window = values.shape
-    filters = np.full((batch, len(horizons), window), np.nan, complex)
-    times = np.arange(window) - (window - 1) / 2
-    for item in range(batch):
-        y, mask = values[item : item + 1], present[item : item + 1]
-        samples = Window(
-            (y.real if real else y)[mask], times[mask[0]], steps=6, tolerance=1.0, budget=_BUDGET
-        )
-        found = search(samples, _MOST_TONES, local=False).frequencies
-        if not len(found) or samples.budget <= 0:
-            continue
-        if real:
-            found = np.concatenate([found, [0], -found])
-        basis = np.exp(2j * np.pi * np.outer(times, found))[None] * _span(mask)[..., None]
-        adjoint = basis.conj().swapaxes(1, 2)
-        spanned = None if mask.all() else adjoint @ basis
-        ahead = np.exp(2j * np.pi * np.outer(times[-1] + horizons, found))[None]
-        gram, cross = (adjoint * mask) @ basis, adjoint[0] @ y[0]
-        prior = np.ones((1, len(found)))
-        filters[item] = _learn(gram, spanned, cross[None], y, mask, prior, ahead, 0) @ adjoint
-    return filters
+def _tones(grid: Sinusoids, values: Array, present: Array, real: bool) -> Floats:
+    """The peaks of the grid's amplitudes, refined by least squares."""
+    size, cycles = np.abs(grid.amplitudes), grid.frequencies
+    apart = np.abs(cycles[:, None] - cycles)
+    near = np.minimum(apart, 1 - apart) * len(values) < 1.1
+    # A peak is the largest within about a resolution cell, and the data fix an amplitude there.
+    peaks = (size >= (near * size).max(axis=1)) & (near @ grid.leverage > 1)
+    if real:
+        peaks &= (cycles > 0) & (cycles < 0.5)
+    if not 0 < peaks.sum() <= _MOST_TONES:
+        return np.empty(0)
+    times = np.flatnonzero(present).astype(float)
+    samples = (values.real if real else values)[present]
+    window = Window(samples, times, steps=6, tolerance=2.0, budget=_BUDGET)
+    found = revise(window, cycles[peaks, None], _MOST_TONES, local=False).frequencies
+    if not len(found) or window.budget <= 0:
+        return np.empty(0)
+    return np.concatenate([found, [0], -found]) if real else found
 
 
-def _span(present: Array) -> Array:
-    """From the first sample present on: what a filter can read, once its gaps are filled."""
-    return np.logical_or.accumulate(present, axis=1)
-
-
-def _learn(
-    observed: Array, spanned: Array | None, cross: Array, values: Array, present: Array,
-    prior: Floats, ahead: Array, updates: int,
-) -> Array:  # fmt: skip
-    """Improve the prior variances by MacKay's updates; return the maps from `A^H y` to forecasts.
-
-    `observed` is the Gram matrix of the samples present, and `spanned` that of the filter's taps.
-    """
-    energy, samples = squared(values).sum(axis=1), present.sum(axis=1, dtype=float)
-    for remaining in range(updates, -1, -1):
-        root = np.sqrt(prior / np.maximum(prior.max(axis=1, keepdims=True), 1e-300))
-        scales = root[:, :, None] * root[:, None]
-        fit = fit_normal(observed * scales, cross * root, energy, samples)
-        if remaining:
-            prior = squared(fit.amplitudes * root) / np.maximum(fit.leverage(), 1e-300)
-    if spanned is not None:
-        taps = _span(present).sum(axis=1, dtype=float)
-        fit = fit_normal(spanned * scales, cross * root, energy, taps, fit.penalty)
-    return fit.gains(ahead * root[:, None]) * root[:, None]
+@kernel
+def _conjugate_basis(frequencies: Floats, window: int) -> tuple[Array, Floats]:
+    """`conj(A)` and `A^H A`, for the columns `exp(2πj f t)` over a complete window."""
+    n = len(frequencies)
+    basis, gram = np.empty((window, n), np.complex128), np.empty((n, n))
+    turns = np.empty(n, np.complex128)
+    for i in range(n):
+        turns[i] = cmath.exp(-2j * math.pi * frequencies[i])
+        basis[0, i] = cmath.exp(1j * math.pi * frequencies[i] * (window - 1))
+        for j in range(i + 1):
+            # Whole cycles change only the sign, and would make both sines vanish inexactly.
+            whole = round(frequencies[i] - frequencies[j])
+            angle = math.pi * (frequencies[i] - frequencies[j] - whole)
+            total = math.sin(window * angle) / math.sin(angle) if angle else window
+            gram[i, j] = gram[j, i] = -total if whole * (window - 1) % 2 else total
+    for t in range(1, window):
+        before, row = basis[t - 1], basis[t]
+        for i in range(n):
+            row[i] = before[i] * turns[i]
+    return basis, gram

@@ -2,15 +2,17 @@
 
 import numpy as np
 
-from streamreg import _checks
-from streamreg._types import Array, Ints, State
-from streamreg.forecast.bank import recipes
-from streamreg.forecast.combination import NO_LEADER, Record, combine, new_record
-from streamreg.forecast.experts import Expert
-from streamreg.forecast.means import mean_windows, running_means
+from streamreg._checks import LARGEST_SAMPLE
+from streamreg._jit import abs2, lean_kernel
+from streamreg._types import Array, Floats, Ints, State
+from streamreg.forecast import combination
+from streamreg.forecast.bank import Bank
+from streamreg.forecast.combination import BLOCK, ERROR, HOLD_ERROR, LEADER, NO_LEADER, combine
+from streamreg.forecast.filters import run_filters
+from streamreg.forecast.means import mean_windows, new_laps, run_means
 from streamreg.status import Status
 
-_PIECE = 2**14  # samples × channels × horizons worked on at a time
+_RECORD, _LONGEST_RECORD = 512, 4096  # errors kept: at most, and at most for a far horizon
 _FILLING, _MISSING, _EMPTY = int(Status.FILLING), int(Status.MISSING), int(Status.EMPTY)
 _UNPREDICTABLE = int(Status.UNPREDICTABLE)
 
@@ -19,75 +21,98 @@ class ForecastStream:
     """Works in complex numbers throughout; a real stream's forecasts are their real parts."""
 
     def __init__(self, window: int, horizons: Ints, channels: int, real: bool, began: int) -> None:
-        self.window, self.real, self.channels = window, real, channels
-        self.began = self.stop = began
+        self.real, self.channels, self.horizons = real, channels, horizons
+        self.began = self.stop = self._due = began
         self.missing = 0
-        self._horizons, self._means = horizons, mean_windows(window)
-        self._experts = [Expert(r, horizons, channels, real) for r in recipes(window, real)]
-        self._windows = np.array([*self._means, *(expert.window for expert in self._experts)])
-        farthest = max(int(horizons.max()), 0)
-        memory = max(min(window, 512), 128, min(4 * farthest, 4096))
-        self.reach = 3 * window + 2 * memory + 2 * farthest + 64
+        self._bank, means = Bank(window, horizons, channels, real), mean_windows(window)
+        windows, farthest = np.array([*means, *self._bank.windows]), max(int(horizons.max()), 0)
+        # A fit's time in service and the record of its errors share the second window.
+        errors = min(window - self._bank.longest_stride, max(_RECORD, 4 * farthest))
+        blocks = min(errors, _LONGEST_RECORD) // BLOCK - 1
+        self.reach = 3 * window + 2 * farthest
         """After this many missing samples, nothing is left of those before."""
-        self._record = new_record(channels, horizons, len(self._windows), memory)
-        self._tail = np.full((channels, window), np.nan, complex)
+        self._history = np.full((channels, window), np.nan, complex)
+        self._record = combination.new_record(channels, horizons, len(windows), blocks)
+        self._state = self._history, new_laps(channels, means), *self._bank.arrays, *self._record
+        shape = len(windows), len(horizons)
+        spare = np.empty(shape, complex), np.empty(shape), np.empty((2, 2 * len(windows) + 2))
+        self._arguments = horizons, windows, self._bank.edges, *self._state, *spare
 
-    def advance(self, block: Array) -> dict[str, Array]:
-        """Take in samples (time, channels), and return a row of each array for each of them."""
-        size = max(_PIECE // (self.channels * len(self._horizons)), 64)
-        if len(block) <= size:
-            return self._piece(block)
-        parts = [self._piece(block[at : at + size]) for at in range(0, len(block), size)]
-        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    @property
+    def errors(self) -> Floats:
+        """The running error and that of holding, each as (channels, horizons)."""
+        return np.array([self._record[-1][..., name] for name in (ERROR, HOLD_ERROR)])
 
-    def _piece(self, block: Array) -> dict[str, Array]:
-        count, start, means = len(block), self.stop, len(self._means)
-        if not _checks.all_present(block):
-            present = _checks.present(block)
-            self.missing += int(present.size - present.sum())
-            block = np.where(present, block, np.nan)
-        samples = np.empty((self.channels, self.window + count), complex)
-        samples[:, : self.window], samples[:, self.window :] = self._tail, block.T
-        shape = (len(self._windows), count, self.channels, len(self._horizons))
-        forecasts, own = np.empty(shape, complex), np.empty(shape)
-        counts = np.empty((count, self.channels), np.int64)
-        running_means(
-            samples, start - self.window, self._means, self._horizons, forecasts, own, counts
-        )
-        for k, expert in enumerate(self._experts if count else (), means):
-            expert.run(samples, start, start - self.began, forecasts[k], own[k])
-        result = combine(
-            self._record, forecasts, own, samples, start, self._horizons, means - 1, self.real
-        )
-        self._tail, self.stop = samples[:, count:], start + count
+    def advance(
+        self, samples: Array, hop: int, prediction: Array, errors: Floats, marks: Ints
+    ) -> None:
+        """Take samples (time, channels), and fill in a row for each hop. All are flattened.
 
-        index = np.arange(start, self.stop)
-        seen = np.minimum(index - self.began + 1, self.window)[:, None]
-        empty, leader = counts == 0, result.leader[..., self._horizons.argmax()]
-        status = (seen < self.window) * _FILLING | (counts < seen) * _MISSING | empty * _EMPTY
-        status |= (result.leader == NO_LEADER).all(axis=2) * _UNPREDICTABLE
-        result.prediction[empty] = result.prediction_std[empty] = np.nan
-        return {
-            "index": index,
-            "status": status,
-            "prediction": result.prediction.real.copy() if self.real else result.prediction,
-            "prediction_std": result.prediction_std,
-            "window": np.where(leader >= 0, self._windows[leader], self.window),
-            "running_error": result.running_error,
-            "hold_error": result.hold_error,
-        }
+        `prediction` is (rows, channels, horizons). `errors` stacks three such: the std, the running
+        error and that of holding. `marks` stacks status and window, each (rows, channels).
+        """
+        start, end = self.stop, self.stop + len(samples) // self.channels
+        while self.stop < end:
+            if self.stop >= self._due:
+                self._due = self._bank.refit(self._history, self.stop, self.stop - self.began)
+            stop = min(self._due, end)
+            self.missing += _advance(
+                samples, start, self.stop, stop, self.began, hop, self.real,
+                prediction, errors, marks, *self._arguments,
+            )  # fmt: skip
+            self.stop = stop
 
     def get_state(self) -> State:
-        return {
-            "stop": self.stop,
-            "missing": self.missing,
-            "tail": self._tail,
-            "record": self._record,
-            "experts": [expert.get_state() for expert in self._experts],
-        }
+        return {"stop": self.stop, "missing": self.missing, "arrays": self._state}
 
     def set_state(self, state: State) -> None:
-        self.stop, self.missing, self._tail = state["stop"], state["missing"], state["tail"]
-        self._record = Record(*state["record"])
-        for expert, saved in zip(self._experts, state["experts"], strict=True):
-            expert.set_state(saved)
+        self.stop, self.missing = state["stop"], state["missing"]
+        for array, saved in zip(self._state, state["arrays"], strict=True):
+            array[...] = saved
+
+
+@lean_kernel
+def _advance(
+    samples: Array, start: int, first: int, stop: int, began: int, hop: int, real: bool,
+    prediction: Array, errors: Floats, marks: Ints,
+    horizons: Ints, windows: Ints, edges: Ints,
+    history: Array, laps: Floats, filters: Array, lines: Array, levels: Array,
+    pending: Array, squares: Floats, weights: Floats, figures: Floats,
+    forecasts: Array, own: Floats, spare: Floats,
+) -> int:  # fmt: skip
+    """Indices `first` to `stop` of a block that begins at `start`. Counts the missing samples."""
+    (channels, window), means, missing = history.shape, len(windows) - levels.shape[1], 0
+    for c in range(channels):
+        for index in range(first, stop):
+            sample = samples[(index - start) * channels + c]
+            if not abs2(sample) <= LARGEST_SAMPLE**2:
+                sample, missing = complex(np.nan, np.nan), missing + 1
+            history[c, index % window] = sample
+            count = run_means(windows[:means], laps[c], horizons, index, sample, forecasts, own)
+            run_filters(
+                edges, filters[c], lines[c], levels[c], horizons,
+                index, sample, forecasts[means:], own[means:],
+            )  # fmt: skip
+            reported, row = (index + 1) % hop == 0, (index // hop - start // hop) * channels + c
+            farthest, unpredictable = 0, True
+            for slot in range(len(horizons)):
+                if not count:
+                    forecasts[means - 1, slot] = np.nan
+                known = figures[c, slot]
+                made, std = combine(
+                    pending[c, slot], squares[c, slot], weights[c, slot], known,
+                    forecasts[:, slot], own[:, slot], means - 1, real,
+                    history[c], index, horizons[slot], spare,
+                )  # fmt: skip
+                farthest = slot if horizons[slot] > horizons[farthest] else farthest
+                unpredictable &= known[LEADER] == NO_LEADER
+                if reported:
+                    at, size = row * len(horizons) + slot, len(prediction)
+                    prediction[at], errors[at] = made, std if count else np.nan
+                    errors[size + at], errors[2 * size + at] = known[ERROR], known[HOLD_ERROR]
+            if reported:
+                seen, leader = min(index - began + 1, window), int(figures[c, farthest, LEADER])
+                status = (seen < window) * _FILLING | (count < seen) * _MISSING
+                marks[row] = status | (count == 0) * _EMPTY | unpredictable * _UNPREDICTABLE
+                marks[len(marks) // 2 + row] = windows[leader] if leader >= 0 else window
+    return missing

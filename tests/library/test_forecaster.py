@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from reference import decibels, gaussian, minimise, score, solve
 from streamreg import Estimates, Forecaster, Status
-from streamreg.forecast.autoregression import predictor_filters
-from streamreg.forecast.means import mean_windows, running_means
+from streamreg.forecast.autoregression import refit_predictor
+from streamreg.forecast.means import mean_windows, new_laps, run_means
+from streamreg.forecast.spectral import Sinusoids
 from streamreg.simulate import FadingChannel
 
 
@@ -32,7 +33,7 @@ def assert_same(one, other, tolerance=0.0):
 def test_changing_the_future_changes_no_prediction(cut, real, other):
     y = fading(400, real=real)
     changed = np.where(np.arange(400) > cut, other - y, y)
-    first, second = (Forecaster([1, 7], 64).update(z)[: cut + 1] for z in (y, changed))
+    first, second = (Forecaster([1, 7], 128).update(z)[: cut + 1] for z in (y, changed))
     assert_same(first, second, 1e-9)
 
 
@@ -40,15 +41,15 @@ def test_changing_the_future_changes_no_prediction(cut, real, other):
 def test_chunking_changes_nothing(cuts, real, hop):
     y = np.column_stack([fading(500, seed, real) for seed in (1, 2)])
     y[[40, 41, 300], 0] = np.nan
-    whole, cut = (Forecaster([0, 5], 100, hop=hop) for _ in range(2))
+    whole, cut = (Forecaster([0, 5], 150, hop=hop) for _ in range(2))
     parts = [cut.update(part) for part in np.split(y, sorted(cuts))]
-    assert_same(Estimates.concatenate(parts), whole.update(y), 1e-7)
+    assert_same(Estimates.concatenate(parts), whole.update(y))
 
 
 def test_one_sample_at_a_time_with_the_default_window():
     y, single = fading(1100), Forecaster(10)
     parts = [single.update(sample) for sample in y]
-    assert_same(Estimates.concatenate(parts), Forecaster(10).update(y), 1e-7)
+    assert_same(Estimates.concatenate(parts), Forecaster(10).update(y))
 
 
 @pytest.mark.parametrize("cut", [0, 5, 301])
@@ -82,22 +83,38 @@ def test_the_predictor_is_the_dense_ridge_fit_of_the_complete_rows(rng, real):
     series = list(y[-order:])
     for _ in range(4):
         series.append(taps @ series[-order:])
-    filters = predictor_filters(np.nan_to_num(y)[None], ~np.isnan(y)[None], np.array([4]), order)
-    assert filters[0, 0] @ y[-order:] == pytest.approx(series[-1], rel=1e-6)
+    filters, lines, levels = (np.zeros(s, complex) for s in [(1, 2, order), (1, order), (1, 1, 2)])
+    edges, horizons = np.array([0, order]), np.array([4])
+    refit_predictor(y[None], 90, 90, 1e5, 0, horizons, edges, filters, lines, levels)
+    assert filters[0, 0] @ lines[0] == pytest.approx(series[-1], rel=1e-6)
 
 
-@given(st.integers(-200, 200), st.integers(16, 150))
+@pytest.mark.parametrize("window", [64, 75])
+def test_sinusoids_forecast_as_the_dense_ridge_fit_of_the_samples_present(rng, window):
+    cycles, prior = np.array([-0.49, -0.02, 0.01, 0.015, 0.51 - 1e-3]), rng.uniform(0.1, 1, 5)
+    A = np.exp(2j * np.pi * np.outer(np.arange(window + 9), cycles)) * prior**0.5
+    y, present = A[:window] @ gaussian(rng, 5) + gaussian(rng, window), rng.random(window) > 0.2
+    known = A[:window][present], y[present]
+    expected = A @ solve(*known, minimise(lambda lam: score("ml", *known, lam), 1e-4, 1e4))
+    filters, filled = Sinusoids(y * present, present, cycles, prior).model(np.array([-3, 9]))
+    np.testing.assert_allclose(filled, np.where(present, y, expected[:window]), rtol=1e-6)
+    np.testing.assert_allclose(filters @ filled, expected[[window - 4, -1]], rtol=1e-6)
+
+
+@given(st.integers(0, 200), st.integers(16, 150))
 def test_running_means_skip_missing_samples(first, window):
     rng, lengths = np.random.default_rng(window), mean_windows(window)
-    y = np.where(rng.random(window + 40) < 0.3, np.nan, gaussian(rng, window + 40))
-    out, counts = np.empty((len(lengths), 40, 1, 1), complex), np.empty((40, 1), np.int64)
-    running_means(y[None], first, lengths, np.array([1]), out, np.empty(out.shape), counts)
-    for t in range(40):
-        past = y[t + 1 : t + 1 + window]
+    y = np.where(rng.random(2 * window) < 0.3, np.nan, gaussian(rng, 2 * window))
+    y[0], laps, out = 1, new_laps(1, lengths)[0], np.empty((len(lengths), 1), complex)
+    for t, sample in enumerate(y):
+        count = run_means.py_func(
+            lengths, laps, np.array([1]), first + t, sample, out, np.empty(out.shape)
+        )
+        past = y[: t + 1][-window:]
         there = past[~np.isnan(past)]
         expected = [there[-max(np.isfinite(past[-n:]).sum(), 1) :].mean() for n in lengths]
-        np.testing.assert_allclose(out[:, t, 0, 0], expected, atol=1e-12)
-        assert counts[t, 0] == len(there)
+        np.testing.assert_allclose(out[:, 0], expected, atol=1e-12)
+        assert count == len(there)
 
 
 @pytest.mark.parametrize("real", [False, True])
@@ -139,17 +156,27 @@ def test_running_errors_match_the_forecasts():
             assert getattr(forecaster, name)[slot] == table[name][-1, slot]
 
 
-@pytest.mark.parametrize("size", [1e9, 1e140])
-@pytest.mark.parametrize("real", [False, True])
-def test_an_outlier_leaves_no_trace(size, real):
-    y = fading(900, real=real)
-    spoiled = y.copy()
-    spoiled[200] = size
-    clean, after = (Forecaster(4, 128).update(z) for z in (y, spoiled))
-    assert np.isfinite(after.prediction).all()
-    # Two windows for the last fit that saw it, one for the weights, two for the intervals.
-    np.testing.assert_allclose(after.prediction[200 + 3 * 128 + 8 :], clean.prediction[592:])
-    assert_same(after[200 + 5 * 128 + 48 :], clean[200 + 5 * 128 + 48 :], 1e-9)
+@pytest.mark.parametrize("size", [3, 1e9, 1e140])
+@pytest.mark.parametrize(
+    ("window", "real", "missing"),
+    [(16, False, 0), (50, True, 0.03), (128, False, 0.03), (200, True, 0), (1024, False, 0.01)],
+)
+def test_an_outlier_leaves_no_trace_after_two_windows_and_a_horizon(
+    rng, size, window, real, missing
+):
+    y = fading(5 * window, real=real)
+    y[1:][rng.random(len(y) - 1) < missing] = np.nan
+    clean, refit = Forecaster(4, window).update(y).arrays(), 1 << (window.bit_length() - 1)
+    # The worst place is the oldest of a window that is about to be fitted.
+    for place in (2 * refit - window, window + 5):
+        spoiled = y.copy()
+        spoiled[place] = size
+        after = Forecaster(4, window).update(spoiled).arrays()
+        assert np.isfinite(after["prediction"]).all()
+        for name, array in after.items():
+            # The running error reports on past forecasts, so it lags them.
+            start = place + (3 if name == "running_error" else 2) * window + 4
+            np.testing.assert_array_equal(array[start:], clean[name][start:], name)
 
 
 def test_missing_samples_are_counted_and_bridged(rng):
@@ -212,10 +239,24 @@ def test_no_horizon_filters_and_a_negative_one_smooths():
     assert np.mean(errors[1]) < np.mean(errors[0]) < channel.noise_variance / 4
 
 
-def test_times_label_the_rows():
-    times = np.cumsum(np.random.default_rng(0).random(20))
-    estimates = Forecaster(1, hop=4).update(fading(20), times=times)
-    np.testing.assert_array_equal(estimates.time, times[3::4])
+def test_evenly_spaced_times_label_the_rows_across_a_gap(rng):
+    times = 1.7e9 + (np.arange(30) + rng.uniform(-0.02, 0.02, 30)) / 100
+    forecaster, y = Forecaster(1, sample_rate=100, hop=4), fading(30)
+    np.testing.assert_array_equal(forecaster.update(y[:20], times=times[:20]).time, times[3:20:4])
+    assert forecaster.update(y[25:], 25, times[25:]).time[-1] == times[27]
+
+
+@pytest.mark.parametrize(
+    ("times", "index", "row"),
+    [([3, 4, 6], None, 2), ([3, 3.5, 4], None, 1), ([4, 5, 6], None, 0), ([3, 4, 5], 5, 0)],
+)
+def test_uneven_times_are_refused_and_change_nothing(times, index, row):
+    forecaster = Forecaster(1, 16)
+    forecaster.update(np.ones(3), times=[0, 1, 2])
+    before = forecaster.get_state()
+    with pytest.raises(ValueError, match=f"evenly spaced, but row {row}"):
+        forecaster.update(np.ones(3), index, times)
+    assert forecaster.get_state() == before
 
 
 @pytest.mark.parametrize(
