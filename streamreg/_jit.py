@@ -38,6 +38,11 @@ def kernel(function: _Function) -> _Function:
     return _cached(function, _OPTIONS)
 
 
+def entry(function: _Function) -> _Function:
+    """A `kernel` that no other calls, and that therefore compiles in half the time."""
+    return _cached(function, {**_OPTIONS, "forceinline": False})
+
+
 def summing_kernel(function: _Function) -> _Function:
     """Like `kernel`, with leave to reorder sums so that reductions vectorise.
 
@@ -53,7 +58,13 @@ def lean_kernel(function: _Function) -> _Function:
 
 
 def _uncached(function: _Function, **options: Any) -> _Function:
-    return cast(_Function, numba.njit(no_cpython_wrapper=True, **options)(function))
+    compiled = numba.njit(no_cpython_wrapper=True, **options)(function)
+    # numba would compile it again for each constant that it is called with.
+    template = compiled.get_call_template
+    compiled.get_call_template = lambda kinds, named: template(
+        tuple(map(numba.types.unliteral, kinds)), named
+    )
+    return cast(_Function, compiled)
 
 
 def helper(function: _Function) -> _Function:
@@ -81,5 +92,5 @@ unsigned: Any = np.uint64
 
 
 @helper
-def abs2(value: complex) -> float:
+def abs2(value: Any) -> Any:
     return value.real * value.real + value.imag * value.imag

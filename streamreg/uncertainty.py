@@ -1,13 +1,13 @@
-"""What all error bars share: allowing for an estimated noise level and λ, and AR(1) residuals."""
+"""What all error bars share: allowing for an estimated noise level, and AR(1) residuals."""
 
 import math
 from statistics import NormalDist
 
 import numpy as np
 
-from streamreg._jit import helper, kernel
-from streamreg._lanes import STRIP
+from streamreg._jit import helper
 from streamreg._types import Floats
+from streamreg.packs import Pack, where
 from streamreg.status import Status
 
 _MISFIT = int(Status.MISFIT)
@@ -32,46 +32,18 @@ WIDENING = {
 
 
 @helper
-def widened(variance: float, freedom: float, widening: Floats) -> float:
+def widened(variance: Pack, freedom: Pack, widening: Floats) -> Pack:
     """An estimated variance, raised so that the normal 95% interval is Student's."""
-    inverse, factor = 1 / (freedom if freedom > 1 else 1.0), 0.0
+    inverse, factor = 1 / where(freedom > 1, freedom, 1.0), 0.0
     for power in range(8, -1, -1):
         factor = factor * inverse + widening[power]
-    return variance * factor if freedom > 0 else np.inf
-
-
-@kernel
-def allow_for_penalty(singular: Floats, penalty: Floats, real: bool, inverse: Floats) -> None:
-    """Raise `1 / (σ² + λ)`, as (n, lanes), for λ having been estimated from the same data.
-
-    `1/λ` is the amplitudes' variance over the noise's, and enters the error with weight f². Few
-    components bear on it, so it is raised as Student's t would, by its Fisher information. Without
-    this, a tone too faint to be noticed would be given as zero with no uncertainty.
-    """
-    shared, spare = len(penalty) // len(singular), np.empty(STRIP)
-    for basis in range(len(singular)):
-        for first in range(basis * shared, (basis + 1) * shared, STRIP):
-            strip = slice(first, min(first + STRIP, (basis + 1) * shared))
-            lam = penalty[strip]
-            for lane in range(len(lam)):
-                spare[lane] = 0.0
-            for k in range(len(inverse)):
-                eigen, row = singular[basis, k] ** 2, inverse[k, strip]
-                for lane in range(len(lam)):
-                    spare[lane] += (eigen * row[lane]) ** 2 * (0.5 if real else 1.0)
-            for lane in range(len(lam)):
-                information = spare[lane]
-                spare[lane] = 1.5 / (information + math.sqrt(information)) if information else 0.0
-            for k in range(len(inverse)):
-                row = inverse[k, strip]
-                for lane in range(len(lam)):
-                    row[lane] *= 1 + spare[lane] * lam[lane] * row[lane]
+    return where(freedom > 0, variance * factor, np.inf)
 
 
 @helper
 def judge_correlation(
-    raw_re: float, raw_im: float, count: float, fitted: float, taken_re: float, taken_im: float
-) -> tuple[float, float, int]:
+    raw_re: Pack, raw_im: Pack, count: Pack, fitted: Pack, taken_re: Pack, taken_im: Pack
+) -> tuple[Pack, Pack, Pack]:
     """The noise's lag-1 correlation as far as the residuals' shows it, and a status bit.
 
     The fit took the share `fitted` of the noise out of the residuals, and `taken` of its lag-1
@@ -80,5 +52,5 @@ def judge_correlation(
     re, im = raw_re * (1 - fitted) + taken_re, raw_im * (1 - fitted) + taken_im
     evidence = (count - count * fitted) * (re * re + im * im)
     # White noise gives evidence near 1, and should leave the bars alone.
-    belief = 1 - 36 / (evidence * evidence) if evidence > 6 else 0.0
-    return re * belief, im * belief, _MISFIT if evidence > 16 else 0
+    belief = where(evidence > 6, 1 - 36 / (evidence * evidence), 0.0)
+    return re * belief, im * belief, where(evidence > 16, _MISFIT, 0)

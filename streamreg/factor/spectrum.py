@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamreg._jit import bare, kernel
+from streamreg._jit import bare, entry
 from streamreg._types import Array, Floats
 from streamreg.packs import WIDTH, Pack, aligned, cells, get, load, packed, put, store, where
 
 EPS = float(np.finfo(float).eps)
+ROUNDING = 8 * EPS
+"""Times √n, how far rounding may move the singular values of a matrix of norm 1."""
 
 
 class Spectrum(NamedTuple):
@@ -66,7 +68,7 @@ def squared(array: Array) -> Floats:
 
 def above_rounding(singular: Floats, scale: Floats | float) -> Array:
     """Which singular values rounding could not have made, in a matrix of norm `scale`."""
-    return singular > 8 * EPS * np.sqrt(singular.shape[-1]) * scale
+    return singular > ROUNDING * np.sqrt(singular.shape[-1]) * scale
 
 
 def gather(
@@ -110,7 +112,7 @@ def solve(spectrum: Spectrum, penalty: Floats) -> Solution:
     return solution
 
 
-@kernel
+@entry
 def _solve(
     singular: Floats, samples: Floats, projection: Floats, power: Floats, penalty: Floats,
     shrunk: Floats, inverse: Floats, noise_variance: Floats, freedom: Floats,

@@ -71,10 +71,11 @@ class Window:
         inverse = np.linalg.inv(adjoint @ basis.T + _JITTER * len(y) * np.eye(len(basis)))
         amplitudes = inverse @ (adjoint @ y)
         residual = y - amplitudes @ basis
-        worth = (squared(amplitudes) / inverse.diagonal().real).reshape(-1, count).sum(axis=0)
+        worth = squared(amplitudes) / inverse.diagonal().real
+        worth = worth.reshape(len(self._multiples), count, -1).sum(axis=(0, 2))
 
         if self.real:
-            amplitudes = amplitudes[: len(phasors)] + 1j * amplitudes[len(phasors) :]
+            amplitudes = amplitudes.view(complex)
         turning = phasors * (2j * np.pi * amplitudes * self._multiples.repeat(count))[:, None]
         if len(self._multiples) > 1:
             turning = turning.reshape(-1, count, len(y)).sum(axis=0)

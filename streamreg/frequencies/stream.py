@@ -79,15 +79,9 @@ class MovingStream:
                 self.missing += self.history.append(piece, stamps)
         return Rows(Estimates.concatenate(parts))
 
-    def _recent(self) -> tuple[Array, Floats]:
-        """The last window's samples as (time, channels), and their times if they have any."""
-        history = self.history
-        kept = slice(history.stop - history.reach - history.offset, history.stop - history.offset)
-        return history.samples[:, kept].T, history.times[kept]
-
     def _refit(self, newest: Array, time: float | None) -> None:
-        samples, times = self._recent()
-        samples = np.vstack([samples[1:], newest])
+        samples, times = self.history.recent()
+        samples = np.vstack([samples.T[1:], newest])
         if time is None:
             times, unit = np.arange(float(len(samples))), 1 / self.model.tones.sample_rate
         else:
@@ -123,9 +117,9 @@ class MovingStream:
         stream = Stream(
             model, penalty, plan.hop, 1, self.began, history.timed, plan.noise_variance, plan.folds
         )
-        samples, times = self._recent()
-        stream.history.restart(history.stop - len(samples))
-        stream.history.append(samples[:, channel, None], times if history.timed else None)
+        samples, times = history.recent()
+        stream.history.restart(history.stop - history.reach)
+        stream.history.append(samples[channel, :, None], times if history.timed else None)
         return stream
 
     def _estimate(self, piece: Array, stamps: Floats | None) -> Estimates:

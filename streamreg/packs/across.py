@@ -9,7 +9,7 @@ from numba import types
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin
 
-from streamreg.packs.arithmetic import MASK, VECTOR, WIDTH, PackType, join, shuffle, split
+from streamreg.packs.arithmetic import MASK, VECTOR, WIDTH, PackType, join, shuffle, split, widest
 
 _STEPS = [2**power for power in range(WIDTH.bit_length() - 1)]
 
@@ -67,7 +67,7 @@ def _reduction(combine: Callable[..., Any]) -> Any:
             parts = [halve(builder, part) for part in split(context, builder, values[0], pack)]
             return _number(context, builder, parts, ir.IntType(32)(0))
 
-        return _number_type(pack)(pack), lower
+        return _number_type(widest(pack))(pack), lower
 
     return intrinsic(reduce)
 

@@ -9,6 +9,9 @@ from streamreg._jit import allocating, helper
 from streamreg._types import Array, Floats
 from streamreg.packs.arithmetic import WIDTH
 
+LANES = np.arange(float(WIDTH))
+"""`get(LANES)` is each lane's number."""
+
 _LINE = 64
 
 
@@ -21,11 +24,17 @@ def aligned(*shape: int, dtype: DTypeLike = float) -> Array:
 
 
 @allocating
-def cells(count: int) -> Floats:
-    """Empty real cells, for a kernel's own use."""
-    raw = np.empty(count * WIDTH + _LINE // 8)
-    skip = -np.int64(raw.ctypes.data) % _LINE // 8
+def cells(count: int, dtype: DTypeLike = np.float64) -> Array:
+    """Empty cells, for a kernel's own use."""
+    raw = np.empty(count * WIDTH + _LINE // 8, dtype)
+    skip = -np.int64(raw.ctypes.data) % _LINE // raw.itemsize
     return raw[skip : skip + count * WIDTH].reshape(count, WIDTH)
+
+
+@allocating
+def cells_as(array: Array, dtype: DTypeLike) -> Array:
+    """The same cells as another type: a complex cell is two real ones."""
+    return array.reshape(-1).view(dtype).reshape(-1, WIDTH)
 
 
 @helper

@@ -3,7 +3,7 @@
 `load(array, i, j, first)` reads `array[i, j, first : first + WIDTH]`, and `store` takes a value
 after those. With `(first, count)` in place of `first`, only that many lanes are touched, and the
 others read as the first. `get(array, i, j)` and `put` move the cell `array[i, j]`; where that is
-a number, `get` gives the number.
+a number, they move the number. A real array keeps only the real part of a complex pack.
 """
 
 from typing import Any
@@ -32,6 +32,8 @@ class _Place:
     """Some lanes of an array, as raw numbers in their order in memory."""
 
     def __init__(self, context: Any, builder: Any, kinds: list[Any], values: list[Any]) -> None:
+        # Code on packs is vectorised already. Unrolling its loops only makes it slow to compile.
+        builder.function.attributes.add("optsize")
         array, self._builder, self._count = kinds[0], builder, None
         if isinstance(kinds[-1], types.BaseTuple):
             kinds = [*kinds[:-1], *kinds[-1]]
@@ -132,20 +134,28 @@ def _reader(cell: bool) -> Any:
 
 def _writer(cell: bool) -> Any:
     def write(typing: Any, *arguments: Any) -> Any:
-        array, kind = arguments[0], widest(arguments[0].dtype)
+        array, wide = arguments[0], widest(arguments[0].dtype, arguments[-1])
 
         def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             *given, value = cgutils.unpack_tuple(builder, values[0])
             place = _Place(context, builder, list(arguments[:-1]), given)
-            parts = split(context, builder, context.cast(builder, value, arguments[-1], kind), kind)
+            value = context.cast(builder, value, arguments[-1], wide)
+            parts = split(context, builder, value, wide)[: place.planes]
             flat = [spot for lanes in _order(place.planes, cell) for spot in lanes]
             raw = shuffle(builder, parts[0], parts[-1], map(flat.index, range(len(flat))))
             place.write(builder.fptosi(raw, INTEGERS) if place.whole else raw)
             return context.get_dummy_value()
 
-        if not _fits(array, len(arguments) - 2, cell) or widest(kind, arguments[-1]) != kind:
-            return None
-        return types.none(types.StarArgTuple.from_types(arguments)), lower
+        def lower_number(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            *given, value = cgutils.unpack_tuple(builder, values[0])
+            first = _Place(context, builder, list(arguments[:-1]), given).first
+            builder.store(context.cast(builder, value, arguments[-1], array.dtype), first)
+            return context.get_dummy_value()
+
+        signature = types.none(types.StarArgTuple.from_types(arguments))
+        if _fits(array, len(arguments) - 2, cell):
+            return signature, lower
+        return (signature, lower_number) if _fits(array, len(arguments) - 2, False) else None
 
     return intrinsic(write)
 

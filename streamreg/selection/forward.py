@@ -4,11 +4,22 @@ import math
 
 import numpy as np
 
-from streamreg._jit import helper, kernel, lean_kernel
-from streamreg._lanes import extremes
+from streamreg._jit import abs2, bare, entry, lean_kernel
 from streamreg._types import Array, Floats, Ints, State
 from streamreg.factor.spectrum import Spectrum
-from streamreg.packs import Pack
+from streamreg.packs import (
+    LANES,
+    WIDTH,
+    Pack,
+    aligned,
+    get,
+    greatest,
+    least,
+    load,
+    packed,
+    store,
+    where,
+)
 from streamreg.selection.search import GRID, fill_grid, growth, settle, vertex
 from streamreg.status import Status
 
@@ -17,6 +28,7 @@ RULES = {"auto": 64, "forward": 256}
 
 _FORWARD = int(Status.FORWARD)
 _NEVER = -(2**62)
+assert GRID == 3 * WIDTH
 
 
 class Scoreboard:
@@ -26,39 +38,43 @@ class Scoreboard:
     one of those plus the errors of the current lap.
     """
 
-    def __init__(self, rule: str, window: int, lead: int, channels: int) -> None:
+    def __init__(self, rule: str, window: int, lead: int, channels: int, columns: int) -> None:
         self.lead, self._always = lead, rule == "forward"
         # Odd, so as not to meet a tone with a period of 2, 4 or 8 samples always at one phase.
         self.stride = -(-max(window, lead) // RULES[rule]) | 1
         # Counting back from the forecasts' origins, so that all is forgotten in two windows.
         errors = max(max(window - lead + 1, window // 2) // self.stride, 1)
+        self.memory = lead + (errors + 2) * self.stride
+        """A forecast made longer ago than this has no say."""
         self._grid = _grid(float(window))
         self._arrays: dict[str, Array] = {
-            "forecasts": np.zeros((channels, lead // self.stride + 2, 2, GRID)),
-            "ticks": np.full((channels, lead // self.stride + 2), _NEVER),
-            # The last row is the current lap's total; the last column counts the errors.
-            "errors": np.zeros((channels, errors + 2, GRID + 1)),
-            "due": np.full(channels, _NEVER),
+            "forecasts": aligned(channels, lead // self.stride + 2, 2, GRID),
+            "ticks": np.empty((channels, lead // self.stride + 2), np.int64),
+            # The last row is the current lap's total. The count of errors follows the grid.
+            "errors": aligned(channels, errors + 2, GRID + WIDTH),
+            "due": np.empty(channels, np.int64),
         }
+        for array in self._arrays.values():
+            array.fill(0 if array.dtype == float else _NEVER)
+        self._gains, self._scores = aligned(columns, GRID), aligned(GRID + WIDTH)
 
     def choose(
-        self, spectrum: Spectrum, row: Array, level: Floats, targets: Ints, ends: Ints,
-        samples: Array, offset: int, channels: Ints, slots: Ints,
+        self, spectrum: Spectrum, rows: Array, scored: int, period: int, level: Floats, lead: int,
+        ends: Ints, samples: Array, offset: int, channels: Ints, wanted: Ints,
         penalty: Floats, status: Ints, error: Floats,
     ) -> None:  # fmt: skip
         """Take in a run of forecasts, and overrule `penalty` where the record says so.
 
-        Row i of `spectrum` forecasts sample `targets[i]` through `row = a V` and `level`. It is
-        known at sample `ends[i]`, where a choice is due in row `slots[i]` of the outputs, unless
-        that is −1. `samples` (channels, time) starts at index `offset`. `error` gets the best
-        mean squared error on record.
+        Lanes run over `channels`, then over `ends`. Each forecasts the sample `lead` after its end,
+        through `level` and `a V = rows[pack, scored]`: numbers, or cells that repeat after `period`
+        lanes. A choice is due where `wanted` is not negative. `samples` (channels, time) starts at
+        index `offset`. `error` gets the best mean squared error on record.
         """
-        forecasts, ticks, errors, due = self._arrays.values()
         _follow(
-            spectrum.singular, spectrum.samples, spectrum.projection, row, level, targets, ends,
-            samples, offset, channels, slots, self._always, self.stride, self._grid,
-            forecasts, ticks, errors, due, penalty, status, error,
-            np.empty((row.shape[1], GRID)), np.empty(GRID + 1),
+            spectrum.singular, spectrum.samples, spectrum.projection,
+            rows.view(float).reshape(*rows.shape[:3], -1), scored, period, level, lead, ends,
+            samples, offset, channels, wanted, self._always, self.stride, self._grid,
+            *self._arrays.values(), penalty, status, error, self._gains, self._scores,
         )  # fmt: skip
 
     def get_state(self) -> State:
@@ -69,7 +85,7 @@ class Scoreboard:
             array[:] = state[name]
 
 
-@kernel
+@entry
 def _grid(window: float) -> Floats:
     """The grid for columns of energy `window`, which is what a tone has."""
     grid = np.empty(GRID)
@@ -77,26 +93,24 @@ def _grid(window: float) -> Floats:
     return grid
 
 
-@helper
+@bare
 def _tolerated(scores: Floats, lowest: float, grid: Floats, step: float) -> tuple[float, float]:
     """The range of λ whose record is not clearly worse than the best."""
     # The best of many λ looks better than it is, and the more so after few errors.
     bar = lowest * (1.1 + 16 / scores[GRID])
-    low, high = GRID, -1
-    for g in range(len(grid)):
-        low, high = (
-            min(low, g if scores[g] <= bar else GRID),
-            max(high, g if scores[g] <= bar else -1),
-        )
-    least, most = 0.0, np.inf
+    first, last = packed(GRID), packed(-1.0)
+    for g in range(0, GRID, WIDTH):
+        good, point = load(scores, g) <= bar, get(LANES) + g
+        first, last = where(good, min(first, point), first), where(good, point, last)
+    low, high, below, above = int(least(first)), int(greatest(last)), 0.0, np.inf
     if low > 0:
-        least = grid[low] * growth(step * (scores[low] - bar) / (scores[low - 1] - scores[low]))
+        below = grid[low] * growth(step * (scores[low] - bar) / (scores[low - 1] - scores[low]))
     if high < GRID - 1:
-        most = grid[high] * growth(step * (bar - scores[high]) / (scores[high + 1] - scores[high]))
-    return least, most
+        above = grid[high] * growth(step * (bar - scores[high]) / (scores[high + 1] - scores[high]))
+    return below, above
 
 
-@helper
+@bare
 def _best(scores: Floats, lowest: float, grid: Floats, step: float) -> tuple[Pack, Pack]:
     """The λ with the best record, and its status. Between grid points, scores are interpolated."""
     g = 0
@@ -119,97 +133,119 @@ def _best(scores: Floats, lowest: float, grid: Floats, step: float) -> tuple[Pac
     return grid[g] * growth(shift * step), _FORWARD
 
 
-@helper
-def _record(errors: Floats, place: int, re: Floats, im: Floats, truth: complex) -> None:
+@bare
+def _record(errors: Floats, place: int, forecast: Floats, truth: complex) -> None:
     """Put a forecast's errors in the ring. A NaN truth leaves a blank."""
-    laps, width = len(errors) - 2, errors.shape[1]
-    newest, total = errors[place], errors[laps + 1]
+    laps, known = len(errors) - 2, truth == truth
     if place == 0:
-        for earlier in range(laps - 2, -1, -1):
-            for g in range(width):
-                errors[np.uint64(earlier), g] += errors[np.uint64(earlier + 1), g]
-        for g in range(width):
-            total[g] = 0.0
-    known = truth == truth
-    for g in range(len(re)):
-        square = (truth.real - re[g]) ** 2 + (truth.imag - im[g]) ** 2
-        square = (square if square < 1e304 else 1e304) if known else 0.0
-        newest[g], total[g] = square, total[g] + square
-    newest[-1], total[-1] = known, total[-1] + known
+        for g in range(0, GRID + WIDTH, WIDTH):
+            later = packed(0.0)
+            for earlier in range(laps - 1, -1, -1):
+                later += load(errors, earlier, g)
+                store(errors, earlier, g, later)
+            store(errors, laps + 1, g, 0.0)
+    for g in range(0, GRID + WIDTH, WIDTH):
+        square = packed(1.0 if known else 0.0)
+        if known and g < GRID:
+            square = abs2(truth - complex(load(forecast, 0, g), load(forecast, 1, g)))
+            square = where(square < 1e304, square, 1e304)
+        store(errors, place, g, square)
+        store(errors, laps + 1, g, load(errors, laps + 1, g) + square)
+
+
+@bare
+def _forecast(
+    projection: Floats, lane: int, row: Floats, place: int, mean: float, gains: Floats, out: Floats
+) -> None:
+    """For each grid λ. `row` is `a V`, as (n, planes × depth), and `place` the lane within it."""
+    depth = row.shape[1] // len(projection)
+    low = middle = high = packed(complex(mean))
+    for k in range(len(gains)):
+        term = complex(row[k, place] * projection[0, k, lane])
+        if len(projection) == 2:
+            term = complex(row[k, place], row[k, depth + place])
+            term *= complex(projection[0, k, lane], projection[1, k, lane])
+        low += term * load(gains, k, 0)
+        middle += term * load(gains, k, WIDTH)
+        high += term * load(gains, k, 2 * WIDTH)
+    for third, value in enumerate((low, middle, high)):
+        store(out, 0, third * WIDTH, value.real)
+        store(out, 1, third * WIDTH, value.imag)
+
+
+@bare
+def _score(errors: Floats, place: int, scores: Floats) -> float:
+    """Fill in the scores once the error at `place` is recorded. Returns the lowest."""
+    lowest = packed(np.inf)
+    for g in range(0, GRID + WIDTH, WIDTH):
+        score = load(errors, place + 1, g) + load(errors, len(errors) - 1, g)
+        store(scores, g, score)
+        lowest = min(lowest, score) if g < GRID else lowest
+    return least(lowest)
 
 
 @lean_kernel
 def _follow(
-    singular: Floats, counts: Floats, projection: Floats, row: Array, level: Floats,
-    targets: Ints, ends: Ints, samples: Array, offset: int, channels: Ints, slots: Ints,
+    singular: Floats, counts: Floats, projection: Floats, rows: Floats, scored: int, period: int,
+    level: Floats, lead: int, ends: Ints, samples: Array, offset: int, channels: Ints, wanted: Ints,
     always: bool, stride: int, grid: Floats,
     forecasts: Floats, ticks: Ints, all_errors: Floats, all_due: Ints,
     penalty: Floats, status: Ints, error: Floats, gains: Floats, scores: Floats,
 ) -> None:  # fmt: skip
-    """A *tick* is a scored sample: tick t is sample `t × stride − 1`.
-
-    Loops run to `len(grid)`: one to the constant GRID would be unrolled instead of vectorised.
-    """
-    bases, n = singular.shape
+    """A *tick* is a scored sample: tick t is sample `t × stride − 1`."""
     ring, laps, step = ticks.shape[1], all_errors.shape[1] - 2, math.log(grid[1] / grid[0])
-    gains_basis = -1
+    gains_basis, own = -1, rows.shape[3] > 2
     for slot, c in enumerate(channels):
-        errors, due, stale, upcoming = all_errors[c], all_due[c], True, targets[0]
-        if due < (ends[0] + 1) // stride - laps - ring:
-            due = (ends[0] + 1) // stride
-            for place in range(laps + 2):
-                for g in range(GRID + 1):
-                    errors[place, g] = 0.0
-        chosen, flags, lowest, recent, least, most = 0.0, 0, 0.0, 0.0, 0.0, np.inf
+        errors, due, stale = all_errors[c], all_due[c], True
+        tick = -(-(ends[0] + lead + 1) // stride)
+        # Divisions are slow, so the places in both rings are counted along.
+        target, source, place = tick % ring, due % ring, due % laps
+        chosen, flags, lowest, recent, below, above = 0.0, 0, 0.0, 0.0, 0.0, np.inf
         for i in range(len(ends)):
-            basis, lane = i if bases > 1 else 0, i * len(channels) + slot
-            if targets[i] >= upcoming:
-                tick = (targets[i] + 1) // stride
-                upcoming = (tick + 1) * stride - 1
-                if targets[i] + stride == upcoming and counts[basis] > 0:
-                    if gains_basis != basis:
-                        gains_basis = basis
-                        for k in range(n):
-                            sigma = singular[basis, k]
-                            for g in range(len(grid)):
-                                gains[k, g] = sigma / (sigma * sigma + grid[g])
-                    place, mean = tick % ring, level[lane]
-                    ticks[c, place], re, im = tick, forecasts[c, place, 0], forecasts[c, place, 1]
-                    for g in range(len(grid)):
-                        re[g], im[g] = mean, 0.0
-                    for k in range(n):
-                        imaginary = projection[1, k, lane] if len(projection) == 2 else 0.0
-                        term = row[basis, k] * complex(projection[0, k, lane], imaginary)
-                        for g in range(len(grid)):
-                            gain = gains[k, g]
-                            re[g] += term.real * gain
-                            im[g] += term.imag * gain
-            while due * stride - 1 <= ends[i]:
-                at, source = due * stride - 1 - offset, due % ring
+            lane, end = slot * len(ends) + i, ends[i]
+            if tick * stride - 1 < end + lead:
+                tick = -(-(end + lead + 1) // stride)
+                target = tick % ring
+            if due == _NEVER or (due + laps + ring) * stride < end:
+                due = (end + 1) // stride
+                source, place = due % ring, due % laps
+                for earlier in range(laps + 2):
+                    for g in range(0, GRID + WIDTH, WIDTH):
+                        store(errors, earlier, g, 0.0)
+            if tick * stride - 1 == end + lead:
+                basis = lane if len(singular) > 1 else 0
+                if counts[basis] > 0:
+                    for k in range(len(gains) if gains_basis != basis else 0):
+                        sigma = singular[basis, k]
+                        for g in range(0, GRID, WIDTH):
+                            store(gains, k, g, sigma / (sigma * sigma + load(grid, g)))
+                    gains_basis, ticks[c, target] = basis, tick
+                    pack, within = divmod(lane % period, WIDTH) if own else (0, 0)
+                    row, out = rows[pack, scored], forecasts[c, target]
+                    _forecast(projection, lane, row, within, level[lane], gains, out)
+                tick, target = tick + 1, target + 1 if target + 1 < ring else 0
+            while due * stride - 1 <= end:
+                at = due * stride - 1 - offset
                 truth = samples[c, at] if at >= 0 and ticks[c, source] == due else np.nan
-                _record(errors, due % laps, forecasts[c, source, 0], forecasts[c, source, 1], truth)
+                _record(errors, place, forecasts[c, source], truth)
+                source, place = (
+                    source + 1 if source + 1 < ring else 0,
+                    place + 1 if place + 1 < laps else 0,
+                )
                 due, stale = due + 1, True
-            if slots[i] >= 0:
-                if stale:
-                    stale, older, newer = False, errors[(due - 1) % laps + 1], errors[laps + 1]
-                    for g in range(len(older)):
-                        scores[g] = older[g] + newer[g]
-                    lowest, flags, recent, least, most = (
-                        extremes(scores, len(grid))[0],
-                        0,
-                        0.0,
-                        0.0,
-                        np.inf,
+            if wanted[i] < 0:
+                continue
+            if stale:
+                stale, lowest = False, _score(errors, (place if place else laps) - 1, scores)
+                flags, recent, below, above = 0, 0.0, 0.0, np.inf
+                if scores[GRID]:
+                    recent = lowest / scores[GRID]
+                    below, above = (
+                        (np.inf, 0.0) if always else _tolerated(scores, lowest, grid, step)
                     )
-                    if scores[GRID]:
-                        recent = lowest / scores[GRID]
-                        least, most = (
-                            (np.inf, 0.0) if always else _tolerated(scores, lowest, grid, step)
-                        )
-                out = slots[i] * len(channels) + slot
-                error[out] = recent
-                if not least <= penalty[out] <= most:
-                    if not flags:
-                        chosen, flags = _best(scores, lowest, grid, step)
-                    penalty[out], status[out] = chosen, flags
+            error[lane] = recent
+            if not below <= penalty[lane] <= above:
+                if not flags:
+                    chosen, flags = _best(scores, lowest, grid, step)
+                penalty[lane], status[lane] = chosen, flags
         all_due[c] = due

@@ -1,20 +1,35 @@
 """The most recent samples of a stream, kept contiguous so that any window is a slice."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from streamreg import _checks
 from streamreg._types import Array, Floats, Ints, State
+from streamreg.packs import WIDTH
+
+
+class Run(NamedTuple):
+    """Some windows of some channels."""
+
+    channels: Ints
+    """As (groups, members). The members of a group miss the same samples."""
+    start: int
+    stop: int
+    regular: bool
+    """Whether they are full and evenly spaced."""
 
 
 class History:
     """Holds the newest block and `reach` samples before it. What is missing or unseen is NaN."""
 
     def __init__(self, channels: int, dtype: np.dtype, reach: int, start: int, timed: bool) -> None:
-        self.reach, self.timed = reach, timed
+        self.reach, self.timed, self._channels = reach, timed, np.arange(channels)[None]
         self.samples: Array = np.empty((channels, 0), dtype)
+        """As (channels, time), from sample `offset`. There is room for a pack past the newest."""
         self.times: Floats = np.empty(0)
         self.restart(start)
 
@@ -23,58 +38,72 @@ class History:
         self.samples = np.full((len(self.samples), self.reach), np.nan, self.samples.dtype)
         self.times = np.zeros(self.reach if self.timed else 0)
         self.offset, self.stop = index - self.reach, index
-        self._last_missing = np.full(len(self.samples), index - 1)
+        self.oldest = self.offset
+        """The first sample that is promised. How many earlier ones remain depends on chance."""
+        self._newest_gap = index - 1
+        # Each channel's last gap: as it stands, then as it stood at each sample of the newest block.
+        self._gaps = self._gaps_so_far = np.full((1, len(self.samples)), index - 1)
+        self._own_gaps = np.full(len(self.samples), self.offset - 1)
 
     def append(self, block: Array, times: Floats | None) -> int:
         """Add samples of shape (time, channels), and return how many are missing."""
-        if self.stop + len(block) - self.offset > self.samples.shape[1]:
-            self._make_room(len(block))
-        place = slice(self.stop - self.offset, self.stop - self.offset + len(block))
+        start, count = self.stop, len(block)
+        if start + count + WIDTH - self.offset >= self.samples.shape[1]:
+            self._make_room(count)
+        place = slice(start - self.offset, start - self.offset + count)
         self.samples[:, place] = block.T
         if times is not None:
             self.times[place] = times
-        self.stop += len(block)
+        self.oldest, self.stop, self._gaps_so_far = start - self.reach, start + count, self._gaps
         if _checks.all_present(block):
             return 0
-        missing = ~_checks.present(block)
+        missing, index = ~_checks.present(block), np.arange(start, self.stop)[:, None]
         self.samples[:, place][missing.T] = np.nan
-        newest = self.stop - 1 - missing[::-1].argmax(axis=0)
-        self._last_missing = np.where(missing.any(axis=0), newest, self._last_missing)
-        return int(missing.sum())
+        self._gaps_so_far = np.maximum.accumulate(np.where(missing, index, self._gaps))
+        self._gaps = self._gaps_so_far[-1:]
+        self._newest_gap = int(self._gaps.max())
+        if len(self.samples) > 1:
+            own = missing & ~missing.all(axis=1, keepdims=True)
+            self._own_gaps = np.where(own, index, self._own_gaps).max(axis=0)
+        return int(np.count_nonzero(missing))
 
     def _make_room(self, count: int) -> None:
-        kept = slice(self.stop - self.reach - self.offset, self.stop - self.offset)
-        samples, times = self.samples[:, kept], self.times[kept]
-        size = self.reach + max(count, self.reach, 1024)
+        samples, times = self.recent()
+        size = self.reach + max(count, self.reach, 1024) + WIDTH + 1
         if size > self.samples.shape[1]:
-            self.samples = np.empty((len(samples), size), samples.dtype)
+            self.samples = np.zeros((len(samples), size), samples.dtype)
             self.times = np.empty(size if self.timed else 0)
         self.samples[:, : self.reach], self.times[: len(times)] = samples, times
         self.offset = self.stop - self.reach
 
-    def runs(self, ends: Ints, window: int) -> Iterator[tuple[Ints, slice, bool]]:
-        """Split the windows that end at `ends` into `(channels, rows, regular)`.
+    def recent(self) -> tuple[Array, Floats]:
+        """The last `reach` samples, and their times if they have any."""
+        kept = slice(self.stop - self.reach - self.offset, self.stop - self.offset)
+        return self.samples[:, kept], self.times[kept]
 
-        The channels of a run miss the same samples. A regular window is full and evenly spaced.
-        """
-        first = int(ends[0]) - window + 1
-        if self._last_missing.max() < first:
-            yield np.arange(len(self.samples)), slice(0, len(ends)), not self.timed
-            return
-        missing = np.isnan(self.samples[:, first - self.offset : ends[-1] + 1 - self.offset])
-        groups: dict[bytes, list[int]] = {}
-        for channel, pattern in enumerate(missing):
-            groups.setdefault(pattern.tobytes(), []).append(channel)
-        for channels in groups.values():
-            holes = np.concatenate([[0], np.cumsum(missing[channels[0]])])
-            regular = (holes[ends + 1 - first] == holes[ends - ends[0]]) & (not self.timed)
-            edges = [0, *(np.flatnonzero(np.diff(regular)) + 1).tolist(), len(ends)]
-            for start, stop in pairwise(edges):
-                yield np.array(channels), slice(start, stop), bool(regular[start])
+    def runs(self, ends: Ints, window: int) -> Iterable[Run]:
+        """Split the newest block's windows that end at `ends`. Each channel's come in order."""
+        first = ends.item(0) + 1 - self.reach
+        if self._newest_gap < first:
+            return (Run(self._channels, 0, len(ends), not self.timed),)
+        gaps = self._gaps_so_far
+        gaps = gaps[ends - self.stop] if len(gaps) > 1 else gaps
+        regular = (gaps <= ends[:, None] - window) & (not self.timed)
+        apart = self._own_gaps >= first
+        groups = [[channel] for channel in np.flatnonzero(apart).tolist()]
+        groups += [] if apart.all() else [np.flatnonzero(~apart).tolist()]
+        changes, opening = (regular[1:] != regular[:-1]).any(axis=0).tolist(), regular[0].tolist()
+        alike = defaultdict(list)
+        for group in groups:
+            column = regular[:, group[0]]
+            inner = (np.flatnonzero(np.diff(column)) + 1).tolist() if changes[group[0]] else []
+            for turn, (start, stop) in enumerate(pairwise([0, *inner, len(ends)])):
+                alike[start, stop, opening[group[0]] != turn % 2, len(group)].append(group)
+        return [Run(np.array(alike[key]), *key[:3]) for key in sorted(alike)]
 
     def get_state(self) -> State:
-        kept = slice(self.stop - self.reach - self.offset, self.stop - self.offset)
-        return {"stop": self.stop, "samples": self.samples[:, kept], "times": self.times[kept]}
+        samples, times = self.recent()
+        return {"stop": self.stop, "samples": samples, "times": times}
 
     def set_state(self, state: State) -> None:
         self.restart(state["stop"] - self.reach)

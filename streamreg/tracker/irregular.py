@@ -1,100 +1,225 @@
 """Windows with missing samples or uneven times: each has a basis, and an SVD, of its own."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
+from streamreg._jit import abs2, bare, entry
 from streamreg._types import Array, Floats, Ints
-from streamreg.factor.projection import Rows
-from streamreg.factor.spectrum import above_rounding, gather, squared
-from streamreg.factor.triangular import window_factors
-from streamreg.tracker import residuals
+from streamreg.factor.jacobi import diagonalise
+from streamreg.factor.projection import NEGLIGIBLE, Rows
+from streamreg.factor.spectrum import ROUNDING, Spectrum
+from streamreg.packs import (
+    WIDTH,
+    Pack,
+    aligned,
+    cells,
+    cells_as,
+    get,
+    load,
+    multiply,
+    packed,
+    put,
+    store,
+    where,
+)
+from streamreg.tracker.cores import Cores
+from streamreg.tracker.design import Design
 from streamreg.tracker.history import History
 from streamreg.tracker.model import Model
+from streamreg.tracker.residuals import correlation_of, moments, subtract_fit
 from streamreg.tracker.tones import columns
-from streamreg.tracker.windows import Windows, readout
+from streamreg.tracker.windows import Readout, Windows, fill_readout
+
+_LONGEST = 2048  # samples enough to measure a correlation
+_AT_SAMPLE_ZERO = np.empty(0, complex)
 
 
-def _rows(
-    model: Model, history: History, channels: Ints, first: int, stop: int
-) -> tuple[Array, Array, Array]:
-    """The phasors of a span of samples, its rows `[A Y]`, and which of them are missing."""
-    span = slice(first - history.offset, stop - history.offset)
-    samples = history.samples[channels, span].T
-    if history.timed:
-        phasors = model.tones.at_times(history.times[span])
-    else:
-        phasors = model.tones.at(np.arange(first, stop))
-    # Real data's column of ones comes first: what the factor holds after it is centred.
-    ones = np.ones((len(samples), int(model.real)))
-    table = np.hstack([ones, columns(phasors, model.real), samples])
-    missing = np.asarray(np.isnan(samples).any(axis=1))
-    table[missing] = 0
-    return phasors, table, missing
+class IrregularWindows:
+    def __init__(self, model: Model, history: History) -> None:
+        self._model, self._history = model, history
+        self._design = Design(model.tones, history)
+        self._cores, self._late_cores = (Cores(model, history, self._design) for _ in range(2))
+
+    def rows(self, channels: Ints, ends: Ints) -> Iterator[Rows]:
+        """Each lane's window in turn, for the rules that hold rows out."""
+        model, history, design = self._model, self._history, self._design
+        design.cover(ends.item(0) + 1 - model.window, ends.item(-1) + 1)
+        for channel in channels.tolist():
+            for end in ends.tolist():
+                index = np.arange(end + 1 - model.window, end + 1)
+                samples = history.samples[channel, index - history.offset]
+                phasors = design.phasors[:, index - design.offset].T
+                ones = np.ones((len(index), int(model.real)))
+                table = np.hstack([ones, columns(phasors, model.real), samples[:, None]])
+                yield Rows(table[~np.isnan(samples)], int(model.real), 1)
+
+    def factor(self, channels: Ints, ends: Ints, wanted: Ints) -> Windows:
+        """`channels` is (groups, targets). Rows that are negative in `wanted` get no correlation."""
+        model, history, design = self._model, self._history, self._design
+        windows, fits = self._factor(self._cores, channels, ends, ends, model.ahead)
+        if model.error_bars:
+            _correlate(
+                design.phasors, design.offset, history.samples, history.offset, channels.T.ravel(),
+                ends, wanted, min(model.window, _LONGEST), fits, windows.correlation,
+            )  # fmt: skip
+        return windows
+
+    def forecast_late(self, channels: Ints, targets: Ints) -> Windows:
+        """The windows `lead` samples before `targets`, with forecasts for the times of those."""
+        ahead = np.ones_like(self._model.ahead)
+        return self._factor(self._late_cores, channels, targets - self._model.lead, targets, ahead)[
+            0
+        ]
+
+    def _factor(
+        self, cores: Cores, channels: Ints, ends: Ints, origins: Ints, ahead: Array
+    ) -> tuple[Windows, Array]:
+        model, n, real = self._model, self._model.columns, int(self._model.real)
+        _, _, factors, tallies = cores.factor(channels, ends)
+        period, packs, tones = len(channels) * len(ends), len(factors), len(model.tones)
+        diagonalise(factors, real, period)
+        lanes, outputs = period * channels.shape[1], ahead.shape[1] + real
+        spectrum = Spectrum(
+            np.empty((lanes, n)),
+            np.empty(lanes),
+            np.empty((2 - real, n, lanes)),
+            np.empty((n + 1, lanes)),
+        )
+        readout = Readout(
+            aligned(packs, n, n, WIDTH, dtype=model.dtype),
+            aligned(packs, outputs, n, WIDTH, dtype=model.dtype),
+            aligned(packs, tones + outputs, n, WIDTH),
+        )
+        level, counts = np.zeros(lanes), np.empty(lanes)
+        fits = np.empty((lanes * model.error_bars, tones + 2), complex)
+        phasors = self._design.at(
+            origins if len(channels) == 1 else np.tile(origins, len(channels))
+        )
+        _read(factors, tallies, phasors, ahead, *spectrum, *readout, level, counts, fits)
+        correlation = np.zeros((2, lanes))
+        return Windows(spectrum, readout, period, _AT_SAMPLE_ZERO, level, correlation, counts), fits
 
 
-def window_rows(model: Model, history: History, channels: Ints, ends: Ints) -> Iterator[Rows]:
-    """Each window in turn, for the rules that hold rows out."""
-    for end in ends.tolist():
-        _, table, missing = _rows(model, history, channels, end + 1 - model.window, end + 1)
-        yield Rows(table[~missing], int(model.real), len(channels))
+@bare
+def _split_rows(factor: Array, real: int, samples: Pack, sigmas: Floats, right: Array) -> Pack:
+    """Fill in σ and V from rows `σ v^H`, with zeros past the rank. Returns the rank."""
+    n, rank, floor = len(right), packed(0.0), packed(0.0)
+    for k in range(n):
+        energy = packed(0.0)
+        for i in range(n):
+            energy += abs2(get(factor, real + k, real + i))
+        sigma = math.sqrt(energy)
+        if k == 0:
+            floor = ROUNDING * math.sqrt(n) * max(sigma, math.sqrt(samples + real))
+        kept = (sigma > floor) & (samples > k) & (rank == k)
+        put(sigmas, k, where(kept, sigma, 0.0))
+        rank, gain = where(kept, rank + 1, rank), where(kept, 1 / sigma, 0.0)
+        for i in range(n):
+            put(right, i, k, get(factor, real + k, real + i).conjugate() * gain)
+    return rank
 
 
-def factor_irregular(
-    model: Model, history: History, channels: Ints, ends: Ints, scored_at: Ints | None = None
-) -> Windows:
-    """Factor the windows that end at `ends`, for channels that miss the same samples.
+@bare
+def _rows_ahead(
+    phasors: Array, at: tuple[int, int], steps: Array, means: Array, out: Array
+) -> None:
+    """The design's row at each horizon; for real data centred, and followed by the intercept's."""
+    tones, horizons = steps.shape
+    for k in range(tones):
+        for h in range(len(out)):
+            phasor = load(phasors, k, at) * (steps[k, h] if h < horizons else 0j)
+            if len(out) > horizons:
+                put(out, h, 2 * k, phasor.real - get(means, 2 * k))
+                put(out, h, 2 * k + 1, -phasor.imag - get(means, 2 * k + 1))
+            else:
+                put(out, h, k, phasor)
 
-    With `scored_at`, the forecast is for the times of those samples instead of the horizons.
+
+@entry
+def _read(
+    factors: Array, tallies: Floats, phasors: Array, steps: Array,
+    singular: Floats, samples: Floats, projection: Floats, power: Floats,
+    right: Array, forecasts: Array, spreads: Floats, level: Floats, counts: Floats, fits: Array,
+) -> None:  # fmt: skip
+    """From diagonalised factors, fill in the spectrum, the readout and the rest.
+
+    A lane of `fits` gets least-squares amplitudes, then the intercept, then the samples' energy.
     """
-    real, first = model.real, int(ends[0]) - model.window + 1
-    phasors, table, missing = _rows(model, history, channels, first, int(ends[-1]) + 1)
-    starts, stops = ends - ends[0], ends + 1 - first
-    seen = np.concatenate([[0], np.cumsum(~missing)])
-    counts = seen[stops] - seen[starts]
-
-    lead, width = int(real), table.shape[1] - len(channels)
-    factors, energy = window_factors(table, width, starts, stops)
-    left, singular, right_h = np.linalg.svd(factors[:, lead:, lead:width])
-    right = right_h.conj().swapaxes(1, 2)
-    projection = left.conj().swapaxes(1, 2) @ factors[:, lead:, width:]
-    effective = np.maximum(counts - lead, 0).astype(float)
-    kept = above_rounding(singular, np.maximum(singular[:, :1], np.sqrt(counts)[:, None]))
-    kept &= np.arange(width - lead) < effective[:, None]
-    means, level = None, np.zeros(energy.shape)
-    if real:
-        averages = factors[:, 0, 1:] / np.sqrt(np.maximum(counts, 1))[:, None]
-        means, level = averages[:, : width - 1], averages[:, width - 1 :]
-        floor = residuals.ROUNDING * counts[:, None] * level**2
-        varies = energy + squared(projection).sum(axis=1) > floor
-        energy, projection = energy * varies, projection * varies[:, None]
-
-    correlation = np.zeros((2, energy.size))
-    if model.error_bars and scored_at is None:
-        fit = _least_squares(right, singular * kept, projection, means, level)
-        residuals.of_coefficients(np.ascontiguousarray(table.T), fit, starts, stops, correlation)
-    if scored_at is None:
-        ahead, scored = phasors[stops - 1, None] * model.ahead, model.scored
-    else:
-        ahead, scored = model.tones.at_times(history.times[scored_at - history.offset])[:, None], 0
-    return Windows(
-        gather(singular, kept, projection, energy, effective),
-        readout(right, columns(ahead, real), means, scored),
-        np.zeros(len(ends), np.int64),
-        model.tones.clock.table,
-        level.ravel(),
-        correlation,
-        counts,
+    (tones, period), n, size, dtype = (
+        phasors.shape,
+        singular.shape[1],
+        factors.shape[1],
+        right.dtype,
     )
+    real, targets = size - n, tallies.shape[1] - 1
+    sigmas, means, solved, fit = cells(n), cells(n, dtype), cells(n, dtype), cells(n, dtype)
+    ahead = cells(forecasts.shape[1] * n, dtype).reshape(-1, n, WIDTH)
+    amplitudes = cells_as(fit, np.complex128)
+    for pack in range(len(factors)):
+        factor, first, width = factors[pack], pack * WIDTH, min(period - pack * WIDTH, WIDTH)
+        count = get(tallies, pack, targets)
+        effective, per_sample = max(count - real, 0.0), real / math.sqrt(max(count, 1.0))
+        rank = _split_rows(factor, real, effective, sigmas, right[pack])
+        for i in range(n):
+            put(means, i, get(factor, 0, real + i) * per_sample)
+        _rows_ahead(phasors, (first, width), steps, means, ahead)
+        fill_readout(right[pack], ahead, tones, forecasts[pack], spreads[pack])
+        for target in range(targets):
+            at, column = (target * period + first, width), size + target
+            mean = get(factor, 0, column).real * per_sample
+            whole = rest = get(tallies, pack, target)
+            for k in range(n):
+                energy = abs2(get(factor, real + k, column))
+                whole, rest = whole + energy, where(get(sigmas, k) > 0, rest, rest + energy)
+            varies = whole > NEGLIGIBLE * count * mean * mean
+            for k in range(n):
+                sigma = get(sigmas, k)
+                b = where(varies & (sigma > 0), get(factor, real + k, column), 0.0)
+                store(projection, 1 - real, k, at, b.imag)
+                store(projection, 0, k, at, b.real)
+                store(power, k, at, abs2(b))
+                # Fainter directions would need amplitudes so large that rounding hides their fit.
+                put(solved, k, where(sigma > 1e-6 * get(sigmas, 0), b * (1 / sigma), 0.0))
+                for lane in range(width):
+                    singular[at[0] + lane, k] = sigmas[k, lane]
+            # With as many components as samples the fit is perfect, whatever rounding left over.
+            store(power, n, at, where(varies & (rank < effective), rest, 0.0))
+            store(level, at, mean)
+            store(samples, at, effective)
+            store(counts, at, count)
+            if len(fits):
+                multiply(right[pack], solved, fit)
+                intercept = mean
+                for i in range(n * real):
+                    intercept -= get(means, i).real * get(fit, i).real
+                for lane in range(width):
+                    for k in range(tones):
+                        fits[at[0] + lane, k] = get(amplitudes, k)[lane]
+                    fits[at[0] + lane, tones] = intercept[lane]
+                    fits[at[0] + lane, tones + 1] = (whole + count * mean * mean)[lane]
 
 
-def _least_squares(
-    right: Array, singular: Floats, projection: Array, means: Floats | None, level: Floats
-) -> Array:
-    # Fainter directions would need amplitudes so large that their fit is lost to rounding.
-    clear = singular > 1e-6 * singular[:, :1]
-    gains = np.divide(1, singular, out=np.zeros_like(singular), where=clear)
-    fit: Array = right @ (projection * gains[..., None])
-    if means is None:
-        return fit
-    return np.concatenate([level[:, None] - means[:, None] @ fit, fit], axis=1)
+@entry
+def _correlate(
+    phasors: Array, phasors_offset: int, samples: Array, offset: int, channels: Ints, ends: Ints,
+    wanted: Ints, length: int, fits: Array, correlation: Floats,
+) -> None:  # fmt: skip
+    spare, tones = np.empty(length + WIDTH, samples.dtype), len(phasors)
+    for lane in range(len(fits)):
+        slot, row = divmod(lane, len(ends))
+        if wanted[row] >= 0:
+            start = ends[row] + 1 - length
+            window = samples[channels[slot], start - offset : start - offset + length]
+            subtract_fit(
+                window,
+                fits[lane, tones],
+                fits[lane, :tones],
+                phasors,
+                start - phasors_offset,
+                spare,
+            )
+            energy, lagged = moments(spare, length)
+            rho = correlation_of(lagged, energy, fits[lane, tones + 1].real)
+            correlation[0, lane], correlation[1, lane] = rho.real, rho.imag

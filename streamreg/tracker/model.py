@@ -10,6 +10,7 @@ class Model:
         self, tones: Tones, window: int, horizons: list[int], real: bool, error_bars: bool
     ) -> None:
         self.tones, self.window, self.real, self.error_bars = tones, window, real, error_bars
+        self.dtype = np.dtype(float if real else complex)
         self.columns = len(tones) * (2 if real else 1)
         self.horizons = len(horizons)
         self.lead = max(*horizons, 1)

@@ -1,53 +1,53 @@
-"""Energy and lag-1 correlation of residuals, computed from the samples themselves."""
+"""Fits and residuals of one window, from its samples: O(window × n), but nothing cancels."""
 
-import numpy as np
-
-from streamreg._jit import abs2, summing_kernel
-from streamreg._types import Array, Floats, Ints
-
-ROUNDING = 1e-28
-"""Energy this far below the samples' own is rounding error."""
-
-_LONGEST = 4096  # samples enough to measure a correlation
+from streamreg._jit import abs2, bare
+from streamreg._types import Array
+from streamreg.factor.projection import NEGLIGIBLE
+from streamreg.packs import LANES, WIDTH, Pack, get, load, packed, store, total, where
 
 
-@summing_kernel
-def _moments(samples: Array, fitted: Array) -> tuple[float, complex]:
-    energy = total = abs2(samples[0] - fitted[0])
-    lagged = 0j
-    for t in range(len(samples) - 1):
-        earlier, later = samples[t] - fitted[t], samples[t + 1] - fitted[t + 1]
-        total += abs2(samples[t + 1])
-        energy += abs2(later)
-        lagged += later * earlier.conjugate()
-    return energy, lagged * (1 / energy) if energy > 1e4 * ROUNDING * total else 0j
+@bare
+def correlate(samples: Array, columns: Array, out: Array) -> None:
+    """`out = columns^* samples`, with a row of `columns` for each entry."""
+    for k in range(len(columns)):
+        dot = 0.0
+        for t in range(0, len(samples), WIDTH):
+            at = t, len(samples) - t
+            dot += where(
+                get(LANES) < at[1], load(columns, k, at).conjugate() * load(samples, at), 0.0
+            )
+        out[k] = total(dot)
 
 
-@summing_kernel
-def of_fits(samples: Array, fitted: Array, energy: Floats, correlation: Floats) -> None:
-    """Fill in both measures for windows of shape (lanes, window)."""
-    for lane in range(len(samples)):
-        energy[lane], rho = _moments(samples[lane], fitted[lane])
-        correlation[0, lane], correlation[1, lane] = rho.real, rho.imag
-
-
-@summing_kernel
-def of_coefficients(
-    table: Array, coefficients: Array, starts: Ints, stops: Ints, correlation: Floats
+@bare
+def subtract_fit(
+    samples: Array, level: complex, weights: Array, columns: Array, start: int, out: Array
 ) -> None:
-    """Fill in the correlation for windows of `table = [A Y]^T`, fitted by (rows, n, channels)."""
-    rows, n, channels = coefficients.shape
-    spare = np.empty(_LONGEST, table.dtype)
-    for row in range(rows):
-        span = slice(max(starts[row], stops[row] - _LONGEST), stops[row])
-        fitted = spare[: span.stop - span.start]
-        for channel in range(channels):
-            for t in range(len(fitted)):
-                fitted[t] = 0
-            for k in range(n):
-                column, weight = table[k, span], coefficients[row, k, channel]
-                for t in range(len(fitted)):
-                    fitted[t] += weight * column[t]
-            rho = _moments(table[n + channel, span], fitted)[1]
-            lane = row * channels + channel
-            correlation[0, lane], correlation[1, lane] = rho.real, rho.imag
+    """`out = samples − level − weights @ columns[:, start:]`, or its real part; 0 where missing.
+
+    `columns` and `out` go on for a pack more.
+    """
+    for t in range(0, len(samples), WIDTH):
+        sample, fit = load(samples, (t, len(samples) - t)), 0.0
+        for k in range(len(weights)):
+            fit += weights[k] * load(columns, k, start + t)
+        present = (get(LANES) < len(samples) - t) & (sample.real == sample.real)
+        store(out, t, where(present, sample - level - fit, 0.0))
+    store(out, len(samples), 0.0)
+
+
+@bare
+def moments(residual: Array, count: int) -> tuple[float, complex]:
+    """The energy and the lag-1 product of what `subtract_fit` left."""
+    energy, lagged = packed(0.0), 0.0
+    for t in range(0, count, WIDTH):
+        earlier = load(residual, t)
+        energy += abs2(earlier)
+        lagged += load(residual, t + 1) * earlier.conjugate()
+    return total(energy), complex(total(lagged))
+
+
+@bare
+def correlation_of(lagged: Pack, energy: Pack, whole: Pack) -> Pack:
+    """0 for a residual that is only the rounding error of samples with energy `whole`."""
+    return where(energy > 1e4 * NEGLIGIBLE * whole, lagged * (1 / energy), 0.0)

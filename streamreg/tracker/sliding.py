@@ -2,44 +2,69 @@
 
 Sliding subtracts, so the sums are taken afresh from the window every lap, and as soon as most of
 their energy has left. The peak energy that they have held since then bounds their error.
+
+The residual's energy is a difference of these sums, and would cancel where there is little noise
+or a large offset. There, the fit at the lap's start is taken out of the samples first.
 """
 
 import numpy as np
 
-from streamreg._jit import abs2, helper, kernel, summing_kernel
-from streamreg._lanes import STRIP, empty_lanes
+from streamreg._jit import abs2, bare, entry, helper
 from streamreg._types import Array, Floats, Ints, State
-from streamreg.factor.spectrum import planes
+from streamreg.packs import (
+    LANES,
+    WIDTH,
+    get,
+    load,
+    running_peak,
+    running_total,
+    store,
+    where,
+)
+from streamreg.tracker.basis import Basis
 from streamreg.tracker.history import History
+from streamreg.tracker.model import Model
+from streamreg.tracker.residuals import correlate, moments, subtract_fit
 
-# The rows after the planes of A^H y. The first three are complex, and take two rows each.
-FIRST, LAST, LAG, ENERGY, PEAK = -8, -6, -4, -2, -1
+# The output's rows after the planes of each tone's sum. The first three are complex.
+FIRST, LAST, LAG, ENERGY, PEAK = 0, 2, 4, 6, 7
+EXTRA = 8
 
 _NEVER = -(2**62)
-
-
-def lap(window: int) -> int:
-    return max(window, 4 * STRIP)
+_END, _AGE, _REFERRED = range(3)
+_SHORTEST_LAP = 1024
+_QUIET = 1e-4  # a fit that leaves less of the energy than this is taken out
 
 
 class SlidingSums:
-    def __init__(self, phasors: Array, phases: Array, window: int, channels: int) -> None:
-        """A window's A is `phasors[:window] * phases`. `phasors` goes on for one more lap."""
-        self._window = window
-        self._waves, self._turns = (
-            planes(phasors.T),
-            planes((phasors[: lap(window) + 1] * phases.conj()).T),
+    def __init__(self, model: Model, basis: Basis, channels: int) -> None:
+        self._window, self._basis = model.window, basis
+        lap = max(model.window, _SHORTEST_LAP)
+        turns = model.tones.at(np.arange(lap + model.window + WIDTH))
+        self._turns = np.vstack([turns, np.ones((int(model.real), turns.shape[1]))])
+        # What a sample is multiplied by at a window's start, at its end, and just before it.
+        start = np.append(basis.centre, np.ones(int(model.real))).conj()
+        self._phases = start * np.array(
+            [self._turns[:, 0], self._turns[:, model.window - 1].conj(), self._turns[:, 1]]
         )
-        # For each channel: the end of the window that the sums hold, and its age in this lap.
-        self._place = np.full((channels, 2), _NEVER)
-        self._sums = np.zeros((channels, 2 * len(phases) - FIRST))
+        self.tones = len(start)
+        self._place = np.full((channels, 3), _NEVER)
+        # For each channel: the tones' sums, the lag product, the energy and its peak; then the fit.
+        self._sums = np.zeros((channels, 2, self.tones + 2), complex)
 
-    def over(self, history: History, channels: Ints, first: int, last: int) -> Floats:
-        """The sums for every window that ends from `first` to `last`, as (rows, channels, ends)."""
-        out = empty_lanes(self._sums.shape[1], len(channels) * (last - first + 1))
-        signal = history.samples, first + 1 - history.offset, channels
-        _slide(*signal, first, self._window, self._waves, self._turns, self._place, self._sums, out)
-        return out.reshape(len(out), len(channels), -1)
+    def over(self, history: History, channels: Ints, ends: Ints, out: Floats, fits: Floats) -> bool:
+        """Fill in lanes with the sums for windows that end at `ends`. Rows go on for a pack more.
+
+        Returns whether any fit was taken out; if so, `fits` has the planes of their amplitudes.
+        """
+        basis = self._basis
+        return _slide(
+            history.samples, history.offset, history.oldest, channels, ends, self._window, self._turns, self._phases,
+            basis.left, basis.to_tones, basis.growth, self._place, self._sums, out, fits,
+        )  # fmt: skip
+
+    def restart(self, channels: Ints) -> None:
+        self._place[channels, _END] = _NEVER
 
     def get_state(self) -> State:
         return {"place": self._place, "sums": self._sums}
@@ -48,128 +73,156 @@ class SlidingSums:
         self._place[:], self._sums[:] = state["place"], state["sums"]
 
 
-@summing_kernel
-def _afresh(window: Array, waves: Floats, sums: Floats) -> None:
-    tones = waves.shape[1]
-    for k in range(tones):
-        cos, sin, re, im = waves[0, k], waves[1, k], 0.0, 0.0
-        for t in range(len(window)):
-            re += window[t].real * cos[t] + window[t].imag * sin[t]
-            im += window[t].imag * cos[t] - window[t].real * sin[t]
-        sums[k], sums[tones + k] = re, im
-    energy, lagged = abs2(window[0]), 0j
-    for t in range(len(window) - 1):
-        energy += abs2(window[t + 1])
-        lagged += window[t + 1] * window[t].conjugate()
-    sums[LAG], sums[LAG + 1], sums[ENERGY], sums[PEAK] = lagged.real, lagged.imag, energy, energy
+@bare
+def project(window: Array, left: Array, real: bool, b: Array, spare: Array) -> complex:
+    """`b = U^H (y − level)`, leaving the residual in `spare`. Returns the level."""
+    # Measured from one of its own samples, a constant window is exactly zero.
+    level = window[0] * real
+    subtract_fit(window, level, b[:0], left, 0, spare)
+    correlate(spare[: len(window)], left, b)
+    subtract_fit(window, level, b, left, 0, spare)
+    return level
 
 
 @helper
-def _changes(
-    leaving: Array,
-    entering: Array,
-    window: int,
-    age: int,
-    waves: Floats,
-    edges: Floats,
-    out: Floats,
-) -> None:
-    """What each step adds to the sums. `leaving` has one more sample after, `entering` before."""
-    tones, steps = waves.shape[1], len(entering) - 1
-    lag_re, lag_im, energy = out[LAG], out[LAG + 1], out[ENERGY]
-    old_re, old_im, new_re, new_im = edges[0], edges[1], edges[2], edges[3]
-    for t in range(steps + 1):
-        old_re[t], old_im[t] = leaving[t].real, leaving[t].imag
-    for t in range(steps + 1):
-        new_re[t], new_im[t] = entering[t].real, entering[t].imag
-    for t in range(steps):
-        old, new = complex(old_re[t], old_im[t]), complex(new_re[t + 1], new_im[t + 1])
-        gained = new * complex(new_re[t], -new_im[t])
-        change = gained - complex(old_re[t + 1], old_im[t + 1]) * old.conjugate()
-        lag_re[t], lag_im[t], energy[t] = change.real, change.imag, abs2(new) - abs2(old)
+def _afresh(
+    window: Array, turns: Array, phases: Array, left: Array, to_tones: Array, growth: Floats,
+    sums: Array, fit: Array,
+) -> bool:  # fmt: skip
+    """Start a lap on this window. Returns whether a fit was taken out."""
+    tones, real = len(turns), window.itemsize == 8
+    b, spare = np.empty(len(left), left.dtype), np.empty(len(window) + WIDTH, left.dtype)
+    level = project(window, left, real, b, spare)
+    rest = moments(spare, len(window))[0]
+    whole = rest + len(window) * abs2(level)
+    for value in b:
+        whole += abs2(value)
+    quiet = rest < _QUIET * whole
     for k in range(tones):
-        re, im, cos, sin = out[k], out[tones + k], waves[0, k, age:], waves[1, k, age:]
-        across = complex(waves[0, k, window], -waves[1, k, window])
-        for t in range(steps):
-            change = complex(new_re[t + 1], new_im[t + 1]) * across - complex(old_re[t], old_im[t])
-            change *= complex(cos[t], -sin[t])
-            re[t], im[t] = change.real, change.imag
-
-
-@helper
-def _accumulate(work: Floats, steps: int, sums: Floats) -> None:
-    """Running totals of the changes, in place: the only part that cannot be vectorised."""
-    tones = (len(sums) + FIRST) // 2
-    for k in range(tones + 1):
-        upper, lower = (k, tones + k) if k < tones else (len(sums) + LAG, len(sums) + LAG + 1)
-        re, im, total_re, total_im = work[upper], work[lower], sums[upper], sums[lower]
-        for t in range(steps):
-            total_re, total_im = total_re + re[t], total_im + im[t]
-            re[t], im[t] = total_re, total_im
-        sums[upper], sums[lower] = total_re, total_im
-    energy, peak, total, most = work[ENERGY], work[PEAK], sums[ENERGY], sums[PEAK]
-    for t in range(steps):
-        total += energy[t]
-        most = total if total > most else most
-        energy[t], peak[t] = total, most
-    sums[ENERGY], sums[PEAK] = total, most
-
-
-@helper
-def _emit(
-    work: Floats, firsts: Array, lasts: Array, turns: Floats, age: int, out: Floats, at: int
-) -> None:
-    """Turn the totals from the lap's phase to each window's own, and add the other rows."""
-    tones, steps = turns.shape[1], len(firsts)
+        fit[k] = level if real and k == tones - 1 else 0
+        for j in range(len(b) if quiet else 0):
+            # Amplitudes far larger than the samples would bring rounding errors to match.
+            if abs2(b[j]) * growth[j] < 1e4 * whole:
+                fit[k] += to_tones[k, j] * b[j] * phases[0, k].conjugate()
+    subtract_fit(window, 0.0, fit[: tones * quiet], turns, 0, spare)
+    correlate(spare[: len(window)], turns, sums)
     for k in range(tones):
-        cos, sin, re, im = turns[0, k, age:], turns[1, k, age:], work[k], work[tones + k]
-        out_re, out_im = out[k, at:], out[tones + k, at:]
-        for t in range(steps):
-            out_re[t], out_im[t] = re[t] * cos[t] - im[t] * sin[t], re[t] * sin[t] + im[t] * cos[t]
-    for row, samples in ((FIRST, firsts), (LAST, lasts)):
-        out_re, out_im = out[row, at:], out[row + 1, at:]
-        for t in range(steps):
-            out_re[t], out_im[t] = samples[t].real, samples[t].imag
-    for row in range(LAG, 0):
-        source, target = work[row], out[row, at:]
-        for t in range(steps):
-            target[t] = source[t]
+        sums[k] *= phases[0, k]
+    energy, sums[tones] = moments(spare, len(window))
+    sums[tones + 1] = complex(energy, energy)
+    return quiet
 
 
-@kernel
-def _slide(
-    samples: Array, first_stop: int, channels: Ints, first: int, window: int,
-    waves: Floats, turns: Floats, place: Ints, all_sums: Floats, out: Floats,
+@bare
+def _store_planes(out: Floats, row: int, column: int, value: Array) -> None:
+    store(out, row, column, value.real)
+    store(out, row + 1, column, value.imag)
+
+
+@bare
+def _advance(
+    leaving: Array, entering: Array, steps: int, age: int, turns: Array, phases: Array,
+    sums: Array, out: Floats, column: int,
 ) -> None:  # fmt: skip
-    count, laps = out.shape[1] // len(channels), waves.shape[2] - window
-    width = min(count, STRIP // 2)
-    work, edges = np.empty((len(out), width)), np.empty((4, width + 8))
-    for slot, channel in enumerate(channels):
-        signal, sums, done = samples[channel], all_sums[channel], 0
-        age = place[channel, 1] if place[channel, 0] == first - 1 else laps
-        while done < count:
-            stop = first_stop + done
-            if age == laps or not sums[ENERGY] >= 1e-2 * sums[PEAK]:
-                _afresh(signal[stop - window : stop], waves, sums)
-                for row in range(len(sums)):
-                    work[row, 0] = sums[row]
-                age, steps = -1, 1
-            else:
-                steps = min(count - done, laps - age, width)
-                leaving = signal[stop - 1 - window : stop + steps - window]
-                _changes(
-                    leaving, signal[stop - 2 : stop - 1 + steps], window, age, waves, edges, work
+    """Slide up to a pack of steps. `leaving` goes on one sample more; `entering` starts one early."""
+    tones, last, moves = len(turns), steps - 1, get(LANES) + age > 0
+    old, first = load(leaving, 0), load(leaving, 1)
+    before, new = load(entering, 0), load(entering, 1)
+    lagged = where(moves, new * before.conjugate() - first * old.conjugate(), 0.0)
+    lagged = sums[tones] + running_total(lagged)
+    _store_planes(out, 2 * tones + FIRST, column, first)
+    _store_planes(out, 2 * tones + LAST, column, new)
+    _store_planes(out, 2 * tones + LAG, column, lagged)
+    old, new = where(moves, old, 0.0), where(moves, new, 0.0)
+    energy = sums[tones + 1].real + running_total(abs2(new) - abs2(old))
+    peak = max(running_peak(energy), sums[tones + 1].imag)
+    store(out, 2 * tones + ENERGY, column, energy)
+    store(out, 2 * tones + PEAK, column, peak)
+    sums[tones], sums[tones + 1] = lagged[last], complex(energy[last], peak[last])
+    for k in range(tones):
+        # The totals are kept in the phase of the lap's first window, and turned to each one's own.
+        turn = load(turns, k, age)
+        change = (new * phases[1, k] - old * phases[2, k]) * turn.conjugate()
+        totals = sums[k] + running_total(change)
+        sums[k] = totals[last]
+        _store_planes(out, 2 * k, column, totals * turn)
+
+
+@bare
+def _pick(source: Floats, lane: int, out: Floats, column: int) -> None:
+    for row in range(len(out)):
+        out[row, column] = source[row, lane]
+
+
+@entry
+def _slide(
+    samples: Array, offset: int, oldest: int, channels: Ints, ends: Ints, window: int, turns: Array,
+    phases: Array, left: Array, to_tones: Array, growth: Floats, place: Ints, all_sums: Array,
+    out: Floats, fits: Floats,
+) -> bool:  # fmt: skip
+    tones, lap = len(turns), turns.shape[1] - window - WIDTH
+    work, fitted = np.empty((len(out), WIDTH)), np.empty((len(fits), WIDTH))
+    edges = np.empty((2, 3 * WIDTH), samples.dtype)
+    dense, any_referred = ends[-1] - ends[0] < len(ends), False
+    for slot in range(len(channels)):
+        c, row = channels[slot], 0
+        end, age, referred = place[c, _END] + 1, place[c, _AGE], place[c, _REFERRED]
+        # Between calls the sums may have fallen behind the samples that are kept.
+        if not 0 <= ends[0] - end < window // 2 + 1 or end - window < oldest:
+            end, age = ends[0], lap
+        signal, sums, fit = samples[c], all_sums[c, 0], all_sums[c, 1, :tones]
+        while row < len(ends):
+            if age >= lap or not sums[tones + 1].real >= 1e-2 * sums[tones + 1].imag:
+                end, age = ends[row], 0
+                stop = end + 1 - offset
+                referred = _afresh(
+                    signal[stop - window : stop], turns, phases, left, to_tones, growth, sums, fit
                 )
-                _accumulate(work, steps, sums)
-            firsts = signal[stop - window : stop - window + steps]
-            _emit(
-                work,
-                firsts,
-                signal[stop - 1 : stop - 1 + steps],
-                turns,
-                age + 1,
-                out,
-                slot * count + done,
-            )
-            age, done = age + steps, done + steps
-        place[channel, 0], place[channel, 1] = first + count - 1, age
+            if referred and not any_referred:
+                any_referred = True
+                fits.fill(0.0)
+            column = slot * len(ends) + row
+            row, end, age = _run(
+                signal, offset, ends, row, end, age, lap, window, dense, turns, phases, sums,
+                fit[: tones * referred], edges, work, fitted, out, fits, column,
+            )  # fmt: skip
+        place[c, _END], place[c, _AGE], place[c, _REFERRED] = end - 1, age, referred
+    return any_referred
+
+
+@bare
+def _run(
+    signal: Array, offset: int, ends: Ints, row: int, end: int, age: int, lap: int, window: int,
+    dense: bool, turns: Array, phases: Array, sums: Array, fit: Array, edges: Array,
+    work: Floats, fitted: Floats, out: Floats, fits: Floats, column: int,
+) -> tuple[int, int, int]:  # fmt: skip
+    """Slide until the rows are done, or the sums must be taken afresh."""
+    energies = len(turns) + 1
+    while row < len(ends) and age < lap and sums[energies].real >= 1e-2 * sums[energies].imag:
+        steps, at = min(WIDTH, ends[-1] + 1 - end, lap - age), end - offset
+        leaving, entering = signal[at - window :], signal[at - 1 :]
+        direct = dense and end == ends[row]
+        if len(fit):
+            for side in range(2):
+                samples = (entering if side else leaving)[: steps + 1]
+                start = age - 1 + side * (window - 1)
+                # Before a lap's first window there is no fit, and no sample is needed.
+                skip = int(start < 0)
+                subtract_fit(samples[skip:], 0.0, fit, turns, start + skip, edges[side, skip:])
+            leaving, entering = edges[0], edges[1]
+            for k in range(len(fit)):
+                _store_planes(fitted, 2 * k, 0, fit[k] * phases[0, k] * load(turns, k, age))
+        _advance(
+            leaving, entering, steps, age, turns, phases, sums,
+            out if direct else work, column if direct else 0,
+        )  # fmt: skip
+        if direct:
+            for k in range(2 * len(fit)):
+                store(fits, k, (column, steps), get(fitted, k))
+            row, column = row + steps, column + steps
+        while not direct and row < len(ends) and ends[row] < end + steps:
+            _pick(work, ends[row] - end, out, column)
+            _pick(fitted, ends[row] - end, fits[: 2 * len(fit)], column)
+            row, column = row + 1, column + 1
+        end, age = end + steps, age + steps
+    return row, end, age

@@ -3,17 +3,17 @@
 import numpy as np
 
 from streamreg._types import Array, Floats, Ints, State
+from streamreg.packs import WIDTH
 from streamreg.selection import forward
 from streamreg.selection.rules import FOLDS, Rule
-from streamreg.tracker.bars import error_bars
 from streamreg.tracker.history import History
-from streamreg.tracker.irregular import factor_irregular, window_rows
+from streamreg.tracker.irregular import IrregularWindows
 from streamreg.tracker.model import Model
 from streamreg.tracker.regular import RegularWindows
 from streamreg.tracker.table import Table
 
-_PIECE = 2**16  # samples taken in at a time, over all channels
-_TILE = 2**16  # lanes × columns solved at a time: big enough to hide Python, small enough to cache
+_PIECE = 2**15  # samples taken in at a time, over all channels
+_TILE = 2**14  # lanes × columns solved at a time: big enough to hide Python, small enough to cache
 
 
 def multiples(step: int, start: int, stop: int) -> Ints:
@@ -27,86 +27,82 @@ class Stream:
         noise_variance: float | None = None, folds: int = FOLDS,
     ) -> None:  # fmt: skip
         self.model, self.began, self.missing = model, began, 0
-        self._hop = hop
+        self._hop, self._estimated = hop, isinstance(penalty, str)
         self._board = None
         if isinstance(penalty, str) and penalty in forward.RULES:
-            self._board = forward.Scoreboard(penalty, model.window, model.lead, channels)
+            self._board = forward.Scoreboard(
+                penalty, model.window, model.lead, channels, model.columns
+            )
         self._rule = Rule("ml" if self._board else penalty, noise_variance, folds)
-        reach = model.window + (model.lead if self._board and timed else 0)
-        self.history = History(
-            channels, np.dtype(float if model.real else complex), reach, began, timed
-        )
+        # Late forecasts look further back, and sliding sums catch up from the last estimate.
+        late = model.lead if self._board and timed else 0
+        reach = model.window + max(late, min(hop - 1, model.window // 4))
+        self.history = History(channels, model.dtype, reach, began, timed)
         self._regular = RegularWindows(model, channels, penalty)
+        self._irregular = IrregularWindows(model, self.history)
+        # Where sums cannot slide, a long window is cheaper to factor than to project.
+        self._shares_basis = self._regular.slides or model.window < 12 * model.columns**2 + 2000
 
     def advance(self, block: Array, times: Floats | None) -> Table:
         """Take in samples of shape (time, channels), and estimate at every hop among them."""
-        start, channels = self.history.stop, block.shape[1]
-        table = Table(
-            self.model, multiples(self._hop, start, start + len(block)), channels, self.began
-        )
+        start, (count, channels) = self.history.stop, block.shape
+        table = Table(self.model, multiples(self._hop, start, start + count), channels, self.began)
         if times is not None:
             table.time = times[table.index - start]
         size = max(_PIECE // channels, 256)
-        for at in range(0, len(block), size):
-            piece = slice(at, at + size)
-            self.missing += self.history.append(
-                block[piece], None if times is None else times[piece]
-            )
+        for at in range(0, count, size):
+            stamps = None if times is None else times[at : at + size]
+            self.missing += self.history.append(block[at : at + size], stamps)
             self._estimate_since(start + at, table)
         return table
 
     def _estimate_since(self, start: int, table: Table) -> None:
-        ends, stop = multiples(self._hop, start, self.history.stop), self.history.stop
-        if self._board and self._hop > 1:
-            lead = 0 if self.history.timed else self._board.lead
-            ends = np.union1d(ends, multiples(self._board.stride, start + lead, stop + lead) - lead)
+        hop, stop, board, n = self._hop, self.history.stop, self._board, self.model.columns
+        ends = multiples(hop, start, stop)
+        first = (ends.item(0) - table.index.item(0)) // hop if len(ends) else 0
+        rows = np.arange(first, first + len(ends))
+        if board and hop > 1:
+            lead = 0 if self.history.timed else board.lead
+            scored = multiples(board.stride, start + lead, stop + lead) - lead
+            ends = np.union1d(ends, scored[(-scored - 1) % hop <= board.memory])
+            due = (ends + 1) % hop == 0
+            rows = np.where(due, due.cumsum() + (first - 1), -1)
         if not len(ends):
             return
-        n = self.model.columns
-        for channels, rows, regular in self.history.runs(ends, self.model.window):
-            # An odd size keeps the rows of a tile from competing for the same cache lines.
-            size = (
-                _TILE // (n * len(channels)) if regular else 4 * _TILE // (n * (n + len(channels)))
-            ) * 15 // 16 + 8
-            for at in range(rows.start, rows.stop, size):
-                self._estimate(channels, ends[at : min(at + size, rows.stop)], regular, table)
+        for channels, begin, end, full in self.history.runs(ends, self.model.window):
+            regular = full and self._shares_basis
+            size = _TILE // (n * channels.size)
+            if not regular:
+                size = 4 * _TILE // (n * (n * len(channels) + channels.size))
+            # An odd count of packs keeps a tile's rows from competing for the same cache lines.
+            size = (size // WIDTH | 1) * WIDTH
+            for at in range(begin, end, size):
+                tile = slice(at, min(at + size, end))
+                self._estimate(channels, ends[tile], rows[tile], regular, table)
 
-    def _estimate(self, channels: Ints, ends: Ints, regular: bool, table: Table) -> None:
-        model, history, board = self.model, self.history, self._board
+    def _estimate(self, groups: Ints, ends: Ints, rows: Ints, regular: bool, table: Table) -> None:
+        """`rows` are the table's for `ends`, and −1 where a window only makes a scored forecast."""
+        history, board, channels = self.history, self._board, groups.T.ravel()
         if regular:
             windows = self._regular.factor(history, channels, ends)
         else:
-            windows = factor_irregular(model, history, channels, ends)
-        scored, slots, due = windows, np.arange(len(ends)), ends
-        if board and self._hop > 1:
-            wanted = (ends + 1) % self._hop == 0
-            slots, due = np.where(wanted, np.cumsum(wanted) - 1, -1), ends[wanted]
-            windows = windows.take(np.flatnonzero(wanted)) if len(due) else windows
-        if len(due):
-            rows = window_rows(model, history, channels, due)
-            penalty, status = self._rule.select(windows.spectrum, rows)
-        else:
-            penalty, status = np.empty(0), np.empty(0, np.int64)
+            windows = self._irregular.factor(groups, ends, rows)
+        penalty, status = self._rule.select(windows.spectrum, self._irregular.rows(channels, ends))
         recent_error = np.zeros(len(penalty))
         if board:
-            targets = ends + board.lead
-            if history.timed:
-                # A sample's time is known only once it has come, so its forecast is made late.
-                targets = ends
-                scored = factor_irregular(model, history, channels, ends - board.lead, ends)
+            # With uneven times, a sample's is known only once it has come: its forecast is late.
+            scored = self._irregular.forecast_late(groups, ends) if history.timed else windows
             board.choose(
-                *(scored.spectrum, scored.readout.scored, scored.level, targets, ends),
-                *(history.samples, history.offset, channels, slots),
-                *(penalty, status, recent_error),
-            )
-        if len(due):
+                scored.spectrum, scored.readout.forecasts, self.model.scored, scored.period,
+                scored.level, 0 if history.timed else board.lead, ends, history.samples,
+                history.offset, channels, rows, penalty, status, recent_error,
+            )  # fmt: skip
+        if len(table.index):
             solution = self._rule.solve(windows.spectrum, penalty)
-            bars = None
-            if model.error_bars:
-                estimated = penalty if isinstance(self._rule.penalty, str) else None
-                bars = error_bars(model, windows, solution, estimated, recent_error, status)
-            row = int(due[0] - table.index[0]) // self._hop
-            table.write(row, channels, windows, solution, penalty, status, bars)
+            table.write(
+                rows, channels, ends, windows, solution, penalty, status, self._estimated,
+                recent_error,
+            )  # fmt: skip
 
     def get_state(self) -> State:
         return {

@@ -2,127 +2,230 @@
 
 import numpy as np
 
-from streamreg._jit import kernel
-from streamreg._lanes import multiply
+from streamreg._jit import bare, entry
 from streamreg._types import Array, Floats, Ints
 from streamreg.estimates import Estimates
-from streamreg.factor.spectrum import Solution
+from streamreg.factor.spectrum import Solution, load_bases
+from streamreg.packs import (
+    WIDTH,
+    Pack,
+    cells,
+    cells_as,
+    get,
+    load,
+    multiply,
+    packed,
+    put,
+    store,
+    where,
+)
 from streamreg.status import Status
+from streamreg.tracker.bars import allow_for_penalty, noise_colour, scale_bars
 from streamreg.tracker.model import Model
-from streamreg.tracker.tones import STRIDE_BITS, phasors_at
+from streamreg.tracker.tones import UNKNOWN, Clock, fill_phasors
 from streamreg.tracker.windows import Windows
+from streamreg.uncertainty import WIDENING, widened
 
 _FILLING, _MISSING, _EMPTY = int(Status.FILLING), int(Status.MISSING), int(Status.EMPTY)
 _RANK_DEFICIENT = int(Status.RANK_DEFICIENT)
+_NONE = np.empty(0)
+
+
+def _no_readout(ndim: int, *dtypes: type) -> tuple[Array, ...]:
+    return tuple(np.empty((0,) * ndim, dtype) for dtype in dtypes)
+
+
+# By whether the data are real. One kernel takes both kinds of readout, so as to compile once.
+_NO_SHARED = {
+    True: _no_readout(3, float, float, float),
+    False: _no_readout(3, float, complex, float),
+}
+_NO_OWN = {
+    True: _no_readout(4, float, float, float),
+    False: _no_readout(4, complex, complex, float),
+}
 
 
 class Table:
     def __init__(self, model: Model, index: Ints, channels: int, began: int) -> None:
-        self._model, self._began = model, began
+        self._model, self._began, self._channels = model, began, channels
         self.index, self.time = index, index / model.tones.sample_rate
-        shape = (len(index), channels)
-        tones, horizons = (*shape, len(model.tones)), (*shape, model.horizons)
-        self._arrays: dict[str, Array] = {
-            "amplitudes": np.empty(tones, complex),
-            "prediction": np.empty(horizons, float if model.real else complex),
-            "penalty": np.empty(shape),
-            "noise_variance": np.empty(shape),
-            "status": np.empty(shape, np.int64),
-        }
-        if model.real:
-            self._arrays["intercept"] = np.empty(shape)
-        if model.error_bars:
-            self._arrays |= {"amplitude_std": np.empty(tones), "prediction_std": np.empty(horizons)}
+        size, bars = len(index) * channels, model.error_bars
+        tones, horizons = size * len(model.tones.frequencies), size * model.horizons
+        self._arrays = (
+            np.empty(tones, complex),
+            np.empty(horizons, model.dtype),
+            np.empty(size),
+            np.empty(size),
+            np.empty(size, np.int64),
+            np.empty(size) if model.real else _NONE,
+            np.empty(tones) if bars else _NONE,
+            np.empty(horizons) if bars else _NONE,
+        )
 
     def write(
-        self, row: int, channels: Ints, windows: Windows, solution: Solution,
-        penalty: Floats, status: Ints, bars: Floats | None,
+        self, rows: Ints, channels: Ints, ends: Ints, windows: Windows, solution: Solution,
+        penalty: Floats, status: Ints, estimated: bool, recent_error: Floats,
     ) -> None:  # fmt: skip
-        """Fill in consecutive rows, from `row` on."""
-        model, tones, count = self._model, len(self._model.tones), len(windows.origins)
-        rows = slice(row, row + count)
-        values = multiply(windows.readout.values, solution.shrunk.reshape(-1, len(penalty)))
-        singular = windows.spectrum.singular
-        _qualify(
-            self.index[rows], self._began, model.window, singular, windows.counts, values, status
-        )
-        ticks, remainder, _ = model.tones.clock
-        out = self._arrays["amplitudes"][rows]
-        _amplitudes(values, windows.origins, ticks, remainder, windows.turns, channels, out)
-
-        lanes: dict[str, Array] = {
-            "penalty": penalty,
-            "noise_variance": solution.noise_variance,
-            "status": status,
-        }
-        forecasts = values[2 * tones :].reshape(2, -1, len(penalty))[:, : model.horizons]
-        if model.real:
-            forecasts += windows.level
-            lanes["prediction"], lanes["intercept"] = forecasts[0].T, forecasts[1, 0]
-        else:
-            lanes["prediction"] = joined = np.empty((len(penalty), model.horizons), complex)
-            joined.real, joined.imag = forecasts[0].T, forecasts[1].T
-        if bars is not None:
-            lanes["amplitude_std"] = bars[:tones].T
-            lanes["prediction_std"] = bars[tones : tones + model.horizons].T
-        where = slice(None) if len(channels) == out.shape[1] else channels
-        for name, array in lanes.items():
-            self._arrays[name][rows, where] = array.reshape(count, len(channels), *array.shape[1:])
+        """Fill in `rows`, skipping those that are negative. `estimated` is whether λ was."""
+        model, (spectrum, readout, period, turn, level, correlation, counts) = self._model, windows
+        both = readout + _NO_OWN[model.real] if len(turn) else _NO_SHARED[model.real] + readout
+        _write(
+            rows, channels, ends, self._channels, self._began, model.window, model.tones.clock,
+            model.reach, WIDENING[model.real], spectrum.singular, *both, period, turn, level,
+            correlation, counts, *solution, penalty, status, estimated, recent_error, *self._arrays,
+        )  # fmt: skip
 
     def estimates(self, one_channel: bool, one_horizon: bool) -> Estimates:
-        arrays = {}
-        for name, array in self._arrays.items():
-            if one_horizon and name.startswith("prediction"):
-                array = array[..., 0]
-            arrays[name] = array[:, 0] if one_channel else array
-        return Estimates(index=self.index, time=self.time, **arrays)
+        model, rows = self._model, len(self.index)
+        shape = (rows,) if one_channel else (rows, self._channels)
+        tones, ahead = (
+            (*shape, len(model.tones)),
+            shape if one_horizon else (*shape, model.horizons),
+        )
+        amplitudes, prediction, penalty, noise, status, intercept, spread, margin = self._arrays
+        arrays = {
+            "index": self.index,
+            "time": self.time,
+            "amplitudes": amplitudes.reshape(tones),
+            "prediction": prediction.reshape(ahead),
+            "penalty": penalty.reshape(shape),
+            "noise_variance": noise.reshape(shape),
+            "status": status.reshape(shape),
+        }
+        if model.real:
+            arrays["intercept"] = intercept.reshape(shape)
+        if model.error_bars:
+            arrays["amplitude_std"] = spread.reshape(tones)
+            arrays["prediction_std"] = margin.reshape(ahead)
+        return Estimates.of(arrays)
 
 
-@kernel
-def _amplitudes(
-    values: Floats, origins: Ints, ticks: Array, remainder: Floats, table: Array,
-    channels: Ints, out: Array,
-) -> None:  # fmt: skip
-    """Turn each row's amplitudes back from its origin to sample 0."""
-    tones = len(ticks)
-    anchor, first = np.empty(tones, np.complex128), 0
-    while first < len(origins):
-        high, stop = origins[first] >> STRIDE_BITS, first + 1
-        while stop < len(origins) and origins[stop] >> STRIDE_BITS == high:
-            stop += 1
-        phasors_at(ticks, remainder, high << STRIDE_BITS, anchor)
-        for slot in range(len(channels)):
-            c = np.uint64(channels[slot])
-            for row in range(np.uint64(first), np.uint64(stop)):
-                low = np.uint64(origins[row] & ((1 << STRIDE_BITS) - 1))
-                lane = row * np.uint64(len(channels)) + np.uint64(slot)
-                for k in range(tones):
-                    turn = (anchor[k] * table[low, k]).conjugate()
-                    out[row, c, k] = complex(values[k, lane], values[tones + k, lane]) * turn
-        first = stop
+@bare
+def _scatter(source: Array, first: int, count: int, places: Ints, out: Array) -> None:
+    """Copy `count` rows of `source`, lane by lane, to the outputs that `places` names.
 
-
-@kernel
-def _qualify(
-    index: Ints,
-    began: int,
-    window: int,
-    singular: Floats,
-    counts: Ints,
-    values: Floats,
-    status: Ints,
-) -> None:
-    """Add what each window lacks to its status, and blank the values of an empty one."""
-    channels = len(status) // len(index)
-    if len(counts) == 1 and counts[0] == window and singular[0, -1] > 0:
+    A last entry of `places` says whether they follow one another.
+    """
+    if count == 1 and places[WIDTH]:
+        store(out, places[0], load(source, first, 0))
         return
-    for row in range(len(index)):
-        basis, seen = row if len(counts) > 1 else 0, index[row] - began + 1
-        flags = _FILLING if seen < window else 0
-        flags |= _MISSING if counts[basis] < min(seen, window) else 0
-        for lane in range(row * channels, (row + 1) * channels):
-            status[lane] |= flags | (_RANK_DEFICIENT if singular[basis, -1] == 0 else 0)
-            if counts[basis] == 0:
-                status[lane] = flags | _EMPTY
-                for k in range(len(values)):
-                    values[k, lane] = np.nan
+    for lane in range(WIDTH):
+        place = places[lane] * count
+        for k in range(count if place >= 0 else 0):
+            out[np.uint64(place + k)] = source[np.uint64(first + k), lane]
+
+
+@bare
+def _scatter_pack(value: Pack, spare: Array, places: Ints, out: Array) -> None:
+    store(spare, 0, 0, value)
+    _scatter(spare, 0, 1, places, out)
+
+
+@bare
+def _apply(shared: Array, own: Array, pack: int, vectors: Array, out: Array) -> None:
+    if len(own):
+        multiply(own[pack], vectors, out)
+    else:
+        multiply(shared[0], vectors, out)
+
+
+@bare
+def _shortcomings(sigmas: Floats, count: Pack, seen: Pack, window: int) -> Pack:
+    """The status bits for what each window lacks."""
+    deficient = (get(sigmas, len(sigmas) - 1) == 0) & (count > 0)
+    flags = where(seen < window, _FILLING, 0) + where(count < seen, _MISSING, 0)
+    return flags + where(deficient, _RANK_DEFICIENT, 0) + where(count == 0, _EMPTY, 0)
+
+
+@bare
+def _locate(
+    first: int, width: int, rows: Ints, channels: Ints, ends: Ints, all_channels: int, plan: Ints
+) -> bool:
+    """Put each lane's place in the outputs, and its window's end, in `plan`. Is any wanted?"""
+    slot, row = divmod(first, len(rows))
+    wanted, in_order = False, rows[row] >= 0
+    for lane in range(WIDTH):
+        place = rows[row] * all_channels + channels[slot] if lane < width else -1
+        plan[0, lane], plan[1, lane] = max(place, -1), ends[row]
+        wanted, in_order = wanted | (place >= 0), in_order & (place == plan[0, 0] + lane)
+        if lane + 1 < width:
+            slot, row = (slot, row + 1) if row + 1 < len(rows) else (slot + 1, 0)
+    plan[0, WIDTH] = in_order
+    return wanted
+
+
+@entry
+def _write(
+    rows: Ints, channels: Ints, ends: Ints, all_channels: int, began: int, window: int,
+    clock: Clock, reach: Floats, widening: Floats, singular: Floats,
+    right: Floats, forecasts: Array, spreads: Floats,
+    own_right: Array, own_forecasts: Array, own_spreads: Floats,
+    period: int, turn: Array, level: Floats, correlation: Floats, counts: Floats,
+    shrunk: Floats, inverse: Floats, noise: Floats, freedom: Floats,
+    penalty: Floats, status: Ints, estimated: bool, recent: Floats,
+    to_amplitudes: Array, to_prediction: Array, to_penalty: Floats, to_noise: Floats,
+    to_status: Ints, to_intercept: Floats, to_amplitude_std: Floats, to_prediction_std: Floats,
+) -> None:  # fmt: skip
+    (planes, n, lanes), tones, dtype = shrunk.shape, len(clock[0]), to_prediction.dtype
+    real, horizons, outputs = planes == 1, len(to_prediction) // len(to_status), len(reach) + 1
+    loaded, solved, ahead = cells(planes * n), cells(n, dtype), cells(outputs, dtype)
+    vectors, amplitudes = cells_as(loaded, dtype), cells_as(solved, turn.dtype)
+    phasors, known = cells(tones, turn.dtype), cells(3 * tones, turn.dtype)
+    sigmas, variances, bars, spare = cells(n), cells(n), cells(tones + outputs), cells(1)
+    plan, flags = np.empty((3, WIDTH + 1), np.int64), np.empty((1, WIDTH), np.int64)
+    places, origins, high, count = plan[0], plan[1, :WIDTH], UNKNOWN, packed(0.0)
+    for run in range(0, lanes, period):
+        for first in range(run, run + period, WIDTH):
+            at, pack = (first, min(run + period - first, WIDTH)), (first - run) // WIDTH
+            if len(singular) > 1 or first == 0:
+                count = load_bases(singular, counts, at, lanes // len(singular), sigmas, spare)
+            if not _locate(first, at[1], rows, channels, ends, all_channels, plan):
+                continue
+            blank = where(count > 0, 0.0, np.nan)
+            for k in range(n):
+                for plane in range(planes):
+                    put(loaded, k * planes + plane, load(shrunk, plane, k, at) + blank)
+
+            _apply(right, own_right, pack, vectors, solved)
+            if len(turn):
+                high = fill_phasors(clock, origins, high, known, phasors)
+            for k in range(tones):
+                amplitude = get(amplitudes, k)
+                if len(turn):
+                    amplitude *= (get(phasors, k) * turn[k]).conjugate()
+                store(amplitudes, k, 0, amplitude)
+            _scatter(amplitudes, 0, tones, places, to_amplitudes)
+
+            _apply(forecasts, own_forecasts, pack, vectors, ahead)
+            if real:
+                intercept = get(ahead, outputs - 1).real + load(level, at)
+                _scatter_pack(intercept, spare, places, to_intercept)
+            for h in range(horizons):
+                store(ahead, h, 0, get(ahead, h) + load(level, at))
+            _scatter(ahead, 0, horizons, places, to_prediction)
+
+            bits = load(status, at)
+            if len(to_amplitude_std):
+                for k in range(n):
+                    put(variances, k, load(inverse, k, at))
+                if estimated:
+                    allow_for_penalty(sigmas, load(penalty, at), real, variances)
+                _apply(spreads, own_spreads, pack, variances, bars)
+                raw = complex(load(correlation, 0, at), load(correlation, 1, at))
+                rho, misfit = noise_colour(raw, sigmas, count, real, clock[2])
+                variance = widened(load(noise, at), load(freedom, at), widening)
+                mean = 1 / max(count, 1.0) if real else 0.0
+                scale_bars(bars, variance, rho, mean, load(recent, at), clock[2], reach)
+                _scatter(bars, 0, tones, places, to_amplitude_std)
+                _scatter(bars, tones, horizons, places, to_prediction_std)
+                bits += misfit
+            if len(own_right) or singular[0, n - 1] == 0:
+                for lane in range(WIDTH):
+                    spare[0, lane] = min(origins[lane] - began + 1, window)
+                bits = where(count > 0, bits, 0) + _shortcomings(
+                    sigmas, count, get(spare, 0), window
+                )
+            _scatter_pack(bits, flags, places, to_status)
+            _scatter_pack(load(penalty, at), spare, places, to_penalty)
+            _scatter_pack(load(noise, at), spare, places, to_noise)

@@ -2,74 +2,125 @@
 
 import math
 from fractions import Fraction
-from typing import NamedTuple
+from typing import TypeAlias
 
 import numpy as np
 
-from streamreg._jit import helper, kernel
+from streamreg._jit import bare, entry
 from streamreg._types import Array, Floats, Ints
+from streamreg.packs import WIDTH, cells, get, load, put, store
 
-STRIDE_BITS = 8
-"""A phasor is one sine and cosine for the index's high bits, times a table entry for these."""
+_LOW_BITS = 8  # a phasor is a sine and cosine for the index's high bits, times a tabled one
+_LOW = (1 << _LOW_BITS) - 1
 
+Clock: TypeAlias = tuple[Array, Floats, Array]
+"""Each tone's cycles per sample, less whole cycles, as `(ticks + remainder) / 2**64`; the table."""
 
-class Clock(NamedTuple):
-    """Each tone's cycles per sample, less whole cycles, as `(ticks + remainder) / 2**64`."""
-
-    ticks: Array
-    remainder: Floats
-    table: Array
-
-
-@helper
-def phasors_at(ticks: Array, remainder: Floats, index: int, out: Array) -> None:
-    for k in range(len(out)):
-        # The integer product wraps, which drops whole cycles and loses nothing else.
-        turn = np.int64(ticks[k] * np.uint64(index)) + remainder[k] * index
-        angle = turn * (2 * math.pi / 2.0**64)
-        out[k] = complex(math.cos(angle), math.sin(angle))
-
-
-@kernel
-def _phasors(ticks: Array, remainder: Floats, indices: Ints, out: Array) -> None:
-    for row in range(len(indices)):
-        phasors_at(ticks, remainder, indices[row], out[row])
+UNKNOWN = -(2**62)
 
 
 class Tones:
     def __init__(self, frequencies: Floats, sample_rate: float) -> None:
         self.frequencies, self.sample_rate = frequencies, sample_rate
         steps = [Fraction(f) / Fraction(sample_rate) % 1 * 2**64 for f in frequencies.tolist()]
-        self._ticks = np.array([int(step) for step in steps], np.uint64)
-        self._remainder = np.array([float(step % 1) for step in steps])
-        self.clock = Clock(self._ticks, self._remainder, self.at(np.arange(1 << STRIDE_BITS)))
+        ticks = np.array([int(step) for step in steps], np.uint64)
+        remainder = np.array([float(step % 1) for step in steps])
+        self.clock: Clock = ticks, remainder, _table(ticks, remainder)
 
     def __len__(self) -> int:
         return len(self.frequencies)
 
     def at(self, indices: Ints) -> Array:
-        """`exp(2πj f index / sample_rate)` as (indices, tones)."""
-        out = np.empty((len(indices), len(self)), complex)
-        _phasors(self._ticks, self._remainder, indices, out)
+        """`exp(2πj f index / sample_rate)` as (tones, indices)."""
+        out = np.empty((len(self), len(indices)), complex)
+        _phasors(self.clock, indices, out)
         return out
 
     def at_times(self, times: Floats) -> Array:
-        """`exp(2πj f t)` as (times, tones), accurate however many cycles t holds."""
-        cycles = np.zeros((len(times), len(self)))
-        # Products of 26-bit halves are exact, and so are their fractional parts.
-        for time in _halves(times):
-            for frequency in _halves(self.frequencies):
-                product = np.outer(time, frequency)
-                cycles += product - np.rint(product)
-        return np.exp(2j * np.pi * cycles)
-
-
-def _halves(values: Floats) -> tuple[Floats, Floats]:
-    scaled = values * (2**27 + 1)
-    high = scaled - (scaled - values)
-    return high, values - high
+        """`exp(2πj f t)` as (tones, times), accurate however many cycles t holds."""
+        out = np.empty((len(self), len(times)), complex)
+        _phasors_at_times(self.frequencies, times, out)
+        return out
 
 
 def columns(phasors: Array, real: bool) -> Array:
-    """The design's rows. Real data take cosines, then minus sines, for Re s and then Im s."""
-    return np.concatenate([phasors.real, -phasors.imag], axis=-1) if real else phasors
+    """The design's rows, for phasors as (..., tones).
+
+    For real data each tone has its cosine and then minus its sine, for Re s and Im s.
+    """
+    return np.ascontiguousarray(phasors.conj()).view(float) if real else phasors
+
+
+@bare
+def _phasor(ticks: Array, remainder: Floats, tone: int, index: int) -> complex:
+    # The integer product wraps, which drops whole cycles and loses nothing else.
+    turn = np.int64(ticks[tone] * np.uint64(index)) + remainder[tone] * index
+    angle = turn * (2 * math.pi / 2.0**64)
+    return complex(math.cos(angle), math.sin(angle))
+
+
+@entry
+def _table(ticks: Array, remainder: Floats) -> Array:
+    table = np.empty((len(ticks), _LOW + 1), np.complex128)
+    for tone in range(len(ticks)):
+        for index in range(_LOW + 1):
+            table[tone, index] = _phasor(ticks, remainder, tone, index)
+    return table
+
+
+@bare
+def fill_phasors(clock: Clock, indices: Ints, high: int, spare: Array, out: Array) -> int:
+    """Put in cells each tone's phasor at up to a pack of `indices`.
+
+    `spare` is complex, with three rows a tone. It remembers the phasors for the high bits `high`
+    (at first `UNKNOWN`); pass on the value returned.
+    """
+    ticks, remainder, table = clock
+    tones, low = len(ticks), indices[0] & _LOW
+    in_order = len(indices) >= WIDTH and low + WIDTH <= _LOW + 1
+    for lane in range(WIDTH if in_order else 0):
+        in_order &= indices[lane] == indices[0] + lane
+    for lane in range(1 if in_order else WIDTH):
+        index = indices[min(lane, len(indices) - 1)]
+        if index >> _LOW_BITS != high:
+            high = index >> _LOW_BITS
+            for k in range(tones):
+                spare[k, 0] = _phasor(ticks, remainder, k, high << _LOW_BITS)
+        for k in range(0 if in_order else tones):
+            spare[tones + k, lane], spare[2 * tones + k, lane] = spare[k, 0], table[k, index & _LOW]
+    for k in range(tones):
+        if in_order:
+            coarse, fine = spare[k, 0], load(table, k, low)
+        else:
+            coarse, fine = load(spare, tones + k, 0), load(spare, 2 * tones + k, 0)
+        put(out, k, coarse * fine)
+    return high
+
+
+@entry
+def _phasors(clock: Clock, indices: Ints, out: Array) -> None:
+    spare, phasors, high = cells(3 * len(out), out.dtype), cells(len(out), out.dtype), UNKNOWN
+    for first in range(0, len(indices), WIDTH):
+        high = fill_phasors(clock, indices[first:], high, spare, phasors)
+        for k in range(len(out)):
+            store(out, k, (first, len(indices) - first), get(phasors, k))
+
+
+@bare
+def _halves(value: float) -> tuple[float, float]:
+    bits = np.float64(value).view(np.int64)
+    high = float(np.int64((bits + (1 << 26)) >> 27 << 27).view(np.float64))
+    return high, value - high
+
+
+@entry
+def _phasors_at_times(frequencies: Floats, times: Floats, out: Array) -> None:
+    for k in range(len(frequencies)):
+        for row in range(len(times)):
+            cycles = 0.0
+            # Products of 26-bit halves are exact, and so are their fractional parts.
+            for time in _halves(times[row]):
+                for frequency in _halves(frequencies[k]):
+                    cycles += time * frequency - np.rint(time * frequency)
+            angle = 2 * math.pi * (cycles - np.rint(cycles))
+            out[k, row] = complex(math.cos(angle), math.sin(angle))

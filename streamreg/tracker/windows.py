@@ -2,71 +2,64 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
-from streamreg._types import Array, Floats, Ints
-from streamreg.factor.spectrum import Spectrum, on_planes, squared
+from streamreg._jit import abs2, bare
+from streamreg._types import Array, Floats
+from streamreg.factor.spectrum import Spectrum
+from streamreg.packs import get, put, where
 
 
 class Readout(NamedTuple):
-    """For each basis, maps from the SVD's coordinates. K is the number of tones, H of horizons."""
+    """Maps from the SVD's coordinates: matrices of cells for each pack, or one of numbers."""
 
-    values: Floats
-    """Stacked planes of `V^H ŝ` to K of Re s, K of Im s, and two groups of H.
+    right: Array
+    """V."""
+    forecasts: Array
+    """`a V` for the design's row `a` at each horizon.
 
-    The groups are the forecasts' real and imaginary parts. For real data the second is instead
-    the intercept. Both are then relative to the window's mean.
+    For real data they are relative to the window's mean, and a last row gives the intercept.
     """
-    variances: Floats
-    """`1 / (σ² + λ)` to the variance of K amplitudes and H forecasts, for unit white noise."""
-    scored: Array
-    """`a V` for the row `a` whose forecasts are scored: the farthest."""
+    spreads: Floats
+    """From `1 / (σ² + λ)` to the variance of each tone and forecast, for unit white noise."""
 
 
 class Windows(NamedTuple):
-    """Lanes run over rows (window ends), and within a row over channels."""
+    """Lanes run over channels, and within a channel over rows (window ends)."""
 
     spectrum: Spectrum
     readout: Readout
-    origins: Ints
-    """For each row, the sample to which the basis refers its phases."""
-    turns: Array
-    """`Clock.table`, times any further phase between an origin and the basis."""
+    period: int
+    """The readout repeats after this many lanes."""
+    turn: Array
+    """For each tone, the phasor from a window's end to where V has phase 0; empty if at sample 0."""
     level: Floats
     """Each lane's mean for real data; 0 for complex."""
     correlation: Floats
     """The least-squares residual's lag-1 correlation, as (2, lanes); 0 without error bars."""
-    counts: Ints
+    counts: Floats
     """For each basis, how many samples are present."""
 
-    def take(self, rows: Ints) -> "Windows":
-        channels = len(self.level) // len(self.origins)
-        lanes = (rows[:, None] * channels + np.arange(channels)).ravel()
-        bases = rows if len(self.counts) > 1 else np.zeros(1, np.int64)
-        singular, samples, projection, power = self.spectrum
-        return Windows(
-            Spectrum(
-                singular[bases], samples[bases], projection.take(lanes, 2), power.take(lanes, 1)
-            ),
-            Readout(*(part[bases] for part in self.readout)),
-            self.origins[rows],
-            self.turns,
-            self.level[lanes],
-            self.correlation.take(lanes, 1),
-            self.counts[bases],
-        )
 
-
-def readout(right: Array, ahead: Array, means: Floats | None, scored: int) -> Readout:
-    """The maps for V as (bases, n, n), the design's future rows, and real columns' means."""
-    if means is None:
-        forecast = ahead @ right
-        values = np.concatenate([on_planes(right), on_planes(forecast)], axis=1)
-        amplitude = squared(right)
-    else:
-        forecast = (ahead - means[:, None]) @ right
-        intercept = np.broadcast_to(-means[:, None] @ right, forecast.shape)
-        values = np.concatenate([right, forecast, intercept], axis=1)
-        amplitude = np.add(*np.split(right**2, 2, axis=1))
-    variances = np.concatenate([amplitude, squared(forecast)], axis=1)
-    return Readout(values, variances, forecast[:, scored].astype(complex))
+@bare
+def fill_readout(right: Array, ahead: Array, tones: int, forecasts: Array, spreads: Floats) -> None:
+    """From V and the design's rows `ahead`. V's columns past the rank may be left as 0."""
+    n = len(right)
+    for row in range(len(spreads)):
+        # Together the columns past the rank hold the rest of a row's energy, and all have σ = 0.
+        whole, each = 0.0, n // tones
+        for i in range(each if row < tones else n):
+            whole += 1.0 if row < tones else abs2(get(ahead, row - tones, i))
+        rest = whole
+        for k in range(n):
+            if row < tones:
+                energy = 0.0
+                for i in range(row * each, (row + 1) * each):
+                    energy += abs2(get(right, i, k))
+            else:
+                value = 0.0
+                for i in range(n):
+                    value += get(ahead, row - tones, i) * get(right, i, k)
+                put(forecasts, row - tones, k, value)
+                energy = abs2(value)
+            put(spreads, row, k, energy)
+            rest -= energy
+        put(spreads, row, n - 1, get(spreads, row, n - 1) + where(rest > 1e-12 * whole, rest, 0.0))

@@ -45,31 +45,28 @@ def numpy_tracker(y: Array, frequencies: Array, window: int, size: int) -> dict[
     return {"amplitudes": amplitudes, "prediction": prediction, "penalty": penalty, "noise": noise}
 
 
-def tracker(seed: int, sizes: tuple[int, ...], target: float, **settings: Any) -> Iterator[Row]:
+def tracker(seed: int, title: str, target: float, **settings: Any) -> Iterator[Row]:
     channel = FadingChannel(paths=8, seed=seed)
     y = channel.samples(0, 1_000_000)
 
-    def check(ours: Estimates, peer: dict[str, Array]) -> None:
+    def ours() -> Estimates:
+        return SinusoidTracker(channel.frequencies, 256, **settings).update(y)
+
+    def check(ours: Any, peer: dict[str, Array]) -> None:
         # The peer's λ is on a grid of four to a decade.
-        assert ours.prediction is not None
-        assert ours.penalty is not None
         assert np.median(np.abs(np.log10(ours.penalty[255:] / peer["penalty"]))) < 0.13
         assert np.median(np.abs(ours.prediction[255:] - peer["prediction"])) < 0.003
-        assert ours.noise_variance is not None
         assert_allclose(ours.noise_variance[255:], peer["noise"], rtol=0.02)
 
-    rates = race(
-        len(y),
-        lambda: SinusoidTracker(channel.frequencies, 256, **settings).update(y),
-        [partial(numpy_tracker, y, channel.frequencies, 256, size) for size in sizes],
-        check,
-    )
-    yield comparison(f"Tracker {settings}", f"NumPy in blocks of {sizes}", rates, target)
+    sizes = (1024, 2048, 4096, 2**16)
+    peers = [partial(numpy_tracker, y, channel.frequencies, 256, size) for size in sizes]
+    peer = "NumPy: a cached SVD, FFT convolution in its best block size, a 41-point grid"
+    yield comparison(title, peer, race(len(y), ours, peers, check), target)
 
 
 def tracker_with_gaps(seed: int) -> Iterator[Row]:
     channel = FadingChannel(paths=8, seed=seed)
-    clean = channel.samples(0, 100_000)
+    clean = channel.samples(0, 200_000)
     gappy = np.where(np.random.default_rng(seed).random(len(clean)) < 0.01, np.nan, clean)
 
     def run(y: Array) -> Any:
@@ -79,16 +76,19 @@ def tracker_with_gaps(seed: int) -> Iterator[Row]:
         assert np.median(np.abs(ours - peer)[256:]) < 0.01
 
     rates = race(len(clean), partial(run, gappy), [partial(run, clean)], check)
-    yield comparison("Tracker, 1% missing", "Itself on clean data", rates, 1 / 30)
+    costs = 1e9 / rates[0], 1e9 / rates[1]
+    work = "The same, with 1% of samples missing"
+    yield comparison(work, "Itself on clean data", costs, 30, " ns", at_most=True)
 
-
-_ML = {"penalty": "ml", "error_bars": False}
-_LARGE, _CACHED = (2**16, 2**18), (1024, 2048, 4096)
 
 CASES: Cases = {
-    "tracker-ml": partial(tracker, sizes=_LARGE, target=2, **_ML),
-    "tracker-defaults": partial(tracker, sizes=_LARGE, target=1),
-    "tracker-ml-cached": partial(tracker, sizes=_CACHED, target=2, **_ML),
-    "tracker-defaults-cached": partial(tracker, sizes=_CACHED, target=1),
+    "tracker-ml": partial(
+        tracker,
+        title="Tracker: 8 complex tones, window 256, `ml` at every sample, no error bars",
+        target=2,
+        penalty="ml",
+        error_bars=False,
+    ),
+    "tracker-defaults": partial(tracker, title="The same, with all defaults", target=1),
     "tracker-gaps": tracker_with_gaps,
 }

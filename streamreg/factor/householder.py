@@ -1,0 +1,43 @@
+"""Adding rows to triangular factors, one factor in each lane."""
+
+import math
+
+from streamreg._jit import abs2, bare
+from streamreg._types import Array, Floats
+from streamreg.packs import get, packed, put, some, where
+
+
+@bare
+def absorb(factor: Array, residual: Floats, rows: Array, height: int) -> None:
+    """Fold the first `height` of `rows = [A Y]` into `factor = [R, Q^H Y]`, and spoil them.
+
+    A's entries are of size near 1. What R cannot fit of Y is added to the energies in `residual`.
+    """
+    columns, width = factor.shape[:2]
+    for j in range(columns):
+        tail = packed(0.0)
+        for i in range(height):
+            tail += abs2(get(rows, i, j))
+        live = tail > 1e-280
+        if not some(live):
+            continue
+        # The diagonal is kept real and positive, which is why the reflected row changes sign.
+        pivot = get(factor, j, j).real
+        norm = math.sqrt(pivot * pivot + tail)
+        lead = pivot + norm
+        scale = where(live, 1 / (norm * lead), 0.0)
+        put(factor, j, j, where(live, norm, pivot))
+        for c in range(j + 1, width):
+            entry = get(factor, j, c)
+            dot = lead * entry
+            for i in range(height):
+                dot += get(rows, i, j).conjugate() * get(rows, i, c)
+            dot *= scale
+            put(factor, j, c, where(live, lead * dot - entry, entry))
+            for i in range(height):
+                put(rows, i, c, get(rows, i, c) - get(rows, i, j) * dot)
+    for target in range(width - columns):
+        energy = get(residual, target)
+        for i in range(height):
+            energy += abs2(get(rows, i, columns + target))
+        put(residual, target, energy)

@@ -1,0 +1,188 @@
+"""Triangular factors of overlapping windows, without ever removing a row.
+
+Sixteen neighbouring windows share all but 15 of their rows: their *core*. Sixteen neighbouring
+cores share a core in turn, and so on. Each factor is its core's with its own rows added, so a window
+costs 15 rows for each level, and a row outside it never touches it.
+
+Cores lie at fixed indices. They depend on the samples alone, so those that are kept between calls
+are no part of a tracker's state.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from streamreg._jit import bare, entry
+from streamreg._types import Array, Floats, Ints
+from streamreg.factor.householder import absorb
+from streamreg.packs import WIDTH, aligned, cells, cells_as, get, put
+from streamreg.tracker.design import Design
+from streamreg.tracker.history import History
+from streamreg.tracker.model import Model
+
+_BITS = 4
+_BATCH = 16  # rows absorbed at a time
+
+
+class Level(NamedTuple):
+    """Lanes run over groups of channels, then over `numbers`, then over `ways`."""
+
+    numbers: Ints
+    """Which windows: their ends, less the low bits."""
+    ways: int
+    """How many lanes shared the rows of each. All of them hold the result."""
+    factors: Array
+    """Cells of `[R, Q^H Y]`. For real data a column of ones comes first, which centres the rest."""
+    tallies: Floats
+    """Cells of each channel's residual energy, and last of the count of samples."""
+
+
+class Cores:
+    def __init__(self, model: Model, history: History, design: Design) -> None:
+        self._model, self._history, self._design = model, history, design
+        self._size = model.columns + model.real
+        self._kept = lru_cache(4)(lambda _: dict[int, Level]())
+
+    def factor(self, channels: Ints, ends: Ints) -> Level:
+        """`channels` is (groups, targets), and those of a group miss the same samples."""
+        self._design.cover(ends.item(0) + 1 - self._model.window, ends.item(-1) + 1)
+        return self._level(channels, ends, 0, self._kept((channels.shape, channels.tobytes())))
+
+    def _level(self, channels: Ints, numbers: Ints, bits: int, kept: dict[int, Level]) -> Level:
+        model, history, design, size = self._model, self._history, self._design, self._size
+        rows, core = model.window + 1 - (1 << bits), model.window + 1 - (1 << bits + _BITS)
+        if core < 2 * size:
+            core, parent = (
+                0,
+                Level(numbers[:0], 1, np.empty((0,) * 4, model.dtype), np.empty((0,) * 3)),
+            )
+        else:
+            first, last = numbers.item(0) >> _BITS, numbers.item(-1) >> _BITS
+            if not (bits in kept and first == last == kept[bits].numbers.item(-1)):
+                kept[bits] = self._level(channels, np.unique(numbers >> _BITS), bits + _BITS, kept)
+            parent = kept[bits]
+        # Long runs of rows are few, so each is spread over several lanes.
+        spread = (rows - core) // (6 * size) if bits else 1
+        ways = min(1 << max(spread.bit_length() - 1, 0), WIDTH)
+        packs, targets = -(-len(channels) * len(numbers) * ways // WIDTH), channels.shape[1]
+        factors = aligned(packs, size, size + targets, WIDTH, dtype=model.dtype)
+        level = Level(numbers, ways, factors, np.empty((packs, targets + 1, WIDTH)))
+        _extend(
+            design.phasors, design.offset, history.samples, history.offset, channels, model.window,
+            bits, core, *parent, *level,
+        )  # fmt: skip
+        return level
+
+
+@entry
+def _extend(
+    phasors: Array, phasors_offset: int, samples: Array, offset: int, channels: Ints, window: int,
+    bits: int, core: int,
+    parent_numbers: Ints, parent_ways: int, parent_factors: Array, parent_tallies: Floats,
+    numbers: Ints, ways: int, factors: Array, tallies: Floats,
+) -> None:  # fmt: skip
+    packs, size, width, _ = factors.shape
+    spare = cells(max(_BATCH, size) * width, factors.dtype)
+    rows = spare.reshape(-1, width, WIDTH)
+    planes = cells_as(spare, np.float64).reshape(len(rows), -1, WIDTH)
+    own = cells_as(factors, np.float64).reshape(packs, size, planes.shape[1], WIDTH)
+    given = cells_as(parent_factors, np.float64).reshape(len(parent_factors), *own.shape[1:])
+    count, plan, spare_tallies = (
+        window + 1 - (1 << bits) - core,
+        np.empty((5, WIDTH), np.int64),
+        cells(tallies.shape[1]),
+    )
+    share, parent = -(-count // ways), 0
+    own.fill(0.0)
+    tallies.fill(0.0)
+    for pack in range(packs):
+        factor, tally = factors[pack], tallies[pack]
+        for lane in range(WIDTH):
+            item, way = divmod(pack * WIDTH + lane, ways)
+            group, place = divmod(item, len(numbers))
+            start, high = ((numbers[place] + 1) << bits) - window, numbers[place] >> _BITS
+            # Each lane's group, the first and last of its own rows, and where the core cuts in.
+            plan[0, lane], plan[1, lane] = min(group, len(channels) - 1), start + way * share
+            plan[2, lane] = start + (min((way + 1) * share, count) if group < len(channels) else 0)
+            plan[3, lane] = ((high + 1) << bits + _BITS) - window
+            if core and way == 0 and group < len(channels):
+                parent = parent if parent_numbers[parent] <= high else 0
+                while parent_numbers[parent] < high:
+                    parent += 1
+                source = (group * len(parent_numbers) + parent) * parent_ways
+                _copy_lane(given, parent_tallies, source, own, tallies, pack * WIDTH + lane)
+        batches, merges = -(-share // _BATCH), 0
+        while 1 << merges < ways:
+            merges += 1
+        for step in range(batches + merges):
+            if step < batches:
+                height = min(_BATCH, share - step * _BATCH)
+                _gather(
+                    phasors, phasors_offset, samples, offset, channels, plan, core, step * _BATCH,
+                    height, planes, tally,
+                )  # fmt: skip
+            else:
+                height = size
+                _exchange(own, tallies, pack, 1 << step - batches, planes, spare_tallies)
+            absorb(factor, tally, rows, height)
+
+
+@bare
+def _copy_lane(
+    factors: Floats, tallies: Floats, source: int, to_factors: Floats, to_tallies: Floats, lane: int
+) -> None:
+    pack, place, to_pack, to_place = source // WIDTH, source % WIDTH, lane // WIDTH, lane % WIDTH
+    for i in range(factors.shape[1]):
+        for j in range(i, factors.shape[2]):
+            to_factors[to_pack, i, j, to_place] = factors[pack, i, j, place]
+    for i in range(tallies.shape[1]):
+        to_tallies[to_pack, i, to_place] = tallies[pack, i, place]
+
+
+@bare
+def _gather(
+    phasors: Array, phasors_offset: int, samples: Array, offset: int, channels: Ints, plan: Ints,
+    core: int, first: int, height: int, planes: Floats, tally: Floats,
+) -> None:  # fmt: skip
+    """Lay each lane's next rows `[A Y]` in cells. A missing sample's row is zero."""
+    real, tones, targets = int(samples.itemsize == 8), len(phasors), channels.shape[1]
+    for row in range(height):
+        for lane in range(WIDTH):
+            group, index = plan[0, lane], plan[1, lane] + first + row
+            present = index < plan[2, lane]
+            index += core if index >= plan[3, lane] else 0
+            at, column = np.uint64(index - offset), np.uint64(index - phasors_offset)
+            if not present or np.isnan(samples[channels[group, 0], at].real):
+                for j in range(planes.shape[1]):
+                    planes[row, j, lane] = 0.0
+                continue
+            tally[targets, lane] += 1
+            planes[row, 0, lane] = 1.0
+            for k in range(tones):
+                planes[row, np.uint64(real + 2 * k), lane] = phasors[k, column].real
+                planes[row, np.uint64(real + 2 * k + 1), lane] = phasors[k, column].imag * (
+                    1 - 2 * real
+                )
+            for target in range(targets):
+                j, sample = (
+                    real + 2 * tones + (2 - real) * target,
+                    samples[channels[group, target], at],
+                )
+                planes[row, j + 1 - real, lane] = sample.imag
+                planes[row, j, lane] = sample.real
+
+
+@bare
+def _exchange(
+    factors: Floats, tallies: Floats, pack: int, distance: int, planes: Floats, spare: Floats
+) -> None:
+    """Give each lane the factor of another as rows, and add that one's tallies."""
+    for i in range(factors.shape[1]):
+        for j in range(factors.shape[2]):
+            for lane in range(WIDTH):
+                planes[i, j, lane] = factors[pack, i, j, lane ^ distance]
+    for i in range(len(spare)):
+        for lane in range(WIDTH):
+            spare[i, lane] = tallies[pack, i, lane ^ distance]
+        put(tallies, pack, i, get(tallies, pack, i) + get(spare, i))
