@@ -38,9 +38,14 @@ def kernel(function: _Function) -> _Function:
     return _cached(function, _OPTIONS)
 
 
-def entry(function: _Function) -> _Function:
+def entry(function: _Function) -> Callable[..., Any]:
     """A `kernel` that no other calls, and that therefore compiles in half the time."""
     return _cached(function, {**_OPTIONS, "forceinline": False})
+
+
+def lean_entry(function: _Function) -> Callable[..., Any]:
+    """An `entry` that allocates nothing: its slices then cost no reference counting."""
+    return _cached(function, {**_OPTIONS, "forceinline": False, "_nrt": False})
 
 
 def summing_kernel(function: _Function) -> _Function:

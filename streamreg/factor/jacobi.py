@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from streamreg._jit import abs2, bare, entry
+from streamreg._jit import abs2, bare, lean_entry
 from streamreg._types import Array
 from streamreg.factor.spectrum import from_planes, planes
 from streamreg.packs import WIDTH, by_planes, get, packed, put, some, where
@@ -32,7 +32,7 @@ def diagonalise(factors: Array, skip: int, count: int) -> None:
         tables[:] = planes(np.concatenate(parts, axis=2))
 
 
-@entry
+@lean_entry
 def _rotate_all(factors: Array, skip: int) -> None:
     for pack in range(len(factors)):
         factor = factors[pack]

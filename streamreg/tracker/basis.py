@@ -14,8 +14,8 @@ from streamreg.tracker.windows import Readout, fill_readout
 class Basis:
     """`A = U diag(σ) V^H`. For real data A is centred, and U has a last column for the mean.
 
-    *Sums* are `Σ y e^(−jωt)` for each tone and, for real data, for ω = 0. Real data's maps take each
-    as two real numbers.
+    *Sums* are `Σ y e^(−jωt)` for each tone and, for real data, for ω = 0. Real data's maps take
+    each as two real numbers.
     """
 
     def __init__(self, model: Model) -> None:

@@ -1,8 +1,8 @@
 """Triangular factors of overlapping windows, without ever removing a row.
 
 Sixteen neighbouring windows share all but 15 of their rows: their *core*. Sixteen neighbouring
-cores share a core in turn, and so on. Each factor is its core's with its own rows added, so a window
-costs 15 rows for each level, and a row outside it never touches it.
+cores share a core in turn, and so on. Each factor is its core's with its own rows added, so a
+window costs 15 rows for each level, and a row outside it never touches it.
 
 Cores lie at fixed indices. They depend on the samples alone, so those that are kept between calls
 are no part of a tracker's state.

@@ -41,7 +41,7 @@ class History:
         self.oldest = self.offset
         """The first sample that is promised. How many earlier ones remain depends on chance."""
         self._newest_gap = index - 1
-        # Each channel's last gap: as it stands, then as it stood at each sample of the newest block.
+        # Each channel's last gap: as it stands, and as it stood at each of the newest samples.
         self._gaps = self._gaps_so_far = np.full((1, len(self.samples)), index - 1)
         self._own_gaps = np.full(len(self.samples), self.offset - 1)
 

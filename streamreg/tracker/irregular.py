@@ -56,7 +56,7 @@ class IrregularWindows:
                 yield Rows(table[~np.isnan(samples)], int(model.real), 1)
 
     def factor(self, channels: Ints, ends: Ints, wanted: Ints) -> Windows:
-        """`channels` is (groups, targets). Rows that are negative in `wanted` get no correlation."""
+        """`channels` is (groups, targets). A row negative in `wanted` gets no correlation."""
         model, history, design = self._model, self._history, self._design
         windows, fits = self._factor(self._cores, channels, ends, ends, model.ahead)
         if model.error_bars:

@@ -59,8 +59,9 @@ class SlidingSums:
         """
         basis = self._basis
         return _slide(
-            history.samples, history.offset, history.oldest, channels, ends, self._window, self._turns, self._phases,
-            basis.left, basis.to_tones, basis.growth, self._place, self._sums, out, fits,
+            history.samples, history.offset, history.oldest, channels, ends, self._window,
+            self._turns, self._phases, basis.left, basis.to_tones, basis.growth,
+            self._place, self._sums, out, fits,
         )  # fmt: skip
 
     def restart(self, channels: Ints) -> None:
@@ -124,7 +125,7 @@ def _advance(
     leaving: Array, entering: Array, steps: int, age: int, turns: Array, phases: Array,
     sums: Array, out: Floats, column: int,
 ) -> None:  # fmt: skip
-    """Slide up to a pack of steps. `leaving` goes on one sample more; `entering` starts one early."""
+    """Slide up to a pack of steps. `leaving` ends one sample late; `entering` starts one early."""
     tones, last, moves = len(turns), steps - 1, get(LANES) + age > 0
     old, first = load(leaving, 0), load(leaving, 1)
     before, new = load(entering, 0), load(entering, 1)

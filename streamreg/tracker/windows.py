@@ -30,7 +30,7 @@ class Windows(NamedTuple):
     period: int
     """The readout repeats after this many lanes."""
     turn: Array
-    """For each tone, the phasor from a window's end to where V has phase 0; empty if at sample 0."""
+    """For each tone, the phasor from a window's end to V's origin; empty if that is sample 0."""
     level: Floats
     """Each lane's mean for real data; 0 for complex."""
     correlation: Floats

@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 
-from benchmarks import rounded
+from benchmarks import Row, rounded
 
 SECONDS = 0.06
 
@@ -21,3 +22,15 @@ def microseconds(step: Callable[[], int]) -> str:
             items += step()
         best = min(best, spent / items)
     return rounded(best * 1e6)
+
+
+def by_call_size(feed: Callable[[int], int]) -> Row:
+    """The cost of an item, where `feed(rows)` makes one call and returns its count of items."""
+    row = {
+        title: microseconds(partial(feed, rows)) for title, rows in (("1 a call", 1), ("64", 64))
+    }
+    started = time.perf_counter()
+    feed(64)
+    # As large as can be done in a moment.
+    rows = min(max(int(64 * SECONDS / (time.perf_counter() - started)), 256), 2**16)
+    return row | {"Large blocks": microseconds(partial(feed, rows))}

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import Cases, Row
-from benchmarks.sweep import microseconds
+from benchmarks.sweep import by_call_size
 from streamreg import SinusoidTracker
 from streamreg._types import Array
 
@@ -69,11 +69,7 @@ def feeder(
 
 def tracker(seed: int) -> Iterator[Row]:
     for title, settings in VARIATIONS.items():
-        feed, row = feeder(seed, **settings), {"Tracker, µs a sample of one channel": title}
-        row["1 a call"], row["64"] = (microseconds(lambda n=n, f=feed: f(n)) for n in (1, 64))
-        # As large as can be done in a moment.
-        large = min(int(5e4 / float(row["64"].replace(",", ""))), 2**16) // settings.get("channels", 1)
-        yield row | {"Large blocks": microseconds(lambda n=max(large, 256), f=feed: f(n))}
+        yield {"Tracker": title} | by_call_size(feeder(seed, **settings))
 
 
 CASES: Cases = {"tracker": tracker}
