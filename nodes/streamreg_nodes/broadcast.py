@@ -4,6 +4,7 @@ import time
 
 import zmq
 
+from streamreg_nodes.runtime.frames import readable, send
 from streamreg_nodes.wire.codec import encode_data
 from streamreg_nodes.wire.messages import Block, Data, Stream
 
@@ -23,7 +24,7 @@ class Audience:
         self._socket, self._key, self._count = socket, key, 0
 
     def count(self) -> int:
-        while self._socket.poll(0):
+        while readable(self._socket):
             notice = self._socket.recv()
             if self._key.startswith(notice[1:]):
                 self._count += {b"\x01": 1, b"\x00": -1}.get(notice[:1], 0)
@@ -37,7 +38,7 @@ class Broadcast:
 
     def _send(self, stream: Stream, block: Block) -> None:
         message = Data(self.sent["sequence"], stream, block, self.sent["rows"])
-        self._socket.send_multipart(encode_data(message), copy=False)
+        send(self._socket, encode_data(message))
 
     def send(self, stream: Stream, block: Block) -> None:
         self.sent["stop"] = block.stop

@@ -1,7 +1,7 @@
 """A pipeline's description: read from TOML, with every key and connection checked."""
 
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
@@ -25,6 +25,8 @@ class Graph:
     nodes: dict[str, dict[str, Any]]
     written: bool = True
     """False if a command made it, so that messages have no file or node to name."""
+    run_keys: dict[str, list[str]] = field(default_factory=dict, repr=False)
+    """Public and secret keys that are never stored, for the nodes whose `keys` is ""."""
 
     def inputs(self, name: str) -> dict[str, str]:
         """The node that feeds each of a node's ports."""

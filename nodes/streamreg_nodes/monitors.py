@@ -5,6 +5,7 @@ afresh, and result files are the same with or without it.
 """
 
 import logging
+import time
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -20,6 +21,7 @@ _log = logging.getLogger("streamreg.monitor")
 _log.setLevel(logging.INFO)
 
 _GLANCES = 32  # that the running error remembers
+_GLANCE_SECONDS = 0.02  # at least, from one to the next
 _OF_THE_ERROR_ALONE = ("MAE", "MSE", "RMSE")
 
 
@@ -27,7 +29,9 @@ class MonitoredSettings(ConsumerSettings):
     """The keys of a node that predicts."""
 
     metrics: list[Literal["MAE", "MSE", "RMSE", "R2", "MAPE", "SMAPE"]] = []  # noqa: RUF012
+    """river's metrics of the predictions, reported on standard error."""
     drift: Literal["ADWIN", "KSWIN", "PageHinkley"] | None = None
+    """river's detector, to warn when the prediction error changes."""
     report_every: PositiveInt | None = None
     """Samples between reports of the metrics. There is always one at the end."""
 
@@ -75,20 +79,28 @@ class Monitor:
         if not real and (unfit := set(settings.metrics) - set(_OF_THE_ERROR_ALONE)):
             raise ValueError(f"metrics {min(unfit)} is not defined for complex samples")
         self._settings, self._names = settings, channels or [""]
-        self._horizon, self._on = np.ravel(horizon)[0], bool(settings.metrics or settings.drift)
+        self._horizon, self._on = (
+            int(np.ravel(horizon)[0]),
+            bool(settings.metrics or settings.drift),
+        )
         self._channels: list[_Channel] = []
         none = np.empty((0, len(self._names)))
         self._waiting: tuple[Array, ...] = (np.empty(0, np.int64), none, none.astype(np.int64))
         self._recent, self._stop = none, 0
         self._sampled: tuple[int, Array] | None = None
-        self._square, self._glances = 0.0, 0
+        self._square, self._glances, self._glanced = 0.0, 0, 0.0
 
     def _glance(self, start: int, observed: Array, estimates: Estimates) -> None:
-        """Score one prediction a block, which costs next to nothing and so is always on."""
-        if self._sampled is None and len(estimates) and estimates.prediction is not None:
+        """Score a prediction now and then, which costs next to nothing and so is always on."""
+        if self._sampled is None:
+            now = time.monotonic()
+            resting = self._glances == _GLANCES and now - self._glanced < _GLANCE_SECONDS
+            if resting or not len(estimates) or estimates.prediction is None:
+                return
+            self._glanced = now
             guess = estimates.prediction[0].reshape(len(self._names), -1)[:, 0]
             self._sampled = int(estimates.index[0] + self._horizon), guess
-        if self._sampled and self._sampled[0] < start + len(observed):
+        if self._sampled[0] < start + len(observed):
             (index, guess), self._sampled = self._sampled, None
             error = guess - observed[max(index - start, 0)]
             if index >= start and _checks.all_present(error):

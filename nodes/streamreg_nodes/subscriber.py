@@ -13,6 +13,7 @@ from streamreg._types import Array
 from streamreg_nodes import config
 from streamreg_nodes.errors import ConfigError, WireError
 from streamreg_nodes.runtime.addresses import address_of
+from streamreg_nodes.runtime.frames import receive
 from streamreg_nodes.runtime.keys import Options, client_options, key_file
 from streamreg_nodes.wire.codec import LAST_PREFIX, decode_data
 from streamreg_nodes.wire.messages import Stream
@@ -24,7 +25,7 @@ _DRAIN_MS = 1000  # how long the messages before the end may lag behind it
 class Message:
     stream: Stream
     arrays: dict[str, Array]
-    """`index`, `time` and the stream's own arrays, read-only."""
+    """`index`, `time` and the stream's own arrays."""
     missed: int
     """How many rows were published since the message before, and not received."""
 
@@ -69,16 +70,14 @@ class Subscriber:
         self.received = self.missed = 0
         """Counts of rows. Together they are all that was published, from the very start."""
         self._expected = 0
-        self._timeout_ms = None if timeout is None else int(timeout * 1000)
-        self._poller = zmq.Poller()
+        self._timeout_ms = -1 if timeout is None else int(timeout * 1000)
         # The end also comes on a connection of its own: if this program stalls until the publisher
         # has gone, the copy at the back of its queue is lost.
         self._socket, self._ending = (
             _subscribe(address, b"", options),
             _subscribe(address, LAST_PREFIX, options),
         )
-        for socket in (self._socket, self._ending):
-            self._poller.register(socket, zmq.POLLIN)
+        self._polled = [(socket, int(zmq.POLLIN)) for socket in (self._socket, self._ending)]
 
     @classmethod
     def from_config(
@@ -109,10 +108,10 @@ class Subscriber:
 
     def __iter__(self) -> Iterator[Message]:
         while not self._socket.closed:
-            if not self._poller.poll(self._timeout_ms):
+            if not (ready := zmq.zmq_poll(self._polled, self._timeout_ms)):
                 raise TimeoutError("the publisher has been silent for longer than the timeout")
-            source = self._socket if self._socket.poll(_DRAIN_MS) else self._ending
-            data = decode_data(source.recv_multipart())
+            flowing = ready[0][0] is self._socket or self._socket.poll(_DRAIN_MS)
+            data = decode_data(receive(self._socket if flowing else self._ending))
             if data.stream is None:
                 raise WireError("not a published message: it does not describe its stream")
             # A publisher that was started anew counts from 0 again.

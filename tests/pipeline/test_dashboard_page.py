@@ -12,6 +12,7 @@ from selenium.webdriver.support.ui import Select
 
 import browser
 from browser import until
+from command_line import streamreg
 from streamreg.simulate import FadingChannel
 
 NAME = '<a href="/x">$a$</a><img src=x>'
@@ -52,7 +53,11 @@ def test_the_page_follows_a_pipeline(cli, page):
     page.get(address)
     until(page, "document.querySelector('[data-key=criterion] .plot').data")
     until(page, f"{NEWEST} > {until(page, NEWEST)} && Math.abs({LEVEL} - 1) < 0.1")
-    assert until(page, "document.querySelectorAll('.node[data-state=running]').length == 2")
+    until(page, "document.querySelectorAll('.node[data-state=running]').length == 3")
+    until(
+        page,
+        "/[1-9].* samples/.test(document.querySelector('.node:disabled .progress').textContent)",
+    )
 
     picker = Select(page.find_element("id", "channel"))
     assert [option.text for option in picker.options] == ["first", NAME]
@@ -116,13 +121,13 @@ def test_the_server_is_read_only_and_answers_only_to_its_own_name(cli):
     assert b"in.csv" not in ask(address)[1]
 
     port = urlsplit(address).port
-    _, errors = cli("forecast", "in.csv", "--dashboard-port", port, status=1)
+    _, errors = streamreg(cli.folder, "forecast", "in.csv", "--dashboard-port", port, status=1)
     assert f"the dashboard cannot use port {port}" in errors
 
 
 def test_a_frozen_dashboard_holds_nothing_back(cli):
     config = cli.config(
-        feed={"kind": "simulate", "scene": "fading", "samples": 3000, "block": 1, "pace": 1500.0},
+        feed={"kind": "simulate", "scene": "fading", "samples": 3000, "block": 1, "pace": 2000.0},
         out={"kind": "file", "input": "feed", "path": "out.npy"},
     )
     process = cli.start("run", config, "--dashboard-port", 0)
@@ -147,11 +152,11 @@ def test_a_command_shows_plots_and_reports_its_run(cli, data):
         pass
     assert views["amplitudes"]["series"][0]["name"] == "1.9323 cycles/day"
     cli.finish(process)
-    cli("report", "out.csv", "--input", tides)
+    streamreg(cli.folder, "report", "out.csv", "--input", tides)
     plot, report = ((cli.folder / name).read_text() for name in ("plot.html", "report.html"))
     for title in ("Signal and forecast", "Running error", "Latest phases", "Penalty λ"):
         assert title in plot
         assert title in report
     assert "Criterion: ml" in plot
-    assert "pass --overwrite" in cli("report", "out.csv", status=1)[1]
-    assert "known format" in cli(*track[:2], "--plot", "plot.doc", status=1)[1]
+    assert "pass --overwrite" in streamreg(cli.folder, "report", "out.csv", status=1)[1]
+    assert "known format" in streamreg(cli.folder, *track[:2], "--plot", "plot.doc", status=1)[1]

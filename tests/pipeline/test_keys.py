@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 import zmq
 from numpy.testing import assert_array_equal
-from test_recovery import FILE, REPLAY, SAMPLES, free_port
 
+from command_line import streamreg
+from example_sensor import free_port
+from runs import FILE, REPLAY, SAMPLES, supervised
 from streamreg_nodes import Subscriber
 from streamreg_nodes.runtime import keys
 from streamreg_nodes.wire.codec import encode_request
@@ -15,10 +17,10 @@ from streamreg_nodes.wire.messages import Request
 @pytest.fixture
 def guarded(cli):
     np.save(cli.folder / "in.npy", SAMPLES)
-    cli("keygen", "keys", "radio", "out", "viewers", "friend", "stranger")
+    streamreg(cli.folder, "keygen", "keys", "radio", "out", "viewers", "friend", "stranger")
     addresses = {name: f"tcp://127.0.0.1:{free_port()}" for name in ("radio", "viewers")}
     cli.config(
-        radio=REPLAY | {"pace": "max", "address": addresses["radio"], "keys": "keys"},
+        radio=REPLAY | {"address": addresses["radio"], "keys": "keys"},
         out=FILE,
         viewers={
             "kind": "publish",
@@ -34,8 +36,8 @@ def guarded(cli):
 
 @pytest.mark.parametrize("key", [None, "stranger"])
 def test_a_client_with_no_key_or_the_wrong_one_gets_nothing_and_injects_nothing(cli, guarded, key):
-    folder, run = cli.folder / "keys", cli.start("run", "pipeline.toml")
-    with zmq.Context() as context:
+    folder, config = cli.folder / "keys", cli.folder / "pipeline.toml"
+    with supervised(config) as outcome, zmq.Context() as context:
         clients = {"radio": context.socket(zmq.DEALER), "viewers": context.socket(zmq.SUB)}
         clients["viewers"].subscribe(b"")
         for name, client in clients.items():
@@ -52,9 +54,9 @@ def test_a_client_with_no_key_or_the_wrong_one_gets_nothing_and_injects_nothing(
                     client.send(encode_request(Request("out.input", 2**63, 10**6, 10**7, 10**6)))
                 assert refusals.poll(60_000)
                 client.disable_monitor()
-        with Subscriber.from_config(cli.folder / "pipeline.toml", timeout=60) as friend:
+        with Subscriber.from_config(config, timeout=60) as friend:
             assert_array_equal(np.concatenate([m.arrays["samples"] for m in friend]), SAMPLES)
-        cli.finish(run)
+        assert outcome.result() == 0
         heard = [client.poll(0) for client in clients.values()]
         context.destroy()
     assert heard == [0, 0]
@@ -64,12 +66,13 @@ def test_a_client_with_no_key_or_the_wrong_one_gets_nothing_and_injects_nothing(
 def test_keys_are_private_and_never_replaced(cli, guarded):
     folder = cli.folder / "keys"
     assert {path.stat().st_mode & 0o077 for path in [folder, *folder.iterdir()]} == {0}
-    assert "exists" in cli("keygen", "keys", "radio", status=2)[1]
+    assert "exists" in streamreg(cli.folder, "keygen", "keys", "radio", status=2)[1]
     (folder / "radio.key_secret").chmod(0o644)
-    assert "chmod 600" in cli("run", "pipeline.toml", status=2)[1]
+    assert "chmod 600" in streamreg(cli.folder, "run", "pipeline.toml", status=2)[1]
 
 
 def test_a_missing_key_is_refused_before_anything_is_served(cli, guarded):
     (cli.folder / "keys" / "friend.key").unlink()
-    assert "friend.key is not a key file" in cli("run", "pipeline.toml", status=2)[1]
+    _, errors = streamreg(cli.folder, "run", "pipeline.toml", status=2)
+    assert "friend.key is not a key file" in errors
     assert not (cli.folder / "out.npy").exists()

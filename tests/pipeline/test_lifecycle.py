@@ -3,6 +3,7 @@
 import signal
 import socket
 import time
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -10,8 +11,13 @@ import pytest
 import zmq
 from numpy.testing import assert_array_equal
 
+from command_line import streamreg
+from runs import supervised, until
 from streamreg.simulate import FadingChannel
-from streamreg_nodes import Subscriber
+from streamreg_nodes import Publisher, Subscriber
+from streamreg_nodes.config import load
+from streamreg_nodes.runtime import addresses
+from streamreg_nodes.runtime.inline import Inline
 
 ENDLESS = {
     "kind": "simulate",
@@ -19,10 +25,10 @@ ENDLESS = {
     "paths": 1,
     "sample_rate": 1e4,
     "pace": "realtime",
+    "block": 100,
 }
-ENDLESS["block"] = 100
 FILE = {"kind": "file", "input": "radio", "path": "out.npy"}
-VIEWERS = {"kind": "publish", "input": "radio"}
+VIEWERS = {"kind": "publish", "input": "radio", "process": "others"}
 
 
 def flowing(cli, **nodes):
@@ -34,9 +40,15 @@ def flowing(cli, **nodes):
     return run, psutil.Process(run.pid).children()
 
 
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
 def assert_ended_whole(cli, processes):
-    _, alive = psutil.wait_procs(processes, timeout=20)
-    assert [p for p in alive if p.status() != psutil.STATUS_ZOMBIE] == []
+    until(lambda: all(map(has_ended, processes)))
     stored = np.load(cli.folder / "out.npy")
     assert len(stored) > 1000
     assert_array_equal(stored, FadingChannel(1).samples(0, len(stored)))
@@ -44,9 +56,12 @@ def assert_ended_whole(cli, processes):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupt_leaves_complete_files_and_no_processes(cli, number):
-    table = {"kind": "file", "input": "radio", "path": "out.csv"}
+def test_a_run_keeps_off_a_second_and_an_interrupt_leaves_whole_files(cli, number):
+    table = {"kind": "file", "input": "radio", "path": "out.csv", "process": "others"}
     run, processes = flowing(cli, table=table, unwatched=VIEWERS)
+    refusal = streamreg(cli.folder, "run", "pipeline.toml", "--overwrite", status=1)[1]
+    assert "already running" in refusal
+    assert all(process.environ()["OPENBLAS_NUM_THREADS"] == "1" for process in processes)
     run.send_signal(number)
     assert cli.finish(run, 130)[1] == ""
     assert not any(process.is_running() for process in processes)
@@ -61,13 +76,21 @@ def test_nodes_do_not_outlive_a_killed_supervisor(cli):
     assert_ended_whole(cli, processes)
 
 
-def test_a_second_run_cannot_take_over_the_first(cli):
+def test_what_killed_nodes_leave_behind_is_swept_up_by_the_next(cli):
     run, processes = flowing(cli)
-    assert "already running" in cli("run", "pipeline.toml", "--overwrite", status=1)[1]
-    assert all(process.environ()["OPENBLAS_NUM_THREADS"] == "1" for process in processes)
-    run.terminate()
-    cli.finish(run, 130)
-    assert_ended_whole(cli, processes)
+    sockets = [Path(addresses.address_of(load(cli.folder / "pipeline.toml"), "radio")[6:])]
+    left = [*sockets, *(Path(f.path) for p in processes for f in p.open_files())]
+    left = [path for path in left if path.parent == sockets[0].parent]
+    assert [path.exists() for path in left] == [True] * 4
+    for stop in ("suspend", "kill"):
+        for process in (psutil.Process(run.pid), *processes):
+            getattr(process, stop)()
+
+    def swept():
+        Publisher(f"ipc://{cli.folder}/feed", 1).close()
+        return not any(path.exists() for path in left)
+
+    until(swept)
 
 
 def test_a_node_that_fails_gives_its_reason(cli):
@@ -100,19 +123,19 @@ def test_a_late_and_stalled_consumer_gets_everything_past_a_stray_client(cli):
 def test_a_stalled_subscriber_holds_nothing_back_and_knows_what_it_missed(cli):
     source = ENDLESS | {"pace": "max", "samples": 2_000_000, "block": 500}
     config = cli.config(radio=source, viewers=VIEWERS | {"wait_for": 1, "backlog": 4})
-    run = cli.start("run", config)
-    with Subscriber.from_config(config, timeout=60) as subscriber:
-        cli.finish(run)
+    with supervised(config) as outcome, Subscriber.from_config(config, timeout=60) as subscriber:
+        assert outcome.result() == 0
         messages = list(subscriber)
     assert subscriber.missed > 0
     assert subscriber.received == sum(len(message.arrays["index"]) for message in messages)
     assert subscriber.received + subscriber.missed == 2_000_000
 
 
-def test_real_time_replay_never_runs_ahead_of_the_clock(cli):
-    np.save(cli.folder / "in.npy", np.arange(100.0))
-    source = {"kind": "replay", "path": "in.npy", "sample_rate": 25, "pace": 2, "block": 5}
-    started = time.monotonic()
-    cli("run", cli.config(radio=source, out=FILE))
-    assert time.monotonic() - started >= 2
-    assert_array_equal(np.load(cli.folder / "out.npy"), np.arange(100.0))
+def test_real_time_replay_never_runs_ahead_of_the_clock(tmp_path):
+    np.save(path := tmp_path / "in.npy", np.arange(100.0))
+    with Inline(overwrite=False) as pipeline:
+        pipeline.add_node("radio", kind="replay", path=path, sample_rate=250, pace=2, block=5)
+        began = time.monotonic()
+        arrivals = {block.stop: time.monotonic() for block in pipeline.node("radio").blocks()}
+    assert list(arrivals) == list(range(5, 101, 5))
+    assert all(when - began >= stop / 500 for stop, when in arrivals.items())

@@ -1,11 +1,10 @@
 """Crashes, hangs and interruptions change nothing in the results."""
 
 import json
+import shutil
 import signal
-import socket
-import time
-from contextlib import suppress
-from urllib.request import urlopen
+from functools import partial
+from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
 import psutil
@@ -13,50 +12,40 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import chaos
-from streamreg_nodes import Publisher
-from streamreg_nodes.state import health, records
-
-SAMPLES = np.arange(3000.0)
-REPLAY = {"kind": "replay", "path": "in.npy", "sample_rate": 1000, "pace": 1, "block": 20}
-FILE = {"kind": "file", "input": "radio", "path": "out.npy", "checkpoint_seconds": 0.05}
-
-
-def until(condition):
-    deadline = time.monotonic() + 120
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return found
+from command_line import streamreg
+from conftest import Commands
+from example_sensor import free_port
+from runs import FILE, GATE, GATED, REPLAY, SAMPLES, assert_complete, status, supervised, until
+from streamreg_nodes import Publisher, Subscriber
+from streamreg_nodes.errors import INTERRUPTED, PipelineError
+from streamreg_nodes.runtime import watch
+from streamreg_nodes.runtime.processes import LocalLauncher
+from streamreg_nodes.state import records
 
 
-def status(cli, node):
-    return health.read(cli.folder / "pipeline.toml.state" / f"{node}.status") or {}
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-def under_way(cli, *options, radio=REPLAY, **nodes):
+@pytest.fixture(scope="module")
+def interruption(tmp_path_factory):
+    """The folder of a run that was stopped half way, and a copy of it."""
+    cli, copy = Commands(tmp_path_factory.mktemp("run")), tmp_path_factory.mktemp("copy")
     np.save(cli.folder / "in.npy", SAMPLES)
-    run = cli.start("run", cli.config(radio=radio, out=FILE, **nodes), *options)
-    until(lambda: status(cli, "out").get("durable", 0) > 2)
-    return run
-
-
-def assert_complete(cli):
-    assert_array_equal(np.load(cli.folder / "out.npy"), SAMPLES)
-    assert not (cli.folder / "pipeline.toml.state").exists()
+    with supervised(cli.config(radio=REPLAY | {"pace": 0.1}, out=FILE)) as outcome:
+        until(lambda: status(cli.folder, "out").get("durable", 0) > 2)
+    assert outcome.result() == INTERRUPTED
+    assert 0 < len(np.load(cli.folder / "out.npy")) < len(SAMPLES)
+    cli.config(radio=REPLAY, out=FILE)
+    return cli, shutil.copytree(cli.folder, copy / "run")
 
 
 @pytest.fixture
-def interrupted(cli):
-    run = under_way(cli)
-    run.send_signal(signal.SIGINT)
-    cli.finish(run, 130)
-    assert len(np.load(cli.folder / "out.npy")) < len(SAMPLES)
+def interrupted(interruption):
+    cli, copy = interruption
+    shutil.rmtree(cli.folder)
+    shutil.copytree(copy, cli.folder)
     return cli
+
+
+def resume(cli, *options, status=0):
+    return streamreg(cli.folder, "run", "pipeline.toml", *options, status=status)[1]
 
 
 @pytest.mark.parametrize("graph", chaos.GRAPHS)
@@ -69,134 +58,120 @@ def test_kernels_give_the_same_bits_freshly_compiled_and_loaded(monkeypatch, tmp
     assert chaos.unbroken("diamond", 1000) == chaos.unbroken("diamond", 1000)
 
 
-def test_the_same_command_resumes_and_success_clears_the_state(interrupted):
-    assert "resuming" in interrupted("run", "pipeline.toml")[1]
-    assert_complete(interrupted)
+def test_the_same_command_resumes_and_success_clears_the_state(interrupted, caplog):
+    resume(interrupted)
+    assert "resuming" in caplog.text
+    assert_complete(interrupted.folder)
 
 
 @pytest.mark.parametrize("change", ["the settings", "in.npy", "damaged", "format"])
 def test_state_that_cannot_be_continued_is_refused_until_fresh(interrupted, change):
     cli, stored = interrupted, interrupted.folder / "pipeline.toml.state" / "out.checkpoint"
-    cli.config(
-        radio=REPLAY | {"pace": "max"} | ({"block": 7} if change == "the settings" else {}),
-        out=FILE,
-    )
-    if change == "in.npy":
+    if change == "the settings":
+        cli.config(radio=REPLAY | {"block": 7}, out=FILE)
+    elif change == "in.npy":
         np.save(cli.folder / "in.npy", SAMPLES)
     elif change == "damaged":
         stored.write_bytes(stored.read_bytes()[:-1] + b"?")
     elif change == "format":
         stored.write_bytes(records.record({"format": 99}))
     before = (cli.folder / "out.npy").read_bytes()
-    errors = cli("run", "pipeline.toml", status=2)[1]
+    errors = resume(cli, status=2)
     assert change in errors
     assert "--fresh" in errors
     assert (cli.folder / "out.npy").read_bytes() == before
-    cli("run", "pipeline.toml", "--fresh")
-    assert_complete(cli)
+    resume(cli, "--fresh")
+    assert_complete(cli.folder)
 
 
 def test_fresh_replaces_only_what_the_interrupted_run_wrote(interrupted):
     (interrupted.folder / "other.npy").write_text("precious")
     interrupted.config(radio=REPLAY, out=FILE | {"path": "other.npy"})
-    assert "--overwrite" in interrupted("run", "pipeline.toml", "--fresh", status=2)[1]
+    assert "--overwrite" in resume(interrupted, "--fresh", status=2)
     assert (interrupted.folder / "other.npy").read_text() == "precious"
 
 
-def test_an_output_that_was_cut_short_is_not_continued(interrupted):
+def test_an_output_that_was_cut_short_is_not_continued(interrupted, capfd):
     (interrupted.folder / "out.npy").write_bytes(b"")
-    assert "--fresh" in interrupted("run", "pipeline.toml", status=1)[1]
+    resume(interrupted, status=1)
+    assert "--fresh" in capfd.readouterr().err
 
 
-def test_a_full_disk_ends_the_run_and_loses_nothing(interrupted):
+def test_a_full_disk_ends_the_run_and_loses_nothing(interrupted, capfd):
     draft = interrupted.folder / "pipeline.toml.state" / "out.checkpoint~"
     draft.symlink_to("/dev/full")
-    assert "No space left on device" in interrupted("run", "pipeline.toml", status=1)[1]
+    resume(interrupted, status=1)
+    assert "No space left on device" in capfd.readouterr().err
     draft.unlink()
-    interrupted("run", "pipeline.toml")
-    assert_complete(interrupted)
+    resume(interrupted)
+    assert_complete(interrupted.folder)
 
 
-def test_a_frozen_node_is_replaced(cli):
-    run = under_way(cli)
-    psutil.Process(status(cli, "out")["pid"]).suspend()
-    assert "'out' stopped responding" in cli.finish(run)[1]
-    assert_complete(cli)
+def test_a_frozen_node_is_replaced(cli, monkeypatch, caplog):
+    monkeypatch.setattr(watch, "_FROZEN_SECONDS", 1.5)
+    np.save(cli.folder / "in.npy", SAMPLES)
+    with supervised(config := cli.config(radio=GATED, gate=GATE, out=FILE)) as outcome:
+        until(lambda: status(cli.folder, "out").get("durable", 0) > 2)
+        psutil.Process(status(cli.folder, "out")["pid"]).suspend()
+        with Subscriber.from_config(config):
+            assert outcome.result() == 0
+    assert "'out' stopped responding" in caplog.text
+    assert_complete(cli.folder)
 
 
-def test_a_node_that_keeps_dying_ends_the_run_with_the_reason(cli):
-    run = cli.start(
-        "run", cli.config(radio={"kind": "simulate", "scene": "fading", "pace": 1}, out=FILE)
-    )
-    until(lambda: status(cli, "radio") and status(cli, "out"))
-    spared, supervisor = status(cli, "radio")["pid"], psutil.Process(run.pid)
+def test_a_node_that_keeps_dying_ends_the_run_with_the_reason(cli, monkeypatch):
+    def start_and_kill(launcher, names):
+        process = start(launcher, names)
+        if names == ["out"]:
+            process.order("kill")
+        return process
 
-    def kill_the_sink():
-        with suppress(psutil.NoSuchProcess):
-            for child in supervisor.children():
-                if child.pid != spared:
-                    child.kill()
-        return run.poll() is not None
-
-    until(kill_the_sink)
-    assert "giving up: the process of node 'out' was killed by SIGKILL" in cli.finish(run, 1)[1]
+    start = LocalLauncher.start
+    monkeypatch.setattr(LocalLauncher, "start", start_and_kill)
+    monkeypatch.setattr(watch, "_LONGEST_DELAY", 0)
+    config = cli.config(radio={"kind": "simulate", "scene": "fading", "pace": 1}, out=FILE)
+    reason = "giving up: the process of node 'out' was killed by SIGKILL"
+    with supervised(config) as outcome, pytest.raises(PipelineError, match=reason):
+        outcome.result()
 
 
 def test_samples_taken_from_a_live_feed_survive_the_death_of_every_node(cli):
-    radio = {
-        "kind": "live",
-        "url": f"zmq+tcp://127.0.0.1:{free_port()}",
-        "checkpoint_seconds": 1000,
-    }
+    rarely, out = {"checkpoint_seconds": 1000}, partial(status, cli.folder, "out")
+    radio = {"kind": "live", "url": f"zmq+tcp://127.0.0.1:{free_port()}", **rarely}
     with Publisher(radio["url"], 100) as publisher:
-        run = cli.start("run", cli.config(radio=radio, out=FILE | {"checkpoint_seconds": 1000}))
+        run = cli.start("run", config := cli.config(radio=radio, out=FILE | rarely))
         publisher.wait_for_readers(timeout=60)
         publisher.send(SAMPLES)
-        until(lambda: status(cli, "out").get("index") == len(SAMPLES))
+        until(lambda: out().get("index") == len(SAMPLES))
         for process in [run, *psutil.Process(run.pid).children()]:
             process.kill()
         cli.finish(run, -signal.SIGKILL)
         (cli.folder / "out.npy").unlink()
-        run = cli.start("run", "pipeline.toml")
-        until(lambda: status(cli, "out")["restarts"] and status(cli, "out")["state"] == "running")
-        until(lambda: status(cli, "out")["index"] == len(SAMPLES))
-        run.terminate()
-        cli.finish(run, 130)
+        with supervised(config):
+            until(lambda: out()["restarts"] and out()["state"] == "running")
+            until(lambda: out()["index"] == len(SAMPLES))
     assert_array_equal(np.load(cli.folder / "out.npy"), SAMPLES)
 
 
-def test_status_shows_each_nodes_health_as_a_table_json_and_metrics(cli):
-    samples = np.cos(0.2 * np.pi * np.arange(60_000)) + np.random.default_rng(0).normal(
-        0, 0.1, 60_000
-    )
+def test_status_shows_each_nodes_health_as_a_table_json_and_metrics(cli, rng):
+    samples = np.cos(0.2 * np.pi * np.arange(200_000)) + rng.normal(0, 0.1, 200_000)
     samples[[10, 11]] = np.nan
     np.save(cli.folder / "in.npy", samples)
-    tracker = {"kind": "sinusoids", "input": "radio", "frequencies": [100]}
-    config, port = (
-        cli.config(radio=REPLAY, tracker=tracker, out=FILE | {"input": "tracker"}),
-        free_port(),
+    config = cli.config(
+        radio=REPLAY | {"pace": 1, "process": "both"},
+        tracker={"kind": "sinusoids", "input": "radio", "frequencies": [100], "process": "both"},
+        out=FILE | {"input": "tracker"},
     )
-    run = cli.start("run", config, "--metrics", port)
-    until(lambda: status(cli, "out").get("index", 0) > 500)
-    psutil.Process(status(cli, "out")["pid"]).kill()
-    until(
-        lambda: (
-            status(cli, "out")["restarts"]
-            and status(cli, "out")["rate"]
-            and status(cli, "tracker")["rate"]
-        )
-    )
-    rows = json.loads(cli("status", config, "--json")[0])
-    assert (rows["radio"]["rejected"], rows["radio"]["gaps"], rows["out"]["restarts"]) == (2, 0, 1)
-    assert 0.05 < rows["tracker"]["error"] < 0.3
-    assert 0.01 < rows["tracker"]["penalty"] < 0.04
-    assert cli("status", config)[0].splitlines()[2].split()[:3] == [
-        "tracker",
-        "sinusoids",
-        "running",
-    ]
-    with urlopen(f"http://127.0.0.1:{port}/metrics") as reply:
-        assert 'streamreg_rejected_total{node="radio"} 2.0' in reply.read().decode()
-    run.terminate()
-    cli.finish(run, 130)
-    assert 'streamreg_up{node="out"} 0.0' in cli("status", config, "--prometheus", status=1)[0]
+    out, show = partial(status, cli.folder, "out"), partial(streamreg, cli.folder, "status", config)
+    with supervised(config, metrics=(port := free_port())):
+        until(lambda: out().get("index", 0) > 500)
+        psutil.Process(out()["pid"]).kill()
+        until(lambda: out()["restarts"] and out()["rate"])
+        radio, tracker, sink = json.loads(show("--json")[0]).values()
+        assert (radio["rejected"], radio["gaps"], sink["restarts"]) == (2, 0, 1)
+        assert 0.05 < tracker["error"] < 0.3
+        assert 0.01 < tracker["penalty"] < 0.04
+        assert show()[0].splitlines()[2].split()[:3] == ["tracker", "sinusoids", "running"]
+        with build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}/metrics") as reply:
+            assert 'streamreg_rejected_total{node="radio"} 2.0' in reply.read().decode()
+    assert 'streamreg_up{node="out"} 0.0' in show("--prometheus", status=1)[0]

@@ -2,13 +2,16 @@
 
 import csv
 import json
-import shutil
+import re
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from command_line import streamreg
 from conftest import ROOT
+from example_inputs import write_inputs
+from runs import supervised
 from streamreg import Estimates, SinusoidTracker
 from streamreg.simulate import FadingChannel
 from streamreg_nodes import Subscriber
@@ -36,13 +39,12 @@ def test_a_real_recording_reaches_a_file_and_a_subscriber(cli, data, name):
     config = cli.config(
         radio={"kind": "replay", "path": path, "sample_rate": 10},
         tracker={"kind": "sinusoids", "input": "radio", **settings},
-        out={"kind": "file", "input": "tracker", "path": "out.npy"},
-        viewers={"kind": "publish", "input": "tracker", "wait_for": 1},
+        out={"kind": "file", "input": "tracker", "path": "out.npy", "process": "sinks"},
+        viewers={"kind": "publish", "input": "tracker", "wait_for": 1, "process": "sinks"},
     )
-    run = cli.start("run", config)
-    with Subscriber.from_config(config, timeout=200) as subscriber:
+    with supervised(config) as outcome, Subscriber.from_config(config, timeout=200) as subscriber:
         messages = list(subscriber)
-    cli.finish(run)
+        assert outcome.result() == 0
     stored = np.load(cli.folder / "out.npy")
     assert_same(stored, SinusoidTracker(sample_rate=10, **settings).update(samples))
     assert (subscriber.received, subscriber.missed) == (36000, 0)
@@ -60,8 +62,8 @@ def test_results_do_not_depend_on_where_nodes_run(cli):
             radio=SCENE | placement, tracker=TRACKER | placement, out=sink | placement
         )
 
-    cli("run", pipeline("apart.npy"))
-    cli("run", pipeline("together.npy", process="all"))
+    streamreg(cli.folder, "run", pipeline("apart.npy"))
+    streamreg(cli.folder, "run", pipeline("together.npy", process="all"))
     config = pipeline("by-hand.npy")
     for node in [cli.start("node", config, name) for name in ("out", "radio", "tracker")]:
         cli.finish(node)
@@ -84,7 +86,7 @@ def test_text_files_give_magnitude_phase_and_the_time_of_each_forecast(cli):
         viewers={"kind": "publish", "input": "tracker", "wait_for": 1, "process": "sinks"},
     )
     tap = cli.start("tap", config)
-    cli("run", config)
+    streamreg(cli.folder, "run", config)
     printed, summary = cli.finish(tap)
     assert printed == (cli.folder / "out.csv").read_text()
     assert summary == "8 rows received, 0 missed\n"
@@ -110,7 +112,7 @@ def test_a_gap_in_a_recording_keeps_time_and_phase(cli):
         out={"kind": "file", "input": "tracker", "path": "out.npy"},
         copy={"kind": "file", "input": "radio", "path": "copy.npy"},
     )
-    cli("run", config)
+    streamreg(cli.folder, "run", config)
     stored = np.load(cli.folder / "out.npy")
     assert_array_equal(stored["index"], np.r_[0:363, 1000:1300])
     assert_allclose(stored["amplitudes"], 1, atol=1e-12)
@@ -119,20 +121,22 @@ def test_a_gap_in_a_recording_keeps_time_and_phase(cli):
 
 @pytest.mark.parametrize("config", sorted((ROOT / "configs").glob("*.toml")), ids=lambda p: p.name)
 def test_every_shipped_config_runs(cli, config):
-    from example_inputs import write_inputs
-
     write_inputs(cli.folder)
-    shutil.copy(config, cli.folder)
+    # At full speed, so a publisher that is the only output must wait for its subscriber.
+    text = re.sub(r"(?m)^pace = .*\n", "", config.read_text())
+    if tapped := '"file"' not in text:
+        text = text.replace('kind = "publish"', 'kind = "publish"\nwait_for = 1')
+    (cli.folder / config.name).write_text(text)
     before = set(cli.folder.iterdir())
-    tap = cli.start("tap", config.name) if '"file"' not in config.read_text() else None
-    cli("run", config.name)
+    tap = cli.start("tap", config.name) if tapped else None
+    streamreg(cli.folder, "run", config.name)
     results = [path.read_bytes() for path in set(cli.folder.iterdir()) - before]
     results += [cli.finish(tap)[0]] if tap else []
     assert min(map(len, results)) > 1000
 
 
 def test_the_demo_beats_least_squares(cli):
-    printed, _ = cli("demo")
+    printed, _ = streamreg(cli.folder, "demo")
     channel, radar = ([float(w) for w in line.split()[-4::2]] for line in printed.splitlines()[-2:])
     assert channel[1] < -5 < 20 < channel[0]
     assert radar[1] < radar[0] - 5

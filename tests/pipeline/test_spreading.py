@@ -6,9 +6,12 @@ import numpy as np
 import psutil
 import pytest
 from numpy.testing import assert_allclose
-from test_recovery import FILE, REPLAY, SAMPLES, assert_complete, status, until
 
+from command_line import streamreg
+from runs import FILE, GATE, GATED, REPLAY, SAMPLES, assert_complete, status, supervised, until
 from streamreg import Estimates, SinusoidTracker
+from streamreg_nodes import Subscriber
+from streamreg_nodes.runtime import cluster
 
 
 def test_shards_are_merged_in_order_also_across_a_gap(cli, rng):
@@ -26,7 +29,8 @@ def test_shards_are_merged_in_order_also_across_a_gap(cli, rng):
         "shards": 3,
     }
     radio = {"kind": "replay", "path": "in.sigmf-meta", "block": 64}
-    cli("run", cli.config(radio=radio, tracker=sharded, out=FILE | {"input": "tracker"}))
+    config = cli.config(radio=radio, tracker=sharded, out=FILE | {"input": "tracker"})
+    streamreg(cli.folder, "run", config)
     tracker, stored = SinusoidTracker([0.1], 32), np.load(cli.folder / "out.npy")
     expected = Estimates.concatenate(
         [tracker.update(samples[:300]), tracker.update(samples[300:], 900)]
@@ -39,19 +43,29 @@ def test_more_shards_than_channels_are_refused(cli):
     np.save(cli.folder / "in.npy", np.ones((10, 2)))
     sharded = {"kind": "sinusoids", "input": "radio", "frequencies": [0.1], "shards": 3}
     config = cli.config(radio=REPLAY, tracker=sharded, out=FILE | {"input": "tracker"})
-    assert "shards must be at most the 2 channels" in cli("run", config, status=2)[1]
+    assert (
+        "shards must be at most the 2 channels" in streamreg(cli.folder, "run", config, status=2)[1]
+    )
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")
-def test_a_cluster_finishes_the_run_after_losing_a_worker(cli):
+def test_a_cluster_finishes_the_run_after_losing_a_worker(cli, caplog, monkeypatch):
     distributed = pytest.importorskip("distributed")
     np.save(cli.folder / "in.npy", SAMPLES)
-    config = cli.config(radio=REPLAY | {"pace": 0.5}, out=FILE)
+    config = cli.config(radio=GATED, gate=GATE, out=FILE)
+    monkeypatch.setattr(cluster, "_REPLY_SECONDS", 2)
+    monkeypatch.setenv("TMPDIR", str(cli.folder))
     local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None, "silence_logs": 60}
     private = {"scheduler_kwargs": {"dashboard_address": "127.0.0.1:0", "dashboard": False}}
-    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **local, **private) as cluster:
-        run = cli.start("run", config, "--scheduler", cluster.scheduler_address)
-        until(lambda: status(cli, "out").get("durable", 0) > 2)
-        psutil.Process(status(cli, "radio")["pid"]).parent().kill()
-        assert "'radio' was out of reach" in cli.finish(run)[1]
-    assert_complete(cli)
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **local, **private) as workers,
+        supervised(config, scheduler=workers.scheduler_address) as outcome,
+    ):
+        until(lambda: status(cli.folder, "out").get("durable", 0) > 2)
+        psutil.Process(status(cli.folder, "radio")["pid"]).parent().kill()
+        until(lambda: status(cli.folder, "gate")["restarts"])
+        with Subscriber.from_config(config):
+            assert outcome.result() == 0
+    assert "'radio', 'gate' was out of reach" in caplog.text
+    assert_complete(cli.folder)
+    assert not list(cli.folder.rglob("*.key*"))

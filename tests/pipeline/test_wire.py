@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 from streamreg_nodes.errors import PipelineError, WireError
-from streamreg_nodes.wire import codec
+from streamreg_nodes.wire import batches, codec
 from streamreg_nodes.wire.link import Receiver, Sender
 from streamreg_nodes.wire.messages import Block, Data, Request, Stream
 
@@ -17,11 +17,9 @@ ARRAYS = hnp.arrays(
 )
 
 
-def on_the_wire(message):
-    return [
-        np.asarray(f).tobytes() if isinstance(f, np.ndarray) else f
-        for f in codec.encode_data(message)
-    ]
+def on_the_wire(message, cuts=None):
+    frames = codec.encode_data(message, cuts)
+    return [f.tobytes() if isinstance(f, np.ndarray) else f for f in frames]
 
 
 @given(st.dictionaries(st.text(), ARRAYS, max_size=3), st.integers(0, 2**62))
@@ -37,6 +35,34 @@ def test_a_message_survives_the_wire(arrays, stop):
     assert list(message.block.arrays) == list(arrays)
     for name, array in arrays.items():
         np.testing.assert_array_equal(message.block.arrays[name], array)
+
+
+SHAPES = st.sampled_from([(0, 2), (1, 2), (3, 2), (1, 3)])
+FIELDS = hnp.arrays(st.sampled_from(["<f8", "<f8", "<f4"]), SHAPES)
+BLOCKS = st.builds(
+    Block,
+    st.integers(0, 99),
+    st.fixed_dictionaries({"a": FIELDS, "b": FIELDS}) | st.just({}),
+    restart=st.sampled_from([False, False, False, True]),
+)
+
+
+@given(st.lists(st.tuples(BLOCKS, st.integers(1, 3)), max_size=5))
+def test_batched_blocks_come_out_as_they_went_in(runs):
+    def plain(block):
+        arrays = [(name, a.dtype, a.shape, a.tobytes()) for name, a in block.arrays.items()]
+        return block._replace(arrays=arrays)
+
+    blocks = [*(block for block, count in runs for _ in range(count)), Block(99, {}, last=True)]
+    messages = [on_the_wire(Data(0, None, block), cuts) for block, cuts in batches.joined(blocks)]
+    received = [block for frames in messages for block in codec.decode_link(frames).blocks]
+    assert list(map(plain, received)) == list(map(plain, blocks))
+
+
+def test_like_blocks_share_a_message_whatever_their_rows():
+    blocks = [Block(rows, {"index": np.arange(rows), "x": np.ones((rows, 2))}) for rows in range(4)]
+    ((whole, cuts),) = batches.joined(blocks)
+    assert (whole.arrays["x"].shape, cuts.stops) == ((6, 2), [0, 1, 2, 3])
 
 
 @given(st.data())
@@ -60,12 +86,16 @@ def test_a_damaged_header_raises_nothing_but_a_wire_error(data):
         {"arrays": [["x", "<f8", [5]]]},
         {"arrays": []},
         {"stop": -1},
+        {"cuts": [[2, 4], [[2, 3]]]},
+        {"cuts": [[2, 4], [[5, -1]]]},
+        {"cuts": [[2, 4], [[4]]]},
+        {"cuts": [[], [[4]]]},
     ],
 )
 def test_a_header_is_not_trusted(change):
     header, frame = on_the_wire(Data(0, None, Block(4, {"x": np.ones(4)})))
     with pytest.raises(WireError):
-        codec.decode_data([msgpack.packb(msgpack.unpackb(header) | change), frame])
+        codec.decode_link([msgpack.packb(msgpack.unpackb(header) | change), frame])
 
 
 @given(st.integers(0, 2**32), st.integers(1, 5), st.floats(0, 0.4))
@@ -79,13 +109,14 @@ def test_links_deliver_everything_once_and_in_order_through_loss(seed, credit, l
         name = "ab"[rng.integers(2)]
         receiver, action = receivers[name], rng.integers(9)
         if action < 2 and sender.sequence < total and sender.all_sent():
-            sender.offer(sender.sequence)
+            numbers = [*range(sender.sequence, total)][: rng.integers(1, 4)]
+            sender.offer(numbers, len(numbers), size=1)
         elif action < 4 and requests:
             sender.hear(codec.decode_request([codec.encode_request(requests.popleft())]))
         elif action < 6 and messages:
-            consumer, number = messages.popleft()
-            receivers[consumer].hear(number, number)
-        elif action < 8 and receiver:
+            consumer, numbers = messages.popleft()
+            receivers[consumer].hear(numbers[0], numbers)
+        elif action < 8 and receiver.waiting:
             taken[name].append(receiver.take())
             receiver.durable = receiver.consumed
             if receiver.owes_credit() and rng.random() > loss:
@@ -93,10 +124,23 @@ def test_links_deliver_everything_once_and_in_order_through_loss(seed, credit, l
         elif not messages and not requests:
             requests.append(receiver.request(again=True))
         messages.extend(item for item in sender.due() if rng.random() > loss)
-        assert len(receiver) <= credit
-        if sender.sequence == total and sender.all_durable():
+        assert len(receiver.waiting) <= credit + 2
+        if sender.durable == total:
             break
     assert taken == {name: list(range(total)) for name in "ab"}
+    sender.release(total)
+    assert (sender.kept, sender.kept_bytes) == (0, 0)
+
+
+def test_a_producer_that_starts_again_may_batch_differently():
+    sender, receiver = Sender(["a"]), Receiver("a", 10, epoch=0, durable=3)
+    receiver.hear(3, [3])
+    sender.hear(receiver.request())
+    for numbers in ([0, 1], [2, 3, 4], [5]):
+        sender.offer(numbers, len(numbers))
+    for _, numbers in sender.due():
+        receiver.hear(numbers[0], numbers)
+    assert list(receiver.waiting) == [3, 4, 5]
 
 
 def test_a_consumer_that_starts_again_gets_all_that_was_not_durable():

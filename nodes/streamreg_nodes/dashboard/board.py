@@ -16,7 +16,7 @@ from streamreg.views.track import Clock, Signal, Track
 from streamreg.views.view import View
 from streamreg_nodes.config import Graph
 from streamreg_nodes.dashboard.criteria import current_criterion
-from streamreg_nodes.dashboard.recent import LIVE, Reach, Recent
+from streamreg_nodes.dashboard.recent import LIVE, PROGRESS, Reach, Recent
 from streamreg_nodes.wire.messages import Stream
 
 
@@ -30,8 +30,8 @@ class Board:
         self.streams: dict[str, Recent] = {}
 
     def follow(self, name: str, stream: Stream) -> Recent:
-        """Where to put the blocks of a node's output."""
-        self.streams[name] = Recent(stream, self._reach)
+        """Where to put the blocks of a node's output, or of a sink's input."""
+        self.streams[name] = Recent(stream, self._reach if self._graph.readers(name) else PROGRESS)
         return self.streams[name]
 
     def nodes(self) -> list[dict[str, Any]]:
@@ -40,16 +40,14 @@ class Board:
         for name in self._graph.order():
             recent, inputs = self.streams.get(name), list(self._graph.inputs(name).values())
             node = {"name": name, "kind": self._graph.nodes[name]["kind"], "inputs": inputs}
-            if recent:
+            node |= recent.health() if recent else {"state": "waiting"}
+            if recent and self._graph.readers(name):
                 node |= {"type": recent.stream.type, "channels": self.channels(name)}
-                node |= recent.health()
-            else:
-                node["state"] = "waiting" if self._graph.consumers(name) else "sink"
             nodes.append(node)
         return nodes
 
     def ended(self) -> bool:
-        return all(node["state"] in ("ended", "sink") for node in self.nodes())
+        return all(node["state"] == "ended" for node in self.nodes())
 
     def channels(self, name: str) -> list[str]:
         stream = self.streams[name].stream

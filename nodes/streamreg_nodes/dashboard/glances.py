@@ -6,20 +6,20 @@ the dashboard is not listening. So the cost does not grow with the rate, and not
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import count, takewhile
 from operator import is_not
-from tempfile import TemporaryDirectory
 from threading import Event, Thread
 from typing import TYPE_CHECKING
 
 import numpy as np
 import zmq
 
-from streamreg_nodes.dashboard.recent import LIVE, Recent
-from streamreg_nodes.runtime.transport import receive
+from streamreg_nodes.dashboard.recent import LIVE, PROGRESS, Recent
+from streamreg_nodes.runtime.addresses import claim, private_address
+from streamreg_nodes.runtime.frames import readable, receive
 from streamreg_nodes.wire import codec
 from streamreg_nodes.wire.messages import Block, Data, Stream
 
@@ -31,18 +31,17 @@ _PERIOD = 0.5
 _QUEUE, _LINGER_MS, _POLL_MS = 64, 200, 50
 
 
-def shown(name: str, stream: Stream | None, blocks: Iterator[Block]) -> Iterator[Block]:
-    """A node's output, untouched, and shown on the dashboard if the run has one."""
-    if not (stream and (address := os.environ.get(_ADDRESS))):
-        yield from blocks
+@contextmanager
+def glancing(name: str, stream: Stream, sink: bool) -> Iterator[Callable[[Block], None] | None]:
+    """What to call with each of a node's blocks, if the run has a dashboard."""
+    if not (address := os.environ.get(_ADDRESS)):
+        yield None
         return
-    recent, stopped = Recent(stream, LIVE), Event()
+    recent, stopped = Recent(stream, PROGRESS if sink else LIVE), Event()
     sender = Thread(target=_send, args=[address, name, recent, stopped], daemon=True)
     sender.start()
     try:
-        for block in blocks:
-            recent.see(block)
-            yield block
+        yield recent.see
         recent.see(Block(recent.stop, {}, last=True))
     finally:
         stopped.set()
@@ -85,20 +84,18 @@ def received(board: "Board") -> Iterator[None]:
 
     def listen() -> None:
         while socket.poll(_POLL_MS) or not stopped.is_set():
-            if frames := receive(socket):
+            if readable(socket):
+                frames = receive(socket)
                 name, message = str(frames[0], "utf-8"), codec.decode_data(frames[1:])
                 # A node that starts again goes back to its checkpoint.
                 if message.stream and not (message.sequence and name in board.streams):
                     board.follow(name, message.stream)
                 board.streams[name].see(message.block)
 
-    with (
-        TemporaryDirectory(prefix="streamreg-") as folder,
-        zmq.Context() as context,
-        context.socket(zmq.PULL) as socket,
-    ):
+    address = private_address("dashboard", os.getpid())
+    with claim(address), zmq.Context() as context, context.socket(zmq.PULL) as socket:
         socket.rcvhwm = _QUEUE
-        socket.bind(address := f"ipc://{folder}/glances")
+        socket.bind(address)
         os.environ[_ADDRESS], stopped = address, Event()
         listener = Thread(target=listen, daemon=True)
         listener.start()

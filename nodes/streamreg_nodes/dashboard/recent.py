@@ -26,6 +26,8 @@ class Reach(NamedTuple):
 
 LIVE = Reach(estimates=4000, samples=2**17, blocks=2000, bytes=2**24)
 WHOLE = Reach(estimates=2**62, samples=2**62, blocks=2**18, bytes=2**28)
+PROGRESS = Reach(0, 0, 0, 0)
+"""For a sink, which shows only how far it has come."""
 
 
 class Recent:
@@ -48,15 +50,14 @@ class Recent:
             ):
                 self._marks.append((now, block.stop))
             self.stop, self.ended = max(block.stop, self.stop), block.last
-            if block.arrays and (
-                rows := len(block.arrays.get("index", block.arrays.get("samples", ())))
-            ):
+            rows = len(block.arrays.get("index", block.arrays.get("samples", ())))
+            if rows and self._reach.blocks:
                 self._keep(block, rows)
 
     def _keep(self, block: Block, rows: int) -> None:
         if self.stream.type == "covariance" and "eigenvalues" not in block.arrays:
             block = block._replace(arrays=_eigenvalues(block.arrays))
-        size = sum(array.nbytes for array in block.arrays.values())
+        size = block.nbytes
         self._blocks.append((block, rows, size))
         self._count, self._bytes = self._count + rows, self._bytes + size
         while (

@@ -6,9 +6,9 @@ The page asks for each picture, so nothing is computed for a browser that is clo
 import asyncio
 import json
 import logging
+import socket
 import sys
 import time
-from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from threading import Event, Thread
@@ -16,7 +16,6 @@ from typing import Any
 
 import numpy as np
 from tornado.httpserver import HTTPServer
-from tornado.netutil import bind_sockets
 from tornado.routing import HostMatches, Rule
 from tornado.web import Application, HTTPError, RequestHandler, StaticFileHandler
 
@@ -71,29 +70,33 @@ class _State(_Guarded):
         )
 
 
+def _listen(port: int | None) -> socket.socket:
+    """With no port, on the usual one if it is free, and on any other if not."""
+    try:
+        listener = socket.create_server(("127.0.0.1", USUAL_PORT if port is None else port))
+    except OSError as error:
+        if port is None:
+            return _listen(0)
+        raise OSError(f"the dashboard cannot use port {port}: {error.strerror}") from None
+    listener.setblocking(False)
+    return listener
+
+
 class Server:
     def __init__(self, board: Board, port: int | None) -> None:
-        """With no port, the usual one if it is free, and any other if not."""
         self._board, self._asked, self._told_end = board, -np.inf, Event()
-        self._costs, sockets = (0.0, 0.0), []
-        if port is None:
-            with suppress(OSError):
-                sockets = bind_sockets(USUAL_PORT, "127.0.0.1")
-        try:
-            sockets = sockets or bind_sockets(port or 0, "127.0.0.1")
-        except OSError as error:
-            raise OSError(f"the dashboard cannot use port {port}: {error.strerror}") from None
-        self.url = f"http://127.0.0.1:{sockets[0].getsockname()[1]}/"
+        self._costs, listener = (0.0, 0.0), _listen(port)
+        self.url = f"http://127.0.0.1:{listener.getsockname()[1]}/"
         self._loop, self._stop = asyncio.new_event_loop(), asyncio.Event()
-        self._thread = Thread(target=self._run, args=[sockets], daemon=True)
+        self._thread = Thread(target=self._run, args=[listener], daemon=True)
         self._thread.start()
         print(f"streamreg: the dashboard is at {self.url}", file=sys.stderr, flush=True)
 
-    def _run(self, sockets: list[Any]) -> None:
+    def _run(self, listener: socket.socket) -> None:
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
-            runner.run(self._serve(sockets))
+            runner.run(self._serve(listener))
 
-    async def _serve(self, sockets: list[Any]) -> None:
+    async def _serve(self, listener: socket.socket) -> None:
         own = {"path": Path(__file__).with_name("static"), "default_filename": "index.html"}
         routes: list[Any] = [
             ("/state", _State, {"server": self}),
@@ -106,7 +109,7 @@ class Server:
             rules, default_handler_class=_Refusal, log_function=lambda _: None
         )
         server = HTTPServer(application, max_body_size=1024)
-        server.add_sockets(sockets)
+        server.add_socket(listener)
         await self._stop.wait()
         server.stop()
         await server.close_all_connections()

@@ -45,8 +45,9 @@ def run_watched(run: Callable[[], int], graph: Graph, wanted: bool, port: int | 
 def _board(pipeline: Inline, reach: Reach) -> Board:
     """In one thread, blocks need no copying."""
     board = Board(pipeline.graph.nodes, reach)
-    for name in filter(pipeline.graph.consumers, pipeline.graph.nodes):
-        pipeline.watch(name, board.follow(name, pipeline.output(name)).see)
+    for name in (graph := pipeline.graph).nodes:
+        shown = name if graph.readers(name) else graph.inputs(name)["input"]
+        pipeline.watch(shown, board.follow(name, pipeline.output(shown)).see)
     return board
 
 

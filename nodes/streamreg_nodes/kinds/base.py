@@ -39,15 +39,18 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, defer_build=True)
 
     kind: str
+    """What the node does."""
     process: str | None = None
     """Nodes that give the same name share a process."""
     address: str | None = None
-    """Where the node's output is served; by default, a private ipc socket."""
+    """Where its output is served: `ipc://PATH` or `tcp://127.0.0.1:PORT`, or with `keys` any
+    `tcp://HOST:PORT`. By default, a private ipc socket."""
     keys: ConfigPath | None = None
     """A folder from `streamreg keygen`. With it, the address is served under CURVE."""
     allow: list[str] = []
     """The names of keys that may connect, besides those of the nodes that read this one."""
     checkpoint_seconds: PositiveFloat = 1.0
+    """About how long from one checkpoint to the next. A producer may ask for one sooner."""
     hang_seconds: PositiveFloat = 300.0
     """How long one step may take before the node counts as hung."""
 
@@ -60,13 +63,16 @@ class Settings(BaseModel):
 
 class ConsumerSettings(Settings):
     input: str
+    """The node to read. Any number of nodes may read the same one."""
     credit: int | None = Field(None, ge=1, le=512)
-    """How many messages may be on their way to each input; by default, as suits their size."""
+    """How many blocks may be on their way to each input; by default 4 to 512, by their size."""
 
 
 class SourceSettings(Settings):
     sample_rate: Annotated[Hertz, Field(gt=0)] | None = None
+    """In hertz, or text like "1MHz". By default the input's own, or else 1."""
     block: PositiveInt = 1024
+    """Samples in a block."""
     pace: Literal["max", "realtime"] | PositiveFloat = "max"
     """A number is a multiple of real time."""
 

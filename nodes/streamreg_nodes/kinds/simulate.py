@@ -23,30 +23,53 @@ class SimulateSettings(SourceSettings):
     """The keys after `samples` are the scene's arguments, and have its defaults."""
 
     scene: Literal["fading", "stap", "line", "waves"]
+    """A radio channel, an airborne radar, a line of sensors, or wideband waves on any array."""
     samples: PositiveInt | None = None
     """Without it, the stream never ends."""
     seed: int | None = None
+    """Another seed gives another scene."""
     paths: int | None = None
+    """`fading`: how many paths."""
     doppler: FiniteFloat | None = None
+    """`fading`: the largest Doppler shift, in cycles a sample."""
     snr_db: FiniteFloat | None = None
+    """`fading`: signal over noise."""
     antennas: int | None = None
+    """`stap`: a snapshot has antennas × pulses channels."""
     pulses: int | None = None
+    """`stap`: as above."""
     clutter_db: FiniteFloat | None = None
+    """`stap`: clutter over noise."""
     target_doppler: FiniteFloat | None = None
+    """`stap`: in cycles a pulse."""
     target_amplitude: FiniteFloat | None = None
+    """`stap` and `line`: 0 for no target."""
     jammer_db: FiniteFloat | None = None
+    """`stap`: jammer over noise. Without it, there is none."""
     jammer_frequency: FiniteFloat | None = None
+    """`stap`: in cycles an antenna."""
     ranges: int | None = None
+    """`stap`: each run of this many snapshots is a radar cube."""
     target_range: int | None = None
+    """`stap`: the target's cell in each cube."""
     sensors: int | None = None
+    """`line`: how many sensors."""
     frequencies: list[FiniteFloat] | None = None
+    """`line`: the interferers', in cycles a sensor."""
     powers_db: list[FiniteFloat] | None = None
+    """Over the noise: of each interferer in `line`, or of each wave in `waves`."""
     correlation: FiniteFloat | None = None
+    """`line`: of the noise at neighbouring sensors."""
     target_frequency: FiniteFloat | None = None
+    """`line`: in cycles a sensor."""
     positions: list[list[FiniteFloat]] | None = None
+    """`waves`, which needs it: each sensor's place, east and north."""
     speed: FiniteFloat | None = None
+    """`waves`, which needs it: in the positions' unit a second."""
     bearings: list[FiniteFloat] | None = None
+    """`waves`: where each comes from, in degrees clockwise from north."""
     band: list[FiniteFloat] | None = None
+    """`waves`: lowest and highest frequency; by default 0.05 to 0.4 of the sample rate."""
 
 
 class Simulate(Source[SimulateSettings]):

@@ -56,10 +56,10 @@ class Sinusoids(Monitored[SinusoidsSettings]):
 
     def step(self, port: str, block: Block) -> Iterator[Block]:
         if block.arrays:
-            samples, times = block.arrays["samples"], block.arrays.get("times")
-            estimates = self._tracker.update(samples, block.start, times)
-            self.monitor.watch(block.start, samples, estimates)
+            samples, start = block.arrays["samples"], block.start
+            estimates = self._tracker.update(samples, start, block.arrays.get("times"))
             yield Block(block.stop, estimates.arrays())
+            self.monitor.watch(start, samples, estimates)
 
     def get_state(self) -> State:
         return self._tracker.get_state()

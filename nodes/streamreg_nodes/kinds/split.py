@@ -12,7 +12,9 @@ from streamreg_nodes.wire.messages import Block, Stream
 
 class SplitSettings(ConsumerSettings):
     part: PositiveInt
+    """Which share, from 1."""
     parts: PositiveInt
+    """How many shares there are."""
 
 
 class Split(Node[SplitSettings]):

@@ -5,7 +5,7 @@ import hashlib
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import zmq
@@ -31,6 +31,10 @@ def _private_file(*identity: object) -> Path:
     return _private_folder() / hashlib.sha256(repr(identity).encode()).hexdigest()[:24]
 
 
+def private_address(*identity: object) -> str:
+    return f"ipc://{_private_file(*identity)}"
+
+
 def local_address(address: str, folder: Path) -> str:
     """The address in the form that both ends use. An ipc path is relative to `folder`."""
     if (match := _LOOPBACK.fullmatch(address)) and 0 < int(match[2]) < 2**16:
@@ -48,7 +52,7 @@ def local_address(address: str, folder: Path) -> str:
 
 def address_of(graph: Graph, name: str) -> str:
     if (given := graph.nodes[name].get("address")) is None:
-        return f"ipc://{_private_file(graph.path.resolve(), name)}"
+        return private_address(graph.path.resolve(), name)
     try:
         if "keys" in graph.nodes[name] and _ANY_HOST.fullmatch(str(given)):
             return str(given).replace("//localhost:", "//127.0.0.1:")
@@ -57,21 +61,44 @@ def address_of(graph: Graph, name: str) -> str:
         raise graph.error(name, str(error)) from None
 
 
+def _lock_file(address: str) -> Path:
+    return _private_file(address).with_suffix(".lock")
+
+
+@contextmanager
+def _tidied_folder() -> Iterator[None]:
+    """Have the private folder alone, with what dead processes left in it removed."""
+    descriptor = os.open(folder := _private_folder(), os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        for path in folder.glob("*.lock"):
+            with suppress(BlockingIOError, FileNotFoundError), path.open() as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                path.unlink()
+        for path in folder.iterdir():
+            if path.is_socket() and not _lock_file(f"ipc://{path}").exists():
+                path.unlink(missing_ok=True)
+        yield
+    finally:
+        os.close(descriptor)
+
+
 @contextmanager
 def claim(address: str) -> Iterator[None]:
     """Hold an address for one node: a second bind to an ipc path would silently take it over."""
-    path, socket = _private_file(address).with_suffix(".lock"), Path(address.removeprefix("ipc://"))
+    path, socket = _lock_file(address), Path(address.removeprefix("ipc://"))
     is_ipc = address.startswith("ipc://")
     if is_ipc and socket.exists() and not socket.is_socket():
         raise PipelineError(f"its address {socket} is a file, which binding would delete")
-    with path.open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise PipelineError(f"{address} is in use: is the pipeline already running?") from None
-        try:
-            yield
-        finally:
-            if is_ipc:
-                socket.unlink(missing_ok=True)
-            path.unlink(missing_ok=True)
+    with _tidied_folder():
+        if path.exists():
+            raise PipelineError(f"{address} is in use: is the pipeline already running?")
+        fcntl.flock(lock := path.open("w"), fcntl.LOCK_EX)
+    try:
+        yield
+    finally:
+        if is_ipc:
+            socket.unlink(missing_ok=True)
+        lock.close()
+        with _tidied_folder():
+            pass

@@ -5,12 +5,11 @@ never runs in two places for long.
 """
 
 import os
-import shutil
 import socket
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import NamedTemporaryFile, mkdtemp
+from tempfile import NamedTemporaryFile
 from threading import Thread
 from typing import IO, Any
 
@@ -39,32 +38,23 @@ def _identity(job: dict[str, Any]) -> str:
     return repr((job["state"], job["names"]))
 
 
-def start(job: dict[str, Any], key_files: dict[str, str], fresh: bool) -> str:
+def start(job: dict[str, Any], fresh: bool) -> str:
     """Returns the name under which to ask after the process."""
     order(identity := _identity(job), "kill")
-    keys = Path(mkdtemp(prefix="streamreg-keys-"))
-    for name, text in key_files.items():
-        (keys / name).touch(0o600)
-        (keys / name).write_text(text)
-    nodes = {
-        name: table | {"keys": str(keys)} if table.get("keys") == "" else table
-        for name, table in job["nodes"].items()
-    }
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for name in job["names"] if fresh else ():
         folder_of(job).forget(name)
     with NamedTemporaryFile() as errors:
-        process = LocalProcess(job | {"nodes": nodes}, errors)
+        process = LocalProcess(job, errors)
         lease = _leases[identity] = _Lease(process, Path(errors.name).open("rb"), time.monotonic())  # noqa: SIM115
-    Thread(target=_expire, args=[lease, keys], daemon=True).start()
+    Thread(target=_expire, args=[lease], daemon=True).start()
     return identity
 
 
-def _expire(lease: _Lease, keys: Path) -> None:
+def _expire(lease: _Lease) -> None:
     while lease.process.poll() is None and time.monotonic() - lease.renewed < LEASE_SECONDS:
         time.sleep(0.2)
     lease.process.order("kill")
-    shutil.rmtree(keys)
 
 
 def report(identity: str, names: list[str]) -> tuple[int | None, dict[str, Any], str]:

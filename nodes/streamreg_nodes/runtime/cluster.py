@@ -6,8 +6,6 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -43,9 +41,8 @@ class DaskLauncher(ExitStack):
             raise ConfigError(f"--scheduler {scheduler}: {error}") from None
         self.callback(self._client.close)
         self._given, self._folder, self._overwrite = graph, folder, overwrite
-        self.graph = Graph(graph.path, {name: dict(table) for name, table in graph.nodes.items()})
-        self._keys = Path(self.enter_context(TemporaryDirectory(prefix="streamreg-keys-")))
-        keys.generate(self._keys, list(graph.nodes))
+        nodes = {name: dict(table) for name, table in graph.nodes.items()}
+        self.graph = Graph(graph.path, nodes, run_keys=keys.for_one_run(nodes))
         self._fresh = set(graph.nodes) if fresh else set()
         self._workers: dict[str, str] = {}
         self._lost: set[str] = set()
@@ -94,11 +91,9 @@ class DaskLauncher(ExitStack):
     def start(self, names: list[str]) -> Process:
         worker = self._place(names)
         self._moved -= set(names)
-        files = [*self._keys.glob("*.key"), *(keys.key_file(self._keys, n, True) for n in names)]
-        texts, fresh = {path.name: path.read_text() for path in files}, names[0] in self._fresh
         work = job(self.graph, names, self._folder, self._overwrite)
         try:
-            identity = self.call(worker, agent.start, work, texts, fresh)
+            identity = self.call(worker, agent.start, work, names[0] in self._fresh)
         except _Unreachable:
             return _RemoteProcess(self, worker, None, names, self._folder)
         self._fresh -= set(names)

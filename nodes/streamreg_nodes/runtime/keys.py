@@ -1,7 +1,7 @@
 """CURVE keys: making them, and the socket options that admit their holders and nobody else."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
@@ -47,18 +47,31 @@ def _read(path: Path, secret: bool = False) -> tuple[bytes, bytes]:
     return public, private or b""
 
 
+def for_one_run(names: Iterable[str]) -> dict[str, list[str]]:
+    return {name: [key.decode() for key in zmq.curve_keypair()] for name in names}
+
+
+def _pair(graph: Graph, server: str, name: str, secret: bool = False) -> tuple[bytes, bytes]:
+    """The key of `name`, among those that the node `server` uses."""
+    if (folder := graph.nodes[server]["keys"]) == "" and graph.run_keys:
+        public, private = graph.run_keys[name]
+        return public.encode(), private.encode()
+    return _read(key_file(graph.path.parent / Path(folder).expanduser(), name, secret), secret)
+
+
+def _client(own: tuple[bytes, bytes], server: bytes) -> Options:
+    return {zmq.CURVE_PUBLICKEY: own[0], zmq.CURVE_SECRETKEY: own[1], zmq.CURVE_SERVERKEY: server}
+
+
 def client_options(own_secret: Path, server_public: Path) -> Options:
-    public, secret = _read(own_secret, secret=True)
-    server = _read(server_public)[0]
-    return {zmq.CURVE_PUBLICKEY: public, zmq.CURVE_SECRETKEY: secret, zmq.CURVE_SERVERKEY: server}
+    return _client(_read(own_secret, secret=True), _read(server_public)[0])
 
 
 def reader_options(graph: Graph, name: str, source: str) -> Options:
     """What a node needs to connect to one of its sources."""
-    if (folder := graph.nodes[source].get("keys")) is None:
+    if "keys" not in graph.nodes[source]:
         return {}
-    folder = graph.path.parent / Path(folder).expanduser()
-    return client_options(key_file(folder, name, secret=True), key_file(folder, source))
+    return _client(_pair(graph, source, name, secret=True), _pair(graph, source, source)[0])
 
 
 class Gate:
@@ -71,10 +84,10 @@ class Gate:
             if settings.allow:
                 raise graph.error(name, "allow needs keys")
             return
-        files = [key_file(settings.keys, other) for other in graph.readers(name) + settings.allow]
-        self._allowed = {_read(path)[0] for path in files}
+        readers = graph.readers(name) + settings.allow
+        self._allowed = {_pair(graph, name, reader)[0] for reader in readers}
         self.options = {
-            zmq.CURVE_SECRETKEY: _read(key_file(settings.keys, name, secret=True), secret=True)[1],
+            zmq.CURVE_SECRETKEY: _pair(graph, name, name, secret=True)[1],
             zmq.CURVE_SERVER: 1,
             # Together these refuse everyone, rather than admit everyone, if the check is not there.
             zmq.ZAP_DOMAIN: DOMAIN.encode(),

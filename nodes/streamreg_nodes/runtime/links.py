@@ -71,12 +71,16 @@ class Links:
         return socket
 
     def serve(self, milliseconds: int = POLL_MS) -> None:
-        """Wait at most that long for traffic, and deal with it."""
+        """Send what is held, wait at most that long for traffic, and deal with it."""
         if self._abort.is_set():
             raise Aborted
+        if self.outlet:
+            self.outlet.flush()
         events = zmq.zmq_poll(self._polled, milliseconds)
         for socket, _ in events:
             self._handlers[socket]()
-        if milliseconds and not events:
+        if milliseconds == POLL_MS and not events:
+            if self.outlet:
+                self.outlet.remind()
             for inlet in self.inlets.values():
                 inlet.nudge()

@@ -39,11 +39,13 @@ class Launcher(Protocol):
 
 def job(graph: Graph, names: list[str], folder: StateFolder, overwrite: bool) -> dict[str, Any]:
     places = {"path": str(graph.path), "state": str(folder.path)}
-    return {**places, "nodes": graph.nodes, "names": names, "overwrite": overwrite}
+    keys = {name: pair if name in names else [pair[0], ""] for name, pair in graph.run_keys.items()}
+    return {**places, "nodes": graph.nodes, "names": names, "overwrite": overwrite, "keys": keys}
 
 
 def folder_of(job: dict[str, Any]) -> StateFolder:
-    return StateFolder(Graph(Path(job["path"]), job["nodes"]), Path(job["state"]))
+    graph = Graph(Path(job["path"]), job["nodes"], run_keys=job["keys"])
+    return StateFolder(graph, Path(job["state"]))
 
 
 class LocalProcess:

@@ -24,28 +24,33 @@ class Checkpointer:
         spool: Spool | None, interval: float, disk: Executor,
     ) -> None:  # fmt: skip
         self.saved, self._save, self._links, self._spool = saved, save, links, spool
-        self._interval, self._due, self._cost = interval, time.monotonic() + interval, 0.0
+        # A consumer leaves its source time to ask first, so that one round serves them all.
+        self._interval = interval * (1.2 if links.inlets else 1)
+        self._due = time.monotonic() + self._interval
         # Syncing takes milliseconds, which a sample on its way should not wait for.
         self._disk, self._saving = disk, list[Future[None]]()
         self.pending: Checkpoint | None = None
-        self._written = False
+        self.writing = False
 
     def wanted(self) -> bool:
         self.commit_if_ready()
         if self.pending:
             return False
         inlets = self._links.inlets.values()
-        if any(i.receiver.durable < i.asked <= i.receiver.consumed for i in inlets):
-            return True
+        for inlet in inlets:
+            if inlet.owes_checkpoint():
+                return True
         if time.monotonic() < self._due:
             return False
         return not inlets or any(i.receiver.durable < i.receiver.consumed for i in inlets)
 
     def snapshot(self, state: Callable[[], State | None], done: bool = False) -> None:
-        while self._written and self.pending:
+        while self.writing:
             self._saving[-1].result()
             self.commit_if_ready()
         began, outlet = time.monotonic(), self._links.outlet
+        if outlet:
+            outlet.flush()
         consumed = {port: inlet.receiver.consumed for port, inlet in self._links.inlets.items()}
         sequence = outlet.sender.sequence if outlet else 0
         self.pending = replace(
@@ -55,24 +60,23 @@ class Checkpointer:
             self._saving.append(self._disk.submit(self._spool.cut(sequence)))
         if outlet:
             outlet.ask_for_checkpoints()
-        self._cost = time.monotonic() - began
+        self._due = began + max(self._interval, (time.monotonic() - began) / _MOST_OVERHEAD)
         self.commit_if_ready()
 
     def commit_if_ready(self) -> None:
         outlet, pending = self._links.outlet, self.pending
         if pending is None or (outlet and outlet.sender.durable < pending.sequence):
             return
-        if not self._written:
+        if not self.writing:
             self._saving.append(self._disk.submit(self._save, pending))
-            self._written = True
+            self.writing = True
         if not (pending.done or self._saving[-1].done()):
             return
         while self._saving:
             self._saving.pop().result()
-        self.saved, self.pending, self._written = pending, None, False
+        self.saved, self.pending, self.writing = pending, None, False
         if self._spool:
             self._spool.trim(pending.sequence)
         for port, inlet in self._links.inlets.items():
             inlet.receiver.durable = pending.consumed[port]
             inlet.report()
-        self._due = time.monotonic() + max(self._interval, self._cost / _MOST_OVERHEAD)

@@ -12,7 +12,7 @@ import zmq
 
 from streamreg_nodes.check import check_places
 from streamreg_nodes.config import Graph
-from streamreg_nodes.dashboard.glances import shown
+from streamreg_nodes.dashboard.glances import glancing
 from streamreg_nodes.errors import Aborted, PipelineError
 from streamreg_nodes.kinds import node_class
 from streamreg_nodes.runtime.links import POLL_MS, Links
@@ -28,6 +28,8 @@ from streamreg_nodes.wire.messages import Block, Data, Stream
 
 HEARTBEAT_SECONDS = 0.5
 LOCK_SECONDS = 5.0  # an earlier life of the node may still be on its way out
+_BUSY_SECONDS = 0.004  # between a busy node's looks at its links, and so the age of a batch
+_CHECKPOINT_PATIENCE_SECONDS = 1.0
 _GREETING_SECONDS = 2.0  # for the consumers of a finished node to connect
 _PARTING_SECONDS = 30.0  # for its producers to finish
 
@@ -48,6 +50,9 @@ class Runner:
         self._graph, self._name, self._folder, self._signals = graph, name, folder, signals
         self._settings, self.overwrite = graph.settings(name), overwrite
         self._is_source = not graph.inputs(name)
+        self._more_at_hand = getattr(self._settings, "pace", None) == "max"
+        """The next step needs no wait, so a block may be held to share its message."""
+        self._attended = 0.0
 
     def run(self, on_built: Callable[[], None]) -> None:
         with ExitStack() as cleanup:
@@ -81,7 +86,8 @@ class Runner:
 
     def _beat(self, stopped: Event) -> None:
         self._health.write()
-        while not stopped.wait(HEARTBEAT_SECONDS):
+        # All nodes report at the same moment, so that one's lag behind another is a true one.
+        while not stopped.wait(HEARTBEAT_SECONDS - time.time() % HEARTBEAT_SECONDS):
             self._health.write()
         self._health.state = "done" if self._health.state == "done" else "down"
         self._health.write()
@@ -100,8 +106,8 @@ class Runner:
         if not self._resend(stage):
             stage.open()
             try:
-                self._describe(stage, streams)
-                self._stream_through(stage)
+                stream = self._describe(stage, streams)
+                self._stream_through(stage, stream)
             except Aborted:
                 # Viewers should not be left waiting for a run that was told to stop.
                 if self.winding_down() and not outlet:
@@ -122,13 +128,13 @@ class Runner:
             self._keeper.saved = replace(
                 self._keeper.saved, output=message.stream or self._keeper.saved.output
             )
-            self._links.outlet.offer(frames)
+            self._links.outlet.offer(frames, message.block.nbytes)
         self._spool.recovered.clear()
         stage.stop = message.block.stop
         stage.node.set_state({"position": stage.stop})
         return message.block.last
 
-    def _describe(self, stage: Stage, streams: dict[str, Stream]) -> None:
+    def _describe(self, stage: Stage, streams: dict[str, Stream]) -> Stream:
         saved, output, health = self._keeper.saved, stage.node.output, self._health
         if self._spool and saved.output and output:
             # A feed that starts again has a new start time, but its samples continue the old.
@@ -140,17 +146,19 @@ class Runner:
         elif self._links.outlet and not self._links.outlet.sender.sequence:
             self._send(Block(0, {}), output)
         self._keeper.saved = replace(saved, streams=streams, output=saved.output or output)
-        health.sample_rate = (output or next(iter(streams.values()))).sample_rate
-        health.node, health.index, health.state = stage.node, stage.stop, "running"
+        stream = output or next(iter(streams.values()))
+        health.begin(stage.node, stage.stop, stream.sample_rate)
+        return stream
 
-    def _stream_through(self, stage: Stage) -> None:
-        keeper = self._keeper
-        blocks = stage.blocks(partial(self._take, stage))
-        for block in shown(self._name, stage.node.output, blocks):
-            self._health.observe(block, self._is_source)
-            self._send(block)
-            if self._is_source and keeper.wanted():
-                keeper.snapshot(stage.get_state)
+    def _stream_through(self, stage: Stage, stream: Stream) -> None:
+        keeper, health = self._keeper, self._health
+        with glancing(self._name, stream, sink=not self._links.outlet) as self._show:
+            for block in stage.blocks(partial(self._take, stage)):
+                self._send(block)
+                if self._is_source:
+                    health.count_losses(block)
+                    self._attend(stage)
+                self._note(block)
         if self._is_source and self.winding_down():
             # The stream has not ended, and the same command will continue it.
             keeper.snapshot(stage.get_state)
@@ -174,43 +182,68 @@ class Runner:
                 return
 
     def _stream(self, inlet: Inlet) -> Stream:
-        self._wait(lambda: bool(inlet.receiver))
-        if (stream := inlet.take().stream) is None:
+        self._wait(lambda: bool(inlet.receiver.waiting))
+        if inlet.stream is None:
             raise PipelineError("an input did not begin by describing its stream")
-        return stream
+        inlet.take()
+        return inlet.stream
 
     def _take(self, stage: Stage, port: str) -> Block:
-        inlet, keeper = self._links.inlets[port], self._keeper
-        while True:
-            if keeper.wanted():
-                keeper.snapshot(stage.get_state)
-            if inlet.receiver and not self._signals.abort.is_set():
-                break
+        inlet = self._links.inlets[port]
+        if inlet.receiver.waiting:
+            self._attend(stage)
+        while not inlet.receiver.waiting:
+            self._checkpoint(stage)
             self._serve()
-        block = inlet.take().block
-        self._health.alive = time.monotonic()
+        block = inlet.take()
+        self._more_at_hand = bool(inlet.receiver.waiting)
         if not self._links.outlet:
-            self._health.index = block.stop
+            self._note(block)
         return block
 
+    def _note(self, block: Block) -> None:
+        """How far the node has come: by its output or, in a sink, by its input."""
+        self._health.see(block)
+        if self._show:
+            self._show(block)
+
+    def _attend(self, stage: Stage) -> None:
+        """Between the steps of a node that has no need to wait, see to links and checkpoints."""
+        if (now := time.monotonic()) - self._attended > _BUSY_SECONDS:
+            self._attended = now
+            self._serve(0)
+            self._checkpoint(stage)
+
+    def _checkpoint(self, stage: Stage) -> None:
+        if self._keeper.wanted():
+            self._keeper.snapshot(stage.get_state)
+
     def _send(self, block: Block, stream: Stream | None = None) -> None:
-        if outlet := self._links.outlet:
+        if not (outlet := self._links.outlet):
+            return
+        now = time.monotonic()
+        if self._spool or stream:
             frames = codec.encode_data(Data(outlet.sender.sequence, stream, block))
             if self._spool:
                 self._spool.append(frames)
-            outlet.offer(frames)
-            self._health.alive = time.monotonic()
-            # One that is making its messages again waits for nobody, and must still listen.
-            if not outlet.sender.sequence % 64:
-                self._serve(0)
-            self._wait(outlet.sender.all_sent)
+            outlet.offer(frames, block.nbytes)
+        elif not (outlet.hold(block) and self._more_at_hand):
+            outlet.flush()
+        if now - self._health.alive > _BUSY_SECONDS:
+            self._serve(0)
+        # A join may need one more block before it can checkpoint, so that wait has an end.
+        while outlet.lacks_credit or (
+            outlet.keeps_too_much() and time.monotonic() - now < _CHECKPOINT_PATIENCE_SECONDS
+        ):
+            self._serve()
 
     def _wait(self, ready: Callable[[], bool]) -> None:
         while not ready():
             self._serve()
 
     def _serve(self, milliseconds: int = POLL_MS) -> None:
-        self._links.serve(milliseconds)
+        # Nothing wakes a poll when a checkpoint has been written.
+        self._links.serve(min(milliseconds, 1) if self._keeper.writing else milliseconds)
         self._keeper.commit_if_ready()
         self._health.alive = time.monotonic()
 

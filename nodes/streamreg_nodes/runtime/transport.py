@@ -1,20 +1,24 @@
 """The link protocol on ZeroMQ sockets: a ROUTER for a node's output, a DEALER for each input."""
 
 import logging
+import math
 import time
 from contextlib import suppress
 
 import zmq
 
 from streamreg_nodes.errors import WireError
-from streamreg_nodes.wire import codec
+from streamreg_nodes.runtime.frames import readable, receive, send, widen
+from streamreg_nodes.wire import batches, codec
 from streamreg_nodes.wire.link import Receiver, Sender
-from streamreg_nodes.wire.messages import Data, Notice
+from streamreg_nodes.wire.messages import Batch, Block, Data, Notice, Stream
 
 _SILENCE_SECONDS = 1.0
-_RETAINED_BYTES = 2**24  # of messages kept for recovery, before consumers are asked to checkpoint
-_LEAST_CREDIT, _MOST_CREDIT, _CREDIT_BYTES = 8, 64, 2**22
-_NOBLOCK, _SNDMORE = int(zmq.NOBLOCK), int(zmq.SNDMORE)
+_BATCH_BLOCKS, _BATCH_BYTES = 128, 2**20
+_LEAST_CREDIT, _MOST_CREDIT, _CREDIT_BYTES = 4, 512, 2**22
+# Of messages kept for recovery: consumers are asked to checkpoint, and then waited for.
+_ASKING_BYTES, _WAITING_BYTES = 2**24, 2**26
+_MESSAGE_BYTES = 2048  # what one takes up besides its arrays' contents
 _log = logging.getLogger("streamreg")
 
 LINK_OPTIONS: dict[int, int] = {
@@ -28,41 +32,50 @@ LINK_OPTIONS: dict[int, int] = {
 OUTLET_OPTIONS = {**LINK_OPTIONS, zmq.SNDHWM: 0}
 
 
-def receive(socket: zmq.Socket[bytes]) -> list[memoryview] | None:
-    """A waiting message's frames, uncopied."""
-    try:
-        frames = [socket.recv(_NOBLOCK, False)]
-    except zmq.Again:
-        return None
-    while frames[-1].more:
-        frames.append(socket.recv(0, False))
-    return [frame.buffer for frame in frames]
-
-
-def send(socket: zmq.Socket[bytes], frames: codec.Frames) -> None:
-    """Like `send_multipart`, without its checks and enum arithmetic for every frame."""
-    for frame in frames[:-1]:
-        socket.send(frame, _SNDMORE, False)
-    socket.send(frames[-1], 0, False)
-
-
 class Outlet:
     def __init__(self, socket: zmq.Socket[bytes], consumers: list[str], sequence: int) -> None:
         self.socket = socket
         self.sender: Sender[codec.Frames] = Sender(consumers, sequence)
-        self._consumers, self._retained = len(consumers), 0
-        self._peers: dict[str, bytes] = {}
+        self.lacks_credit = False
+        self._consumers, self._peers = len(consumers), dict[str, bytes]()
+        self._held: list[Block] = []
+        self._held_bytes = self._unasked_bytes = self._asked = 0
 
-    def offer(self, frames: codec.Frames) -> None:
-        self.sender.offer(frames)
-        self._flush()
-        self._retained += 1024 + sum(getattr(frame, "nbytes", 0) for frame in frames)
-        if self._retained > _RETAINED_BYTES:
+    def hold(self, block: Block) -> bool:
+        """Keep a block for `flush` to send with others. False if there is no room for more."""
+        self._held.append(block)
+        self._held_bytes += block.nbytes
+        return len(self._held) < _BATCH_BLOCKS and self._held_bytes < _BATCH_BYTES
+
+    def flush(self) -> None:
+        if not (held := self._held):
+            return
+        self._held, self._held_bytes = [], 0
+        for block, cuts in batches.joined(held):
+            frames = codec.encode_data(Data(self.sender.sequence, None, block), cuts)
+            self.offer(frames, block.nbytes, len(cuts.stops) if cuts else 1)
+
+    def offer(self, frames: codec.Frames, size: int, blocks: int = 1) -> None:
+        """Send an encoded message as credit allows. No block may be held."""
+        self.sender.offer(frames, blocks, size + _MESSAGE_BYTES)
+        self._send_due()
+        self._unasked_bytes += size + _MESSAGE_BYTES
+        if self._unasked_bytes > _ASKING_BYTES:
             self.ask_for_checkpoints()
 
+    def keeps_too_much(self) -> bool:
+        if (sender := self.sender).kept_bytes > _WAITING_BYTES:
+            sender.release(sender.kept)
+        return sender.kept_bytes > _WAITING_BYTES and sender.kept > _LEAST_CREDIT
+
     def ask_for_checkpoints(self) -> None:
-        self._retained = 0
-        self._tell(Notice("checkpoint", self.sender.sequence))
+        self._unasked_bytes, self._asked = 0, self.sender.sequence
+        self.remind()
+
+    def remind(self) -> None:
+        """A consumer that has started again knows nothing of what it was asked."""
+        if self._asked > self.sender.durable:
+            self._tell(Notice("checkpoint", self._asked))
 
     def say_done(self) -> bool:
         """True if every consumer has been told."""
@@ -74,20 +87,23 @@ class Outlet:
             send(self.socket, [peer, codec.encode_notice(notice)])
 
     def serve(self) -> None:
-        while frames := receive(self.socket):
+        while readable(self.socket):
+            peer, *frames = receive(self.socket)
             try:
-                request = codec.decode_request(frames[1:])
+                request = codec.decode_request(frames)
             except WireError as error:
                 # Anything on this machine can reach a loopback port, and must not end the run.
                 _log.warning("ignoring a peer: %s", error)
                 continue
-            if self.sender.hear(request):
-                self._peers[request.consumer] = bytes(frames[0])
-        self._flush()
+            if self.sender.hear(request) and self._peers.get(request.consumer) != bytes(peer):
+                self._peers[request.consumer] = bytes(peer)
+                widen(frames[0])
+        self._send_due()
 
-    def _flush(self) -> None:
+    def _send_due(self) -> None:
         for consumer, frames in self.sender.due():
             send(self.socket, [self._peers[consumer], *frames])
+        self.lacks_credit = not self.sender.all_sent()
 
 
 class Inlet:
@@ -95,36 +111,49 @@ class Inlet:
         self, socket: zmq.Socket[bytes], consumer: str, credit: int | None, durable: int
     ) -> None:
         self.socket = socket
-        self.receiver: Receiver[Data] = Receiver(
+        self.receiver: Receiver[Block] = Receiver(
             consumer, credit or _LEAST_CREDIT, time.time_ns(), durable
         )
-        self._largest = 0 if credit is None else None
-        self.asked, self.producer_done = 0, False
-        """The producer would like the messages before `asked` to be durable."""
+        self.stream: Stream | None = None
+        self.producer_done = False
+        self._largest = 0 if credit is None else math.inf
+        self._oldest_wish = self._newest_wish = 0
         self._heard = time.monotonic()
         self.connections = socket.get_monitor_socket(zmq.EVENT_HANDSHAKE_SUCCEEDED)
 
     def reconnected(self) -> None:
-        while receive(self.connections):
-            pass
+        receive(self.connections)
         self.report(again=True)
 
     def report(self, again: bool = False) -> None:
         # If the queue to an absent producer is full, silence will bring another request.
         with suppress(zmq.Again):
-            self.socket.send(codec.encode_request(self.receiver.request(again)), _NOBLOCK)
+            self.socket.send(codec.encode_request(self.receiver.request(again)), zmq.NOBLOCK)
 
     def serve(self) -> None:
-        while frames := receive(self.socket):
-            message = codec.decode_link(frames)
-            if isinstance(message, Data):
-                self.receiver.hear(message.sequence, message)
-                self._heard = time.monotonic()
+        while readable(self.socket):
+            message = codec.decode_link(receive(self.socket))
+            if isinstance(message, Batch):
+                self._hear(message)
             elif message.notice == "checkpoint":
-                # The oldest wish stands, or a lagging consumer would never reach the newest.
-                self.asked = self.asked if self.asked > self.receiver.durable else message.sequence
+                self._newest_wish = message.sequence
             elif message.notice == "done":
                 self.producer_done = True
+
+    def _hear(self, batch: Batch) -> None:
+        self.receiver.hear(batch.sequence, batch.blocks)
+        self.stream, self._heard = self.stream or batch.stream, time.monotonic()
+        # Small blocks need more credit to keep both ends busy; large ones fill memory.
+        if (last := batch.blocks[-1]).stop and (size := last.nbytes + 1) > self._largest:
+            self._largest = size
+            self.receiver.credit = min(max(_CREDIT_BYTES // size, _LEAST_CREDIT), _MOST_CREDIT)
+
+    def owes_checkpoint(self) -> bool:
+        """Whether a checkpoint now would grant the producer's wish."""
+        # The oldest wish stands until granted, or a lagging consumer would never reach the newest.
+        if self._oldest_wish <= self.receiver.durable:
+            self._oldest_wish = self._newest_wish
+        return self.receiver.durable < self._oldest_wish <= self.receiver.consumed
 
     def nudge(self) -> None:
         """After silence, ask again: a connection that broke took its messages with it."""
@@ -132,14 +161,8 @@ class Inlet:
             self._heard = time.monotonic()
             self.report(again=True)
 
-    def take(self) -> Data:
-        message = self.receiver.take()
-        if self._largest is not None and message.block.arrays:
-            # Small messages need more credit to keep both ends busy; large ones fill memory.
-            size = sum(array.nbytes for array in message.block.arrays.values())
-            if size > self._largest:
-                self._largest = size
-                self.receiver.credit = min(max(_CREDIT_BYTES // size, _LEAST_CREDIT), _MOST_CREDIT)
+    def take(self) -> Block:
+        block = self.receiver.take()
         if self.receiver.owes_credit():
             self.report()
-        return message
+        return block

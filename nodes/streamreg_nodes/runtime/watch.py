@@ -11,6 +11,7 @@ from streamreg_nodes.runtime.processes import Launcher, Process
 _MOST_FAILURES = 8  # in a row, with no checkpoint between them
 _FIRST_DELAY, _LONGEST_DELAY = 0.05, 5.0
 _FROZEN_SECONDS, _STARTING_SECONDS = 10.0, 60.0  # without a heartbeat
+_READ_SECONDS = 0.25  # between readings of the nodes' reports
 _STEADY_SECONDS = 60.0  # a life this long was no failure to start, even on a silent feed
 
 _log = logging.getLogger("streamreg")
@@ -23,7 +24,8 @@ class Watch:
         self.process: Process | None = None
         self.finished = False
         self._failures, self._durable, self._start_at = 0, 0, 0.0
-        self._began = self._heard = 0.0
+        self._began = self._heard = self._read_at = 0.0
+        self._limits = {name: launcher.graph.settings(name).hang_seconds for name in names}
         self._who = ", ".join(map(repr, names))
 
     def done(self) -> bool:
@@ -37,20 +39,16 @@ class Watch:
             return
         if self.process is None:
             if now >= self._start_at:
-                self.process, self._began, self._heard = (
-                    self._launcher.start(self.names),
-                    now,
-                    now + _STARTING_SECONDS,
-                )
+                self.process = self._launcher.start(self.names)
+                self._began, self._heard = now, now + _STARTING_SECONDS
             return
         code = self.process.poll()
-        for name in self.names:
+        for name in self.names if now >= self._read_at or code is not None else ():
+            self._read_at = now + _READ_SECONDS
             if (status := self.process.status(name)) and status != self.statuses.get(name):
                 self.statuses[name], self._heard = status, now
-                if code is None and status["busy_seconds"] > self._limit(name):
-                    return self._failed(
-                        f"spent over {self._limit(name):g} s (hang_seconds) on one step"
-                    )
+                if code is None and status["busy_seconds"] > (limit := self._limits[name]):
+                    return self._failed(f"spent over {limit:g} s (hang_seconds) on one step")
         if code == 0:
             self.finished = True
         elif code is None:
@@ -61,9 +59,6 @@ class Watch:
         else:
             known = {BUSY: "was out of reach"}.get(code, "was stopped")
             self._failed(f"was killed by {signal.Signals(-code).name}" if code < 0 else known)
-
-    def _limit(self, name: str) -> float:
-        return self._launcher.graph.settings(name).hang_seconds
 
     def restart(self) -> None:
         if self.process:

@@ -4,6 +4,8 @@ Under the supervisor, standard input carries the job, and its closing means "sto
 node outlives the supervisor however that ends.
 """
 
+import ctypes
+import gc
 import json
 import logging
 import os
@@ -11,6 +13,7 @@ import signal
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from threading import Thread, Timer
 from typing import Any
 
@@ -24,8 +27,16 @@ from streamreg_nodes.runtime.runner import Runner, Signals
 from streamreg_nodes.state.folder import StateFolder
 
 WIND_DOWN_SECONDS = ABORT_SECONDS = 2.0
+_MALLOC = {-1: 2**27, -3: 2**25, -8: 1}  # M_TRIM_THRESHOLD, M_MMAP_THRESHOLD and M_ARENA_MAX
 
 _log = logging.getLogger("streamreg")
+
+
+def _reuse_memory() -> None:
+    """Stop glibc from returning each large block's memory, only to fault it in for the next."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        for option, value in _MALLOC.items():
+            mallopt(option, value)
 
 
 def run_nodes(
@@ -33,6 +44,7 @@ def run_nodes(
 ) -> int:
     """Run nodes until they end or are stopped, and return an exit status."""
     logs.configure()
+    _reuse_memory()
     notice = logs.CompileNotice(names)
 
     def stop(*_: object) -> None:
@@ -44,9 +56,14 @@ def run_nodes(
         deadline.daemon = True
         deadline.start()
 
+    def built() -> None:
+        notice.install()
+        # What was imported lives for ever, and searching it for garbage would stall the stream.
+        gc.freeze()
+
     def run(name: str) -> int:
         try:
-            Runner(graph, name, folder, signals, overwrite).run(notice.install)
+            Runner(graph, name, folder, signals, overwrite).run(built)
         except Aborted:
             return INTERRUPTED
         except Exception as error:
@@ -83,7 +100,11 @@ def main() -> None:
     if job.get("stdin") is not None:
         os.dup2(job["stdin"], 0)
     folder = folder_of(job)
-    sys.exit(run_nodes(folder.graph, job["names"], folder, job["overwrite"], signals))
+    status = run_nodes(folder.graph, job["names"], folder, job["overwrite"], signals)
+    # The nodes have closed what they opened, and taking the interpreter apart is slow.
+    with suppress(OSError):
+        sys.stdout.flush()
+    os._exit(status)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,13 @@
 """A node's own account of how it is doing, kept in a small file beside its checkpoint."""
 
 import json
+import math
 import os
 import time
 from contextlib import suppress
 from pathlib import Path
+from statistics import median
 from typing import Any
-
-import numpy as np
 
 from streamreg import _checks
 from streamreg_nodes.kinds.base import Node
@@ -34,35 +34,46 @@ class Health:
         self._path, before = path, read(path) or {}
         self._restarts = before.get("restarts", -1) + 1
         self._counts = {name: before.get(name, 0) for name in _COUNTS}
-        self.state, self.index = "starting", before.get("index", 0)
-        self.node: Node[Any] | None = None
-        self.sample_rate, self.durable = before.get("sample_rate", 1.0), before.get("durable", 0)
+        self.state, self._index = "starting", before.get("index", 0)
+        self._node: Node[Any] | None = None
+        self._sample_rate, self.durable = before.get("sample_rate", 1.0), before.get("durable", 0)
         self.alive = self._moved = time.monotonic()
         """When the node's own thread last came round."""
         self._latest: dict[str, Any] = {}
         self._mark: tuple[float, int | None] = self.alive, None
         self._rate = 0.0
 
-    def observe(self, block: Block, is_source: bool) -> None:
-        if is_source and block.arrays:
-            if block.start > self.index or block.restart:
-                self._counts["gaps"] += 1
-                self._counts["lost"] += block.start - self.index
-            if not _checks.all_present(samples := block.arrays["samples"]):
-                missing = ~_checks.present(_checks.numbers("samples", samples))
-                self._counts["rejected"] += int(missing.sum())
-        self.index, self._latest = block.stop, block.arrays or self._latest
+    def begin(self, node: Node[Any], index: int, sample_rate: float) -> None:
+        self._node, self._index, self._sample_rate, self.state = node, index, sample_rate, "running"
+
+    def count_losses(self, block: Block) -> None:
+        """For a source's block, before `see`."""
+        if not block.arrays:
+            return
+        if (lost := block.start - self._index) > 0 or block.restart:
+            self._counts["gaps"] += 1
+            self._counts["lost"] += lost
+        if not _checks.all_present(samples := block.arrays["samples"]):
+            missing = ~_checks.present(_checks.numbers("samples", samples))
+            self._counts["rejected"] += int(missing.sum())
+
+    def see(self, block: Block) -> None:
+        self._index, self._latest = block.stop, block.arrays or self._latest
+
+    def _penalty(self) -> float | None:
+        column = self._latest.get("penalty", self._latest.get("loading"))
+        values = [] if column is None else column[-1:].ravel().tolist()
+        # Not NumPy's median, which would keep a waiting sample from the interpreter for longer.
+        return median(finite) if (finite := list(filter(math.isfinite, values))) else None
 
     def write(self) -> None:
-        now, index = time.monotonic(), self.index
+        now, index = time.monotonic(), self._index
         then, earlier = self._mark
         if earlier is None or now - then >= 1:
             self._rate = 0.0 if earlier is None else (index - earlier) / (now - then)
             self._mark = now, index if self.state != "starting" else None
             self._moved = now if index != earlier else self._moved
         stale = self.state == "running" and now - self._moved > _STALE_SECONDS
-        chosen = self._latest.get("penalty", self._latest.get("loading", np.empty(0)))[-1:]
-        chosen = chosen[np.isfinite(chosen)]
         status = {
             "format": FORMAT,
             "state": "stale" if stale else self.state,
@@ -70,14 +81,14 @@ class Health:
             "written": time.time(),
             "busy_seconds": now - self.alive,
             "index": int(index),
-            "sample_rate": self.sample_rate,
+            "sample_rate": self._sample_rate,
             "rate": self._rate,
             "durable": self.durable,
             "restarts": self._restarts,
-            "penalty": float(np.median(chosen)) if len(chosen) else None,
+            "penalty": self._penalty(),
             "error": None,
             **self._counts,
-            **(self.node.health() if self.node else {}),
+            **(self._node.health() if self._node else {}),
         }
         # A full disk is for the checkpoints to report.
         with suppress(OSError):

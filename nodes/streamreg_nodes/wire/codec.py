@@ -1,6 +1,7 @@
 """Messages as frames: a msgpack header, then one frame of little-endian bytes for each array."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import msgpack
@@ -8,20 +9,26 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from streamreg_nodes.errors import WireError
-from streamreg_nodes.wire.messages import Block, Data, Notice, Request, Stream
+from streamreg_nodes.wire.batches import Cuts, parted
+from streamreg_nodes.wire.messages import Batch, Block, Data, Notice, Request, Stream
 
 VERSION = 1
 _DTYPES = {name: np.dtype(name) for name in ("<f4", "<f8", "<c8", "<c16", "<i8", "|b1")}
+_NAMES = {dtype: name for name, dtype in _DTYPES.items()}
 _STREAM = TypeAdapter(Stream)
+_MALFORMED = (ValueError, TypeError, LookupError)
 
 Frames: TypeAlias = Sequence[Any]
 """Anything with the buffer protocol."""
 
 
-def encode_data(message: Data) -> Frames:
+def encode_data(message: Data, cuts: Cuts | None = None) -> Frames:
     """The frames share the arrays' memory, so those must not change afterwards."""
-    block = message.block
-    arrays = [np.ascontiguousarray(a, a.dtype.newbyteorder("<")) for a in block.arrays.values()]
+    block, arrays, layout = message.block, [], []
+    for name, array in block.arrays.items():
+        dtype = _NAMES.get(array.dtype) or array.dtype.newbyteorder("<").str
+        arrays.append(array := np.ascontiguousarray(array, _DTYPES[dtype]))
+        layout.append((name, dtype, array.shape))
     header = {
         "last": block.last,
         "version": VERSION,
@@ -30,11 +37,14 @@ def encode_data(message: Data) -> Frames:
         "stop": block.stop,
         "restart": block.restart,
         "rows_before": message.rows_before,
-        "arrays": [
-            (name, a.dtype.str, a.shape) for name, a in zip(block.arrays, arrays, strict=True)
-        ],
+        "arrays": layout,
     }
-    return [msgpack.packb(header), *arrays]
+    return [_pack(header | {"cuts": cuts} if cuts else header), *arrays]
+
+
+def _pack(header: dict[str, Any]) -> bytes:
+    frame: bytes = msgpack.packb(header)
+    return frame
 
 
 LAST_PREFIX: bytes = encode_data(Data(0, None, Block(0, {}, last=True)))[0].partition(b"version")[0]
@@ -42,40 +52,49 @@ LAST_PREFIX: bytes = encode_data(Data(0, None, Block(0, {}, last=True)))[0].part
 
 
 def encode_notice(notice: Notice) -> bytes:
-    frame: bytes = msgpack.packb({"version": VERSION, **notice._asdict()})
-    return frame
+    return _pack({"version": VERSION, **notice._asdict()})
 
 
 def decode_data(frames: Frames) -> Data:
-    """The arrays are read-only views of the frames."""
-    if not isinstance(message := decode_link(frames), Data):
-        raise WireError("not a streamreg message: a notice belongs on a link")
-    return message
+    """A published message. The arrays are views of the frames."""
+    try:
+        return _data(_header(frames[0]), frames)
+    except _MALFORMED as error:
+        raise WireError(f"not a streamreg message: {error}") from error
 
 
-def decode_link(frames: Frames) -> Data | Notice:
+def decode_link(frames: Frames) -> Batch | Notice:
     try:
         header = _header(frames[0])
         if "notice" in header:
             return Notice(str(header["notice"]), _count(header["sequence"]))
-        arrays = {}
-        for (name, dtype, shape), frame in zip(header["arrays"], frames[1:], strict=True):
-            array = np.frombuffer(frame, _DTYPES[dtype]).reshape(shape)
-            arrays[str(name)] = array if array.flags.aligned else array.copy()
-        stream = header["stream"] and _STREAM.validate_python(header["stream"])
-        block = Block(
-            _count(header["stop"]), arrays, bool(header["last"]), bool(header.get("restart"))
-        )
-        return Data(
-            _count(header["sequence"]), stream or None, block, _count(header["rows_before"])
-        )
-    except (ValueError, TypeError, LookupError) as error:
+        sequence, stream, block, _ = _data(header, frames)
+        if "cuts" not in header:
+            return Batch(sequence, stream, [block])
+        stops, lengths = header["cuts"]
+        return Batch(sequence, stream, parted(block, Cuts(list(map(_count, stops)), lengths)))
+    except _MALFORMED as error:
         raise WireError(f"not a streamreg message: {error}") from error
 
 
+def _data(header: dict[str, Any], frames: Frames) -> Data:
+    arrays = {}
+    for (name, dtype, shape), frame in zip(header["arrays"], frames[1:], strict=True):
+        array = np.frombuffer(frame, _DTYPES[dtype]).reshape(shape)
+        arrays[str(name)] = array if array.flags.aligned else array.copy()
+    stream = _stream(_pack(header["stream"])) if header["stream"] else None
+    block = Block(_count(header["stop"]), arrays, bool(header["last"]), bool(header.get("restart")))
+    return Data(_count(header["sequence"]), stream, block, _count(header["rows_before"]))
+
+
+@lru_cache(maxsize=8)
+def _stream(packed: bytes) -> Stream:
+    """Cached, since a publisher repeats it in every message."""
+    return _STREAM.validate_python(msgpack.unpackb(packed))
+
+
 def encode_request(request: Request) -> bytes:
-    frame: bytes = msgpack.packb({"version": VERSION, **request._asdict()})
-    return frame
+    return _pack({"version": VERSION, **request._asdict()})
 
 
 def decode_request(frames: Frames) -> Request:
@@ -85,7 +104,7 @@ def decode_request(frames: Frames) -> Request:
         return Request(
             str(header["consumer"]), *(_count(header[key]) for key in Request._fields[1:])
         )
-    except (ValueError, TypeError, LookupError) as error:
+    except _MALFORMED as error:
         raise WireError(f"not a streamreg request: {error}") from error
 
 

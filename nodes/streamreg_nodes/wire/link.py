@@ -1,20 +1,24 @@
 """Both ends of a lossless link, as state machines.
 
-The consumer drives. It grants credit as it consumes, accepts only the next sequence number, and
-after silence raises its epoch to have the rest sent again. The producer keeps each message until
-every consumer has called it durable. A producer that starts again makes its later messages again,
-and sends only those that are still wanted.
+Blocks are numbered, and a message holds one or more of them. The consumer drives. It grants credit
+as it consumes, accepts only the next number, and after silence raises its epoch to have the rest
+sent again. The producer keeps each message until every consumer has called it durable. A producer
+that starts again makes its later blocks again, and sends only those that are still wanted.
 """
 
+from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Generic, TypeVar
 
 from streamreg_nodes.errors import PipelineError
 from streamreg_nodes.wire.messages import Request
 
 _Message = TypeVar("_Message")
+_Block = TypeVar("_Block")
+_END = itemgetter(0)
 
 
 @dataclass
@@ -28,14 +32,28 @@ class _Cursor:
 class Sender(Generic[_Message]):
     def __init__(self, consumers: Iterable[str], sequence: int = 0) -> None:
         self.sequence = self.durable = sequence
-        """The number that the next message will have, and the first that is not durable."""
-        self._kept: deque[_Message] = deque()
+        """The number that the next block will have, and the first that is not durable."""
+        self._kept: deque[tuple[int, int, _Message]] = deque()
+        """The number after each message's last block, its size, and itself."""
+        self.kept_bytes = 0
         self._cursors = {consumer: _Cursor(sequence, sequence) for consumer in consumers}
 
-    def offer(self, message: _Message) -> None:
-        if self.sequence >= self.durable:
-            self._kept.append(message)
-        self.sequence += 1
+    @property
+    def kept(self) -> int:
+        return len(self._kept)
+
+    def offer(self, message: _Message, blocks: int = 1, size: int = 0) -> None:
+        self.sequence += blocks
+        if self.sequence > self.durable:
+            self._kept.append((self.sequence, size, message))
+            self.kept_bytes += size
+        self.release(2)
+
+    def release(self, most: int) -> None:
+        """Let go of durable messages. Freeing thousands at once would hold up the next."""
+        while most and self._kept and self._kept[0][0] <= self.durable:
+            self.kept_bytes -= self._kept.popleft()[1]
+            most -= 1
 
     def hear(self, request: Request) -> bool:
         """Take note of a request. False if it is a stranger's, or from an earlier epoch."""
@@ -52,52 +70,43 @@ class Sender(Generic[_Message]):
         cursor.limit, cursor.durable = request.limit, max(cursor.durable, request.durable)
         cursor.next = max(cursor.next, request.wanted)
         self.durable = min(other.durable for other in self._cursors.values())
-        while len(self._kept) > max(self.sequence - self.durable, 0):
-            self._kept.popleft()
+        self.release(8)
         return True
 
     def due(self) -> Iterator[tuple[str, _Message]]:
-        """What may be sent now, and to whom."""
+        """What may be sent now, and to whom: a message goes once its first block has credit."""
         for consumer, cursor in self._cursors.items():
             while cursor.next < min(cursor.limit, self.sequence):
-                cursor.next += 1
-                yield consumer, self._kept[cursor.next - 1 - self.sequence]
+                place = bisect_right(self._kept, cursor.next, key=_END)
+                cursor.next, _, message = self._kept[place]
+                yield consumer, message
 
     def all_sent(self) -> bool:
         return all(cursor.next >= self.sequence for cursor in self._cursors.values())
 
-    def all_durable(self) -> bool:
-        return self.durable >= self.sequence
 
-
-class Receiver(Generic[_Message]):
+class Receiver(Generic[_Block]):
     def __init__(self, consumer: str, credit: int, epoch: int, durable: int = 0) -> None:
         """A consumer that starts again must have a higher `epoch` than it ever had."""
         self._consumer, self.credit, self._epoch = consumer, credit, epoch
-        self._waiting: deque[_Message] = deque()
-        self._wanted = self._granted = self.durable = durable
-        """`durable` is set by the owner, once it will never need the messages before it again."""
+        self.waiting: deque[_Block] = deque()
+        self.consumed = self._granted = self.durable = durable
+        """`durable` is set by the owner, once it will never need the blocks before it again."""
 
-    def __len__(self) -> int:
-        return len(self._waiting)
+    def hear(self, sequence: int, blocks: list[_Block]) -> None:
+        if (known := self.consumed + len(self.waiting) - sequence) >= 0:
+            self.waiting.extend(blocks[known:])
 
-    @property
-    def consumed(self) -> int:
-        return self._wanted - len(self._waiting)
-
-    def hear(self, sequence: int, message: _Message) -> None:
-        if sequence == self._wanted:
-            self._waiting.append(message)
-            self._wanted += 1
-
-    def take(self) -> _Message:
-        return self._waiting.popleft()
+    def take(self) -> _Block:
+        self.consumed += 1
+        return self.waiting.popleft()
 
     def owes_credit(self) -> bool:
-        """True once half the credit is used: a request for every message would double traffic."""
-        return 2 * (self.consumed + self.credit - self._granted) >= self.credit
+        """True once half the credit is used: a request for every block would double traffic."""
+        return 2 * (self._granted - self.consumed) <= self.credit
 
     def request(self, again: bool = False) -> Request:
         self._epoch += again
         self._granted = self.consumed + self.credit
-        return Request(self._consumer, self._epoch, self._wanted, self._granted, self.durable)
+        wanted = self.consumed + len(self.waiting)
+        return Request(self._consumer, self._epoch, wanted, self._granted, self.durable)

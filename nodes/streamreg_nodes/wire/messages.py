@@ -79,6 +79,10 @@ class Block(NamedTuple):
         return cls(piece.stop, {"samples": piece.samples, **times}, restart=piece.restart)
 
     @property
+    def nbytes(self) -> int:
+        return sum([array.nbytes for array in self.arrays.values()])
+
+    @property
     def start(self) -> int:
         """The index of the first of `samples`."""
         return self.stop - len(self.arrays["samples"])
@@ -87,7 +91,8 @@ class Block(NamedTuple):
         """The arrays, with `index` and `time` first."""
         index = self.arrays["index"] if "index" in self.arrays else np.arange(self.start, self.stop)
         arrays = dict(self.arrays)
-        return {"index": index, "time": arrays.pop("times", index / sample_rate), **arrays}
+        time = arrays.pop("times", arrays.get("time"))
+        return {"index": index, "time": index / sample_rate if time is None else time, **arrays}
 
 
 class Data(NamedTuple):
@@ -101,6 +106,15 @@ class Data(NamedTuple):
     """How many rows a publisher has sent before, so that a subscriber can count what it missed."""
 
 
+class Batch(NamedTuple):
+    """What one message on a link holds."""
+
+    sequence: int
+    """The number of the first block."""
+    stream: Stream | None
+    blocks: list[Block]
+
+
 class Request(NamedTuple):
     """A consumer's position. Each one replaces the last, so losing one costs only time."""
 
@@ -110,16 +124,16 @@ class Request(NamedTuple):
     wanted: int
     """The next sequence number that the consumer lacks."""
     limit: int
-    """The credit: messages before this one may be sent."""
+    """The credit: blocks before this one may be sent."""
     durable: int
-    """Messages before this one will never be asked for again."""
+    """Blocks before this one will never be asked for again."""
 
 
 class Notice(NamedTuple):
     """From a producer, outside the numbered messages. Losing one costs only time."""
 
     notice: str
-    """ "checkpoint": it would like the messages before `sequence` to be made durable soon.
+    """ "checkpoint": it would like the blocks before `sequence` to be made durable soon.
     "done": it has stored that it is finished, and will ask for nothing more.
     """
     sequence: int = 0

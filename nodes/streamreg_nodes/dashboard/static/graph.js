@@ -50,7 +50,7 @@ export function showGraph(nodes, current, pick) {
     card.disabled = !node.type;
     card.setAttribute("aria-current", node.name === current);
     say(".state", node.state + (node.rate ? `, ${count.format(node.rate)} samples/s` : ""));
-    say(".progress", node.type ? `${node.index.toLocaleString("en")} samples` : "");
+    say(".progress", "index" in node ? `${node.index.toLocaleString("en")} samples` : "");
     say(".flags", node.flags?.join(", ") ?? "");
   }
   edges.replaceChildren(...nodes.flatMap(

@@ -1,0 +1,45 @@
+"""Whole messages to and from a socket, without the costs that pyzmq's helpers add to a frame."""
+
+import socket as network
+from contextlib import suppress
+from typing import cast
+
+import zmq
+import zmq.backend
+
+from streamreg_nodes.wire.codec import Frames
+
+_COPIED_BYTES = 2**20  # A frame that is lent wakes a thread when it comes back, which costs more.
+_BUFFER_BYTES = 2**20
+_EVENTS, _POLLIN, _SNDMORE = int(zmq.EVENTS), int(zmq.POLLIN), int(zmq.SNDMORE)
+_send = zmq.backend.Socket.send
+
+
+def readable(socket: zmq.Socket[bytes]) -> bool:
+    return bool(int(socket.get(_EVENTS)) & _POLLIN)
+
+
+def receive(socket: zmq.Socket[bytes]) -> list[memoryview]:
+    """The next message's frames, uncopied."""
+    frames = [socket.recv(0, False)]
+    while frames[-1].more:
+        frames.append(socket.recv(0, False))
+    return [frame.buffer for frame in frames]
+
+
+def send(socket: zmq.Socket[bytes], frames: Frames) -> None:
+    for left, frame in enumerate(frames, 1 - len(frames)):
+        _send(socket, frame, _SNDMORE if left else 0, getattr(frame, "nbytes", 0) < _COPIED_BYTES)
+
+
+def widen(frame: memoryview) -> None:
+    """Enlarge the send buffer of the ipc connection that a received frame came by.
+
+    With the usual one, a large block costs several times as much. ZeroMQ's option reaches only TCP,
+    which sizes its own.
+    """
+    with suppress(OSError, zmq.ZMQError):  # The peer may have gone.
+        descriptor = int(cast(zmq.Frame, frame.obj).get(zmq.SRCFD))
+        with network.socket(fileno=network.dup(descriptor)) as connection:
+            if connection.family == network.AF_UNIX:
+                connection.setsockopt(network.SOL_SOCKET, network.SO_SNDBUF, _BUFFER_BYTES)
