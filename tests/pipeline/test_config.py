@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+import config_reference
+from command_line import streamreg
 from streamreg_nodes import check, config
 from streamreg_nodes.errors import ConfigError
 
@@ -74,6 +76,12 @@ def test_a_bad_config_names_the_node_the_key_and_the_cure(vet, right, wrong, wor
     assert [word for word in words if word not in str(refusal.value)] == []
 
 
+def test_the_reference_page_is_current():
+    assert config_reference.PAGE.read_text() == config_reference.page(), (
+        "run python tools/config_reference.py"
+    )
+
+
 def test_a_stream_of_the_wrong_type_is_refused(vet):
     extra = '[nodes.more]\nkind = "sinusoids"\ninput = "tracker"\nfrequencies = [0.1]'
     with pytest.raises(ConfigError, match="input takes samples, but 'tracker' gives estimates"):
@@ -99,6 +107,6 @@ def test_a_config_saved_on_windows_reads_the_same(tmp_path):
 def test_the_command_refuses_before_anything_starts(cli):
     np.save(cli.folder / "channel.npy", np.ones(10))
     (cli.folder / "pipeline.toml").write_text(GOOD.replace("window", "windw"))
-    _, errors = cli("run", "pipeline.toml", status=2)
+    _, errors = streamreg(cli.folder, "run", "pipeline.toml", status=2)
     assert len(errors.splitlines()) == 1
     assert not (cli.folder / "estimates.npy").exists()
