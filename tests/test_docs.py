@@ -21,6 +21,7 @@ import pytest
 import zmq
 from typer.main import get_command
 
+import command_reference
 from command_line import streamreg
 from conftest import ROOT
 from example_inputs import write_inputs
@@ -149,13 +150,23 @@ def test_examples_run(page, cli, monkeypatch):
 
 
 def options_of(command):
-    return {name for p in COMMANDS[command].params for name in p.opts + p.secondary_opts}
+    names = (name for p in COMMANDS[command].params for name in p.opts + p.secondary_opts)
+    return {name for name in names if name.startswith("-")}
 
 
 @each_page
 def test_commands_in_the_text_have_the_options_named(page):
     for command, rest in re.findall(r"`streamreg ([a-z]+)\b([^`]*)`", page.read_text()):
         assert set(re.findall(r"--[a-z-]+", rest)) <= {"--help", *options_of(command)}
+
+
+def test_the_command_reference_is_that_of_the_code():
+    page = command_reference.PAGE.read_text()
+    assert page == command_reference.updated(page), "run python tools/command_reference.py"
+    for command in COMMANDS:
+        section = page.partition(f"\n### `streamreg {command}")[2].partition("\n###")[0]
+        section += page.partition("### Common options")[2] if "#common" in section else ""
+        assert options_of(command) <= set(re.findall(r"[-\w]+", section))
 
 
 @each_page

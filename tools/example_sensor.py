@@ -6,6 +6,7 @@ It sends as fast as it can: lines of text, or complex samples over ZeroMQ and wi
 import argparse
 import os
 import pty
+import shutil
 import socket
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import zmq
@@ -22,6 +24,7 @@ from streamreg_nodes import Publisher
 
 HOST = "127.0.0.1"
 SCHEMES = ("zmq+tcp", "gnuradio+tcp", "tcp", "tcp+listen", "udp", "serial", "mqtt")
+MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
 
 
 def free_port(kind: socket.SocketKind = socket.SOCK_STREAM) -> int:
@@ -41,6 +44,19 @@ def sensor(scheme: str, *options: object) -> Iterator[str]:
             process.kill()
 
 
+@contextmanager
+def broker(folder: Path, port: int, settings: str = "allow_anonymous true") -> Iterator[IO[str]]:
+    """Run an MQTT broker on loopback, and give its log."""
+    # Started by root, it would become a user who cannot read the folder.
+    (path := folder / "broker.conf").write_text(f"user root\nlistener {port} {HOST}\n{settings}\n")
+    with subprocess.Popen([MOSQUITTO, "-c", path], stderr=subprocess.PIPE, text=True) as process:
+        try:
+            assert any("running" in line for line in process.stderr), "mosquitto did not start"
+            yield process.stderr
+        finally:
+            process.kill()
+
+
 def _connect(scheme: str, broker: int | None) -> Callable[[bytes], object]:
     """Print the address, wait for a reader where one shows, and give what sends a message."""
     if scheme == "serial":
@@ -49,11 +65,11 @@ def _connect(scheme: str, broker: int | None) -> Callable[[bytes], object]:
         print(f"serial://{os.ttyname(theirs)}", flush=True)
         return partial(os.write, ours)
     if scheme == "mqtt":
-        from streamreg_nodes.feeds.broker import mqtt_client
+        from streamreg_nodes.feeds.broker import Broker
         from streamreg_nodes.feeds.urls import parse_url
 
         print(url := f"mqtt://{HOST}:{broker}/sensor", flush=True)
-        (client := mqtt_client(parse_url(url, Path()))).reconnect()
+        (client := Broker(parse_url(url, Path())).client).reconnect()
         return lambda message: (client.publish("sensor", message), client.loop(0))
     if scheme == "tcp":
         server = socket.create_server((HOST, 0))

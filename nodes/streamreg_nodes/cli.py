@@ -1,5 +1,7 @@
 """The `streamreg` command. Each command imports what it needs, so that `--help` is quick."""
 
+import atexit
+import gc
 import os
 import sys
 from functools import partial
@@ -8,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from streamreg_nodes.commands.options import Overwrite, TextFormat, plain_errors
+from streamreg_nodes.commands.options import Format, Overwrite, TextFormat, plain_errors
 from streamreg_nodes.commands.quick import COMMANDS
 from streamreg_nodes.dashboard.options import Dashboard, DashboardPort
 from streamreg_nodes.dashboard.report import report
@@ -25,7 +27,7 @@ Config = Annotated[Path, typer.Argument(help="The pipeline, as a TOML file.", sh
 Fresh = Annotated[bool, typer.Option("--fresh", help="Discard an interrupted run and its outputs.")]
 State = Annotated[
     Path | None,
-    typer.Option(metavar="FOLDER", help="Where checkpoints are kept.  [default: FILE.state]"),
+    typer.Option(metavar="FOLDER", help="Where checkpoints are kept, if not in FILE.state."),
 ]
 
 
@@ -35,6 +37,9 @@ def _main() -> None:
     # Nodes share the cores, and BLAS threads that compete for them slow every node down.
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
         os.environ.setdefault(variable, os.environ.get("OMP_NUM_THREADS", "1"))
+    # Searching numba's many objects for garbage, above all on exit, is a third of a short run.
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
 
 
 for _command in (*COMMANDS, report):
@@ -102,7 +107,9 @@ def status(
     file: Config,
     state: State = None,
     json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
-    prometheus: Annotated[bool, typer.Option("--prometheus", help="Print metrics.")] = False,
+    prometheus: Annotated[
+        bool, typer.Option("--prometheus", help="Print Prometheus text.")
+    ] = False,
 ) -> None:
     """Show each node's health. Exits 1 if any is down."""
     from streamreg_nodes import config
@@ -139,11 +146,14 @@ def tap(
     name: Annotated[
         str | None, typer.Argument(help="The publish node, if the file has several.")
     ] = None,
-    format: Annotated[TextFormat, typer.Option(help="The form of the output.")] = TextFormat.csv,
+    format: Format = TextFormat.csv,
     timeout: Annotated[
-        float | None, typer.Option(min=0, help="Fail after this many silent seconds.")
+        float | None,
+        typer.Option(min=0, metavar="SECONDS", help="Fail after this many silent seconds."),
     ] = None,
-    key: Annotated[str | None, typer.Option(help="Which of the allowed keys to use.")] = None,
+    key: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Which of the allowed keys to use.")
+    ] = None,
 ) -> None:
     """Print what a publish node sends, until its stream ends."""
     from streamreg.io.writers import WRITERS
@@ -161,4 +171,6 @@ def tap(
                 layout, told = message.stream.layout(), message.stream.description()
                 writer = writer or WRITERS[f".{format}"](sys.stdout.buffer, layout, 0, told)
                 writer.write(message.arrays)
+            if writer:
+                writer.close()
         print(f"{subscriber.received} rows received, {subscriber.missed} missed", file=sys.stderr)

@@ -25,15 +25,19 @@ class Layout:
 
 
 def flatten(arrays: dict[str, Array], layout: Layout) -> dict[str, Array]:
-    """One row for each index and channel. Amplitudes become magnitude and phase in degrees.
+    """One row for each index and channel, from 0. Amplitudes become magnitude and phase in degrees.
 
     Where frequencies move, phase is given at the row's own time: at time 0 it would leap with
     every small change of frequency.
     """
     rows, channels = len(arrays["index"]), max(len(layout.channels), 1)
-    table = {name: np.repeat(arrays[name], channels) for name in ("index", "time")}
+
+    def by_channel(values: Array) -> Array:
+        return np.repeat(values, channels) if channels > 1 else values
+
+    table = {name: by_channel(arrays[name]) for name in ("index", "time")}
     if layout.channels:
-        table["channel"] = np.tile(layout.channels, rows)
+        table["channel"] = np.tile(np.arange(channels), rows)
     tones = [f"_{frequency!r}" for frequency in layout.frequencies] or [""]
     tones = [f"_{name}" for name in layout.regressors] or tones
     if "frequencies" in arrays:
@@ -51,7 +55,7 @@ def flatten(arrays: dict[str, Array], layout: Layout) -> dict[str, Array]:
             continue
         labels = tones if name in _BY_TONE else horizons if name in _BY_HORIZON else [""]
         if array.ndim == 1:
-            array = np.repeat(array, channels)
+            array = by_channel(array)
         for k, values in enumerate(array.reshape(rows * channels, len(labels)).T):
             label = labels[k]
             title = "amplitude" if name == "amplitudes" else name

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -35,7 +36,7 @@ class RawFormat:
         """Of one sample as stored."""
         return self.channels, 1 if self.real else 2
 
-    @property
+    @cached_property
     def size(self) -> int:
         """The bytes in one sample of every channel."""
         return self.number.itemsize * self.channels * self.shape[1]
@@ -55,7 +56,10 @@ class RawFormat:
             values = values.view(np.result_type(values, np.complex64))
         return values[:, 0, 0] if self.channels == 1 else values[:, :, 0]
 
-    def from_bytes(self, payload: bytes | memoryview) -> Array:
+    def check(self, payload: bytes | memoryview) -> None:
         if len(payload) % self.size:
             raise ValueError(f"not a whole number of {self.size}-byte samples; check --dtype")
+
+    def from_bytes(self, payload: bytes | memoryview) -> Array:
+        self.check(payload)
         return self.decode(np.frombuffer(payload, self.number).reshape(-1, *self.shape))

@@ -18,7 +18,7 @@ from streamreg.io.raw import RawFormat
 from streamreg.io.samples import Description, Piece, Report, numbered
 from streamreg.io.segment import Segment
 
-READ_BYTES = 2**22
+READ_BYTES = 2**21
 _RATE_AGREEMENT = 1e-9
 _RAW_SUFFIXES = {".cfile": "cf32", ".fc32": "cf32", ".sc16": "ci16"} | {
     f".{name}": name for name in ("cf32", "cf64", "ci16", "cs16", "ci8", "cs8", "cu8", "f32")
@@ -29,7 +29,7 @@ _READERS = {
     "sigmf.open_sigmf": ".sigmf-meta .sigmf-data .sigmf",
     "audio.open_audio": ".wav .flac .w64 .rf64 .aiff",
     "journal.open_journal": ".srec",
-    "tables.files.open_parquet": ".parquet",
+    "tables.parquet.open_parquet": ".parquet",
 }
 _OPENERS = {suffix: name for name, suffixes in _READERS.items() for suffix in suffixes.split()}
 

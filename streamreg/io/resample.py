@@ -1,9 +1,9 @@
 """Shifting a band to zero frequency and lowering the rate, a block at a time."""
 
+import math
 from fractions import Fraction
 
 import numpy as np
-from scipy.signal import firwin
 
 from streamreg import _checks, _state
 from streamreg._types import Array, State
@@ -27,12 +27,16 @@ class Resampler:
         self._shift = shift
         self._half = (SPAN * decimate - 1) // 2 if decimate > 1 else 0
         if decimate > 1:
-            taps = firwin(2 * self._half + 1, 1 / decimate, window=("kaiser", _KAISER_BETA))
-            self._phases = np.pad(taps, (0, SPAN * decimate - len(taps))).reshape(SPAN, decimate)
+            # As scipy.signal.firwin, which takes half a second to import.
+            offsets = np.arange(-self._half, self._half + 1)
+            taps = np.sinc(offsets / decimate) * np.kaiser(len(offsets), _KAISER_BETA)
+            taps = np.pad(taps / taps.sum(), (0, SPAN * decimate - len(taps)))
+            self._phases = taps.reshape(SPAN, decimate)
         self._phasors = np.empty(0, complex)
         self._stop = -1
         self._rest: Array | None = None
         self._sums: Array | None = None
+        """Of the outputs that have begun, and are not complete."""
 
     def _shifted(self, start: int, samples: Array) -> Array:
         if len(self._phasors) < len(samples):
@@ -61,14 +65,17 @@ class Resampler:
         count = len(samples) // factor
         self._stop, self._rest = stop, samples[count * factor :].copy()
         # Each frame of `factor` samples adds to `SPAN` outputs: one matrix product for them all.
-        frames = samples[: count * factor].reshape(count, factor, int(np.prod(shape)))
-        sums = np.tensordot(frames, self._phases, (1, 1))
-        sums = sums if self._sums is None else np.concatenate([self._sums, sums])
+        width = math.prod(shape) * samples.itemsize // 8
+        frames = np.ascontiguousarray(samples[: count * factor]).view(float)
+        parts = np.tensordot(self._phases, frames.reshape(count, factor, width), (1, 1))
+        begun = np.empty((0, width)) if self._sums is None else self._sums
+        sums = np.concatenate([begun, parts[0]])
+        for k in range(1, min(SPAN, len(sums))):
+            sums[max(len(begun) - k, 0) : -k] += parts[k, max(k - len(begun), 0) :]
         ready = max(len(sums) - SPAN + 1, 0)
         self._sums = sums[ready:].copy()
-        output = np.sum([sums[k : k + ready, :, k] for k in range(SPAN)], axis=0)
         first = (stop - len(self._rest) + self._half) // factor - len(sums)
-        return Piece(first, output.reshape(ready, *shape))
+        return Piece(first, sums[:ready].view(samples.dtype).reshape(ready, *shape))
 
     def get_state(self) -> State:
         return _state.pack(

@@ -1,9 +1,11 @@
 """What every input, stored or live, is reduced to."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
+
+import numpy as np
 
 from streamreg._types import Array, Floats
 
@@ -47,6 +49,30 @@ class Piece(NamedTuple):
             yield Piece(
                 self.start + at, self.samples[at : at + size], times, self.restart and not at
             )
+
+
+def bridged(pieces: Iterable[Piece], size: int, longest: int) -> Iterator[Piece]:
+    """Even pieces joined up to `size`, with NaN in gaps of no more than `longest` samples."""
+
+    def joined(parts: list[Piece]) -> Piece:
+        start, like = parts[0].start, parts[0].samples
+        if len(parts) == 1:
+            return parts[0]
+        samples = np.full((parts[-1].stop - start, *like.shape[1:]), np.nan, like.dtype)
+        for part in parts:
+            samples[part.start - start : part.stop - start] = part.samples
+        return Piece(start, samples)
+
+    parts: list[Piece] = []
+    for piece in pieces:
+        if parts and not (
+            0 < piece.start - parts[-1].stop <= longest and piece.stop - parts[0].start <= size
+        ):
+            yield joined(parts)
+            parts = []
+        parts.append(piece)
+    if parts:
+        yield joined(parts)
 
 
 @dataclass

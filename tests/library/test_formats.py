@@ -3,6 +3,7 @@
 import csv
 import io
 import tarfile
+import threading
 from contextlib import suppress
 
 import numpy as np
@@ -95,6 +96,39 @@ def test_every_table_output_holds_the_same_values_and_dates():
         frame = reader(written(suffix, ["a", "b"]))
         assert_allclose(frame.iloc[:, -1], [-0.1, np.nan] * 4)
         assert pd.Timestamp(frame["date"].iloc[-1]) == pd.Timestamp("2024-01-01T00:00:01.5Z")
+
+
+class Stalled(io.BytesIO):
+    """A file that takes nothing until it is told to, so that blocks have to wait."""
+
+    def __init__(self):
+        super().__init__()
+        self.go = threading.Event()
+
+    def flush(self):
+        self.go.wait()
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_a_file_is_the_same_whether_or_not_its_blocks_had_to_wait(suffix):
+    contents = []
+    for prompt in (True, False):
+        writer = WRITERS[suffix](file := Stalled(), Layout(2.0), 0, Description(real=False))
+        for index in np.split(np.arange(40), [0, 1, 2, 9, 30]):
+            writer.write({"index": index, "time": index / 2, "samples": TONE[index]})
+            if prompt:
+                file.go.set()
+                writer.flush()
+        file.go.set()
+        writer.close()
+        contents.append(file.getvalue())
+    assert contents[0] == contents[1]
+    assert len(contents[0]) > TONE[:40].nbytes
+
+
+def test_a_parquet_file_with_no_rows_is_readable():
+    WRITERS[".parquet"](file := io.BytesIO(), Layout(2.0)).close()
+    assert pd.read_parquet(io.BytesIO(file.getvalue())).empty
 
 
 def test_user_text_stays_text_in_a_spreadsheet():

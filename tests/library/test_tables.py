@@ -76,6 +76,9 @@ FORMS = {
     "utf-16": table("\t", end="\r\n").encode("utf-16"),
     "ansi": table(above="Température °C\n").encode("cp1252"),
     "newest first": "\n".join(["time,a,b", *table().split("\n")[:0:-1]]),
+    "no fraction at first": table(date="%Y-%m-%d %H:%M:%S.0").replace("20:00:00.0", "20:00:00", 1),
+    "padded with spaces": "".join(f"  {line} \n" for line in table(" \t ").splitlines()),
+    "quote in a comment": after_line(table(), 9, '# a 3" pipe'),
     "iso": table(date="%Y-%m-%dT%H:%M:%S.000"),
     "day first": table(date="%d/%m/%Y %H:%M"),
     "month first": table(date="%m/%d/%y %I:%M:%S %p"),
@@ -134,7 +137,7 @@ def test_what_is_ambiguous_is_refused_with_its_cure(read, text, cure, option, ex
 @pytest.mark.parametrize(
     "text",
     ["z\n1+2j\n-3-0.5j", "z\n(1+2j)\n(-3-0.5j)", "z;n\n1 + 2i;a\n-3 - 0,5i;b", "I,Q\n1,2\n-3,-.5",
-     "rx_im,rx_re\n2,1\n-.5,-3"],
+     "rx_im,rx_re\n2,1\n-.5,-3", "z\n1e0+2E+0j\n-3 -.5i"],
 )  # fmt: skip
 def test_complex_values(read, text):
     assert_array_equal(read(text)[2], [1 + 2j, -3 - 0.5j])
@@ -152,6 +155,46 @@ def test_failed_readings_keep_their_place_and_bad_rows_are_counted(read):
     recording, index, _ = read('t,v\n0,1\n1,2\n2,3\n3,4,5\n4,"5\n5,6\n6,7\n')
     assert_array_equal(index, [0, 1, 2, 5, 6])
     assert recording.report.skipped.total() == 2
+
+
+@pytest.mark.parametrize("first", ["NA", "#N/A", "-", '""', "v\nNA", 'v\n""', "v\n1.2x", "v\nO.5"])
+def test_a_lone_column_keeps_the_place_of_a_first_reading_that_failed(read, first):
+    assert_array_equal(read(f'{first}\n1\n""\n3\n4\n')[2], [np.nan, 1, np.nan, 3, 4])
+
+
+@pytest.mark.parametrize("first", ["1.2x", "O.5", "1..2", "50Hz"])
+def test_a_lone_column_is_refused_if_its_first_line_may_be_a_name_or_a_typo(read, first):
+    with pytest.raises(ValueError, match=f"line 1, '{first}'.* --header 1"):
+        read(text := f"{first}\n1\n2\n")
+    assert_array_equal(read(text, header=1)[2], [1, 2])
+    assert_array_equal(read(text, header=0)[2], [np.nan, 1, 2])
+
+
+@pytest.mark.parametrize("first", ["level", "ch1", "ERR", "2024 harbour gauge"])
+def test_a_word_above_a_lone_column_is_its_name_and_the_user_is_told(read, first):
+    recording, _, samples = read(f"{first}\n1\n2\n")
+    assert_array_equal(samples, [1, 2])
+    assert recording.report.notes == [f"line 1, {first!r}, is taken as a heading"]
+    assert_array_equal(read(f"{first}\n-\n1\n2\n")[2], [1, 2])
+
+
+@pytest.mark.parametrize(
+    "broken", ["", "{broken\n", '{"v":' * 10**5 + "\n", "[" * 10**5 + "]" * 10**5 + "\n"], ids=len
+)
+def test_json_lines_of_any_shape_keep_their_order(read, broken):
+    usual = '{"on": true, "imu": {"xy": [0.1, 2e-30]}, "site": "a"}\n'
+    others = [
+        '{"imu": {"xy": [3, NaN]}, "on": false}',
+        '{"ON": 1, "Imu": {"XY": ["4.5", null]}}',
+        '{"imu": {"xy": [5]}}',
+        '{"unknown": 1}',
+    ]
+    recording, _, samples = read(usual * 500 + "\n\n".join(others) + f"\n{broken}{usual}")
+    first, nan = [1, 0.1, 2e-30], np.nan
+    assert_array_equal(samples[499:], [first, [0, 3, nan], [1, 4.5, nan], [nan, 5, nan], first])
+    assert recording.description.channels == ["on", "imu.xy.1", "imu.xy.2"]
+    assert recording.report.skipped.total() == 1 + bool(broken)
+    assert_array_equal(read("[1, 2]\n[3, 4.5]\n")[2], [[1, 2], [3, 4.5]])
 
 
 def test_a_damaged_first_row_is_not_taken_for_the_names(read):

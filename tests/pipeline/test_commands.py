@@ -6,16 +6,25 @@ import pty
 import subprocess
 import sys
 from contextlib import suppress
+from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from streamreg import SinusoidTracker, WindowRidge
+from command_line import streamreg
+from streamreg import Estimates, Forecaster, SinusoidTracker, WindowRidge
+from streamreg.io.writers import CsvWriter
 from streamreg.simulate import FadingChannel
 
 COMMAND = [sys.executable, "-m", "streamreg_nodes"]
+
+
+@pytest.fixture
+def run(tmp_path):
+    return partial(streamreg, tmp_path)
 
 
 def printed(output):
@@ -42,9 +51,9 @@ def test_halifax_has_its_known_tide(cli, data):
     assert "/h" in cli("track", path, "--frequencies", 0.08, status=1)[1]
 
 
-def test_track_gives_what_the_library_gives_and_reports_its_error(cli):
-    np.save(cli.folder / "x.npy", samples := FadingChannel(2).samples(0, 9000))
-    output, errors = cli("track", "x.npy", "--frequencies", "0.01,-0.01", "--horizon", 10)
+def test_track_gives_what_the_library_gives_and_reports_its_error(run, tmp_path):
+    np.save(tmp_path / "x.npy", samples := FadingChannel(2).samples(0, 9000))
+    output, errors = run("track", "x.npy", "--frequencies", "0.01,-0.01", "--horizon", 10)
     table, expected = printed(output), SinusoidTracker([0.01, -0.01], horizon=10).update(samples)
     assert_allclose(table["prediction_re"], expected.prediction.real, atol=1e-6)
     error = np.sqrt(np.mean(np.abs(expected.prediction[255:-10] - samples[265:]) ** 2))
@@ -53,12 +62,12 @@ def test_track_gives_what_the_library_gives_and_reports_its_error(cli):
     assert float(said["last λ"]) == pytest.approx(expected.penalty[-1], rel=1e-3)
 
 
-def test_uneven_times_are_fitted_where_they_are_or_refused(cli, rng):
+def test_uneven_times_are_fitted_where_they_are_or_refused(run, tmp_path, rng):
     times = np.r_[0, np.cumsum(rng.uniform(0.2, 1.8, 300))]
     rows = np.column_stack([times, 2 * np.cos(2 * np.pi * 0.2 * times + 1)])
-    np.savetxt(cli.folder / "x.txt", rows, header="time_s volts")
-    assert "uneven" in cli("forecast", "x.txt", status=2)[1]
-    table = printed(cli("track", "x.txt", "--frequencies", "0.2Hz", "--window", 50)[0])
+    np.savetxt(tmp_path / "x.txt", rows, header="time_s volts")
+    assert "uneven" in run("forecast", "x.txt", status=2)[1]
+    table = printed(run("track", "x.txt", "--frequencies", "0.2Hz", "--window", 50)[0])
     assert_allclose(table["time"], times)
     assert_allclose(table[["magnitude_0.2", "phase_deg_0.2"]].iloc[-1], [2, np.degrees(1)], 1e-5)
 
@@ -75,32 +84,65 @@ def test_a_radio_is_brought_down_to_its_fading_rate_with_times_kept(cli):
     assert last["prediction_re"] + 1j * last["prediction_im"] == pytest.approx(truth, abs=0.01)
 
 
-def test_regress_has_an_intercept_and_standardises(cli, rng):
+def test_regress_has_an_intercept_and_standardises(run, tmp_path, rng):
     x = rng.normal(size=(200, 2)) * [1, 1000]
     y = 5 + x @ [2, 0.003] + 0.1 * rng.normal(size=200)
     frame = pd.DataFrame({"time": rng.permutation(200), "a": x[:, 0], "Y": y, "b": x[:, 1]})
-    frame.to_csv(cli.folder / "x.csv", sep=";", decimal=",")
-    cli("regress", "x.csv", "--target", "y", "--window", 64, "-o", "out.npy")
+    frame.to_csv(tmp_path / "x.csv", sep=";", decimal=",")
+    run("regress", "x.csv", "--target", "y", "--window", 64, "-o", "out.npy")
     expected = WindowRidge(64, intercept=True, standardize=True).update(x, y)
-    assert_allclose(np.load(cli.folder / "out.npy")["amplitudes"], expected.amplitudes, 1e-6, 1e-9)
+    assert_allclose(np.load(tmp_path / "out.npy")["amplitudes"], expected.amplitudes, 1e-6, 1e-9)
 
 
 @pytest.mark.parametrize("training", ["file", "past", "cube"])
-def test_beamform_finds_a_target_under_a_jammer(cli, rng, training):
+def test_beamform_finds_a_target_under_a_jammer(run, tmp_path, rng, training):
     def noise(count):
         jammer = 100 * rng.normal(size=(count, 1)) * np.exp(1j * np.arange(6))
         return jammer + 0.1 * rng.normal(size=(count, 6, 2)) @ [1, 1j]
 
     snapshots, at = noise(400), 3 if training == "file" else 300
     snapshots[at] += 5
-    np.save(cli.folder / "x.npy", snapshots.T[None] if training == "cube" else snapshots)
-    np.save(cli.folder / "noise.npy", noise(150))
-    np.save(cli.folder / "steering.npy", np.ones(6))
+    np.save(tmp_path / "x.npy", snapshots.T[None] if training == "cube" else snapshots)
+    np.save(tmp_path / "noise.npy", noise(150))
+    np.save(tmp_path / "steering.npy", np.ones(6))
     options = {"file": ["--train", "noise.npy"], "cube": ["--axes", "pulse,antenna,range"]}
-    output, _ = cli("beamform", "x.npy", "--steering", "steering.npy", *options.get(training, []))
+    output, _ = run("beamform", "x.npy", "--steering", "steering.npy", *options.get(training, []))
     magnitude = printed(output)["magnitude"]
     assert magnitude[at] == pytest.approx(5, abs=0.3)
     assert magnitude[at + 1 :].max() < 1
+
+
+@pytest.mark.parametrize("command", ["track", "forecast", "regress"])
+def test_absent_rows_give_what_jumps_give_the_library(run, tmp_path, rng, command):
+    index = np.delete(np.arange(1500), np.r_[50, 200:203, 400:440, 600:700, 1400])
+    x = rng.normal(size=len(index))
+    y = np.cos(0.2 * np.pi * index) + 0.1 * x + 0.1 * rng.normal(size=len(index))
+    pd.DataFrame({"time_s": index, "x": x, "y": y}).to_csv(tmp_path / "x.csv", index=False)
+    options, estimator = {
+        "track": ("--columns y --frequencies 0.1 --window 64", SinusoidTracker([0.1], 64)),
+        "forecast": ("--columns y", Forecaster(1)),
+        "regress": ("--target y --window 64", WindowRidge(64, intercept=True, standardize=True)),
+    }[command]
+    said = summary(run(command, "x.csv", *options.split(), "-o", "out.npy")[1])
+    assert (said["rows read"][:5], said["gaps"]) == ("1,355", "5, of 145 samples in all")
+    assert "missing values" not in said
+    inputs = [x[:, None], y] if command == "regress" else [y]
+    stretches = np.split(np.arange(len(index)), np.flatnonzero(np.diff(index) > 1) + 1)
+    expected = Estimates.concatenate(
+        [estimator.update(*(a[rows] for a in inputs), index=index[rows[0]]) for rows in stretches]
+    )
+    stored = np.load(tmp_path / "out.npy")
+    assert_array_equal(stored["index"], expected.index)
+    assert_array_equal(stored["status"], expected.status)
+    assert_allclose(stored["prediction"], expected.prediction, atol=1e-6)
+
+
+def test_a_full_disk_is_reported_in_place_of_the_summary(run, tmp_path):
+    np.save(tmp_path / "x.npy", np.ones(10))
+    with patch.object(CsvWriter, "_store", side_effect=OSError(28, "No space left on device")):
+        _, errors = run("record", "x.npy", "-o", "out.csv", status=1)
+    assert "No space left" in errors
+    assert "rows read" not in errors
 
 
 def test_standard_input_loses_nothing_also_under_a_supervisor(cli):
@@ -145,7 +187,7 @@ def test_long_work_shows_progress_on_a_terminal_and_ends_on_ctrl_c(cli):
     assert f"rows read        {len(np.load(cli.folder / 'y.npy')):,},".encode() in shown
 
 
-def test_a_window_past_the_memory_limit_is_refused(cli):
-    np.save(cli.folder / "x.npy", np.ones((2, 1000)))
-    _, errors = cli("track", "x.npy", "--frequencies", 0.1, "--window", 10**7, status=2)
+def test_a_window_past_the_memory_limit_is_refused(run, tmp_path):
+    np.save(tmp_path / "x.npy", np.ones((2, 1000)))
+    _, errors = run("track", "x.npy", "--frequencies", 0.1, "--window", 10**7, status=2)
     assert "on 1000 channels, window must be at most" in errors

@@ -21,11 +21,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from command_line import streamreg
+from example_sensor import MOSQUITTO, broker, free_port
 from streamreg.io import limits, open_recording
 from streamreg.io.options import ReadOptions
 from streamreg.io.samples import Description, Piece, Report
 from streamreg_nodes import Publisher
-from streamreg_nodes.feeds.broker import mqtt_client
+from streamreg_nodes.feeds.broker import PASSWORD_VARIABLE, Broker
 from streamreg_nodes.feeds.decoders import GnuRadio, Own
 from streamreg_nodes.feeds.lines import Lines
 from streamreg_nodes.feeds.urls import parse_url
@@ -42,12 +44,6 @@ RATE_TAG = bytes.fromhex(
     "f05f01 0000000000000000 0100000000000000 0200000000000000 02000772785f72617465"
     "04412e848000000000 020003737263"
 )
-
-
-def free_port(kind=socket.SOCK_STREAM):
-    with socket.socket(type=kind) as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def until(condition):
@@ -222,42 +218,70 @@ def test_a_serial_port_that_is_unplugged_and_comes_back(cli):
     assert sum(piece.restart for piece in pieces) == 1
 
 
-@contextmanager
-def broker(folder, port):
-    program = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
-    if not program:
-        pytest.skip("mosquitto is not installed")
-    settings = f"listener {port} 127.0.0.1\nallow_anonymous true\nlog_type all\n"
-    (folder / "broker.conf").write_text(settings)
-    command = [program, "-c", folder / "broker.conf"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            wait_for_line(process.stderr, "running")
-            yield process.stderr
-        finally:
-            process.kill()
+needs_mosquitto = pytest.mark.skipif(not MOSQUITTO, reason="mosquitto is not installed")
 
 
+@needs_mosquitto
 def test_mqtt_in_and_out_through_a_broker_that_restarts(cli):
     base, results = f"mqtt://127.0.0.1:{(port := free_port())}", queue.Queue()
     process = cli.start("record", f"{base}/lab/+/raw", "-o", f"{base}/lab/out")
     for times in (range(6), range(9, 12)):
-        with broker(cli.folder, port) as log:
+        with broker(cli.folder, port, "allow_anonymous true\nlog_type all") as log:
             wait_for_line(log, "Sending SUBACK")
-            client = mqtt_client(parse_url(f"{base}/x", Path()))
-            client.on_connect = lambda client, *_: client.subscribe("lab/out")
-            client.on_message = lambda _, __, message: results.put(json.loads(message.payload))
-            client.loop_start()
-            wait_for_line(log, "Sending SUBACK")
-            for t in times:
-                client.publish("lab/7/raw", json.dumps({"time_s": t, "gauge": {"level": t / 2}}), 1)
-            client.publish("lab/7/raw", "{broken", 1)
-            rows = [results.get(timeout=60) for _ in times]
+            ours = Broker(parse_url(f"{base}/x", Path()), "lab/out")
+            ours.client.on_message = lambda _, __, message: results.put(json.loads(message.payload))
+            with ours:
+                wait_for_line(log, "Sending SUBACK")
+                for t in times:
+                    record = {"time_s": t, "gauge": {"level": t / 2}}
+                    ours.client.publish("lab/7/raw", json.dumps(record), 1)
+                ours.client.publish("lab/7/raw", "{broken", 1)
+                rows = [results.get(timeout=60) for _ in times]
             assert [(row["index"], row["samples"]) for row in rows] == [(t, t / 2) for t in times]
-            client.disconnect()
-            client.loop_stop()
-            del client
     assert "not JSON" in stop(cli, process)
+
+
+@pytest.fixture
+def secure_broker(tmp_path, monkeypatch):
+    """One that wants TLS and a password, both of which the environment then gives."""
+    key, certificate, passwords = (tmp_path / name for name in ("key", "certificate", "passwords"))
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
+    subprocess.run([*request.split(), *names], check=True, capture_output=True)
+    subprocess.run(["mosquitto_passwd", "-c", "-b", passwords, "lab", "p@ss word"], check=True)
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    monkeypatch.setenv(PASSWORD_VARIABLE, "p@ss word")
+    settings = f"certfile {certificate}\nkeyfile {key}\npassword_file {passwords}\nlog_type all"
+    with broker(tmp_path, port := free_port(), settings) as log:
+        yield f"mqtts://lab@127.0.0.1:{port}/raw", log
+
+
+@needs_mosquitto
+def test_mqtts_with_a_password_in_the_environment_or_the_address(cli, secure_broker, monkeypatch):
+    url, log = secure_broker
+    reader = cli.start("record", url, "--columns", "samples", "--duration", 5, "-o", "y.npy")
+    wait_for_line(log, "Sending SUBACK")
+    np.save(cli.folder / "x.npy", values := np.arange(5) / 4)
+    monkeypatch.delenv(PASSWORD_VARIABLE)
+    streamreg(cli.folder, "record", "x.npy", "-o", url.replace("lab@", "lab:p%40ss%20word@"))
+    cli.finish(reader)
+    assert_array_equal(np.load(cli.folder / "y.npy"), values)
+
+
+@needs_mosquitto
+@pytest.mark.parametrize(
+    ("variable", "cause"),
+    [(PASSWORD_VARIABLE, "Not authorized"), ("SSL_CERT_FILE", "is not trusted: self-signed")],
+)
+def test_a_wrong_password_or_certificate_is_named(cli, secure_broker, monkeypatch, variable, cause):
+    url, _ = secure_broker
+    np.save(cli.folder / "x.npy", np.ones(5))
+    monkeypatch.setenv(variable, "wrong")
+    for process in [cli.start("record", url), cli.start("record", "x.npy", "-o", url)]:
+        errors = cli.finish(process, 1)[1]
+        assert cause in errors
+        assert variable in errors
+        assert "wrong" not in errors
 
 
 def test_overload_drops_the_oldest_counts_them_and_names_the_cure(cli, caplog):

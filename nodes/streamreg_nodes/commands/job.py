@@ -5,8 +5,10 @@ import math
 import re
 import signal
 import sys
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,23 +16,26 @@ import typer
 
 from streamreg.io import limits, units
 from streamreg.io.options import ReadOptions
+from streamreg.io.samples import Piece, bridged
 from streamreg.views.report import check_path
 from streamreg_nodes.commands.options import Common
 from streamreg_nodes.commands.progress import progress
 from streamreg_nodes.commands.summary import Summary
 from streamreg_nodes.dashboard.options import plotly_folder
-from streamreg_nodes.dashboard.watching import plotted, served
 from streamreg_nodes.errors import INTERRUPTED, ConfigError
 from streamreg_nodes.feeds.urls import is_live
 from streamreg_nodes.kinds.base import Source
+from streamreg_nodes.kinds.file import File
 from streamreg_nodes.kinds.replay import Replay
 from streamreg_nodes.runtime import logs
 from streamreg_nodes.runtime.inline import Inline
-from streamreg_nodes.wire.messages import Stream
+from streamreg_nodes.wire.messages import Block, Stream
 
 _BLOCK_VALUES = 2**15
 _LEAST_BLOCK = 1024
 _PACED_SECONDS = 0.05
+_BRIDGED_KINDS = ("sinusoids", "forecast", "ridge")
+_SHORT_GAP = 64  # samples: less than any window that an estimator picks for itself
 
 
 def _items(text: str | None) -> list[str]:
@@ -174,19 +179,42 @@ class Job(Inline):
         common, source = self._common, self.node("input")
         assert isinstance(source, Source)
         self._add_output(name)
-        self.watch("input", self._summary.see_input)
+        if isinstance(source, Replay):
+            source.regroup = partial(self._regroup, source)
+        else:
+            self.watch("input", self._see_input)
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self._interrupt)
         with ExitStack() as watchers:
             if self._served:
+                from streamreg_nodes.dashboard.watching import served
+
                 watchers.enter_context(served(self, common.dashboard_port))
             if common.plot:
+                from streamreg_nodes.dashboard.watching import plotted
+
                 # An address may hold a password.
                 title = "Live feed" if is_live(common.source) else Path(common.source).name
                 watchers.enter_context(plotted(self, name, common.plot, title))
             self._work(source)
         if self.winding_down():
             raise typer.Exit(INTERRUPTED)
+
+    def _see_input(self, block: Block) -> None:
+        if block.arrays:
+            self._summary.see_input(
+                Piece(block.start, block.arrays["samples"], None, block.restart)
+            )
+
+    def _regroup(self, replay: Replay, pieces: Iterator[Piece]) -> Iterator[Piece]:
+        """To an estimator a short gap is a run of NaN, which spares it a call for every gap."""
+        pieces = self._summary.counted(pieces)
+        reader = self.graph.nodes[self.graph.readers("input")[0]]
+        # A recording's own blocks give the live run's rounding.
+        if reader["kind"] not in _BRIDGED_KINDS or replay.settings.path.suffix.lower() == ".srec":
+            return pieces
+        window = reader.get("window")
+        return bridged(pieces, replay.block, window - 1 if isinstance(window, int) else _SHORT_GAP)
 
     def _work(self, source: Source[Any]) -> None:
         common = self._common
@@ -209,7 +237,9 @@ class Job(Inline):
         if output == "-":
             self.add("stdout", "output", input=name, format=str(self._common.format))
         elif scheme is None:
-            self.add("file", "output", input=name, path=output)
+            file = self.node(self.add("file", "output", input=name, path=output))
+            assert isinstance(file, File)
+            file.durable = False
         elif scheme.startswith("mqtt"):
             self.add("mqtt", "output", input=name, url=output)
         elif scheme.startswith(("zmq+", "gnuradio+")):

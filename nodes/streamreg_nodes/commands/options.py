@@ -24,6 +24,9 @@ class TextFormat(StrEnum):
     jsonl = "jsonl"
 
 
+Format = Annotated[TextFormat, Option(metavar="FORM", help="What to print: csv or jsonl.")]
+
+
 def text(help: str, metavar: str = "TEXT") -> Any:
     return Option(help=help, metavar=metavar, show_default=False)
 
@@ -37,7 +40,7 @@ class Common:
         Argument(
             metavar="INPUT",
             help="A file, - for standard input, or a live address: zmq+tcp://, gnuradio+tcp://, "
-            "tcp://, tcp+listen://, udp://, serial:// or mqtt://.",
+            "tcp://, tcp+listen://, udp://, serial://, mqtt:// or mqtts://.",
         ),
     ]
     output: Annotated[
@@ -50,27 +53,31 @@ class Common:
             "zmq+tcp:// address. By default, standard output.",
         ),
     ] = None
-    format: Annotated[TextFormat, Option(help="Of standard output.")] = TextFormat.csv
+    format: Format = TextFormat.csv
     overwrite: Overwrite = False
     quiet: Annotated[bool, Option("--quiet", "-q", help="No progress bar or summary.")] = False
-    plot: Annotated[Path | None, text("Draw the run in a .html or .png file.", "PATH")] = None
+    plot: Annotated[Path | None, text("Draw the run in a .html, .png, .svg or .pdf.", "PATH")] = (
+        None
+    )
     dashboard: Dashboard = False
     dashboard_port: DashboardPort = None
-    columns: Annotated[str | None, text("Names, or numbers from 1: a,b or 2-5.", "LIST")] = None
-    sample_rate: Annotated[str | None, text("Like 1MHz or 1/15min.", "RATE")] = None
+    columns: Annotated[str | None, text("Which to read, like a,b or 2-5.", "LIST")] = None
+    sample_rate: Annotated[str | None, text("The rate, like 1MHz or 1/15min.", "RATE")] = None
     shift: Annotated[str | None, text("Move this frequency to zero first.", "FREQUENCY")] = None
     decimate: Annotated[int | None, text("Filter, and keep every Nth sample.", "N")] = None
-    dtype: Annotated[str | None, text("Of raw samples: cf32, ci16, cu8, rf32...", "TYPE")] = None
+    dtype: Annotated[str | None, text("Read raw samples: cf32, ci16, cu8, rf32...", "TYPE")] = None
     channels: Annotated[int | None, text("How many are interleaved in raw samples.", "N")] = None
     iq: Annotated[bool | None, Option("--iq/--no-iq", help="Pair columns as I and Q.")] = None
     time: Annotated[str | None, text("The time column, or none.", "COLUMN")] = None
-    time_unit: Annotated[str | None, text("Of numeric times: s, ms, h, d...", "UNIT")] = None
+    time_unit: Annotated[str | None, text("The unit of times: s, ms, h, d...", "UNIT")] = None
     uneven: Annotated[bool, Option("--uneven", help="Keep each row's own time.")] = False
-    date_order: Annotated[str | None, text("dmy, mdy or ymd.", "ORDER")] = None
-    separator: Annotated[str | None, text("A character, tab or space.", "CHAR")] = None
+    date_order: Annotated[str | None, text("How dates run: dmy, mdy or ymd.", "ORDER")] = None
+    separator: Annotated[str | None, text("Between cells: a character, tab or space.", "CHAR")] = (
+        None
+    )
     decimal: Annotated[str | None, text("The decimal mark: . or ,", "CHAR")] = None
     header: Annotated[int | None, text("The line that names the columns, or 0.", "LINE")] = None
-    pace: Annotated[str | None, text("Replay a file in realtime, or N times as fast.")] = None
+    pace: Annotated[str | None, text("Replay a file: realtime, or N times that.", "SPEED")] = None
     latency: Annotated[float | None, text("Live: the longest wait for a block.", "SECONDS")] = None
     duration: Annotated[str | None, text("Live: stop after so long, like 10min.", "SPAN")] = None
     timeout: Annotated[float | None, text("Live: stop after such a silence.", "SECONDS")] = None

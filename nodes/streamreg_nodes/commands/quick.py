@@ -25,8 +25,8 @@ def _rule(given: str | None) -> float | str | None:
 @with_common
 def track(
     common: Common,
-    frequencies: Annotated[str | None, text("Like 50Hz,150Hz. By default, found.", "LIST")] = None,
-    periods: Annotated[str | None, text("Like 12.4206h,12h.", "LIST")] = None,
+    frequencies: Annotated[str | None, text("The tones, like 50Hz,150Hz.", "LIST")] = None,
+    periods: Annotated[str | None, text("The tones by period, like 12.4206h,12h.", "LIST")] = None,
     window: Window = None,
     horizon: Annotated[str | None, _HORIZON] = None,
     hop: Hop = None,
@@ -37,7 +37,10 @@ def track(
         bool, Option("--allow-aliasing", help="Accept frequencies past half the rate.")
     ] = False,
 ) -> None:
-    """Track the amplitudes and phases of sinusoids, and predict from them."""
+    """Track the amplitudes and phases of sinusoids, and predict from them.
+
+    With no --frequencies or --periods, it finds the tones.
+    """
     from streamreg_nodes.commands.job import Job
 
     with Job(common) as job:
@@ -107,17 +110,23 @@ def regress(
 def beamform(
     common: Common,
     steering: Annotated[Path | None, text("A .npy file: an entry for each sensor.", "PATH")] = None,
-    angle: Annotated[float | None, text("Or degrees from a line's broadside.", "DEGREES")] = None,
-    spacing: Annotated[float | None, text("Of that line, in wavelengths.", "NUMBER")] = None,
+    angle: Annotated[float | None, text("Or steer a line, from its broadside.", "DEGREES")] = None,
+    spacing: Annotated[
+        float | None, text("Between that line's sensors, in wavelengths.", "NUMBER")
+    ] = None,
     pulses: Annotated[int | None, text("With --angle, for space-time.", "N")] = None,
     doppler: Annotated[float | None, text("With --pulses, in cycles a pulse.", "NUMBER")] = None,
-    train: Annotated[str | None, text("Snapshots without the target.", "PATH")] = None,
-    axes: Annotated[str | None, text("Of a radar cube: pulse,antenna,range.", "LIST")] = None,
+    train: Annotated[str | None, text("A file of snapshots without the target.", "PATH")] = None,
+    axes: Annotated[
+        str | None, text("Read a radar cube, like pulse,antenna,range.", "LIST")
+    ] = None,
     window: Window = None,
     guard: Annotated[str | None, text("Kept between training and test.", "SPAN")] = None,
     hop: Annotated[str | None, text("From one set of weights to the next.", "SPAN")] = None,
     loading: Rule = None,
-    false_alarm: Annotated[float | None, text("Detect at this rate.", "PROBABILITY")] = None,
+    false_alarm: Annotated[
+        float | None, text("Detect, with so many false alarms.", "PROBABILITY")
+    ] = None,
 ) -> None:
     """Estimate a target's amplitude from a sensor array in coloured noise.
 

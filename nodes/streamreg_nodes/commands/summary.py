@@ -7,7 +7,8 @@ import numpy as np
 from streamreg import Status, _checks
 from streamreg._types import Array
 from streamreg.io import units
-from streamreg.io.samples import Report
+from streamreg.io.samples import Piece, Report
+from streamreg.views.text import flag_names
 from streamreg_nodes.wire.messages import Block, Stream
 
 _LISTED = 6
@@ -76,16 +77,20 @@ class Summary:
         horizons = estimates.details.get("horizons", [])
         self._errors = [_Errors(h) for h in horizons if not samples.uneven]
 
-    def see_input(self, block: Block) -> None:
-        if block.arrays:
-            samples = block.arrays["samples"]
-            self.rows += len(samples)
-            self._gaps += block.start > self._stop
-            self._absent += block.start - self._stop
-            self._restarts += block.restart
-            self._stop = block.stop
-            if not _checks.all_present(values := _checks.numbers("input", samples)):
-                self._missing += int((~_checks.present(values)).sum())
+    def counted(self, pieces: Iterator[Piece]) -> Iterator[Piece]:
+        """Each is counted once it has been used."""
+        for piece in pieces:
+            yield piece
+            self.see_input(piece)
+
+    def see_input(self, piece: Piece) -> None:
+        self.rows += len(piece.samples)
+        self._gaps += piece.start > self._stop
+        self._absent += piece.start - self._stop
+        self._restarts += piece.restart
+        self._stop = piece.stop
+        if not _checks.all_present(values := _checks.numbers("input", piece.samples)):
+            self._missing += int((~_checks.present(values)).sum())
 
     def see_samples(self, block: Block) -> None:
         if block.arrays and self._errors:
@@ -165,8 +170,8 @@ class Summary:
                 yield "prediction error", f"{_listed(scored[0], names)} rms{ahead}{early}"
         if "detected" in last:
             yield "detections", f"{self._detections:,}"
-        if flags := Status(int(np.bitwise_or.reduce(np.ravel(last["status"])))):
-            yield "last status", ", ".join(str(flag.name).lower() for flag in flags)
+        if flags := flag_names(last["status"]):
+            yield "last status", ", ".join(flags)
 
     def _amplitudes(self, row: dict[str, Array], output: Stream) -> tuple[str, str]:
         amplitudes, labels = np.atleast_1d(row["amplitudes"]), list(self.tones)

@@ -18,7 +18,7 @@ class Backlog:
         self._capacity, self._latency = capacity, latency
         self._pieces: deque[tuple[float, Piece]] = deque()
         self._changed = Condition()
-        self._bytes = self._rows = self.dropped = 0
+        self._bytes = self._rows = self._wanted = self.dropped = 0
         self._restart = self._closed = False
 
     @property
@@ -45,7 +45,9 @@ class Backlog:
                 lost = self._pop()[1]
                 self.dropped += len(lost.samples)
                 self._restart |= lost.restart
-            self._changed.notify_all()
+            # Waking the reader for each small piece would cost more than the piece.
+            if len(self._pieces) == 1 or self._rows >= self._wanted:
+                self._changed.notify_all()
 
     def close(self) -> None:
         with self._changed:
@@ -54,7 +56,7 @@ class Backlog:
 
     def take(self, size: int, timeout: float) -> Piece | None:
         """Up to `size` consecutive samples: at once if there are so many, else when due."""
-        deadline = time.monotonic() + timeout
+        deadline, self._wanted = time.monotonic() + timeout, size
         with self._changed:
             while self._rows < size and not self._closed:
                 due = self._pieces[0][0] + self._latency if self._pieces else np.inf
@@ -73,11 +75,13 @@ class Backlog:
             if parts and (following.restart or following.start != parts[-1].stop):
                 break
             arrival, piece = self._pop()
-            parts.append(next(piece.cut(size)))
-            size -= len(parts[-1].samples)
-            for rest in piece.cut(len(piece.samples), parts[-1].stop):
+            if len(piece.samples) > size:
+                rest = next(piece.cut(len(piece.samples), piece.start + size))
                 self._pieces.appendleft((arrival, rest))
                 self._tally(rest, 1)
+                piece = next(piece.cut(size))
+            parts.append(piece)
+            size -= len(piece.samples)
         times = [part.times for part in parts if part.times is not None]
         restart, self._restart = self._restart or parts[0].restart, False
         samples = np.concatenate([part.samples for part in parts])

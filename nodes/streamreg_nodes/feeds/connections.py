@@ -17,7 +17,8 @@ import zmq
 from streamreg.io import limits
 from streamreg.io.extras import require
 from streamreg.io.samples import Report
-from streamreg_nodes.feeds.broker import mqtt_client
+from streamreg_nodes.errors import PipelineError
+from streamreg_nodes.feeds.broker import Broker
 from streamreg_nodes.feeds.urls import Url
 
 Message: TypeAlias = list[memoryview]
@@ -26,15 +27,13 @@ Arrivals: TypeAlias = Generator[list[Message], None, None]
 TICK_SECONDS = 0.02
 BYTE_STREAMS = ("-", "tcp", "tcp+listen", "serial")
 """Their messages begin and end anywhere."""
+BREAK: Message = []
+"""Stands for a lost sender, where the connection itself goes on."""
 _READ_BYTES = 2**20
 _BATCH = 256
 _TOO_LARGE = (
     f"message past the limit of {limits.MESSAGE_BYTES:,} bytes or {limits.MESSAGE_FRAMES} frames"
 )
-
-
-class CannotListen(ValueError):
-    """Trying again would not help."""
 
 
 def _bytes_from(descriptor: int) -> Arrivals:
@@ -73,7 +72,7 @@ def _bound(url: Url, kind: socket.SocketKind) -> socket.socket:
         listener.bind((url.host, url.port))
     except OSError as error:
         listener.close()
-        raise CannotListen(f"cannot listen at {url}: {error.strerror}") from None
+        raise PipelineError(f"cannot listen at {url}: {error.strerror}") from None
     return listener
 
 
@@ -86,10 +85,6 @@ def _tcp_listen(url: Url, report: Report) -> Arrivals:
                     yield from _peer(listener.accept()[0])
                 yield [BREAK]
             yield []
-
-
-BREAK: Message = []
-"""Stands for a lost sender, where the connection itself goes on."""
 
 
 def _udp(url: Url, report: Report) -> Arrivals:
@@ -112,37 +107,30 @@ def _serial(url: Url, report: Report) -> Arrivals:
 
 
 def _mqtt(url: Url, report: Report) -> Arrivals:
-    client, inbox = mqtt_client(url), Queue[Message](2**16)
-    refusals: list[str] = []
+    broker, inbox = Broker(url, url.path), Queue[Message](2**16)
 
-    def connected(_client: Any, _data: Any, _flags: Any, reason: Any, _properties: Any) -> None:
-        if reason.is_failure:
-            refusals.append(f"the broker at {url} refused the connection: {reason}")
-        client.subscribe(url.path, qos=1)
+    def deliver(message: Message) -> None:
+        try:
+            inbox.put(message, timeout=1)  # waiting here leaves the backlog with the broker
+        except Full:
+            report.skip("message dropped in overload")
 
     def received(_client: Any, _data: Any, message: Any) -> None:
         if len(message.payload) > limits.MESSAGE_BYTES:
             report.skip(_TOO_LARGE)
         elif not message.retain:  # a retained message is from some time before
-            # Waiting here leaves the backlog with the broker.
-            with suppress(Full):
-                inbox.put([memoryview(message.payload)], timeout=1)
+            deliver([memoryview(message.payload)])
 
-    client.on_connect, client.on_message = connected, received
-    client.on_disconnect = lambda *_: inbox.put(BREAK, timeout=1)
-    client.loop_start()
-    try:
-        while not refusals:
+    broker.client.on_message, broker.client.on_disconnect = received, lambda *_: deliver(BREAK)
+    with broker:
+        while True:
+            broker.check()
             batch = []
             with suppress(Empty):
                 batch.append(inbox.get(timeout=TICK_SECONDS))
                 while len(batch) < _BATCH:
                     batch.append(inbox.get_nowait())
             yield batch
-        raise CannotListen(refusals[0])
-    finally:
-        client.disconnect()
-        client.loop_stop()
 
 
 def _frames(receiver: zmq.Socket[bytes], report: Report) -> Message | None:

@@ -18,6 +18,8 @@ from streamreg_nodes.feeds.connections import Message
 from streamreg_nodes.wire import gnuradio
 from streamreg_nodes.wire.codec import decode_data
 
+_HELD_BYTES = 2**16  # small messages are decoded together, up to this much
+
 
 class Decoder:
     """A malformed message raises ValueError. PipelineError means that no message will do."""
@@ -34,6 +36,10 @@ class Decoder:
 
     def decode(self, message: Message) -> Iterator[Piece]:
         raise NotImplementedError
+
+    def due(self) -> bool:
+        """Whether what is held back has waited long enough."""
+        return True
 
     def flush(self, final: bool = False) -> Iterator[Piece]:
         """What was held back for more to come."""
@@ -60,22 +66,24 @@ class Raw(Decoder):
     def __init__(self, options: ReadOptions, report: Report, byte_stream: bool = False) -> None:
         super().__init__(options, report)
         self._format = RawFormat.named(options.dtype or "cf32", options.channels)
-        self._byte_stream, self._rest = byte_stream, b""
+        self._byte_stream, self._held = byte_stream, bytearray()
 
     def decode(self, message: Message) -> Iterator[Piece]:
-        payload = message[-1]
-        if self._byte_stream:
-            payload = memoryview(self._rest + payload)
-            whole = len(payload) - len(payload) % self._format.size
-            payload, self._rest = payload[:whole], bytes(payload[whole:])
-        samples = self._format.from_bytes(payload)
-        if not self.description:
-            self._describe(self._format.describe(None))
-        yield self._next(self._choice(samples))
+        if not self._byte_stream:
+            self._format.check(message[-1])
+        self._held += message[-1]
+        yield from self.flush() if len(self._held) > _HELD_BYTES else ()
+
+    def flush(self, final: bool = False) -> Iterator[Piece]:
+        if whole := len(self._held) - len(self._held) % self._format.size:
+            held, self._held = self._held, self._held[whole:]
+            if not self.description:
+                self._describe(self._format.describe(None))
+            yield self._next(self._choice(self._format.from_bytes(memoryview(held)[:whole])))
 
     def interrupt(self) -> None:
-        self._report.skip("sample cut short", bool(self._rest))
-        self._rest = b""
+        self._report.skip("sample cut short", bool(self._held))
+        self._held.clear()
 
 
 class GnuRadio(Raw):
@@ -86,6 +94,7 @@ class GnuRadio(Raw):
         if not (gnuradio.has_tags(frame) or self.indexed):
             yield from super().decode(message)
             return
+        yield from self.flush()
         first, tags, payload = gnuradio.decode_tagged(frame)
         samples = self._format.from_bytes(payload)
         start = _checks.whole("the index", first, least=0)

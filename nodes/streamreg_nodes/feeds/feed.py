@@ -73,7 +73,8 @@ class Feed:
                         self._accept(self._decoder.decode(message))
                     else:
                         self._interrupt()
-                self._accept(self._decoder.flush())
+                if self._decoder.due():
+                    self._accept(self._decoder.flush())
                 if self._stop.is_set() or self._decoder.ended:
                     return
 

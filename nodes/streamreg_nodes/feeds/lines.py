@@ -1,6 +1,7 @@
 """From a feed's lines of text to samples. The first lines show the layout, as a file's do."""
 
 import codecs
+import io
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,7 +16,7 @@ from streamreg.io.tables.dialect import NoData
 from streamreg.io.tables.grid import Grid, fit_grid, runs
 from streamreg.io.tables.text import HEAD_LINES, TextTable, text_table
 from streamreg_nodes.errors import PipelineError
-from streamreg_nodes.feeds.connections import Message
+from streamreg_nodes.feeds.connections import TICK_SECONDS, Message
 from streamreg_nodes.feeds.decoders import Decoder
 
 _ROWS_TO_BEGIN = 4  # fewer could be headings, and would not show a rate
@@ -35,8 +36,10 @@ class Lines(Decoder):
     ) -> None:
         super().__init__(options, report)
         self._byte_stream, self._latency = byte_stream, latency
-        self._lines: list[bytes] = []
-        self._rest, self._overlong = b"", False
+        utf8 = codecs.getincrementaldecoder("utf_8_sig")("replace")
+        self._text = io.IncrementalNewlineDecoder(utf8, translate=True)
+        self._lines: list[str] = []
+        self._rest, self._overlong = "", False
         self._waiting_since, self._tried = 0.0, 0
         self._table: TextTable | None = None
         self._grid: Grid | None = None
@@ -46,36 +49,42 @@ class Lines(Decoder):
 
     def decode(self, message: Message) -> Iterator[Piece]:
         text = bytes(message[-1])
-        text = text if self._byte_stream else text.rstrip(b"\r\n") + b"\n"
-        text = (self._rest + text).replace(b"\r\n", b"\n")
-        # A carriage return at the very end may be half of a line ending.
-        held = b"\r" if text.endswith(b"\r") else b""
-        *lines, rest = text.removesuffix(held).replace(b"\r", b"\n").split(b"\n")
+        self._add(self._text.decode(text if self._byte_stream else text.rstrip(b"\r\n") + b"\n"))
+        yield from ()
+
+    def _add(self, text: str) -> None:
+        *lines, self._rest = (text := self._rest + text).split("\n")
         if lines and (self._overlong or self._partial):
             if self._overlong or not lines[0][:1].isalpha():
                 self._report.skip("first line, which may be partial", self._partial)
                 del lines[0]
             self._overlong = self._partial = False
-        long = sum(len(line) > limits.LINE_BYTES for line in lines)
-        if len(rest) > limits.LINE_BYTES or self._overlong:
-            rest, long, self._overlong = b"", long + (not self._overlong), True
-        self._report.skip(f"line past the limit of {limits.LINE_BYTES:,} bytes", long)
-        self._rest = rest + held
-        self._waiting_since = self._waiting_since or (time.monotonic() if lines else 0.0)
-        self._lines += [line for line in lines if len(line) <= limits.LINE_BYTES]
-        yield from ()
+        if len(text) > limits.LINE_BYTES or self._overlong:
+            long = sum(len(line) > limits.LINE_BYTES for line in lines)
+            lines = [line for line in lines if len(line) <= limits.LINE_BYTES]
+            if len(self._rest) > limits.LINE_BYTES or self._overlong:
+                self._rest, long, self._overlong = "", long + (not self._overlong), True
+            self._report.skip(f"line past the limit of {limits.LINE_BYTES:,} characters", long)
+        if not self._lines:
+            self._waiting_since = time.monotonic()
+        self._lines += lines
 
     def interrupt(self) -> None:
+        self._text.reset()
         self._report.skip("line cut short", bool(self._rest.strip()))
-        self._rest, self._overlong, self._partial = b"", False, self._joins_late
+        self._rest, self._overlong, self._partial = "", False, self._joins_late
+
+    def due(self) -> bool:
+        # Parsing has a fixed cost of many lines, so they gather for a small part of the latency.
+        return time.monotonic() - self._waiting_since >= self._latency / 4 - TICK_SECONDS
 
     def flush(self, final: bool = False) -> Iterator[Piece]:
-        if final and self._rest and not self._overlong:
-            self._lines, self._rest = [*self._lines, self._rest.rstrip(b"\r")], b""
+        if final and self._rest:
+            self._add("\n")
         if not self._lines or not (self._table or self._begin(final)):
             return
         assert self._table
-        text, self._lines = b"\n".join([*self._lines, b""]), []
+        text, self._lines = "\n".join([*self._lines, ""]), []
         samples, times = self._table.rows.read(self._table.frame(text, self._report))
         if times is None or not self._grid:
             yield self._next(samples)
@@ -88,17 +97,16 @@ class Lines(Decoder):
         waited = time.monotonic() - self._waiting_since >= self._latency
         if not (enough or (waited and len(self._lines) > self._tried)):
             return False
-        self._tried, self._lines[0] = len(self._lines), self._lines[0].removeprefix(codecs.BOM_UTF8)
+        self._tried = len(self._lines)
         try:
             report = Report()
-            table = text_table(b"\n".join(self._lines), self._options, report, live=True)
-            frame = table.frame(b"\n".join([*self._lines[table.headings :], b""]), Report())
+            table = text_table("\n".join(self._lines), self._options, report, live=True)
+            frame = table.frame("\n".join([*self._lines[table.headings :], ""]), Report())
             if len(frame) < _ROWS_TO_BEGIN and not enough:
                 return False
-            if (clock := table.rows.clock) and self._options.in_order:
+            if clock := table.rows.clock:
                 clock.settle(lambda: [frame])
-            elif clock:
-                clock.settle(lambda: [frame])
+            if clock and not self._options.in_order:
                 times = table.rows.read(frame).times
                 assert times is not None
                 times = times[times >= np.maximum.accumulate(times)]

@@ -29,6 +29,8 @@ class File(Node[FileSettings]):
     settings_class = FileSettings
     ports: ClassVar = {"input": ("estimates", "samples", "weights")}
     takes_times = True
+    durable = True
+    """Whether closing waits for the disk. A run that keeps no state has no need to."""
 
     def __init__(self, settings: FileSettings, inputs: dict[str, Stream]) -> None:
         super().__init__(settings, inputs)
@@ -79,12 +81,17 @@ class File(Node[FileSettings]):
     def _write(self, block: Block) -> None:
         self._writer.write(block.table(self._stream.sample_rate))
 
+    def finish(self) -> None:
+        self._writer.flush()
+
     def close(self) -> None:
         with self._file:
             self._writer.close()
-            self._sync()
+            if self.durable:
+                self._sync()
 
     def _sync(self) -> None:
+        self._writer.flush()
         self._file.flush()
         os.fsync(self._file.fileno())
 

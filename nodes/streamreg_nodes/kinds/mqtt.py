@@ -3,16 +3,18 @@
 import logging
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, ClassVar
 
 from pydantic import Field
 
+from streamreg.io.columns import flatten
 from streamreg.io.extras import require
 from streamreg.io.writers import json_lines
 from streamreg_nodes.broadcast import TICK_SECONDS
 from streamreg_nodes.errors import Aborted, PipelineError
-from streamreg_nodes.feeds.broker import mqtt_client
+from streamreg_nodes.feeds.broker import Broker
 from streamreg_nodes.feeds.urls import ConfigUrl, parse_url
 from streamreg_nodes.kinds.base import ConsumerSettings, Host, Node
 from streamreg_nodes.wire.messages import Block, Stream
@@ -42,17 +44,18 @@ class Mqtt(Node[MqttSettings]):
 
     def open(self, host: Host) -> None:
         super().open(host)
-        self._client = mqtt_client(self._url)
-        self._client.on_publish = self._confirm
-        self._client.loop_start()
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        while not self._client.is_connected():
-            if time.monotonic() > deadline or host.winding_down():
-                self.close()
+        broker, deadline = Broker(self._url), time.monotonic() + _PATIENCE_SECONDS
+        self._client, broker.client.on_publish = broker.client, self._confirm
+        with ExitStack() as cleanup:
+            cleanup.enter_context(broker)
+            while not self._client.is_connected():
+                broker.check()
                 if host.winding_down():
                     raise Aborted
-                raise PipelineError(f"the broker at {self._url} is absent, or refuses us")
-            host.pause(TICK_SECONDS)
+                if time.monotonic() > deadline:
+                    raise PipelineError(f"there is no answer from a broker at {self._url}")
+                host.pause(TICK_SECONDS)
+            self._cleanup = cleanup.pop_all()
 
     def _confirm(self, *_: Any) -> None:
         self._confirmed += 1
@@ -68,10 +71,8 @@ class Mqtt(Node[MqttSettings]):
     def step(self, port: str, block: Block) -> Iterator[Block]:
         if block.arrays:
             stream = self._stream
-            text = json_lines(
-                block.table(stream.sample_rate), stream.layout(), stream.description()
-            )
-            for line in text.split("\n")[:-1]:
+            flat = flatten(block.table(stream.sample_rate), layout := stream.layout())
+            for line in json_lines(flat, layout, stream.description()).splitlines():
                 if self._await(self.settings.backlog - 1):
                     self._sent += 1
                     self._client.publish(self._url.path, line, qos=1)
@@ -87,8 +88,8 @@ class Mqtt(Node[MqttSettings]):
             _log.warning("%d rows did not reach the broker at %s", lost, self._url)
 
     def close(self) -> None:
-        self._client.disconnect()
-        self._client.loop_stop()
+        self._cleanup.close()
+        self._client.on_publish = None
 
 
 KIND = Mqtt

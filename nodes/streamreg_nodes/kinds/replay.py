@@ -1,6 +1,6 @@
 """`replay`: samples from a recording."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from streamreg.io import limits, open_recording
@@ -27,9 +27,11 @@ class Replay(Source[ReplaySettings]):
         self.output = Stream.of_samples(recording.description)
         self.rows, self.report = recording.rows, recording.report
         self.block = limits.block_rows(settings.block, len(self.output.channels))
+        self.regroup: Callable[[Iterator[Piece]], Iterator[Piece]] = iter
+        """With `block`, for a command to set once it knows what the samples are for."""
 
     def pieces(self, start: int) -> Iterator[Piece]:
-        return self._recording.pieces(self.block, start)
+        return self.regroup(self._recording.pieces(self.block, start))
 
 
 KIND = Replay

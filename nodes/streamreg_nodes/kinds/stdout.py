@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator
 from typing import ClassVar, Literal
 
+from streamreg._types import State
 from streamreg.io.writers import WRITERS
 from streamreg_nodes.kinds.base import ConsumerSettings, Node
 from streamreg_nodes.wire.messages import Block, Stream
@@ -28,6 +29,13 @@ class Stdout(Node[StdoutSettings]):
         if block.arrays:
             self._writer.write(block.table(self._stream.sample_rate))
         yield from ()
+
+    def finish(self) -> None:
+        self._writer.flush()
+
+    def get_state(self) -> State:
+        self._writer.flush()
+        return {}
 
 
 KIND = Stdout

@@ -1,7 +1,7 @@
 """Dates and clock times, as nanoseconds since 1970."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
@@ -15,7 +15,10 @@ DAY = 86400 * 10**9
 _EPOCH = datetime(1970, 1, 1)
 _YEARS = range(1678, 2262)  # what 64 bits of nanoseconds can hold
 _FIELDS = re.compile(r"(\d{1,2})([-/.])(\d\d?)\2(\d\d|\d{4})\.?")
-_ISO = re.compile(r"\d{4}([-/])\d\d\1\d\d([T ])\d\d:\d\d(:\d\d)?(\.\d+)?(Z?)")
+_PLAIN = re.compile(
+    r"(?:\d{4}(?P<iso>[-/])\d\d(?P=iso)\d\d|\d\d(?P<mark>[-/.])\d\d(?P=mark)\d{4})"
+    r"(?P<gap>[T ])\d\d:\d\d(?P<seconds>:\d\d(?P<fraction>\.\d+)?)?(?P<zone>Z|[-+]\d\d:\d\d|)"
+)
 
 
 @lru_cache(4096)
@@ -78,11 +81,23 @@ def since_midnight(column: pl.Series) -> pl.Series:
     return parts.select(pl.when(valid).then(seconds * 10**9 + fraction.fill_null(0))).to_series()
 
 
+def _formats(cell: str, order: str) -> Iterator[str]:
+    """Those that may suit a column of plain dates like this one. Fixed widths parse fastest."""
+    if (form := _PLAIN.fullmatch(cell)) and (form["iso"] or order != "ymd"):
+        fields = (f"%{letter}" for letter in ("ymd" if form["iso"] else order).replace("y", "Y"))
+        start = f"{(form['iso'] or form['mark']).join(fields)}{form['gap']}%H:%M"
+        zone = "%:z" if len(form["zone"]) > 1 else form["zone"]
+        if not form["fraction"]:
+            yield start + ":%S" * bool(form["seconds"]) + zone
+        elif (digits := len(form["fraction"]) - 1) in (3, 6, 9):
+            yield f"{start}:%S.%{digits}f{zone}"
+        yield f"{start}:%S%.f{zone}"
+
+
 def nanoseconds(column: pl.Series, order: str) -> pl.Series:
     """Null where a cell is not a date."""
-    if iso := _ISO.fullmatch(column[0] or ""):
-        pattern = f"%Y{iso[1]}%m{iso[1]}%d{iso[2]}%H:%M{':%S%.f' if iso[3] else ''}{iso[5]}"
-        quick = column.str.to_datetime(pattern, time_unit="ns", strict=False, cache=False)
+    for form in _formats(column[0] or "", order):
+        quick = column.str.to_datetime(form, time_unit="ns", strict=False, cache=False)
         if quick.null_count() == column.null_count():
             return quick.to_physical()
     # There are few distinct days, so those can go through a parser that knows every spelling.

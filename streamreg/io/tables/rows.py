@@ -15,6 +15,9 @@ from streamreg.io.tables.cells import Column, Kind
 from streamreg.io.tables.clock import Clock, find_time, is_counter
 from streamreg.io.tables.grid import Grid
 
+_COMPLEX = rf"^\(?([-+]?{cells.DIGITS})([-+]{cells.DIGITS})[ij]\)?$"
+"""As programs write it. Other spellings are read a cell at a time."""
+
 
 class Rows(NamedTuple):
     samples: Array
@@ -56,9 +59,14 @@ class RowReader:
         self._unreadable = np.empty(0, bool)
 
     @property
+    def used(self) -> list[int]:
+        """The places of the columns that are read."""
+        return self.chosen + (self.clock.places if self.clock else [])
+
+    @property
     def numeric(self) -> list[int]:
-        """The places of the columns that are read as numbers."""
-        return self.chosen + (self.clock.places if self.clock and self.clock.numeric else [])
+        """Those of them that are read as numbers."""
+        return self.used if self.clock and self.clock.numeric else self.chosen
 
     def describe(self, sample_rate: float | None, grid: Grid | None) -> Description:
         real, axis = not (self._complex or self._channels.paired), self._channels.axis
@@ -111,6 +119,10 @@ class RowReader:
         plain = plain.str.replace(",", ".", literal=True) if self.decimal == "," else plain
         parsed = plain.cast(pl.Float64, strict=False)
         values = parsed.to_numpy().astype(complex if self._complex else float)
+        if self._complex and parsed.null_count():
+            real, imaginary = plain.str.extract_groups(_COMPLEX).struct.unnest()
+            parsed = parsed.fill_null(real.cast(pl.Float64))
+            values.real, values.imag = parsed, imaginary.cast(pl.Float64).fill_null(0)
         if len(odd := (parsed.is_null() & (text != "")).arg_true()):
             found = text.gather(odd).to_list()
             known = {cell: self._odd_cell(cell, int(column.name)) for cell in dict.fromkeys(found)}

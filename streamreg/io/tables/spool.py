@@ -11,7 +11,7 @@ import numpy as np
 
 from streamreg._types import Array
 
-MEMORY_BYTES = 2**25
+MEMORY_BYTES = 2**23
 
 
 class _Stored(NamedTuple):

@@ -1,0 +1,97 @@
+"""The lines above a table's data: where they end, and the names, units and rate in them."""
+
+import re
+
+from streamreg.io import units
+from streamreg.io.tables import cells
+from streamreg.io.tables.cells import VALUES, Kind
+
+_UNIT = re.compile(r"(?i)[(\[].*[)\]]|.*[°%/^].*|[mkuµ]?(v|a|m|g|pa|hz|w|c)|volts?|db.?|deg.*|-|")
+_STEP_KEY = re.compile(r"(?i)(x.?|time.?)?(increment|step)|sampl\w+.?(interval|period)|dt|delta.?t")
+_RATE_KEY = re.compile(r"(?i)sampl\w+.?(rate|frequency)|fs")
+_SETTLED = 3  # lines of data in a row that mark the end of the headings
+_MISTYPED = re.compile(r"[-+]?[.,]?\d\S*( \S\S?)?|\S?[.,]\d+")
+
+
+def first_data(rows: list[list[str]], usual: tuple[Kind, ...]) -> int:
+    def agrees(row: list[str], columns: int = len(usual)) -> bool:
+        pairs = [p for p in zip(usual, map(cells.kind, row), strict=False) if p[0] in VALUES]
+        return (
+            any(found in (kind, Kind.MISSING) for kind, found in pairs)
+            and all(found in (kind, Kind.EMPTY, Kind.MISSING) for kind, found in pairs[:columns])
+            and len(row) >= len(usual)
+            and bool("".join(row).strip("-"))  # a rule, or a row of no units
+        )
+
+    good = [agrees(row) for row in rows]
+    settled = (k for k in range(len(rows)) if all(good[k : k + _SETTLED]))
+    first = next(settled, good.index(True))
+    # Early rows may be damaged, but a heading is wrong from its first value on.
+    for k in range(first - 1, -1, -1):
+        under_names = k and cells.kinds(rows[k - 1]) == (Kind.TEXT,) * len(usual)
+        if agrees(rows[k], 1) or (
+            under_names and Kind.NUMBER in cells.kinds(rows[k])[: len(usual)]
+        ):
+            first = k
+        elif cells.kinds(rows[k])[:1] == (Kind.TEXT,) and len(cells.kinds(rows[k])) >= len(usual):
+            break
+    counting = [str(k) for k in range(len(rows[first]))]
+    numbers_as_names = rows[first] in (counting, ["", *counting[:-1]]) and len(counting) > 1
+    later = rows[first + 1 : first + 1 + _SETTLED]
+    return first + bool(numbers_as_names and later and all("." in row[-1] for row in later))
+
+
+def in_one_column(lines: list[str], count: int, named: bool) -> int:
+    """How many of the first `count` lines are headings, where no neighbour shows what a cell is.
+
+    A word is a name. A failed reading has to keep its place, or all times would be off by one.
+    """
+    for number in range(count, 0, -1):
+        cell = lines[number - 1].strip()
+        mistyped = cells.kind(cell) is Kind.TEXT and _MISTYPED.fullmatch(cell)
+        # Under a name, a dash says that there is no unit.
+        if not (mistyped or cell == cells.EMPTY_CELL or (cell, number) == ("-", 1)):
+            return number
+        if mistyped and number == 1 and not named:
+            raise ValueError(
+                f"line 1, {cell!r}, may be the column's name or a mistyped number: "
+                "pass --header 1, or --header 0 to take it as a missing value"
+            )
+    return 0
+
+
+def _is_units(row: list[str]) -> bool:
+    words = [cell for cell in row if cell]
+    known = [c.lower() in units.SECONDS or bool(_UNIT.fullmatch(c)) for c in row]
+    timed = row[0].lower().strip("()[]") in (*units.SECONDS, "sequence", "utc") and row[0] != "y"
+    return all(known) or timed or len(set(words)) < len(words) or "yy" in row[0].lower()
+
+
+def names_and_units(above: list[list[str]], usual: tuple[Kind, ...]) -> list[list[str]]:
+    """The row of names and those below it, from the headings that are as wide as the data."""
+    wide: list[list[str]] = []
+    for row in above[::-1]:
+        if all(re.fullmatch(r"[-=+ ]*", cell) for cell in row):
+            continue
+        if len(row) < len(usual) - 1 or (wide and 2 * sum(map(bool, row)) <= len(usual)):
+            break
+        wide.insert(0, row)
+        if not _is_units(row):
+            break
+    return wide
+
+
+def stated_rate(facts: list[list[str]]) -> float | None:
+    """From a heading like `Sample rate,200 kHz` or `Increment: 5e-6`."""
+    for fact in facts:
+        key, value, *_ = [*re.split(r"\s*[:=]\s*", "=".join(fact), maxsplit=1), ""]
+        name, unit, *_ = [*re.split(r"\s*[(\[]", key.rstrip(")]")), ""]
+        value = value.lstrip("=").replace("=", " ").strip() + unit
+        try:
+            if _RATE_KEY.fullmatch(name):
+                return units.hertz(value) or None
+            if _STEP_KEY.fullmatch(name):
+                return float(f"{1 / units.samples(value, 1.0):.12g}")
+        except (ValueError, ZeroDivisionError):
+            continue
+    return None
