@@ -13,6 +13,7 @@ from streamreg.spelling import suggest
 LARGEST_SAMPLE = 1e150
 """Anything larger marks a missing sample: its square could not be summed."""
 LARGEST_INDEX = 2**62
+_DOUBLES = np.dtype(float), np.dtype(complex)
 
 
 def whole(name: str, value: object, least: int = 1, most: int = LARGEST_INDEX) -> int:
@@ -45,6 +46,8 @@ def number_or_rule(name: str, value: object, rules: Collection[str]) -> float | 
 def numbers(name: str, values: ArrayLike) -> Array:
     """The values in double precision, real or complex as given. Masked entries become NaN."""
     array = np.asanyarray(values)
+    if type(array) is np.ndarray and array.dtype in _DOUBLES:
+        return array
     if array.dtype.kind not in "biufc":
         raise ValueError(f"{name} must hold real or complex numbers, not {array.dtype}")
     array = array.astype(complex if array.dtype.kind == "c" else float, copy=False)

@@ -118,22 +118,40 @@ def _solve(
     shrunk: Floats, inverse: Floats, noise_variance: Floats, freedom: Floats,
 ) -> None:  # fmt: skip
     (bases, n), lanes = singular.shape, len(penalty)
-    sigmas, spare, counts = cells(n), cells(1), packed(0.0)
+    sigmas, reciprocals, solved, counts = cells(n), cells(n), cells(len(shrunk) * n), packed(0.0)
     for first in range(0, lanes, WIDTH):
         at = first, lanes - first
         if bases > 1 or first == 0:
-            counts = load_bases(singular, samples, at, lanes // bases, sigmas, spare)
-        lam, rss, whole, shares = load(penalty, at), load(power, n, at), counts, 0.0
+            counts = load_bases(singular, samples, at, lanes // bases, sigmas, solved)
+        noise, free = solve_pack(
+            sigmas, counts, projection, power, at, load(penalty, at), solved, reciprocals
+        )
+        store(noise_variance, at, noise)
+        store(freedom, at, free)
         for k in range(n):
-            sigma = get(sigmas, k)
-            eigen = sigma * sigma + lam
-            reciprocal = where(eigen > 0, 1 / eigen, 0.0)
-            f = lam * reciprocal
-            rss += f * f * load(power, k, at)
-            # N − rank + Σ f: unlike N − Σ (1 − f), this cannot cancel.
-            whole, shares = where(sigma > 0, whole - 1, whole), where(sigma > 0, shares + f, shares)
-            store(inverse, k, at, reciprocal)
-            for plane in range(len(projection)):
-                store(shrunk, plane, k, at, sigma * reciprocal * load(projection, plane, k, at))
-        store(freedom, at, whole + shares)
-        store(noise_variance, at, where(whole + shares > 0, rss / (whole + shares), np.nan))
+            store(inverse, k, at, get(reciprocals, k))
+            for plane in range(len(shrunk)):
+                store(shrunk, plane, k, at, get(solved, k * len(shrunk) + plane))
+
+
+@bare
+def solve_pack(
+    sigmas: Floats, samples: Pack, projection: Floats, power: Floats, at: tuple[int, int],
+    lam: Pack, shrunk: Floats, inverse: Floats,
+) -> tuple[Pack, Pack]:  # fmt: skip
+    """A pack's `Solution`: fills in the first two fields as cells, and returns the others."""
+    rss, whole, shares = load(power, len(sigmas), at), samples, 0.0
+    for k in range(len(sigmas)):
+        sigma = get(sigmas, k)
+        eigen = sigma * sigma + lam
+        reciprocal = where(eigen > 0, 1 / eigen, 0.0)
+        f = lam * reciprocal
+        rss += f * f * load(power, k, at)
+        # N − rank + Σ f: unlike N − Σ (1 − f), this cannot cancel.
+        whole, shares = where(sigma > 0, whole - 1, whole), where(sigma > 0, shares + f, shares)
+        put(inverse, k, reciprocal)
+        for plane in range(len(projection)):
+            b = load(projection, plane, k, at)
+            put(shrunk, k * len(projection) + plane, sigma * reciprocal * b)
+    freedom = whole + shares
+    return where(freedom > 0, rss / freedom, np.nan), freedom

@@ -164,9 +164,9 @@ def search_by(
             lam = grid[0] * math.exp(grid[1] * point)
             inside = (point > 0) & (point < GRID - 1)
             low, high = where(inside, lam / grid[2], lam), where(inside, lam * grid[2], lam)
-            lam *= growth(grid[1] * shift)
+            lam, move = lam * growth(grid[1] * shift), 0 * lam
             for _ in range(_MOST_STEPS if some(inside) else 0):
-                lam, low, high = _narrowed(lam, low, high, *slope(data, lam))
+                lam, low, high, move = _narrowed(lam, low, high, move, *slope(data, lam))
                 if not some(low < high):
                     break
             if turn:
@@ -184,15 +184,21 @@ def search_by(
 
 
 @helper
-def _narrowed(lam: Pack, low: Pack, high: Pack, slope: Pack, bend: Pack) -> tuple[Pack, Pack, Pack]:
+def _narrowed(
+    lam: Pack, low: Pack, high: Pack, last: Pack, slope: Pack, bend: Pack
+) -> tuple[Pack, Pack, Pack, Pack]:
     """One Newton step within a bracket. A closed bracket holds its lane still while others move."""
     low, high = where(slope > 0, low, lam), where(slope > 0, lam, high)
     move = -slope / bend
-    newton = lam * growth(move)
-    trusted = (bend > 0) & (abs(move) < 2) & (low <= newton) & (newton <= high)
-    done = (trusted & (abs(move) < _CONVERGED)) | (high - low < 1e-10 * lam)
+    # A step in λ itself: where λ is small beside σ², slopes are straight lines in it.
+    newton = lam + lam * move
+    trusted = (bend > 0) & (low <= newton) & (newton <= high)
+    # Each move is about a constant times the square of the `last`, which foretells the next.
+    size = abs(move)
+    converged = (size < _CONVERGED) | ((size < 3e-3) & (size * size * size < 1e-7 * last * last))
+    done = (trusted & converged) | (high - low < 1e-10 * lam)
     lam = where(trusted, newton, (low + high) * 0.5)
-    return lam, where(done, lam, low), where(done, lam, high)
+    return lam, where(done, lam, low), where(done, lam, high), where(trusted, move, 0.0)
 
 
 @helper

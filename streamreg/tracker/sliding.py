@@ -126,7 +126,8 @@ def _advance(
     sums: Array, out: Floats, column: int,
 ) -> None:  # fmt: skip
     """Slide up to a pack of steps. `leaving` ends one sample late; `entering` starts one early."""
-    tones, last, moves = len(turns), steps - 1, get(LANES) + age > 0
+    # Lanes that do not move add nothing, so the last lane has the totals.
+    tones, last, moves = len(turns), WIDTH - 1, (get(LANES) + age > 0) & (get(LANES) < steps)
     old, first = load(leaving, 0), load(leaving, 1)
     before, new = load(entering, 0), load(entering, 1)
     lagged = where(moves, new * before.conjugate() - first * old.conjugate(), 0.0)

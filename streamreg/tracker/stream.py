@@ -13,7 +13,9 @@ from streamreg.tracker.regular import RegularWindows
 from streamreg.tracker.table import Table
 
 _PIECE = 2**15  # samples taken in at a time, over all channels
-_TILE = 2**14  # lanes × columns solved at a time: big enough to hide Python, small enough to cache
+_TILE = (
+    3 * 2**13
+)  # lanes × columns solved at a time: big enough to hide Python, small enough to cache
 
 
 def multiples(step: int, start: int, stop: int) -> Ints:
@@ -34,6 +36,7 @@ class Stream:
                 penalty, model.window, model.lead, channels, model.columns
             )
         self._rule = Rule("ml" if self._board else penalty, noise_variance, folds)
+        self._plain = penalty != "bayes" and noise_variance is None
         # Late forecasts look further back, and sliding sums catch up from the last estimate.
         late = model.lead if self._board and timed else 0
         reach = model.window + max(late, min(hop - 1, model.window // 4))
@@ -98,7 +101,7 @@ class Stream:
                 history.offset, channels, rows, penalty, status, recent_error,
             )  # fmt: skip
         if len(table.index):
-            solution = self._rule.solve(windows.spectrum, penalty)
+            solution = None if self._plain else self._rule.solve(windows.spectrum, penalty)
             table.write(
                 rows, channels, ends, windows, solution, penalty, status, self._estimated,
                 recent_error,

@@ -5,7 +5,7 @@ import numpy as np
 from streamreg._jit import bare, entry
 from streamreg._types import Array, Floats, Ints
 from streamreg.estimates import Estimates
-from streamreg.factor.spectrum import Solution, load_bases
+from streamreg.factor.spectrum import Solution, load_bases, solve_pack
 from streamreg.packs import (
     WIDTH,
     Pack,
@@ -29,6 +29,7 @@ from streamreg.uncertainty import WIDENING, widened
 _FILLING, _MISSING, _EMPTY = int(Status.FILLING), int(Status.MISSING), int(Status.EMPTY)
 _RANK_DEFICIENT = int(Status.RANK_DEFICIENT)
 _NONE = np.empty(0)
+_UNSOLVED = Solution(np.empty((0, 0, 0)), np.empty((0, 0)), _NONE, _NONE)
 
 
 def _no_readout(ndim: int, *dtypes: type) -> tuple[Array, ...]:
@@ -52,7 +53,7 @@ class Table:
         self.index, self.time = index, index / model.tones.sample_rate
         size, bars = len(index) * channels, model.error_bars
         tones, horizons = size * len(model.tones.frequencies), size * model.horizons
-        self._arrays = (
+        self._arrays: tuple[Array, ...] = (
             np.empty(tones, complex),
             np.empty(horizons, model.dtype),
             np.empty(size),
@@ -64,40 +65,41 @@ class Table:
         )
 
     def write(
-        self, rows: Ints, channels: Ints, ends: Ints, windows: Windows, solution: Solution,
+        self, rows: Ints, channels: Ints, ends: Ints, windows: Windows, solution: Solution | None,
         penalty: Floats, status: Ints, estimated: bool, recent_error: Floats,
     ) -> None:  # fmt: skip
-        """Fill in `rows`, skipping those that are negative. `estimated` is whether λ was."""
+        """Fill in `rows`, skipping those that are negative. `estimated` is whether λ was.
+
+        Without a `solution`, the plain one is worked out on the way, which saves a pass.
+        """
         model, (spectrum, readout, period, turn, level, correlation, counts) = self._model, windows
         both = readout + _NO_OWN[model.real] if len(turn) else _NO_SHARED[model.real] + readout
         _write(
             rows, channels, ends, self._channels, self._began, model.window, model.tones.clock,
-            model.reach, WIDENING[model.real], spectrum.singular, *both, period, turn, level,
-            correlation, counts, *solution, penalty, status, estimated, recent_error, *self._arrays,
+            model.reach, WIDENING[model.real], spectrum.singular, spectrum.projection,
+            spectrum.power, *both, period, turn, level, correlation, counts,
+            *solution or _UNSOLVED, penalty, status, estimated, recent_error, *self._arrays,
         )  # fmt: skip
 
     def estimates(self, one_channel: bool, one_horizon: bool) -> Estimates:
         model, rows = self._model, len(self.index)
-        shape = (rows,) if one_channel else (rows, self._channels)
-        tones, ahead = (
-            (*shape, len(model.tones)),
-            shape if one_horizon else (*shape, model.horizons),
-        )
         amplitudes, prediction, penalty, noise, status, intercept, spread, margin = self._arrays
-        arrays = {
-            "index": self.index,
-            "time": self.time,
-            "amplitudes": amplitudes.reshape(tones),
-            "prediction": prediction.reshape(ahead),
-            "penalty": penalty.reshape(shape),
-            "noise_variance": noise.reshape(shape),
-            "status": status.reshape(shape),
-        }
+        arrays = {"penalty": penalty, "noise_variance": noise, "status": status}
+        forecasts, tones = {"prediction": prediction}, {"amplitudes": amplitudes}
         if model.real:
-            arrays["intercept"] = intercept.reshape(shape)
+            arrays["intercept"] = intercept
         if model.error_bars:
-            arrays["amplitude_std"] = spread.reshape(tones)
-            arrays["prediction_std"] = margin.reshape(ahead)
+            tones["amplitude_std"], forecasts["prediction_std"] = spread, margin
+        shape = (rows,) if one_channel else (rows, self._channels)
+        if one_horizon:
+            arrays |= forecasts
+        if not one_channel:
+            arrays = {name: array.reshape(shape) for name, array in arrays.items()}
+        for name, array in () if one_horizon else forecasts.items():
+            arrays[name] = array.reshape(*shape, model.horizons)
+        for name, array in tones.items():
+            arrays[name] = array.reshape(*shape, len(model.tones.frequencies))
+        arrays["index"], arrays["time"] = self.index, self.time
         return Estimates.of(arrays)
 
 
@@ -158,16 +160,17 @@ def _locate(
 @entry
 def _write(
     rows: Ints, channels: Ints, ends: Ints, all_channels: int, began: int, window: int,
-    clock: Clock, reach: Floats, widening: Floats, singular: Floats,
+    clock: Clock, reach: Floats, widening: Floats,
+    singular: Floats, projection: Floats, power: Floats,
     right: Floats, forecasts: Array, spreads: Floats,
     own_right: Array, own_forecasts: Array, own_spreads: Floats,
     period: int, turn: Array, level: Floats, correlation: Floats, counts: Floats,
-    shrunk: Floats, inverse: Floats, noise: Floats, freedom: Floats,
+    shrunk: Floats, inverse: Floats, noises: Floats, freedoms: Floats,
     penalty: Floats, status: Ints, estimated: bool, recent: Floats,
     to_amplitudes: Array, to_prediction: Array, to_penalty: Floats, to_noise: Floats,
     to_status: Ints, to_intercept: Floats, to_amplitude_std: Floats, to_prediction_std: Floats,
 ) -> None:  # fmt: skip
-    (planes, n, lanes), tones, dtype = shrunk.shape, len(clock[0]), to_prediction.dtype
+    (planes, n, lanes), tones, dtype = projection.shape, len(clock[0]), to_prediction.dtype
     real, horizons, outputs = planes == 1, len(to_prediction) // len(to_status), len(reach) + 1
     loaded, solved, ahead = cells(planes * n), cells(n, dtype), cells(outputs, dtype)
     vectors, amplitudes = cells_as(loaded, dtype), cells_as(solved, turn.dtype)
@@ -182,10 +185,20 @@ def _write(
                 count = load_bases(singular, counts, at, lanes // len(singular), sigmas, spare)
             if not _locate(first, at[1], rows, channels, ends, all_channels, plan):
                 continue
-            blank = where(count > 0, 0.0, np.nan)
-            for k in range(n):
-                for plane in range(planes):
-                    put(loaded, k * planes + plane, load(shrunk, plane, k, at) + blank)
+            lam = load(penalty, at)
+            if len(shrunk):
+                noise, freedom = load(noises, at), load(freedoms, at)
+                for k in range(n):
+                    put(variances, k, load(inverse, k, at))
+                    for plane in range(planes):
+                        put(loaded, k * planes + plane, load(shrunk, plane, k, at))
+            else:
+                samples = max(count - int(real), 0.0)
+                noise, freedom = solve_pack(
+                    sigmas, samples, projection, power, at, lam, loaded, variances
+                )
+            for plane in range(planes):
+                put(loaded, plane, where(count > 0, get(loaded, plane), np.nan))
 
             _apply(right, own_right, pack, vectors, solved)
             if len(turn):
@@ -207,14 +220,12 @@ def _write(
 
             bits = load(status, at)
             if len(to_amplitude_std):
-                for k in range(n):
-                    put(variances, k, load(inverse, k, at))
                 if estimated:
-                    allow_for_penalty(sigmas, load(penalty, at), real, variances)
+                    allow_for_penalty(sigmas, lam, real, variances)
                 _apply(spreads, own_spreads, pack, variances, bars)
                 raw = complex(load(correlation, 0, at), load(correlation, 1, at))
                 rho, misfit = noise_colour(raw, sigmas, count, real, clock[2])
-                variance = widened(load(noise, at), load(freedom, at), widening)
+                variance = widened(noise, freedom, widening)
                 mean = 1 / max(count, 1.0) if real else 0.0
                 scale_bars(bars, variance, rho, mean, load(recent, at), clock[2], reach)
                 _scatter(bars, 0, tones, places, to_amplitude_std)
@@ -227,5 +238,5 @@ def _write(
                     sigmas, count, get(spare, 0), window
                 )
             _scatter_pack(bits, flags, places, to_status)
-            _scatter_pack(load(penalty, at), spare, places, to_penalty)
-            _scatter_pack(load(noise, at), spare, places, to_noise)
+            _scatter_pack(lam, spare, places, to_penalty)
+            _scatter_pack(noise, spare, places, to_noise)

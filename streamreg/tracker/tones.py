@@ -10,7 +10,7 @@ from streamreg._jit import bare, entry
 from streamreg._types import Array, Floats, Ints
 from streamreg.packs import WIDTH, cells, get, load, put, store
 
-_LOW_BITS = 8  # a phasor is a sine and cosine for the index's high bits, times a tabled one
+_LOW_BITS = 10  # a phasor is a sine and cosine for the index's high bits, times a tabled one
 _LOW = (1 << _LOW_BITS) - 1
 
 Clock: TypeAlias = tuple[Array, Floats, Array]
@@ -61,10 +61,15 @@ def _phasor(ticks: Array, remainder: Floats, tone: int, index: int) -> complex:
 
 @entry
 def _table(ticks: Array, remainder: Floats) -> Array:
-    table = np.empty((len(ticks), _LOW + 1), np.complex128)
+    # Rows of a whole number of pages would compete for the same cache lines.
+    table, side = np.empty((len(ticks), _LOW + 9), np.complex128), 1 << _LOW_BITS // 2
     for tone in range(len(ticks)):
-        for index in range(_LOW + 1):
+        for index in range(side):
             table[tone, index] = _phasor(ticks, remainder, tone, index)
+        for start in range(side, _LOW + 1, side):
+            coarse = _phasor(ticks, remainder, tone, start)
+            for index in range(side):
+                table[tone, start + index] = coarse * table[tone, index]
     return table
 
 
