@@ -3,7 +3,6 @@
 python tools/soak.py [SECONDS]
 """
 
-import subprocess
 import sys
 import time
 from contextlib import suppress
@@ -12,50 +11,33 @@ from tempfile import TemporaryDirectory
 
 import psutil
 
-from streamreg_nodes import Subscriber
+from benchmarks.pipelines import chain, running
 from streamreg_nodes.state import health
 
-CONFIG = """
-[nodes.source]
-kind = "simulate"
-scene = "fading"
-paths = 2
-[nodes.tracker]
-kind = "sinusoids"
-input = "source"
-frequencies = [-0.01, 0.0, 0.01]
-[nodes.viewers]
-kind = "publish"
-input = "tracker"
-"""
+NODES = chain(
+    {"kind": "simulate", "scene": "fading", "paths": 2},
+    {"kind": "sinusoids", "frequencies": [-0.01, 0.0, 0.01]},
+)
 PARTS = 5
 
 
 def soak(folder: Path, seconds: float) -> None:
-    (config := folder / "run.toml").write_text(CONFIG)
-    state = folder / "run.toml.state"
-    run = subprocess.Popen([sys.executable, "-m", "streamreg_nodes", "run", config])
-    print(
-        "| Minutes | Samples so far | Largest node, MB | All nodes, MB | State, kB |"
-        "\n|---|---|---|---|---|"
-    )
-    try:
-        with Subscriber.from_config(config):
-            began = time.monotonic()
-            for part in range(1, PARTS + 1):
-                peaks = [0.0, 0.0, 0.0]
-                while time.monotonic() - began < seconds * part / PARTS:
-                    time.sleep(0.5)
-                    sizes = [p.memory_info().rss / 1e6 for p in psutil.Process(run.pid).children()]
-                    with suppress(FileNotFoundError):
-                        stored = sum(path.stat().st_size for path in state.iterdir()) / 1e3
-                        peaks = list(map(max, peaks, [max(sizes, default=0), sum(sizes), stored]))
-                index = (health.read(state / "viewers.status") or {}).get("index", 0)
-                figures = " | ".join(f"{figure:,.0f}" for figure in (index, *peaks))
-                print(f"| {seconds * part / PARTS / 60:g} | {figures} |", flush=True)
-    finally:
-        run.terminate()
-        run.wait()
+    print("| Minutes | Samples so far | Largest node, MB | All nodes, MB | State, kB |")
+    print("|---|---|---|---|---|")
+    with running(folder, NODES) as run, run.subscribe():
+        began, state = time.monotonic(), folder / "run.toml.state"
+        for part in range(1, PARTS + 1):
+            peaks = [0.0, 0.0, 0.0]
+            while time.monotonic() - began < seconds * part / PARTS:
+                time.sleep(0.5)
+                nodes = psutil.Process(run.process.pid).children()
+                sizes = [node.memory_info().rss / 1e6 for node in nodes]
+                with suppress(FileNotFoundError):
+                    stored = sum(path.stat().st_size for path in state.iterdir()) / 1e3
+                    peaks = list(map(max, peaks, [max(sizes, default=0), sum(sizes), stored]))
+            index = (health.read(state / "sink.status") or {}).get("index", 0)
+            figures = " | ".join(f"{figure:,.0f}" for figure in (index, *peaks))
+            print(f"| {seconds * part / PARTS / 60:g} | {figures} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -53,10 +53,14 @@ def check_places(graph: Graph, names: list[str], overwrite: bool) -> None:
             key = "path" if isinstance(place, Path) else "address"
             if users.setdefault(place, name) != name:
                 raise graph.error(name, f"{key} {place} is also used by node {users[place]!r}")
-    for name in names:
-        for path in settings[name].writes():
-            if path.exists() and not overwrite:
-                raise graph.error(name, f"path {path} exists; pass --overwrite to replace it")
+    for name in () if overwrite else names:
+        check_outputs_are_new(graph, name)
+
+
+def check_outputs_are_new(graph: Graph, name: str) -> None:
+    for path in graph.settings(name).writes():
+        if path.exists():
+            raise graph.error(name, f"path {path} exists; pass --overwrite to replace it")
 
 
 def check(graph: Graph) -> None:

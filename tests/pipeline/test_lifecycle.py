@@ -69,6 +69,13 @@ def test_a_run_keeps_off_a_second_and_an_interrupt_leaves_whole_files(cli, numbe
     assert len((cli.folder / "out.csv").read_text().splitlines()) == len(stored) + 1
 
 
+def test_a_process_loads_only_what_its_own_nodes_need(cli):
+    tracker = {"kind": "sinusoids", "input": "radio", "frequencies": [1], "process": "others"}
+    _, processes = flowing(cli, tracker=tracker, estimates=VIEWERS | {"input": "tracker"})
+    compilers = [any("llvmlite" in part.path for part in p.memory_maps()) for p in processes]
+    assert sorted(compilers) == [False, False, True]
+
+
 def test_nodes_do_not_outlive_a_killed_supervisor(cli):
     run, processes = flowing(cli)
     run.kill()

@@ -1,6 +1,7 @@
 """Crashes, hangs and interruptions change nothing in the results."""
 
 import json
+import os
 import shutil
 import signal
 from functools import partial
@@ -117,6 +118,26 @@ def test_a_frozen_node_is_replaced(cli, monkeypatch, caplog):
             assert outcome.result() == 0
     assert "'out' stopped responding" in caplog.text
     assert_complete(cli.folder)
+
+
+def test_a_node_that_hangs_in_a_step_is_replaced(cli):
+    radio = {"kind": "simulate", "scene": "fading", "paths": 1}
+    # Nobody reads what it prints.
+    printer = {"kind": "stdout", "input": "radio", "hang_seconds": 0.2}
+    run = cli.start("run", cli.config(radio=radio, out=printer))
+    assert "'out' spent over 0.2 s (hang_seconds) on one step" in run.stderr.readline()
+
+
+def test_a_producer_holds_back_while_its_consumers_disk_stalls(cli):
+    radio = {"kind": "simulate", "scene": "line", "sensors": 64, "block": 4096}  # 4 MB
+    cli.start("run", config := cli.config(radio=radio, out=GATE | {"process": "out"}))
+    until((cli.folder / "pipeline.toml.state" / "out.checkpoint").exists)
+    os.mkfifo(cli.folder / "pipeline.toml.state" / "out.checkpoint~")  # Opening it blocks.
+    with Subscriber.from_config(config, timeout=60) as subscriber:
+        next(iter(subscriber))
+    source = partial(status, cli.folder, "radio")
+    until(lambda: source()["index"] >= 16 * 4096 and 0 < source()["rate"] < 2 * 4096)
+    assert source()["index"] < 24 * 4096
 
 
 def test_a_node_that_keeps_dying_ends_the_run_with_the_reason(cli, monkeypatch):

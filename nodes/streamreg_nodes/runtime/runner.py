@@ -10,7 +10,7 @@ from threading import Event, Thread
 
 import zmq
 
-from streamreg_nodes.check import check_places
+from streamreg_nodes.check import check_outputs_are_new
 from streamreg_nodes.config import Graph
 from streamreg_nodes.dashboard.glances import glancing
 from streamreg_nodes.errors import Aborted, PipelineError
@@ -66,7 +66,8 @@ class Runner:
         folder, name = self._folder, self._name
         self.overwrite |= folder.owns_outputs(name)
         if (saved := checkpoint.load(folder, name)) is None:
-            check_places(self._graph, [name], self.overwrite)
+            if not self.overwrite:
+                check_outputs_are_new(self._graph, name)
             folder.forget(name)
             folder.adopt_outputs(name)
             checkpoint.save(folder, name, saved := checkpoint.Checkpoint(folder.fingerprint(name)))
