@@ -7,7 +7,7 @@ from streamreg.estimates import Estimates
 from streamreg.status import Status
 
 if TYPE_CHECKING:
-    from streamreg.arrays.batch import beamform
+    from streamreg.arrays.batch import BeamFit, beamform
     from streamreg.arrays.bearing import BearingTracker
     from streamreg.arrays.cube import beamform_cube
     from streamreg.arrays.wideband import WidebandBeamformer
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from streamreg.tracker.estimator import SinusoidTracker
 
 __all__ = [
+    "BeamFit",
     "Beamformer",
     "BearingTracker",
     "Estimates",
@@ -37,6 +38,7 @@ __all__ = [
 
 # Loaded on first use, so that a process which only moves data never pays for numba.
 _HOMES = {
+    "BeamFit": "arrays.batch",
     "Beamformer": "beamformer",
     "BearingTracker": "arrays.bearing",
     "Fit": "batch",

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from streamreg import _checks, _state
 from streamreg._types import Array, Floats, State
 from streamreg.arrays import output
-from streamreg.arrays.design import MISMATCH, Beams, Design, SingularError
+from streamreg.arrays.design import Beams, Design, SingularError
 from streamreg.estimates import Estimates
 from streamreg.status import Status
 from streamreg.training import HoppedCovariance, sensor_block
@@ -36,9 +36,9 @@ class Beamformer:
     joint
         Whether each row of `steering` also gets nulls on the other rows.
     mismatch
-        Under "auto", a source with less than this share of its power off the steering vector is
-        taken for the target, and is not cancelled; `status` then has MISFIT. 0 trusts the training
-        to hold no target.
+        Under `loading="auto"`, a source with less than this share of its power off the steering
+        vector is taken for the target, and is not cancelled; `status` then has MISFIT. "auto" is
+        0.1, but still cancels a ridge of clutter. 0 trusts the training to hold no target.
     guard
         In `update`, weights trained through index i apply from i + 1 + guard.
     false_alarm
@@ -55,7 +55,7 @@ class Beamformer:
         hop: int = 1,
         *,
         joint: bool = False,
-        mismatch: float = MISMATCH,
+        mismatch: float | str = "auto",
         guard: int = 0,
         false_alarm: float | None = None,
         sample_rate: float = 1.0,
@@ -148,7 +148,7 @@ class Beamformer:
         if done < len(block) or not parts:
             parts.append(self._schedule.apply(block[done:], start + done))
         fields = output.stacked(parts)
-        return Estimates(time=fields["index"] / self.sample_rate, **fields)
+        return Estimates.of({"time": fields["index"] / self.sample_rate, **fields})
 
     def get_state(self) -> State:
         """Everything needed to continue, as data that JSON or msgpack can hold."""

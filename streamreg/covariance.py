@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from streamreg import _checks, _state
 from streamreg._types import Array, State
 from streamreg.factor.memories import Fading, Sliding
-from streamreg.factor.thin_svd import Svd
+from streamreg.factor.svd import Svd
 
 
 def snapshots(name: str, values: ArrayLike) -> Array:

@@ -1,180 +1,85 @@
-"""Measure the loading rules and the error bars, and draw the pictures of docs/arrays.md.
-
-python tools/loading_study.py loss [SCENE ...] [--rules auto loo] [--picture FILE.png]
-python tools/loading_study.py recording NOISE.npy [--rows 500]
-python tools/loading_study.py bars
-python tools/loading_study.py target
-python tools/loading_study.py map FILE.png
-"""
+"""Compare the loading rules, and draw the pictures of docs/arrays.md."""
 
 import argparse
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from scipy.signal import hilbert
 from threadpoolctl import threadpool_limits
 
-from streamreg import steering
-from streamreg._types import Array
-from streamreg.arrays import beamform
-from streamreg.arrays.design import Beams, Design, SingularError
-from streamreg.factor.thin_svd import Svd
+from benchmarks.accuracy import loading
+from streamreg import beamform, steering
 from streamreg.selection.loading import RULES
-from streamreg.simulate import ColouredNoise, LineInterference, StapClutter
-from streamreg.training import factor_snapshots
+from streamreg.simulate import LineInterference, StapClutter
 
-BARE_LINE = {"sensors": 32, "frequencies": [], "powers_db": [], "target_frequency": 0.05}
-SCENES: dict[str, tuple[Callable[[int], ColouredNoise], list[int]]] = {
-    "stap": (lambda seed: StapClutter(seed=seed), [16, 24, 32, 64, 128, 256]),
-    "jammed": (
-        lambda seed: StapClutter(target_doppler=0.15, jammer_db=30, seed=seed),
-        [24, 32, 64, 128, 256],
-    ),
-    "interferers": (lambda seed: LineInterference(seed=seed), [4, 8, 16, 32, 64]),
-    "correlated": (
-        lambda seed: LineInterference(**BARE_LINE, correlation=0.9, seed=seed),
-        [8, 16, 32, 64, 128],
-    ),
-    "white": (lambda seed: LineInterference(**BARE_LINE, seed=seed), [8, 16, 32, 64, 128]),
-}
-LOADINGS = 10 ** np.arange(-9, 5, 0.1)  # of the sensors' mean power
-
-Trial = tuple[Array, Callable[[Array], Array]]
-"""Training snapshots, and the loss in dB of rows of weights."""
+CHOICES = (*RULES, 0)
 
 
-def fixed_weights(svd: Svd, target: Array, loadings: Array) -> Array:
-    inside, power = svd.U.conj().T @ target, svd.S**2 / svd.Vh.shape[1]
-    directions = (inside * loadings[:, None] / (power + loadings[:, None])) @ svd.U.T
-    if len(power) < len(target):
-        directions += target - svd.U @ inside
-    return directions / (directions @ target.conj())[:, None]
+def print_table(heading: list[object], rows: Iterable[list[object]]) -> None:
+    print("|", " | ".join(map(str, heading)), "|\n" + "|---" * len(heading) + "|")
+    for row in rows:
+        cells = (f"{cell:.1f}" if isinstance(cell, float) else str(cell) for cell in row)
+        print("|", " | ".join(cells), "|", flush=True)
 
 
-def mean_losses(
-    trials: Iterable[Trial], target: Array, power: float, rules: list[str]
-) -> dict[str, float]:
-    """In dB, for each rule and for the one loading that is best over all the trials."""
-    designs = {rule: Design(target, 0 if rule == "none" else rule) for rule in rules}
-    losses: dict[str, list[float]] = {rule: [] for rule in rules}
-    fixed = []
-    for snapshots, loss in trials:
-        svd, _ = factor_snapshots(snapshots)
-        fixed.append(loss(fixed_weights(svd, target, power * LOADINGS)))
-        for rule, design in designs.items():
-            with suppress(SingularError):
-                losses[rule].append(loss(Beams(design, svd).weights))
-    means = {rule: np.mean(values) if values else np.nan for rule, values in losses.items()}
-    return {"best": np.mean(fixed, axis=0).min(), **means}
-
-
-def print_heading(*names: str) -> None:
-    print("|", " | ".join(names), "|\n" + "|---" * len(names) + "|")
-
-
-def print_row(name: str, count: int, values: Iterable[float]) -> None:
-    cells = ("–" if np.isnan(value) else f"{value:.2f}" for value in values)
-    print(f"| {name} | {count} |", " | ".join(cells), "|", flush=True)
-
-
-def simulated_trials(scene: ColouredNoise, count: int, trials: int) -> Iterable[Trial]:
-    for snapshots in scene.samples(0, count * trials).reshape(trials, count, -1):
-        yield snapshots, lambda weights: -10 * np.log10(scene.sinr_loss(weights))
-
-
-def study_loss(options: argparse.Namespace) -> None:
-    names, results = options.scenes or list(SCENES), {}
-    print("Mean SINR loss in dB: of the best single loading, and what each rule adds to it\n")
-    print_heading("Scene", "M", "best", *options.rules)
-    for name in names:
-        scene = SCENES[name][0](options.seed)
-        power = scene.covariance.diagonal().real.mean()
-        for count in SCENES[name][1]:
-            trials = simulated_trials(scene, count, options.trials)
-            results[name, count] = found = mean_losses(trials, scene.steering, power, options.rules)
-            print_row(
-                name, count, [found["best"], *(found[r] - found["best"] for r in options.rules)]
-            )
-    if options.picture:
-        draw_losses(results, names, options.picture)
-
-
-def draw_losses(
-    results: dict[tuple[str, int], dict[str, float]], names: list[str], path: Path
-) -> None:
-    figure = Figure(figsize=(10, 5.6), layout="constrained")
-    panels = figure.subplots(2, 3).ravel()
+def draw_losses(options: argparse.Namespace) -> None:
+    """Each rule's mean SINR loss against the number of snapshots, on the simulated scenes."""
+    figure = Figure(figsize=(11, 5.6), layout="constrained")
     styles = {"best": {"color": "0.75", "linewidth": 6}, "auto": {"color": "k", "zorder": 9}}
-    for panel, name in zip(panels, names, strict=False):
-        counts = SCENES[name][1]
-        for rule in results[name, counts[0]]:
+    for panel, (name, (*_, counts)) in zip(
+        figure.subplots(2, 3).ravel(), loading.SCENES.items(), strict=True
+    ):
+        scene = loading.scene_named(name, options.seed)
+        sets = (loading.training_sets(scene, count, options.trials) for count in counts)
+        trials = (loading.simulated_trials(scene, each) for each in sets)
+        losses = [loading.mean_losses(each, scene.steering[None], CHOICES) for each in trials]
+        for rule in losses[0]:
             style = styles.get(rule, {"marker": ".", "linewidth": 1})
-            panel.semilogx(counts, [results[name, m][rule] for m in counts], label=rule, **style)
+            panel.semilogx(counts, [at[rule][0] for at in losses], label=rule or "none", **style)
         panel.set(title=name, xlabel="training snapshots M", ylabel="SINR loss, dB")
         panel.set_xticks(counts, map(str, counts))
         panel.minorticks_off()
-    for panel in panels[len(names) :]:
-        panel.axis("off")
-    panels[-1].legend(*panels[0].get_legend_handles_labels(), loc="center", frameon=False)
-    figure.savefig(path, dpi=80)
+    figure.legend(*panel.get_legend_handles_labels(), loc="outside right center", frameon=False)
+    figure.savefig(options.picture, dpi=80)
 
 
-def recorded_trials(noise: Array, count: int, trials: int) -> Iterable[Trial]:
-    """Windows all along the recording, each scored on up to 200 snapshots that follow it."""
-    for start in np.unique(np.linspace(0, len(noise) - count - 100, trials).astype(int)):
-        later = noise[start + count :][:200]
-
-        def loss(weights: Array, later: Array = later) -> Array:
-            return 10 * np.log10(np.mean(np.abs(weights.conj() @ later.T) ** 2, axis=-1))
-
-        yield noise[start : start + count], loss
-
-
-def study_recording(options: argparse.Namespace) -> None:
-    noise = hilbert(np.load(options.path)[: options.rows].astype(float), axis=0)
-    print("Output power in dB above that of the best single loading\n")
-    print_heading("Cycles a sensor", "M", *options.rules)
-    for frequency in options.frequencies:
-        target = steering.phase_ramp(noise.shape[1], frequency)
-        for count in (24, 48, 96, 192):
-            trials = recorded_trials(noise, count, options.trials)
-            found = mean_losses(trials, target, np.mean(np.abs(noise) ** 2), options.rules)
-            print_row(str(frequency), count, [found[r] - found["best"] for r in options.rules])
-
-
-def study_bars(options: argparse.Namespace) -> None:
-    print_heading("Scene", "M", "95% intervals cover, %", "False alarms in 1,000, at 1e-3")
-    for name in options.scenes or SCENES:
-        scene = SCENES[name][0](options.seed)
-        for count in (16, 32, 64, 128):
-            rates = []
-            for snapshots, _ in simulated_trials(scene, count, options.trials):
-                fit = beamform(scene.steering, scene.steering, snapshots, false_alarm=1e-3)
-                # The output is Gaussian and of known power, so the rates need no test snapshots.
-                power = np.vdot(fit.weights, scene.covariance @ fit.weights).real
-                radii = np.array([np.sqrt(np.log(20)) * fit.amplitude_std, fit.threshold])
-                rates.append(np.exp(-(radii**2) / power))
-            outside, alarms = np.mean(rates, axis=0)
-            print_row(name, count, [100 * (1 - outside), 1000 * alarms])
+def study_geophones(options: argparse.Namespace) -> None:
+    """What the other rules lose on real noise, in dB beyond the best single loading."""
+    rules, targets = CHOICES[1:], loading.GEOPHONE_TARGETS
+    trials = (loading.geophone_trials(count, options.trials) for count in loading.GEOPHONE_COUNTS)
+    losses = [loading.mean_losses(each, targets, rules) for each in trials]
+    excess = np.array([[at[rule] - at["best"] for at in losses] for rule in rules])
+    print_table(["", *rules], [["mean", *excess.mean((1, 2))], ["worst", *excess.max((1, 2))]])
 
 
 def study_target(options: argparse.Namespace) -> None:
-    """Ten sensors whose training holds a 10 dB target 1° off the beam, and a 40 dB jammer."""
-    frequencies = np.sin(np.radians([1, 30])) / 2
-    scene = LineInterference(10, frequencies.tolist(), [10, 40], seed=options.seed)
-    sources = steering.phase_ramp(10, frequencies)
-    print_heading("Setting", "M", "Gain on the target, dB", "Gain on the jammer, dB")
-    for name, settings in {"default": {}, "`mismatch=0`": {"mismatch": 0}}.items():
-        for count in (16, 128):
-            trials = simulated_trials(scene, count, options.trials)
-            gains = [beamform(sources, scene.steering, Z, **settings).amplitudes for Z, _ in trials]
-            print_row(name, count, 10 * np.log10(np.mean(np.abs(gains) ** 2, axis=0)))
+    """The gain in dB on a source beside the steering vector, for each `mismatch`."""
+
+    def line(angles: list[float], powers_db: list[float]) -> tuple[LineInterference, np.ndarray]:
+        frequencies = (np.sin(np.radians(angles)) / 2).tolist()
+        scene = LineInterference(10, frequencies, powers_db, seed=options.seed)
+        return scene, steering.line(10, angles[0])
+
+    radar = StapClutter(target_doppler=0.02, seed=options.seed)
+    scenes = {
+        "A 10 dB source 1° off, and a 40 dB jammer": line([1, 30], [10, 40]),
+        "A 20 dB source 1° off, and 5 more as strong": line([1, 16, -15, -30, 35, 55], [20] * 6),
+        "Clutter 0.02 cycles a pulse off": (radar, steering.space_time(8, 8, 0, 0)),
+    }
+    settings, rows = ("auto", 0.1, 0), []
+    for name, (scene, source) in scenes.items():
+        sets = loading.training_sets(scene, 128, options.trials)
+        gains = [
+            [beamform(source, scene.steering, Z, mismatch=each).amplitudes for each in settings]
+            for Z in sets
+        ]
+        rows.append([name, *10 * np.log10(np.mean(np.abs(gains) ** 2, axis=0))])
+    print_table(["In the training", *settings], rows)
 
 
 def draw_map(options: argparse.Namespace) -> None:
+    """An angle–Doppler map of clutter, a jammer and a target."""
     radar = StapClutter(jammer_db=30, seed=options.seed)
     angles, dopplers = np.linspace(-60, 60, 81), np.linspace(-0.5, 0.5, 81)
     grid = steering.space_time(8, 8, angles, dopplers[:, None])
@@ -194,36 +99,17 @@ def draw_map(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    shared = argparse.ArgumentParser(add_help=False)
-    shared.add_argument("--trials", type=int, default=500)
-    shared.add_argument("--seed", type=int, default=0)
-    shared.add_argument("--rules", nargs="+", choices=[*RULES, "none"], default=[*RULES, "none"])
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(required=True)
-    studies = {
-        "loss": study_loss,
-        "recording": study_recording,
-        "bars": study_bars,
-        "target": study_target,
-        "map": draw_map,
-    }
-    each = {name: commands.add_parser(name, parents=[shared]) for name in studies}
-    for name, study in studies.items():
-        each[name].set_defaults(study=study)
-    for name in ("loss", "bars"):
-        each[name].add_argument("scenes", nargs="*", metavar="SCENE", help=", ".join(SCENES))
-    each["loss"].add_argument("--picture", type=Path)
-    each["map"].add_argument("picture", type=Path)
-    each["recording"].add_argument(
-        "path", type=Path, help="real noise, as time × sensors in a line"
-    )
-    each["recording"].add_argument("--rows", type=int, help="how many to use, from the start")
-    each["recording"].add_argument(
-        "--frequencies", type=float, nargs="+", default=np.arange(-10, 10) / 20
-    )
+    pictures = {"loss": draw_losses, "map": draw_map}
+    for name, study in (pictures | {"geophones": study_geophones, "target": study_target}).items():
+        command = commands.add_parser(name, help=study.__doc__)
+        command.set_defaults(study=study)
+        command.add_argument("--trials", type=int, default=loading.TRIALS)
+        command.add_argument("--seed", type=int, default=0)
+        if name in pictures:
+            command.add_argument("picture", type=Path, help="the .png file to draw")
     options = parser.parse_args()
-    if unknown := set(getattr(options, "scenes", ())) - set(SCENES):
-        parser.error(f"unknown scene {', '.join(sorted(unknown))}; there are {', '.join(SCENES)}")
     with threadpool_limits(1):
         options.study(options)
 

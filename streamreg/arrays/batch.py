@@ -8,11 +8,10 @@ from numpy.typing import ArrayLike
 from streamreg import _checks
 from streamreg._types import Array
 from streamreg.arrays import output
-from streamreg.arrays.design import MISMATCH, Beams, Design, SingularError
+from streamreg.arrays.design import Beams, Design, SingularError
 from streamreg.arrays.reference_prior import sample_amplitudes
-from streamreg.factor.thin_svd import Svd
+from streamreg.factor.svd import Svd
 from streamreg.selection.loading import RULES
-from streamreg.status import Status
 from streamreg.training import factor_snapshots, sensor_block
 
 
@@ -46,7 +45,7 @@ def beamform(
     loading: float | str = "auto",
     *,
     joint: bool = False,
-    mismatch: float = MISMATCH,
+    mismatch: float | str = "auto",
     false_alarm: float | None = None,
     use_test: bool = False,
     draws: int = 400,
@@ -78,7 +77,7 @@ def beamform(
         if rate:
             raise ValueError("false_alarm needs weights, which the reference prior does not give")
         fields = sample_amplitudes(svd, design, block, draws, seed)
-        fields["status"] |= int(status)
+        fields["status"] |= status
     elif use_test:
         fields = output.stacked([_own_weights(design, svd, status, y, rate) for y in block])
     else:
@@ -105,7 +104,7 @@ def _described(beams: Beams) -> dict[str, Array]:
 
 
 def _own_weights(
-    design: Design, svd: Svd, status: Status, snapshot: Array, rate: float | None
+    design: Design, svd: Svd, status: int, snapshot: Array, rate: float | None
 ) -> dict[str, Array]:
     beams = Beams(design, svd, status, snapshot if _checks.present(snapshot).all() else None)
     described = {name: array[None] for name, array in _described(beams).items()}

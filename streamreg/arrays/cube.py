@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from streamreg.arrays import output
 from streamreg.arrays.cells import GUARD_CELLS, Neighbours, as_snapshots, in_order
-from streamreg.arrays.design import MISMATCH, Design
+from streamreg.arrays.design import Design
 from streamreg.estimates import Estimates
 from streamreg.training import factor_snapshots
 
@@ -22,7 +22,7 @@ def beamform_cube(
     *,
     guard: int = GUARD_CELLS,
     joint: bool = False,
-    mismatch: float = MISMATCH,
+    mismatch: float | str = "auto",
     false_alarm: float | None = None,
 ) -> Estimates:
     """The amplitude in every range cell, with weights trained on the cells on both sides of it.

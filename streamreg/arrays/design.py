@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from streamreg import _checks
 from streamreg._types import Array, Floats, Ints, State
 from streamreg.arrays.output import blank_row
-from streamreg.factor.thin_svd import Svd
+from streamreg.factor.svd import Svd
 from streamreg.selection.loading import RULES, evidence, held_out
 from streamreg.selection.loading.protection import protect
 from streamreg.selection.loading.sample import Sample
@@ -18,6 +18,7 @@ from streamreg.selection.loading.shrinkage import shrinkage
 from streamreg.status import Status
 
 MISMATCH = 0.1
+"""What `mismatch="auto"` allows a lone source."""
 _HELD_OUT = ("auto", "loo", "kfold")
 _DEAD = 1e-6  # of the median sensor's power
 _SEPARABLE = 1e-8  # of a steering vector's length
@@ -53,12 +54,12 @@ class Design:
         steering: ArrayLike,
         loading: float | str = "auto",
         joint: bool = False,
-        mismatch: float = MISMATCH,
+        mismatch: float | str = "auto",
     ) -> None:
         self.steering, self.joint = steering_vectors(steering), bool(joint)
         self.rule = _checks.number_or_rule("loading", loading, RULES)
-        self.mismatch = 0.0 if mismatch == 0 else _checks.positive("mismatch", mismatch)
-        if self.mismatch >= 1:
+        self.mismatch = _checks.number_or_rule("mismatch", mismatch, ["auto"])
+        if not isinstance(self.mismatch, str) and self.mismatch >= 1:
             raise ValueError(f"mismatch must be below 1, not {mismatch}")
         self.shape, self.sensors = self.steering.shape[:-1], self.steering.shape[-1]
         self.vectors = self.steering.reshape(-1, self.sensors)
@@ -76,7 +77,7 @@ class Design:
                 f"loading 0 needs a window of {self.sensors} snapshots or more, not {window}"
             )
 
-    def row(self, svd: Svd | None, status: Status) -> dict[str, Array]:
+    def row(self, svd: Svd | None, status: int) -> dict[str, Array]:
         """`Beams.row`, or NaN with the reason in `status` where there are no weights."""
         if svd:
             with suppress(SingularError):
@@ -102,7 +103,7 @@ class Beams:
     """
 
     def __init__(
-        self, design: Design, svd: Svd, status: Status = Status.OK, test: Array | None = None
+        self, design: Design, svd: Svd, status: int = 0, test: Array | None = None
     ) -> None:
         sample, vectors, self._shape = Sample(svd), design.vectors, design.shape
         self._real = sample.real
@@ -205,7 +206,7 @@ class _Group:
         self.status: Ints
         if choice is None:
             self._gammas, self.status = self._by_held_out_power(design)
-            weights, self._capon = sample.solve(aims, self._gammas)
+            weights, self._capon = sample.solve(aims, self._gammas[:, None])
         else:
             gammas = choice.gammas * (scale / sample.scale) ** 2
             if not gammas[0] and sample.rank < sample.dimensions:
@@ -214,7 +215,8 @@ class _Group:
                     f"{sample.rank} of {sample.dimensions} dimensions; give more snapshots, or use "
                     'loading="auto"'
                 )
-            weights, self._capon = self._averaged(gammas, choice.probabilities)
+            each = gammas + np.zeros((len(vectors), 1))
+            weights, self._capon = sample.solve(aims, each, choice.probabilities)
             self._gammas = np.full(len(vectors), np.prod(gammas**choice.probabilities))
             self.status = np.full(len(vectors), choice.status)
         self.weights = weights / self._lengths[:, None]
@@ -234,22 +236,15 @@ class _Group:
             return held_out.least_power(held_out.LeaveOneOut(sample), aims)
         if design.rule == "kfold":
             return held_out.least_power(held_out.LeaveBlocksOut(sample, 0), aims)
+        judge = held_out.thrifty_hold_out(sample) or self._fair
         caution = sample.correlation_time / sample.count
-        gammas, status = held_out.least_power(self._fair, aims, caution)
+        gammas, status = held_out.least_power(judge, aims, caution)
+        spared = (MISMATCH, True) if isinstance(design.mismatch, str) else (design.mismatch, False)
         for k in range(count if design.mismatch else 0):
-            safe = protect(sample.eigen, aims.power[k], aims.rest[k], design.mismatch, gammas[k])
+            safe = protect(sample.eigen, aims.power[k], aims.rest[k], *spared, gammas[k])
             if safe > gammas[k]:
                 gammas[k], status[k] = safe, Status.MISFIT
         return gammas, status
-
-    def _averaged(self, gammas: Floats, probabilities: Floats) -> tuple[Array, Floats]:
-        aims = self._aims
-        weights = capon = np.zeros(())
-        for gamma, probability in zip(gammas, probabilities, strict=True):
-            if probability > 1e-14:
-                solved = self._sample.solve(aims, np.full(len(aims.rest), gamma))
-                weights, capon = weights + probability * solved[0], capon + probability * solved[1]
-        return weights, capon
 
     def loading(self) -> Floats:
         if isinstance(self._rule, str):
@@ -261,7 +256,7 @@ class _Group:
 
     def spectrum_along(self, vectors: Array) -> Floats:
         sample = self._sample
-        gammas = np.full(len(vectors), self._gammas[0])
+        gammas = np.full((len(vectors), 1), self._gammas[0])
         return sample.loading(sample.solve(sample.split(vectors), gammas)[1])
 
     def spread(self) -> tuple[Floats, Floats]:
@@ -271,6 +266,10 @@ class _Group:
             return np.full(len(aims.rest), np.nan), np.full(len(aims.rest), np.nan)
         measured = [self._fair.measure(aims, k, gamma) for k, gamma in enumerate(self._gammas)]
         power, time = np.array(measured).T
+        # One short series understates its correlation. And where all of a window's snapshots are
+        # somewhat alike, they understate the power, as a sample does about its own mean.
+        time = np.maximum(time, sample.correlation_time)
+        power *= sample.count / (sample.count + 1 - time)
         freedom = sample.freedom(self._gammas)
         with np.errstate(over="ignore"):
             return power * (sample.scale / self._lengths) ** 2, np.maximum(freedom / time, 1)

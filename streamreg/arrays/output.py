@@ -26,12 +26,12 @@ def beam_output(weights: Array, block: Array) -> Array:
     return output.reshape(len(block), *weights.shape[:-1])
 
 
-def blank_row(shape: tuple[int, ...], dtype: DTypeLike, status: Status) -> dict[str, Array]:
+def blank_row(shape: tuple[int, ...], dtype: DTypeLike, status: int) -> dict[str, Array]:
     """What stands for `Beams.row` when there are no weights."""
     names = "loading", "noise_variance", "freedom", "parts"
     return {
         "weights": np.full(shape, np.nan, dtype),
-        "status": np.full(shape[:-1], int(status | Status.EMPTY)),
+        "status": np.full(shape[:-1], status | int(Status.EMPTY)),
         **{name: np.full(shape[:-1], np.nan) for name in names},
     }
 
@@ -44,23 +44,39 @@ def _exceeded(probability: float, row: dict[str, Array]) -> Floats:
         return row["noise_variance"] * freedom * (1 / share - 1)
 
 
+def _judged(row: dict[str, Array], false_alarm: float | None) -> dict[str, Array]:
+    """The weights, and the fields of `Estimates` that are the same for all their outputs."""
+    fields = {name: row[name] for name in ("weights", "status", "loading", "noise_variance")}
+    # Widened so that the usual 95% interval holds although the variance is itself an estimate.
+    widened = _exceeded(0.05, row) * row["parts"] / chdtri(row["parts"], 0.05)
+    fields["amplitude_std"] = np.sqrt(widened)
+    if false_alarm:
+        fields["threshold"] = np.sqrt(_exceeded(false_alarm, row))
+    return fields
+
+
+def _outputs(judged: dict[str, Array], block: Array) -> dict[str, Array]:
+    fields = {"amplitudes": (amplitudes := beam_output(judged["weights"], block))}
+    for name, value in judged.items():
+        if name != "weights":
+            fields[name] = value[None].repeat(len(block), axis=0)
+    if not _checks.all_present(block):
+        missing = ~_checks.present(block).all(axis=1)
+        fields["status"][missing] |= int(Status.MISSING | Status.EMPTY)
+        fields["amplitude_std"][missing] = np.nan
+    if "threshold" in fields:
+        fields["detected"] = np.abs(amplitudes) > fields["threshold"]
+    return fields
+
+
 def apply(row: dict[str, Array], block: Array, false_alarm: float | None) -> dict[str, Array]:
     """Fields of `Estimates`, from one `Beams.row`."""
-    amplitudes = beam_output(row["weights"], block)
-    # Widened so that the usual 95% interval holds although the variance is itself an estimate.
-    std = np.sqrt(_exceeded(0.05, row) * row["parts"] / chdtri(row["parts"], 0.05))
-    fields = {"amplitude_std": std, **{n: row[n] for n in ("status", "loading", "noise_variance")}}
-    fields = {name: np.full(amplitudes.shape, value) for name, value in fields.items()}
-    missing = ~_checks.present(block).all(axis=1)
-    fields["status"][missing] |= int(Status.MISSING | Status.EMPTY)
-    fields["amplitude_std"][missing] = np.nan
-    if false_alarm:
-        fields["threshold"] = np.full(amplitudes.shape, np.sqrt(_exceeded(false_alarm, row)))
-        fields["detected"] = np.abs(amplitudes) > fields["threshold"]
-    return {"amplitudes": amplitudes, **fields}
+    return _outputs(_judged(row, false_alarm), block)
 
 
 def stacked(parts: list[dict[str, Array]]) -> dict[str, Array]:
+    if len(parts) == 1:
+        return parts[0]
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
@@ -74,23 +90,25 @@ class Schedule:
     """The weights in force and those to come, each with the index from which it applies."""
 
     def __init__(self, blank: dict[str, Array], false_alarm: float | None) -> None:
-        self._starts, self._rows = [0], [blank]
         self._false_alarm = false_alarm_rate(false_alarm)
+        self._starts, self._rows = [0], [_judged(blank, self._false_alarm)]
 
     def add(self, start: int, row: dict[str, Array]) -> None:
         self._starts.append(start)
-        self._rows.append(row)
+        self._rows.append(_judged(row, self._false_alarm))
 
     def apply(self, block: Array, start: int) -> dict[str, Array]:
         """Fields of `Estimates` for snapshots numbered from `start`, which never goes back."""
-        stop = start + len(block)
-        edges = [min(max(edge - start, 0), len(block)) for edge in (*self._starts, stop)]
-        spans = zip(self._rows, edges, edges[1:], strict=False)
-        used = [(row, block[first:last]) for row, first, last in spans if last > first]
-        parts = [apply(*pair, self._false_alarm) for pair in used or [(self._rows[-1], block)]]
-        outdated = sum(first <= stop for first in self._starts) - 1
-        del self._starts[:outdated], self._rows[:outdated]
-        return {"index": np.arange(start, stop), **stacked(parts)}
+        parts, done, passed = [], 0, 0
+        while passed + 1 < len(self._starts) and self._starts[passed + 1] <= start + len(block):
+            if (edge := self._starts[passed + 1] - start) > done:
+                parts.append(_outputs(self._rows[passed], block[done:edge]))
+                done = edge
+            passed += 1
+        del self._starts[:passed], self._rows[:passed]
+        if done < len(block) or not parts:
+            parts.append(_outputs(self._rows[0], block[done:]))
+        return {"index": np.arange(start, start + len(block)), **stacked(parts)}
 
     def get_state(self) -> State:
         rows = [{name: np.asarray(value) for name, value in row.items()} for row in self._rows]

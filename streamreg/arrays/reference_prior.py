@@ -11,7 +11,7 @@ from streamreg import _checks
 from streamreg._types import Array, Floats
 from streamreg.arrays.design import Design, SingularError
 from streamreg.factor.spectrum import squared
-from streamreg.factor.thin_svd import Svd
+from streamreg.factor.svd import Svd
 from streamreg.selection.loading.sample import Sample
 from streamreg.status import Status
 

@@ -34,7 +34,8 @@ class WidebandBeamformer:
     frame
         The samples in a frame; by default, enough for the array's size. Frames overlap by half.
     window, hop, guard, loading, mismatch
-        As for `Beamformer`, with a frame for a snapshot.
+        As for `Beamformer`, with a frame for a snapshot. The wave is always in the training, so by
+        default it is spared in any crowd.
     """
 
     def __init__(
@@ -50,7 +51,7 @@ class WidebandBeamformer:
         hop: int = 16,
         guard: int = 1,
         loading: float | str = "auto",
-        mismatch: float = MISMATCH,
+        mismatch: float | str = MISMATCH,
     ) -> None:
         times = leads(centred(positions), speed, bearing, elevation)
         if times.ndim != 1:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg.blas import dsyrk, zherk
 
-from streamreg._jit import kernel
+from streamreg._jit import entry
 from streamreg._types import Array, State
 from streamreg.factor.rows import RecentRows
 
@@ -13,10 +13,15 @@ _WINDOWS_BETWEEN_REBUILDS = 64
 
 def lower_gram(rows: Array) -> Array:
     """`Σ z z^H` over rows z, in the lower triangle of a column-major matrix."""
+    return add_gram(np.zeros((rows.shape[1],) * 2, rows.dtype, order="F"), rows)
+
+
+def add_gram(total: Array, rows: Array, sign: float = 1.0, fade: float = 1.0) -> Array:
+    """`fade × total + sign × lower_gram(rows)`, in the place of `total`."""
     if not len(rows):
-        return np.zeros((rows.shape[1],) * 2, rows.dtype, order="F")
-    total: Array = (zherk if rows.dtype.kind == "c" else dsyrk)(1.0, rows.T, lower=1)
-    return total
+        return np.multiply(total, fade, out=total)
+    update = zherk if rows.dtype.kind == "c" else dsyrk
+    return update(sign, rows.T, fade, total, lower=1, overwrite_c=1)
 
 
 def hermitian(lower: Array, scale: float) -> Array:
@@ -26,12 +31,14 @@ def hermitian(lower: Array, scale: float) -> Array:
     return whole
 
 
-@kernel
+@entry
 def _mirror(upper: Array, scale: float, out: Array) -> None:
-    for i in range(len(upper)):
-        for j in range(i, len(upper)):
-            value = upper[i, j] * scale
-            out[i, j], out[j, i] = value.conjugate(), value
+    # Four rows at a time, so that each visit to a column's cache line fills it.
+    for first in range(0, len(upper), 4):
+        for j in range(first, len(upper)):
+            for i in range(first, min(first + 4, j + 1)):
+                value = upper[i, j] * scale
+                out[i, j], out[j, i] = value.conjugate(), value
 
 
 class SlidingGram:
@@ -41,7 +48,6 @@ class SlidingGram:
         self._rows, self._window = rows, window
         self._total = self._peak = np.empty(0)
         self._stop = self._rebuilt = -window
-        # A block that leaves as it came costs a subtraction, not a second product.
         self._blocks: dict[tuple[int, int], Array] = {}
 
     def lower(self) -> Array:
@@ -50,21 +56,27 @@ class SlidingGram:
         if 2 * arrived > window or stop - self._rebuilt > _WINDOWS_BETWEEN_REBUILDS * window:
             self._rebuild(start, stop)
         elif arrived:
-            block = lower_gram(self._rows.rows(self._stop, stop))
-            if arrived >= self._rows.width and window % arrived == 0:
-                self._blocks[self._stop, stop] = block
-            self._total += block
+            self._change((self._stop, stop), 1.0)
             np.maximum(self._peak, self._total.diagonal().real, out=self._peak)
-            leaving = max(self._stop - window, 0), start
-            if leaving in self._blocks:
-                self._total -= self._blocks[leaving]
-            elif start:
-                self._total -= lower_gram(self._rows.rows(*leaving))
+            self._change((max(self._stop - window, 0), start), -1.0)
             if (self._total.diagonal().real < _LOSS * self._peak).any():
                 self._rebuild(start, stop)
         self._stop = stop
-        self._blocks = {span: block for span, block in self._blocks.items() if span[0] >= start}
+        while self._blocks and (oldest := next(iter(self._blocks)))[0] < start:
+            del self._blocks[oldest]
         return self._total
+
+    def _change(self, span: tuple[int, int], sign: float) -> None:
+        rows = self._rows.rows(*span)
+        if len(rows) < self._rows.width or self._window % len(rows):
+            add_gram(self._total, rows, sign)
+            return
+        # A block that leaves as it came costs a subtraction, not a second product.
+        if sign > 0:
+            self._blocks[span] = lower_gram(rows)
+            self._total += self._blocks[span]
+        else:
+            self._total -= self._blocks[span] if span in self._blocks else lower_gram(rows)
 
     def _rebuild(self, start: int, stop: int) -> None:
         self._total = lower_gram(self._rows.rows(start, stop))

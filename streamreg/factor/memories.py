@@ -2,18 +2,15 @@
 
 import numpy as np
 
-from streamreg._types import Array, Floats, State
-from streamreg.factor.gram import SlidingGram, hermitian, lower_gram
+from streamreg._types import Array, State
+from streamreg.factor.eigen import eigen
+from streamreg.factor.gram import SlidingGram, add_gram, hermitian, lower_gram
 from streamreg.factor.rows import RecentRows
-from streamreg.factor.thin_svd import Svd, ThinSvd
+from streamreg.factor.svd import Svd, decompose
+from streamreg.factor.thin_svd import ThinSvd
 
-_MOST_STEPS = 4  # more new snapshots than this are factored faster all at once
-_GRAM_RANGE = 1e-7  # eigenvalues this far below the largest keep about nine digits
-
-
-def _falling_eigen(lower: Array) -> tuple[Array, Floats]:
-    values, vectors = np.linalg.eigh(lower)
-    return vectors[:, ::-1], np.maximum(values[::-1], 0)
+_MOST_STEPS = 2  # more new snapshots than this are factored faster all at once
+_BATCH = 256  # snapshots that fade into the total together, at least
 
 
 class _Memory:
@@ -40,19 +37,18 @@ class _Memory:
         if self._thin is None:
             start = max(stop - window, 0)
             weighted = rows.rows(start, stop) * fade ** np.arange(stop - start)[::-1, None]
-            self._thin = ThinSvd(weighted[rows.present(start, stop)])
+            self._thin = ThinSvd(decompose(weighted[rows.present(start, stop)].T))
         self._thin_stop = stop
         return self._thin.svd
 
     def get_state(self) -> State:
-        thin = self._thin and {"stop": self._thin_stop, **self._thin.get_state()}
-        return {"rows": self.rows.get_state(), "thin": thin}
+        thin = self._thin and self._thin.get_state()
+        return {"rows": self.rows.get_state(), "thin": thin, "thin_stop": self._thin_stop}
 
     def set_state(self, state: State) -> None:
         self.rows.set_state(state["rows"])
-        if thin := state["thin"]:
-            self._thin, self._thin_stop = ThinSvd(self.rows.rows(0, 0)), thin["stop"]
-            self._thin.set_state(thin)
+        self._thin = state["thin"] and ThinSvd(**state["thin"])
+        self._thin_stop = state["thin_stop"]
 
 
 class Sliding(_Memory):
@@ -74,11 +70,8 @@ class Sliding(_Memory):
         if min(self._window, self.rows.stop) < self.rows.width:
             return self._thin_svd(self._window)
         self._thin, snapshots = None, self.rows.usable(*self._span())
-        vectors, values = _falling_eigen(self._gram.lower())
-        if not values[-1] > _GRAM_RANGE * values[0]:
-            return Svd(*np.linalg.svd(snapshots.T, full_matrices=False))
-        singular = np.sqrt(values)
-        return Svd(vectors, singular, (vectors.conj() / singular).T @ snapshots.T)
+        gram = hermitian(self._gram.lower(), 1.0)
+        return decompose(snapshots.T, min(snapshots.shape), gram)
 
     def get_state(self) -> State:
         return {**super().get_state(), "gram": self._gram.get_state()}
@@ -92,7 +85,7 @@ class Fading(_Memory):
     """Weights are relative to the newest snapshot present, so that no gap can underflow them."""
 
     def __init__(self, width: int, dtype: np.dtype, forgetting: float) -> None:
-        super().__init__(RecentRows(width, dtype, width))
+        super().__init__(RecentRows(width, dtype, max(width, _BATCH)))
         self._forgetting = forgetting
         self._total = np.zeros((0, 0), dtype, order="F")
         self._weight, self._folded, self._newest = 0.0, 0, 0
@@ -123,8 +116,8 @@ class Fading(_Memory):
 
     def _fold(self) -> None:
         weights, fade, self._newest = self._waiting()
-        block = lower_gram(self.rows.usable(self._folded, self.rows.stop) * weights[:, None] ** 0.5)
-        self._total = block + fade * self._total if self._total.size else block
+        block = self.rows.usable(self._folded, self.rows.stop) * weights[:, None] ** 0.5
+        self._total = add_gram(self._total, block, fade=fade) if self._weight else lower_gram(block)
         self._weight, self._folded = fade * self._weight + weights.sum(), self.rows.stop
 
     def weight(self) -> float:
@@ -141,8 +134,8 @@ class Fading(_Memory):
             left, singular, _ = self._thin_svd(width, self._forgetting**0.5)
         else:
             self._fold()
-            left, values = _falling_eigen(self._total)
-            self._thin, singular = None, np.sqrt(values)
+            values, rows = eigen(hermitian(self._total, 1.0))
+            self._thin, left, singular = None, rows.T, np.sqrt(values)
         return Svd(left, singular, np.empty((len(singular), 0), self.rows.dtype))
 
     def get_state(self) -> State:

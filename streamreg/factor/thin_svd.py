@@ -1,25 +1,17 @@
 """The thin SVD of a matrix with fewer columns than rows, as columns come and go."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from streamreg._jit import helper, kernel
+from streamreg._jit import entry, helper
 from streamreg._types import Array, Floats, State
 from streamreg.factor.secular import append_row
+from streamreg.factor.svd import Svd
 
 _LOSS = 1e-3  # below this much of its peak, the largest value has lost three digits
 _STEPS_BETWEEN_REBUILDS = 1024
 _UNYIELDING = 1e20  # a row this heavy removes its direction from all the other vectors
-
-
-class Svd(NamedTuple):
-    """`U @ diag(S) @ Vh`, as `numpy.linalg.svd` gives it with `full_matrices=False`."""
-
-    U: Array
-    S: Floats
-    Vh: Array
 
 
 def _with_spare_column(basis: Array) -> Array:
@@ -32,10 +24,10 @@ def _with_spare_column(basis: Array) -> Array:
 class ThinSvd:
     """Each step costs O(rows × columns²) in one matrix product, and no square of the rows."""
 
-    def __init__(self, snapshots: Array) -> None:
-        left, self._values, self._right = np.linalg.svd(snapshots.T, full_matrices=False)
-        self._left = _with_spare_column(left)
-        self._peak, self._steps = self._values.max(initial=0), 0
+    def __init__(self, svd: Svd, peak: float = 0.0, steps: int = 0) -> None:
+        left, self._values, right = svd
+        self._left, self._right = _with_spare_column(left), np.ascontiguousarray(right)
+        self._peak, self._steps = peak or self._values[0], steps
 
     @property
     def svd(self) -> Svd:
@@ -82,12 +74,8 @@ class ThinSvd:
         return None
 
     def get_state(self) -> State:
+        """The arguments that make it again."""
         return {"svd": self.svd, "peak": self._peak, "steps": self._steps}
-
-    def set_state(self, state: State) -> None:
-        left, self._values, self._right = state["svd"]
-        self._left = _with_spare_column(left)
-        self._peak, self._steps = state["peak"], state["steps"]
 
 
 @helper
@@ -109,7 +97,7 @@ def _mix(weights: Floats, rows: Array) -> Array:
     return np.dot(weights, rows.view(np.float64)).view(rows.dtype)
 
 
-@kernel
+@entry
 def _small_step(
     values: Floats, right: Array, coordinates: Array, along: Array, drop_oldest: bool
 ) -> tuple[Floats, Floats, Array, float]:

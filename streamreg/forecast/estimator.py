@@ -152,15 +152,17 @@ class Forecaster:
         stream.advance(samples, hop, prediction.ravel(), errors.ravel(), marks.ravel())
         if stamps is not None:
             self._latest_time = float(stamps[-1])
-        return Estimates(
-            index=index,
-            time=index / self.sample_rate if stamps is None else stamps[first::hop].copy(),
-            status=marks[0],
-            prediction=prediction.real.copy() if stream.real else prediction,
-            prediction_std=errors[0],
-            running_error=errors[1],
-            hold_error=errors[2],
-            window=marks[1],
+        return Estimates.of(
+            {
+                "index": index,
+                "time": index / self.sample_rate if stamps is None else stamps[first::hop].copy(),
+                "status": marks[0],
+                "prediction": prediction.real.copy() if stream.real else prediction,
+                "prediction_std": errors[0],
+                "running_error": errors[1],
+                "hold_error": errors[2],
+                "window": marks[1],
+            }
         )
 
     def _jump(self, stream: ForecastStream, start: int, stamps: Floats | None) -> Estimates:

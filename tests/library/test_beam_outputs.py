@@ -6,10 +6,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import ortho_group, unitary_group
 
 import reference
+from benchmarks.accuracy.loading import coverage, scene_named, training_sets
 from reference import gaussian
 from snapshots import both_kinds
-from streamreg import Beamformer, Estimates, Status, steering
-from streamreg.arrays import beamform, beamform_cube
+from streamreg import Beamformer, Estimates, Status, beamform, beamform_cube, steering
 from streamreg.arrays.reference_prior import split_r_hat
 from streamreg.simulate import StapClutter
 
@@ -61,15 +61,19 @@ def test_joint_amplitudes_equal_weighted_least_squares(rng, real, rule, count):
 @pytest.mark.parametrize(("count", "factor"), [(32, 3), (128, 2)])
 def test_intervals_and_false_alarms_hold_in_clutter(count, factor):
     radar = StapClutter(seed=3)
-    tests, covered, alarms = 0.01 * StapClutter(seed=4).samples(0, 150 * 1000), [], []
-    sets = 0.01 * radar.samples(0, 150 * count).reshape(150, count, 64)
-    for Z, Y in zip(sets, tests.reshape(150, 1000, 64), strict=True):
-        found = beamform(Y, radar.steering, Z, false_alarm=1e-3)
-        covered.append(np.abs(found.amplitudes) < 1.731 * found.amplitude_std)
-        alarms.append(found.detected)
-    assert 0.92 < np.mean(covered) < 0.98
-    assert 1e-3 / factor < np.mean(alarms) < 1e-3 * factor
-    assert beamform(Y + 0.03 * radar.steering, radar.steering, Z, false_alarm=1e-3).detected.all()
+    sets = training_sets(radar, count, 150)
+    covered, alarms = coverage(radar, sets)
+    assert 0.92 < covered < 0.98
+    assert 1e-3 / factor < alarms < 1e-3 * factor
+    Y = StapClutter(seed=4).samples(0, 1000) + 3 * radar.steering
+    assert beamform(Y, radar.steering, sets[0], false_alarm=1e-3).detected.all()
+
+
+@pytest.mark.parametrize("count", [32, 128])
+@pytest.mark.parametrize("name", ["16 sensors and 3 interferers", "32 sensors in white noise"])
+def test_intervals_hold_when_neighbouring_snapshots_are_correlated(name, count):
+    scene = scene_named(name, seed=3)
+    assert 0.9 < coverage(scene, training_sets(scene, count, 300, lag_1=0.9))[0] < 0.98
 
 
 @pytest.mark.parametrize("rule", ["auto", 0])

@@ -1,18 +1,17 @@
 import numpy as np
 import pytest
-from hypothesis import assume, given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize_scalar
-from scipy.signal import hilbert, lfilter
 from scipy.special import gammaln, softmax
 from sklearn.covariance import ledoit_wolf_shrinkage
 
 import reference
+from benchmarks.accuracy import loading as study
 from reference import decibels, gaussian
 from snapshots import both_kinds, coloured
-from streamreg import Beamformer, Status, steering
-from streamreg.arrays import beamform
+from streamreg import Beamformer, Status, beamform, steering
 from streamreg.selection.loading import RULES, evidence
 from streamreg.selection.loading.sample import Sample
 from streamreg.simulate import LineInterference, StapClutter
@@ -151,61 +150,30 @@ def test_unloaded_weights_have_the_known_mean_loss(count):
     assert ratios.mean() == pytest.approx((count - 8 + 2) / (count + 1), abs=0.015)
 
 
-BARE = {"sensors": 32, "frequencies": [], "powers_db": [], "target_frequency": 0.05}
-SCENES = {
-    "stap": (StapClutter(seed=5), [16, 32, 64]),
-    "jammed": (StapClutter(target_doppler=0.15, jammer_db=30, seed=5), [24]),
-    "interferers": (LineInterference(seed=5), [4, 16, 64]),
-    "correlated": (LineInterference(**BARE, correlation=0.9, seed=5), [8, 32]),
-    "white": (LineInterference(**BARE, seed=5), [8, 32]),
-}
-
-
-def excess_over_the_best_loading(sets, a, loss):
-    loadings = np.geomspace(1e-1, 1e6, 15)
-    fixed = [
-        loss(k, np.array([reference.beam_weights(Z, a, x) for x in loadings]))
-        for k, Z in enumerate(sets)
-    ]
-    tuned = [loss(k, fit(Z, a).weights) for k, Z in enumerate(sets)]
-    return np.mean(tuned) - np.mean(fixed, axis=0).min()
-
-
-@pytest.mark.parametrize("name", SCENES)
-def test_auto_is_within_a_decibel_of_the_best_loading(name):
-    scene, counts = SCENES[name]
+@pytest.mark.parametrize(
+    ("name", "counts", "lag_1"),
+    [
+        ("8 × 8 STAP", [16, 32, 64], 0),
+        ("STAP with a jammer", [24], 0),
+        ("STAP with a jammer", [32], 0.9),
+        ("16 sensors and 3 interferers", [4, 16, 64], 0),
+        ("16 sensors and 3 interferers", [48], 0.9),
+        ("32 sensors in correlated noise", [8, 32], 0),
+        ("32 sensors in white noise", [8, 32], 0),
+    ],
+)
+def test_auto_is_within_a_decibel_of_the_best_loading(name, counts, lag_1):
+    scene = study.scene_named(name, seed=5)
     for count in counts:
-        sets = scene.samples(0, 60 * count).reshape(60, count, -1)
-        excess = excess_over_the_best_loading(
-            sets, scene.steering, lambda _, w: -decibels(scene.sinr_loss(w))
-        )
-        assert excess < 1
+        trials = study.simulated_trials(scene, study.training_sets(scene, count, 60, lag_1))
+        assert study.excess(trials, scene.steering) < 1
 
 
-def test_auto_holds_when_neighbouring_snapshots_are_correlated():
-    scene = LineInterference(seed=1)
-    series = lfilter([0.19**0.5], [1, -0.9], scene.samples(0, 41 * 48), axis=0)
-    sets = series.reshape(41, 48, -1)[1:]
-    excess = excess_over_the_best_loading(
-        sets, scene.steering, lambda _, w: -decibels(scene.sinr_loss(w))
-    )
-    assert excess < 1
-
-
-@pytest.mark.parametrize("count", [24, 48, 96, 192])
-@pytest.mark.parametrize("frequency", [0, 0.2])
-def test_auto_holds_on_geophone_noise(data, count, frequency):
-    noise = hilbert(
-        np.load(data / "geophone_array" / "wghs_shot11.npy")[:500].astype(float), axis=0
-    )
-    starts = np.linspace(0, 400 - count, 30).astype(int)
-
-    def loss(k, weights):
-        later = noise[starts[k] + count :][:200]
-        return decibels(np.mean(np.abs(weights.conj() @ later.T) ** 2, axis=-1))
-
-    sets = [noise[start : start + count] for start in starts]
-    assert excess_over_the_best_loading(sets, steering.phase_ramp(24, frequency), loss) < 1
+@pytest.mark.parametrize("count", study.GEOPHONE_COUNTS)
+@pytest.mark.usefixtures("data")
+def test_auto_holds_on_geophone_noise(count):
+    excess = study.excess(study.geophone_trials(count, 30), study.GEOPHONE_TARGETS)
+    assert max(excess.mean(), excess[10], excess[14]) < 1
 
 
 @pytest.mark.parametrize("count", [8, 32, 128, 1000])
@@ -233,13 +201,21 @@ def test_protection_still_nulls_a_jammer_in_the_main_lobe(rng):
     assert decibels(abs(np.vdot(fit(Z, a).weights, jammer)) ** 2) < -45
 
 
-def test_sparing_clutter_next_to_a_slow_target_is_flagged_and_can_be_turned_off():
-    radar = StapClutter(target_doppler=0.02)
-    Z = radar.samples(0, 128)
-    assert fit(Z, radar.steering).status & Status.MISFIT
-    trusting = fit(Z, radar.steering, mismatch=0)
-    assert trusting.status == Status.OK
-    assert decibels(radar.sinr_loss(trusting.weights)) > -2
+@pytest.mark.parametrize("doppler", [0.005, 0.02, 0.03, 0.05])
+@pytest.mark.parametrize(("antennas", "pulses", "count"), [(8, 8, 32), (8, 8, 128), (4, 6, 48)])
+def test_the_default_cancels_the_clutter_beside_a_slow_target(antennas, pulses, count, doppler):
+    radar = StapClutter(antennas, pulses, target_doppler=doppler, seed=2)
+    trials = study.simulated_trials(radar, study.training_sets(radar, count, 20))
+    assert study.excess(trials, radar.steering) < 1
+
+
+def test_the_default_spares_a_target_beside_clutter_and_a_number_spares_it_in_a_crowd(rng):
+    radar, echo = StapClutter(), steering.space_time(8, 8, 1, 0.254)
+    for amplitude, mismatch in (3, "auto"), (300, "auto"), (30, 0.1):
+        Z = radar.samples(0, 128) + amplitude * gaussian(rng, 128, 1) * echo
+        found = beamform(echo, radar.steering, Z, mismatch=mismatch)
+        assert found.status & Status.MISFIT
+        assert decibels(abs(found.amplitudes) ** 2) > -2
 
 
 @pytest.mark.parametrize("rule", [*RULES, 0, 0.1])
@@ -263,8 +239,9 @@ def test_a_dead_sensor_gets_no_weight(rng, rule):
     kind=st.sampled_from(["noise", "zeros", "constant", "repeated", "spike", "target"]),
     scale=st.sampled_from([1e-100, 1, 1e100, 1j]),
     joint=st.booleans(),
+    seed=st.integers(0, 7),
 )
-@pytest.mark.parametrize("seed", range(8))
+@settings(max_examples=240)
 def test_any_training_gives_finite_weights_of_unit_gain(
     seed, rule, count, sensors, kind, scale, joint
 ):

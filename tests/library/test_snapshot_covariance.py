@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import reference
 from reference import gaussian
 from streamreg import SnapshotCovariance
+from streamreg.factor import memories
 
 MEMORIES = [{"window": 1}, {"window": 5}, {"window": 12}, {"window": 48}, {"forgetting": 0.9}]
 
@@ -95,12 +96,12 @@ def test_results_do_not_depend_on_where_arrays_are_allocated(rng):
 
 
 def test_a_long_run_neither_drifts_nor_refactors_each_snapshot(rng, monkeypatch):
-    Z, running, calls, svd = gaussian(rng, 3000, 64), SnapshotCovariance(16), [], np.linalg.svd
-    monkeypatch.setattr(np.linalg, "svd", lambda *a, **k: calls.append(1) or svd(*a, **k))
+    Z, running, calls, svd = gaussian(rng, 3000, 64), SnapshotCovariance(16), [], memories.decompose
+    monkeypatch.setattr(memories, "decompose", lambda *a: calls.append(1) or svd(*a))
     for snapshot in Z:
         running.update(snapshot)
         running.svd()
-    assert len(calls) < 30
+    assert 0 < len(calls) < 30
     assert_exact(running, Z)
 
 

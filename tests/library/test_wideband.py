@@ -5,8 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from reference import decibels
-from streamreg import Estimates, Status
-from streamreg.arrays import BearingTracker, WidebandBeamformer
+from streamreg import BearingTracker, Estimates, Status, WidebandBeamformer
 from streamreg.simulate import PlaneWaves
 
 TURNS = np.arange(6) * np.pi / 3

@@ -8,8 +8,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from reference import gaussian
-from streamreg import Beamformer, Status, steering
-from streamreg.arrays import BearingTracker, WidebandBeamformer, beamform_cube
+from streamreg import (
+    Beamformer,
+    BearingTracker,
+    Status,
+    WidebandBeamformer,
+    beamform_cube,
+    steering,
+)
 from streamreg.simulate import PlaneWaves
 from streamreg_nodes.check import build, check
 from streamreg_nodes.config import Graph

@@ -16,6 +16,7 @@ from streamreg_nodes.wire.messages import Block, Stream
 
 class BeamformerSettings(ConsumerSettings):
     weights: str
+    """The `loading` node."""
     guard: NonNegativeInt = 0
     """Weights trained through index i apply from i + 1 + guard."""
     false_alarm: float | None = None

@@ -6,10 +6,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from streamreg import Status, _state
+from streamreg import _state
 from streamreg._types import State
 from streamreg.arrays.cells import GUARD_CELLS, Neighbours
-from streamreg.factor.thin_svd import Svd
+from streamreg.factor.svd import Svd
 from streamreg.training import HoppedCovariance, factor_snapshots
 from streamreg_nodes.kinds.base import ConsumerSettings, Node
 from streamreg_nodes.wire.messages import Block, Stream
@@ -17,7 +17,9 @@ from streamreg_nodes.wire.messages import Block, Stream
 
 class CovarianceSettings(ConsumerSettings):
     window: int = 128
+    """The number of training snapshots."""
     hop: int = 1
+    """Snapshots from one report to the next; in a cube, the cells that share one."""
     guard: int | None = None
     """For radar cubes: the cells on each side that are kept out of the training."""
 
@@ -72,7 +74,7 @@ class Covariance(Node[CovarianceSettings]):
         self._training.set_state(_state.unpack("covariance node", state))
 
 
-def _report(index: int, stop: int, svd: Svd | None, status: Status) -> Block:
+def _report(index: int, stop: int, svd: Svd | None, status: int) -> Block:
     # With Vh, the held-out rules have every snapshot of the window, in time order.
     factors = svd._asdict() if svd else {}
     return Block(stop, {"index": np.array([index]), "status": np.array([status]), **factors})

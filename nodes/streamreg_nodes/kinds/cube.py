@@ -12,6 +12,7 @@ from streamreg_nodes.wire.messages import Stream
 
 class CubeSettings(SourceSettings):
     path: ConfigPath
+    """A .npy file."""
     axes: str
     """The array's axes in order, like "pulse,antenna,range", with "cube" for several."""
 

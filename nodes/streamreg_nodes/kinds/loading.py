@@ -8,10 +8,9 @@ from typing import ClassVar
 import numpy as np
 from pydantic import FiniteFloat, PositiveFloat, PositiveInt
 
-from streamreg import Status
 from streamreg._types import Array
-from streamreg.arrays.design import MISMATCH, Design
-from streamreg.factor.thin_svd import Svd
+from streamreg.arrays.design import Design
+from streamreg.factor.svd import Svd
 from streamreg.io.recording import map_numpy
 from streamreg.steering import line, space_time
 from streamreg_nodes.kinds.base import ConfigPath, ConsumerSettings, Node
@@ -24,11 +23,17 @@ class LoadingSettings(ConsumerSettings):
     angle: FiniteFloat | list[FiniteFloat] | None = None
     """In place of `steering`, for a uniform line: degrees from broadside."""
     spacing: PositiveFloat | None = None
+    """Of that line, in wavelengths; 0.5 if left out."""
     pulses: PositiveInt | None = None
+    """With `angle` and `doppler`, for space-time snapshots."""
     doppler: FiniteFloat | list[FiniteFloat] | None = None
+    """In cycles a pulse."""
     loading: float | str = "auto"
+    """λ, or the rule that picks it."""
     joint: bool = False
-    mismatch: float = MISMATCH
+    """Whether each target's weights also null the other targets."""
+    mismatch: float | str = "auto"
+    """How far off `steering` a target in the training may be; 0 if there is none."""
 
     def reads(self) -> list[Path]:
         return [self.steering] if isinstance(self.steering, Path) else []
@@ -91,7 +96,7 @@ class Loading(Node[LoadingSettings]):
             yield Block(block.stop, {})
             return
         svd = Svd(arrays["U"], arrays["S"], arrays["Vh"]) if "S" in arrays else None
-        row = self._design.row(svd, Status(int(arrays["status"][0])))
+        row = self._design.row(svd, int(arrays["status"][0]))
         row = row | {"weights": row["weights"].astype(float if self._real else complex)}
         rows = {name: array[None] for name, array in row.items()}
         yield Block(block.stop, {"index": arrays["index"], **rows})

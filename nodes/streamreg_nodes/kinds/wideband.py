@@ -18,7 +18,7 @@ class WidebandSettings(ArraySettings):
     bearing: float
     elevation: float | None = None
     guard: int | None = None
-    mismatch: float | None = None
+    mismatch: float | str | None = None
 
 
 class Wideband(Node[WidebandSettings]):

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from streamreg._jit import helper, kernel
+from streamreg._jit import entry, helper, kernel
 from streamreg._types import Array, Floats
 from streamreg.selection.loading.minimise import gamma_grid, minimiser
 from streamreg.selection.loading.sample import Sample
@@ -37,10 +37,11 @@ def posterior(evidence: Evidence, peak: float) -> tuple[Floats, Floats]:
     ends = np.arcsinh(np.log(gamma_grid(evidence[0])[[0, -1]] / peak) / _FINEST)
     steps = np.linspace(ends[0], ends[1], _NODES)
     gammas = peak * np.exp(_FINEST * np.sinh(steps))
-    logs = np.array([log_evidence(evidence, gamma, 0.0) for gamma in gammas])
+    logs = _log_evidences(evidence, gammas)
     mass = np.exp(logs - logs.max()) * np.cosh(steps)
     mass[[0, -1]] /= 2
-    return gammas, mass / mass.sum()
+    likely = mass > 1e-14 * mass.sum()
+    return gammas[likely], mass[likely] / mass[likely].sum()
 
 
 @helper
@@ -100,16 +101,25 @@ def log_evidence(evidence: Evidence, gamma: float, excess: float) -> float:
     return total
 
 
+@kernel
+def _log_evidences(evidence: Evidence, gammas: Floats) -> Floats:
+    logs = np.empty(len(gammas))
+    for g in range(len(gammas)):
+        logs[g] = log_evidence(evidence, gammas[g], 0.0)
+    return logs
+
+
 @helper
-def _improbability(evidence: Evidence, gammas: Floats, lanes: int, out: Floats) -> None:
-    entries = evidence[1] * evidence[2] * evidence[3]
-    for lane in range(lanes):
-        out[0, lane] = math.exp(min(-log_evidence(evidence, gammas[lane], 0.0) / entries, 700.0))
+def _improbability(evidence: Evidence, gammas: Floats) -> Floats:
+    scores, entries = _log_evidences(evidence, gammas), evidence[1] * evidence[2] * evidence[3]
+    for g in range(len(scores)):
+        scores[g] = math.exp(min(-scores[g] / entries, 700.0))
+    return scores
 
 
 _least_improbable = minimiser(_improbability)
 
 
-@kernel
+@entry
 def most_likely(evidence: Evidence) -> tuple[float, int]:
     return _least_improbable(evidence)

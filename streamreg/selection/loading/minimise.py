@@ -1,4 +1,4 @@
-"""The shared λ search, for one criterion of γ at a time."""
+"""The shared λ search, for a criterion that scores several γ in one pass over its data."""
 
 import math
 from collections.abc import Callable
@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from streamreg._jit import helper, kernel
+from streamreg._jit import allocating, helper, kernel
 from streamreg._types import Floats
-from streamreg.selection.search import GRID, Callback, fill_grid, searcher, workspace
+from streamreg.selection.search import GRID, fill_grid, grid_for, search_by
 
 _FLAT_BELOW, _FLAT_ABOVE = 1e-2, 10.0  # of the smallest eigenvalue, and of the largest
 _FAR = 2.0
@@ -22,47 +22,46 @@ def gamma_grid(eigen: Floats) -> Floats:
     return grid
 
 
-def minimiser(value: Callback) -> Callable[[Any], tuple[float, int]]:
+def minimiser(score: Callable[[Any, Floats], Floats]) -> Callable[[Any], tuple[float, int]]:
     """Compile `data -> (γ, status)`. The data's first item is the sample's eigenvalues."""
 
-    @helper
-    def slope(data: Any, gammas: Floats, lanes: int, out: Floats) -> None:
-        # There is one lane, so its three points can share one pass over the data.
-        near, scores = np.empty(3), np.empty((1, 3))
+    @allocating
+    def around(data: Any, gamma: float) -> Floats:
+        near = np.empty(3)
         for side in range(3):
-            near[side] = gammas[0] * math.exp((side - 1) * _REACH)
-        value(data, near, len(near), scores)
-        out[0, 0] = (scores[0, 2] - scores[0, 0]) / (2 * _REACH)
-        out[1, 0] = (scores[0, 2] - 2 * scores[0, 1] + scores[0, 0]) / _REACH**2
+            near[side] = gamma * math.exp((side - 1) * _REACH)
+        return score(data, near)
 
-    search = searcher(value, slope)
+    @allocating
+    def value(data: Any, gamma: float) -> float:
+        return around(data, gamma)[1]
 
-    @helper
-    def score(data: Any, grid: Floats, start: int, stop: int, scores: Floats) -> None:
-        if stop > start:
-            value(data, grid[start:stop], stop - start, scores[start:stop].reshape(1, stop - start))
+    @allocating
+    def slope(data: Any, gamma: float) -> tuple[float, float]:
+        below, here, above = around(data, gamma)
+        return (above - below) / (2 * _REACH), (above - 2 * here + below) / _REACH**2
+
+    search = search_by(value, slope)
 
     @helper
     def select(data: Any) -> tuple[float, int]:
-        grid, scores = gamma_grid(data[0]), np.empty((GRID, 1))
-        gamma, status = np.empty(1), np.empty(1, np.int64)
-        start, stop = 0, GRID
+        grid, scores, start, stop = gamma_grid(data[0]), np.empty(GRID), 0, GRID
         while grid[start + 1] < _FLAT_BELOW * data[0][-1]:
             start += 1
         while grid[stop - 2] > _FLAT_ABOVE:
             stop -= 1
-        score(data, grid, start, stop, scores)
-        lowest = np.inf
-        for g in range(start, stop):
-            lowest = min(lowest, scores[g, 0])
+        first, last, lowest = start, stop, np.inf
         # Past the eigenvalues a score levels off, so only an end that is close can still win.
-        if not scores[start, 0] > _FAR * lowest:
-            score(data, grid, 0, start, scores)
-            start = 0
-        if not scores[stop - 1, 0] > _FAR * lowest:
-            score(data, grid, stop, len(grid), scores)
-            stop = GRID
-        search(data, grid, scores, (start, stop), workspace(len(gamma)), gamma, status)
-        return gamma[0], status[0]
+        while last > first:
+            for g, found in enumerate(score(data, grid[first:last])):
+                scores[first + g], lowest = found, min(lowest, found)
+            if start > 0 and not scores[start] > _FAR * lowest:
+                first, last, start = 0, start, 0
+            elif stop < GRID and not scores[stop - 1] > _FAR * lowest:
+                first, last, stop = stop, GRID, GRID
+            else:
+                break
+        gamma, status = search(data, grid_for(1.0, data[0][-1]), scores, (start, stop))
+        return gamma, int(status)
 
     return select

@@ -5,15 +5,16 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from streamreg._jit import abs2, kernel, summing_kernel
+from streamreg._jit import abs2, entry, summing_kernel
 from streamreg._types import Array, Floats
 from streamreg.factor.spectrum import above_rounding, squared
-from streamreg.factor.thin_svd import Svd
+from streamreg.factor.svd import Svd, decompose
 from streamreg.selection.loading.correlation import correlation_time
 
 _ROUNDING = 1e-28  # of the strongest sensor's power
 _IN_SPAN = 1e-24  # a vector with less of its power outside the snapshots' span has none there
 _CLEAR = 1e-10  # a singular value this far below the largest is still well above rounding
+_CERTAIN = np.ones(1)
 
 
 class Aims(NamedTuple):
@@ -70,7 +71,7 @@ class Sample:
         if not self.rank:
             blank = Svd(np.zeros((len(columns), 1)), np.zeros(1), np.zeros((1, self.count)))
             return type(self)(blank, dimensions)
-        left, values, turn = np.linalg.svd(columns, full_matrices=False)
+        left, values, turn = decompose(columns, max(min(self.rank, dimensions), 1))
         return type(self)(Svd(left, values, turn @ self.right), dimensions, self._rounding)
 
     def split(self, vectors: Array) -> Aims:
@@ -94,16 +95,16 @@ class Sample:
 
     def freedom(self, gammas: Floats) -> Floats:
         """How many independent values the held-out outputs amount to, by Satterthwaite's rule."""
-        spare = self.count - self.rank
-        least = gammas + (0 if spare else self.eigen[-1])
-        left = least[:, None] / (self.eigen + gammas[:, None])
-        return (spare + left.sum(axis=1)) ** 2 / (spare + (left**2).sum(axis=1))
+        return _freedom(self.eigen, self.count - self.rank, gammas)
 
-    def solve(self, aims: Aims, gammas: Floats) -> tuple[Array, Floats]:
-        """Each aim's weights at its own γ, and `1 / (a^H (S + γ I)⁻¹ a) − γ`."""
+    def solve(self, aims: Aims, gammas: Floats, chances: Floats = _CERTAIN) -> tuple[Array, Floats]:
+        """Each aim's weights, and its `1 / (a^H (S + γ I)⁻¹ a) − γ`.
+
+        `gammas` has a row for each aim. Both results are averaged along it, by `chances`.
+        """
         full = self.rank == self.dimensions
-        shrunk, reach, capon = _shrink(self.eigen, full, aims.inside, aims.rest, gammas)
-        weights = shrunk @ self.basis.T
+        factors, reach, capon = _shrink(self.eigen, full, aims.power, aims.rest, gammas, chances)
+        weights = (aims.inside * factors) @ self.basis.T
         return weights if full else weights + aims.outside * reach[:, None], capon
 
 
@@ -119,21 +120,35 @@ def _sensor_powers(basis: Array, eigen: Floats) -> tuple[Floats, float]:
     return power, least / greatest
 
 
-@kernel
+@entry
 def _shrink(
-    eigen: Floats, full: bool, inside: Array, rest: Floats, gammas: Floats
-) -> tuple[Array, Floats, Floats]:
-    """The weights' coordinates, their factor on what lies outside, and the Capon power."""
-    shrunk, reach, capon = np.empty_like(inside), np.empty(len(rest)), np.empty(len(rest))
-    for row in range(len(inside)):
-        least, gain, power = gammas[row] + (eigen[-1] if full else 0.0), rest[row], 0.0
-        for k in range(len(eigen)):
-            # Scaled so that no factor exceeds 1, whatever γ is.
-            passed = least / (eigen[k] + gammas[row])
-            shrunk[row, k] = inside[row, k] * passed
-            gain += abs2(inside[row, k]) * passed
-            power += abs2(inside[row, k]) * passed * eigen[k]
-        reach[row], capon[row] = 1 / gain, power / gain
-        for k in range(len(eigen)):
-            shrunk[row, k] *= reach[row]
-    return shrunk, reach, capon
+    eigen: Floats, full: bool, power: Floats, rest: Floats, gammas: Floats, chances: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """The weights' factors on the aims' coordinates and on what lies outside; the Capon power."""
+    factors, reach, capon = np.zeros(power.shape), np.zeros(len(rest)), np.zeros(len(rest))
+    passed = np.empty(len(eigen))
+    for row in range(len(rest)):
+        for g, gamma in enumerate(gammas[row]):
+            least, gain, through = gamma + (eigen[-1] if full else 0.0), rest[row], 0.0
+            for k in range(len(eigen)):
+                # Scaled so that no factor exceeds 1, whatever γ is.
+                passed[k] = least / (eigen[k] + gamma)
+                gain += power[row, k] * passed[k]
+                through += power[row, k] * passed[k] * eigen[k]
+            reach[row] += chances[g] / gain
+            capon[row] += chances[g] / gain * through
+            for k in range(len(eigen)):
+                factors[row, k] += chances[g] / gain * passed[k]
+    return factors, reach, capon
+
+
+@entry
+def _freedom(eigen: Floats, spare: int, gammas: Floats) -> Floats:
+    freedom = np.empty(len(gammas))
+    for row, gamma in enumerate(gammas):
+        least, total, squares = gamma + (0.0 if spare else eigen[-1]), float(spare), float(spare)
+        for value in eigen:
+            left = least / (value + gamma)
+            total, squares = total + left, squares + left * left
+        freedom[row] = total * total / squares
+    return freedom

@@ -1,6 +1,7 @@
 """The forecaster beside Burg's method in NumPy."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,9 @@ from benchmarks.speed import comparison, race
 from streamreg import Forecaster
 from streamreg._types import Array
 from streamreg.simulate import FadingChannel
+
+COUNT, HORIZON = 16_384, 10
+THINNING = 16  # each of Burg's forecasts costs the same, so only some are timed
 
 
 def burg_forecast(window: Array, order: int, horizon: int) -> complex:
@@ -30,19 +34,27 @@ def burg_forecast(window: Array, order: int, horizon: int) -> complex:
 
 
 def forecaster(seed: int) -> Iterator[Row]:
-    count, horizon = 10_000, 10
-    y = FadingChannel(seed=seed).samples(0, count + horizon)
+    y = FadingChannel(seed=seed).samples(0, COUNT + HORIZON)
+    stops = np.arange(300, COUNT, THINNING)
 
     def peer() -> Array:
-        windows = (y[max(stop - 300, 0) : max(stop, 64)] for stop in range(1, count + 1))
-        return np.array([burg_forecast(window, 32, horizon) for window in windows])
+        return np.array([burg_forecast(y[stop - 300 : stop], 32, HORIZON) for stop in stops])
 
-    def check(ours: Array, theirs: Array) -> None:
-        errors = [np.linalg.norm((made - y[horizon:])[300:]) for made in (ours, theirs)]
-        assert errors[0] < errors[1]
+    def ours(size: int) -> Array:
+        update = Forecaster(HORIZON).update
+        return np.concatenate(
+            [update(y[at : at + size]).prediction for at in range(0, COUNT, size)]
+        )
 
-    rates = race(count, lambda: Forecaster(horizon).update(y[:count]).prediction, [peer], check)
-    yield comparison("`Forecaster`, defaults", "NumPy: Burg 32 on 300 samples, refitted", rates, 10)
+    def check(every: Array, theirs: Array) -> None:
+        truth = y[stops - 1 + HORIZON]
+        assert np.linalg.norm(every[stops - 1] - truth) < np.linalg.norm(theirs - truth)
+
+    for size, calls in (COUNT, "one block"), (64, "64 samples a call"), (1, "one sample a call"):
+        rate, thinned = race(COUNT, partial(ours, size), [peer], check)
+        rates = rate, thinned * len(stops) / COUNT
+        work, rival = f"`Forecaster`, defaults, {calls}", "NumPy: Burg 32 on 300 samples, refitted"
+        yield comparison(work, rival, rates, 10)
 
 
 CASES: Cases = {"forecaster": forecaster}
