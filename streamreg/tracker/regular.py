@@ -1,9 +1,14 @@
 """Full, evenly spaced windows: their spectra, from sliding sums or from the samples."""
 
+from collections.abc import Iterator
+from itertools import product
+
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from streamreg._jit import abs2, bare, entry
 from streamreg._types import Array, Floats, Ints
+from streamreg.factor.projection import Rows
 from streamreg.factor.spectrum import Spectrum
 from streamreg.packs import (
     WIDTH,
@@ -25,6 +30,7 @@ from streamreg.tracker.history import History
 from streamreg.tracker.model import Model
 from streamreg.tracker.residuals import correlation_of, moments
 from streamreg.tracker.sliding import ENERGY, EXTRA, FIRST, LAG, LAST, PEAK, SlidingSums, project
+from streamreg.tracker.tones import columns
 from streamreg.tracker.windows import Windows
 
 _TRUST = 1e-6  # r0 from sliding sums keeps 9 digits while it is this much of what was subtracted
@@ -85,6 +91,17 @@ class RegularWindows:
             model.error_bars, *self._outputs,
         )  # fmt: skip
         return self._windows
+
+    def rows(self, history: History, channels: Ints, ends: Ints) -> Iterator[Rows]:
+        """For the rules that hold rows out: the one design, with the lanes' windows as targets."""
+        model = self._model
+        design = columns(model.tones.at(np.arange(model.window)).T, model.real)
+        design = np.hstack([np.ones((model.window, int(model.real))), design])
+        windows = sliding_window_view(history.samples, model.window, axis=1)
+        starts, batch = ends + 1 - model.window - history.offset, max(2**20 // design.size, 1)
+        for channel, first in product(channels.tolist(), range(0, len(ends), batch)):
+            targets = windows[channel, starts[first : first + batch]]
+            yield Rows(np.hstack([design, targets.T]), int(model.real), len(targets))
 
 
 @entry

@@ -88,9 +88,11 @@ class Stream:
         history, board, channels = self.history, self._board, groups.T.ravel()
         if regular:
             windows = self._regular.factor(history, channels, ends)
+            held_out = self._regular.rows(history, channels, ends)
         else:
             windows = self._irregular.factor(groups, ends, rows)
-        penalty, status = self._rule.select(windows.spectrum, self._irregular.rows(channels, ends))
+            held_out = self._irregular.rows(channels, ends)
+        penalty, status = self._rule.select(windows.spectrum, held_out)
         recent_error = np.zeros(len(penalty))
         if board:
             # With uneven times, a sample's is known only once it has come: its forecast is late.

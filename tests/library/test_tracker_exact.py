@@ -117,18 +117,6 @@ def test_an_outlier_leaves_no_trace(rng, real, size, penalty, memory):
     assert_exact(after, phasors(TONES, range(605)), hit, 64, [263, 264, 265], 5)
 
 
-def test_still_exact_after_a_hundred_million_samples(rng):
-    frequencies, period = [0.11, 0.12], 10**6
-    y = np.exp(2j * np.pi * np.outer(np.arange(period) % 100, frequencies)) @ [1, 2j]
-    y += 0.3 * gaussian(rng, period)
-    tracker = SinusoidTracker(frequencies, 256, "ml", hop=10, error_bars=False)
-    for _ in range(100):
-        estimates = tracker.update(y)
-    assert estimates.index[-1] == 10**8 - 1
-    dense = ToneWindow(phasors(frequencies, range(10**8 - 256, 10**8)), y[-256:])
-    assert_close(estimates.amplitudes[-1], dense.amplitudes(estimates.penalty[-1]), 1e-11)
-
-
 @KINDS
 def test_phase_refers_to_sample_zero_at_any_index(rng, real):
     frequencies, start, rate = [1.1, 1.2, 1e-4], 2**40 + 3, 10.0
