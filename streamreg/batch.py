@@ -275,7 +275,7 @@ class _Problem:
         unit = (axes * solution.inverse.T[:, None]) @ axes.conj().T + own @ own.conj().T
         dof = self.spectrum.singular[0] ** 2 @ solution.inverse
         return {
-            "amplitudes": prior.amplitudes(unknowns),
+            "amplitudes": prior.amplitudes(unknowns[:, prior.lead :]),
             "intercept": unknowns[:, : prior.lead].sum(axis=1),
             "penalty": penalty,
             "noise_variance": solution.noise_variance,

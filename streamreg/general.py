@@ -83,9 +83,8 @@ class Prior:
         basis = np.eye(self.columns) if self.basis is None else self.basis
         return np.hstack([np.zeros((self.columns, self.lead)), basis])
 
-    def amplitudes(self, unknowns: Array) -> Array:
-        """For unknowns along the last axis."""
-        shift = unknowns[..., self.lead :]
+    def amplitudes(self, shift: Array) -> Array:
+        """For the unknowns after the intercept, along the last axis."""
         shift = shift if self.basis is None else shift @ self.basis.T
         return shift if self.mean is None else shift + self.mean
 

@@ -1,26 +1,28 @@
 """`WindowRidge` as a river regressor."""
 
 import math
+import struct
 from collections.abc import Hashable, Iterable
+from functools import partial
 from numbers import Real
-from operator import mul
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from river import base, utils
+from scipy.linalg.blas import ddot
 
 from streamreg import _checks
 from streamreg._types import Array, Floats
 from streamreg.general import row_weights
 from streamreg.regression.estimator import WindowRidge
-from streamreg.regression.stream import UNWEIGHTED, Stream
+from streamreg.regression.stream import Stream
 
 if TYPE_CHECKING:
     from river.proba import Gaussian
 
 __all__ = ["RidgeRegressor"]
 
-_REAL = np.dtype(float)
+_REAL, _FLOATS = np.dtype(float), (float, np.floating)
 _PIECE = 4096  # rows of a batch taken in at a time
 
 
@@ -75,57 +77,46 @@ class RidgeRegressor(base.Regressor):
             penalty,
             reselect_every=reselect_every,
             intercept=intercept,
+            error_bars=False,
             forgetting=forgetting,
             standardize=standardize,
             noise_variance=noise_variance,
         )
         self._columns: dict[Hashable, int] = {}
         self._order: list[Hashable] = []
-        self._stream: Stream | None = None
-        self._level = 0.0
-        self._slopes: list[float] = []
+        self._model: _Model | None = None
 
     @property
     def weights(self) -> dict[Hashable, float]:
         """Each feature's coefficient, in its own units."""
-        return dict(zip(self._order, self._slopes, strict=False))
+        slopes = self._model.slopes.tolist() if self._model else []
+        return dict(zip(self._order, slopes, strict=False))
 
     @property
     def bias(self) -> float:
         """The fitted intercept."""
-        return self._level
+        return self._model.level if self._model else 0.0
 
     @property
     def current_penalty(self) -> float:
-        return float(self._current("penalty"))
+        return self._learnt().stream.choice(0)[0]
 
     @property
     def current_window(self) -> int:
-        return int(self._current("length"))
+        return self._learnt().stream.choice(0)[1]
 
-    def _current(self, field: str) -> Any:
-        if self._stream is None:
+    def _learnt(self) -> "_Model":
+        if self._model is None:
             raise ValueError("nothing has been learnt yet")
-        return self._stream.memory.windows[field][self._stream.chosen]
+        return self._model
 
     def learn_one(self, x: dict[Hashable, Any], y: Any, w: float = 1.0) -> None:
-        weights = UNWEIGHTED if w == 1 else row_weights(w, 1)
-        stream, target = self._stream, y if type(y) is float else _number("y", y)
-        if stream is not None and list(x) == self._order != []:
-            values: Any = list(x.values())
-            try:
-                plain = type(sum(values, 0.0)) is float
-            except TypeError:
-                plain = False
-            if not plain:
-                values = [_number(name, value) for name, value in x.items()]
-        else:
-            features = {name: _number(name, value) for name, value in x.items()}
-            stream = self._admit(features)
-            values = [features.get(name, 0.0) for name in self._order] or 0.0
-        self._row[0], self._target[0] = values, target
-        stream.advance(self._row, self._target, weights, self._out, None)
-        self._remember(self._out.unknowns[0])
+        weight = 1.0 if w == 1 else row_weights(w, 1)[0]
+        if self._model and x and list(x) == self._order and _all_real(x.values(), y):
+            self._model.learn(x.values(), y, weight)
+            return
+        target, features = _number("y", y), {name: _number(name, v) for name, v in x.items()}
+        self._admit(features).learn(self._in_order(features), target, weight)
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
         """The same as `learn_one` on each row of a data frame in turn."""
@@ -139,27 +130,22 @@ class RidgeRegressor(base.Regressor):
         )
         if not len(table):
             return
-        stream = self._admit(frame.columns)
+        model = self._admit(frame.columns)
         for at in range(0, len(table), _PIECE):
             piece = slice(at, at + _PIECE)
             rows = self._arranged(table[piece], frame.columns)
-            stream.advance(rows, targets[piece], weights[piece], stream.output(len(rows)), None)
-        self._remember(stream.unknowns)
+            model.learn_many(rows, targets[piece], weights[piece])
 
     def predict_one(self, x: dict[Hashable, Any]) -> float:
-        if list(x) == self._order:
-            try:
-                guess = sum(map(mul, x.values(), self._slopes), self._level)
-                if type(guess) is float and abs(guess) <= _checks.LARGEST_SAMPLE:
-                    return guess
-            except TypeError:
-                pass
-        return float(self._predict(self._one(x))[0])
+        usual = x and list(x) == self._order and _all_real(x.values(), 0.0)
+        values = x.values() if usual else self._known(x)
+        return self._model.predict(values) if self._model else 0.0
 
     def predict_many(self, X: Any) -> Any:
         frame = utils.dataframe.into_frame(X)
-        rows = self._filled(self._arranged(utils.dataframe.to_numpy(frame), frame.columns))
-        return utils.dataframe.to_native_series(self._predict(rows), name=None, like=frame)
+        rows, model = self._arranged(utils.dataframe.to_numpy(frame), frame.columns), self._model
+        guesses = model.predict_many(rows) if model else np.zeros(len(rows))
+        return utils.dataframe.to_native_series(guesses, name=None, like=frame)
 
     def predict_dist_one(self, x: dict[Hashable, Any]) -> "Gaussian":
         """The distribution of the observation, noise included.
@@ -168,34 +154,29 @@ class RidgeRegressor(base.Regressor):
         """
         from river.proba import Gaussian
 
-        row = self._one(x)
-        std = math.inf if self._stream is None else float(self._stream.prediction_std(row)[0])
+        std = self._model.prediction_std(self._known(x)) if self._model else math.inf
         variance = std * std if std < _checks.LARGEST_SAMPLE else _checks.LARGEST_SAMPLE**2
-        return Gaussian._from_state(1, float(self._predict(row)[0]), variance, 0)
+        return Gaussian._from_state(1, self.predict_one(x), variance, 0)
 
-    def _admit(self, names: Iterable[Hashable]) -> Stream:
+    def _admit(self, names: Iterable[Hashable]) -> "_Model":
         """Give each new feature a column."""
         fresh = [name for name in names if name not in self._columns]
-        if self._stream is None or fresh:
+        if self._model is None or fresh:
             order = self._order + fresh
             # Until a feature comes, a column of zeros keeps its place.
             setup = self._settings.setup(max(len(order), 1))
-            stream = Stream(setup, _REAL, 0)
-            if self._stream is not None:
-                stream.continue_from(self._stream)
-            self._stream, self._order = stream, order
-            self._columns = {name: column for column, name in enumerate(order)}
-            self._row, self._target = np.zeros((1, setup.prior.columns)), np.zeros(1)
-            self._out = stream.output(1)
-        return self._stream
+            if (old := self._model) is None:
+                self._model = _Model(Stream(setup, _REAL, [0], 0), 0.0, np.empty(0))
+            else:
+                self._model = _Model(old.stream.reshaped(setup, [0]), old.level, old.slopes)
+            self._order, self._columns = order, {name: k for k, name in enumerate(order)}
+        return self._model
 
-    def _remember(self, unknowns: Array) -> None:
-        slopes = unknowns.tolist()
-        if slopes[0] != slopes[0]:
-            # Every sample in the window was missing. The last fit is the best there is.
-            self._slopes += [0.0] * (len(self._order) - len(self._slopes))
-            return
-        self._level, self._slopes = slopes.pop(0) if self.intercept else 0.0, slopes
+    def _in_order(self, features: dict[Hashable, float]) -> list[float]:
+        return [features.get(name, 0.0) for name in self._order] or [0.0]
+
+    def _known(self, x: dict[Hashable, Any]) -> list[float]:
+        return self._in_order({k: _number(k, v) for k, v in x.items() if k in self._columns})
 
     def _arranged(self, table: Array, names: Iterable[Hashable]) -> Floats:
         """The table in the stream's own columns. Features without one are left out."""
@@ -205,20 +186,72 @@ class RidgeRegressor(base.Regressor):
                 rows[:, self._columns[name]] = values
         return rows
 
-    def _one(self, x: dict[Hashable, Any]) -> Floats:
-        known = [name for name in x if name in self._columns]
-        return self._filled(self._arranged(np.array([[_number(k, x[k]) for k in known]]), known))
+
+class _Model:
+    """A stream and its last fit, with buffers that take one row to the kernel at the least cost."""
+
+    def __init__(self, stream: Stream, level: float, slopes: Floats) -> None:
+        n = stream.setup.prior.columns
+        self.stream, self.level, self.slopes = stream, level, np.pad(slopes, (0, n - len(slopes)))
+        self._row, out = np.zeros(n + 2), stream.setup.output(_REAL, 1, 1)
+        self._fill = partial(struct.Struct(f"{n + 2}d").pack_into, self._row.data, 0)
+        X, Y, weights = np.split(self._row, [n, n + 1])
+        self._step = stream.stepper(X[None], Y[None], weights, out)
+        self._first, self._rest = out.intercept[0].data, out.amplitudes[0, 0].data
+        self._slopes, self._lead = self.slopes.data, stream.setup.prior.lead
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Model, (self.stream, self.level, self.slopes)
+
+    def learn(self, values: Iterable[float], target: float, weight: float) -> None:
+        self._fill(*values, target, weight)
+        while not self._step():
+            self.stream.attend()
+        self._keep(self._first[0], self._rest)
+
+    def learn_many(self, rows: Floats, targets: Floats, weights: Floats) -> None:
+        out = self.stream.setup.output(_REAL, len(rows), 1)
+        self.stream.advance(rows, targets.reshape(-1, 1), weights, out)
+        last = np.flatnonzero(~np.isnan(out.intercept[:, 0])).max(initial=0)
+        self._keep(out.intercept.item(last), out.amplitudes[last, 0].data)
+
+    def _keep(self, first: float, slopes: memoryview) -> None:
+        # If every sample in the window is missing, the last fit is the best there is.
+        if first == first:
+            self.level, self._slopes[:] = first if self._lead else 0.0, slopes
+
+    def predict(self, values: Iterable[float]) -> float:
+        self._fill(*values, 0.0, 0.0)
+        guess: float = ddot(self.slopes, self._row) + self.level
+        if abs(guess) <= _checks.LARGEST_SAMPLE:
+            return guess
+        return float(self.predict_many(self._row[None, :-2])[0])
+
+    def predict_many(self, rows: Floats) -> Floats:
+        return self._filled(rows) @ self.slopes + self.level
+
+    def prediction_std(self, values: list[float]) -> float:
+        out = self.stream.setup._replace(error_bars=True).output(_REAL, 2, 1)
+        self.stream.predict(self._filled(np.array([values])), out)
+        return out.prediction_std.item(1)
 
     def _filled(self, rows: Floats) -> Floats:
-        if self._stream is None or _checks.all_present(rows):
+        if _checks.all_present(rows):
             return rows
-        return np.where(_checks.present(rows), rows, self._stream.recent_means())
+        return np.where(_checks.present(rows), rows, self.stream.recent_means())
 
-    def _predict(self, rows: Floats) -> Floats:
-        return rows[:, : len(self._slopes)] @ np.array(self._slopes) + self._level
+
+def _all_real(values: Iterable[Any], target: Any) -> bool:
+    """A quick test: only real numbers add up to a float."""
+    try:
+        return isinstance(sum(values, target + 0.0), _FLOATS)
+    except TypeError:
+        return False
 
 
 def _number(name: Hashable, value: object) -> float:
+    if type(value) is float:
+        return value
     if value is None:
         return math.nan
     if not isinstance(value, Real | np.bool_):

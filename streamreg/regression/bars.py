@@ -1,140 +1,197 @@
-"""A window's error bars, which allow for AR(1) residuals whatever the columns' own colour."""
+"""A fit's error bars, which allow for AR(1) residuals whatever the columns' own colour."""
 
 import math
 
 import numpy as np
 
-from streamreg._jit import abs2, allocating, bare, bare_sum, unsigned
+from streamreg._jit import abs2, allocating, bare, bare_sum
 from streamreg._types import Array, Floats
 from streamreg.factor import ldl
-from streamreg.regression.memory import ENERGY, INFLATION, RIDGE_PIVOTS, SCALES, Bars, Memory
+from streamreg.factor.padded import (
+    add_multiple,
+    clear,
+    copy,
+    dot,
+    inner,
+    packs,
+)
+from streamreg.packs import load, store
+from streamreg.regression.memory import ENERGY, HELD, PIVOTS, Memory
+from streamreg.regression.pinned import stage
 from streamreg.uncertainty import judge_correlation, widened
+
+_COLUMNS_A_ROW = 16  # inverting costs about as much as following one row for each this many
+
+
+@stage
+def account(memory: Memory, w: int, g: int, place: int, sign: float) -> None:
+    """Move the variances on by Sherman and Morrison's formula, for a row that the factor lacks.
+
+    `sign` is −1 before the row comes, and 1 after it has left.
+    """
+    upper, variances, pull = memory.ridge[w, g], memory.variances[w, g], memory.spare[2]
+    size, weight, growth = len(upper), memory.weights[place], 1 / memory.plan[0].fade
+    copy(memory.rows[place], pull, size)
+    relief = 1 + weight * ldl.leverage(upper, memory.ridge_columns[w, g, PIVOTS], pull)
+    ldl.substitute(upper, pull)
+    change = sign * weight / relief
+    for k in range(size):
+        variances[k] = growth * variances[k] + change * abs2(pull[k])
+    for k in range(size, len(variances)):
+        variances[k] = growth * variances[k] + change * abs2(dot(memory.axes[k - size], pull, size))
+    if not relief * ldl.LOSS < 1:
+        memory.factors[w, g].watched = 0
 
 
 @bare
-def _axis(bars: Bars, amplitude: int, out: Array) -> None:
-    """An amplitude's row of `basis @ B`: its error for unit noise in each whitened direction."""
-    size = len(bars.root)
+def _axis(memory: Memory, k: int, out: Array) -> None:
+    """The error of the quantity with variance number k, for unit noise in each white direction."""
+    size = len(memory.table)
+    if k < size:
+        copy(memory.table[k], out, size)
+    else:
+        ldl.times_root(memory.axes[k - size], 1.0, memory.table, size, out)
+
+
+@bare
+def _residual_correlation(
+    memory: Memory, w: int, t: int, index: int, scales: Floats
+) -> tuple[complex, float]:
+    """At lag 1, and how much of N the stored rows stand for. Fills in their weights' roots."""
+    size, unknowns = len(memory.table), memory.unknowns[w, t]
+    faded, count, energy, lagged, later = 1.0, 0.0, 0.0, 0j, 0j
+    for age in range(len(scales)):
+        place = (index - age) & (len(memory.rows) - 1)
+        row, weight = memory.rows[place], faded * memory.weights[place]
+        scales[age] = scale = 1.0 if weight == 1 else math.sqrt(weight)
+        residual = scale * (row[size + t] - dot(row, unknowns, size))
+        energy, lagged = energy + abs2(residual), lagged + later * residual.conjugate()
+        count, faded, later = count + faded * (scale > 0), faded * memory.plan[0].fade, residual
+    if not energy > 1e-24 * memory.columns[w, ENERGY, size + t] + 1e-290:
+        return 0j, 0.0
+    return lagged * (1 / energy), count
+
+
+@bare
+def _inflate(
+    memory: Memory, w: int, t: int, white: Array, rho: complex, cross: Array, share: float
+) -> float:
+    """Compare the sandwich `Z^H Σ Z` for the AR(1) covariance Σ with `Z^H Z`, by amplitude.
+
+    Returns the trace of their difference.
+    """
+    size, width = cross.shape
+    past, inflation, trace = memory.spare[0, :width], memory.inflation[w, t], 0.0
+    clear(past)
+    for age in range(len(white) - 1, -1, -1):
+        for j in range(size):
+            add_multiple(cross[j], white[age, j].conjugate(), past, 0, size)
+        for k in packs(0, size):
+            store(past, k, rho * (load(past, k) + load(white[age], k)))
+    for k in range(len(inflation)):
+        _axis(memory, memory.variances.shape[2] - len(inflation) + k, past)
+        form = 0.0
+        for j in range(size):
+            form += (past[j] * inner(cross[j], past, size)).real
+        inflation[k] = max(1 + share * form / (inner(past, past, size).real + 1e-300), 0.0)
     for k in range(size):
-        out[k] = (
-            0.0 if len(bars.basis) else bars.root[size - bars.amplitude_std.shape[1] + amplitude, k]
-        )
-    for j in range(size if len(bars.basis) else 0):
-        for k in range(unsigned(j), unsigned(size)):
-            out[k] += bars.basis[amplitude, j] * bars.root[j, k]
+        trace += cross[k, k].real
+    return share * trace
+
+
+@allocating
+def _measure_colour(memory: Memory, w: int, t: int, index: int, dof: float) -> None:
+    window, fit, size = memory.windows[w], memory.fits[w, t], len(memory.table)
+    fit.colour, fit.misfit, width = 1.0, 0, memory.unknowns.shape[2]
+    for k in range(memory.inflation.shape[2]):
+        memory.inflation[w, t, k] = 1.0
+    scales = np.empty(min(window.reach, index + 1 - memory.plan[0].began))
+    raw, count = _residual_correlation(memory, w, t, index, scales)
+    fitted = dof / window.count
+    # The fit took out at most this much correlation. White noise mostly stays clear even so.
+    if (
+        not count > dof > 0
+        or not judge_correlation(abs(raw), 0.0, count, fitted, dof / count, 0.0)[0]
+    ):
+        return
+    white, taken = np.empty((len(scales), width), memory.table.dtype), 0j
+    for age in range(len(white)):
+        row = memory.rows[(index - age) & (len(memory.rows) - 1)]
+        ldl.times_root(row, scales[age], memory.table, size, white[age])
+        if age:
+            taken += inner(white[age - 1], white[age], size)
+    re, im, fit.misfit = judge_correlation(
+        raw.real, raw.imag, count, fitted, taken.real / count, taken.imag / count
+    )
+    if re or im:
+        # ρ in the rows' own type, real or complex.
+        parts = memory.spare[0].view(np.float64)
+        parts[0], parts[1] = re, im
+        cross = np.empty((size, width), white.dtype)
+        for j in range(size):
+            clear(cross[j])
+        excess = _inflate(memory, w, t, white, memory.spare[0, 0], cross, 2 * window.count / count)
+        fit.colour = max(1 + excess / dof, 0.0)
 
 
 @bare_sum
-def _energy(row: Array, size: int) -> float:
-    total = 0.0
+def _degrees_of_freedom(own: Floats, variances: Floats, size: int) -> float:
+    dof = 0.0
     for k in range(size):
-        total += abs2(row[k])
-    return total
+        dof += (own[PIVOTS, k] > 0) - own[HELD, k] * variances[k]
+    return dof
 
 
-@allocating
-def _whiten(memory: Memory, w: int, root: Array, index: int) -> tuple[Array, float]:
-    """The window's weighted rows `[x B, residual]`, and how much of N they stand for."""
-    plan, size, unknowns = memory.plan[0], len(root), memory.unknowns[w]
-    rows = min(memory.windows[w].reach, index + 1 - plan.began)
-    white, faded, count = np.zeros((rows, size + 1), root.dtype), 1.0, 0.0
-    for t in range(rows - 1, -1, -1):
-        place = (index + 1 - rows + t) & (len(memory.rows) - 1)
-        row, scale = memory.rows[place], math.sqrt(faded * memory.weights[place])
-        residual = scale * row[size]
-        for j in range(size):
-            entry = scale * row[j]
-            residual -= entry * unknowns[j]
-            for k in range(unsigned(j), unsigned(size)):
-                white[t, k] += entry * root[j, k]
-        white[t, size] = residual
-        count += faded * (scale > 0)
-        faded *= plan.fade
-    return white, count
-
-
-@allocating
-def _measure_colour(memory: Memory, w: int, bars: Bars, index: int, dof: float) -> None:
-    """Compare the sandwich `Z^H Σ Z` for the residuals' AR(1) covariance Σ with `Z^H Z`."""
-    window, inflation, size = memory.windows[w], memory.columns[w, INFLATION], len(bars.root)
-    window.colour, window.misfit = 1.0, 0
-    for k in range(len(inflation)):
-        inflation[k] = 1.0
-    white, count = _whiten(memory, w, bars.root, index)
-    energy, lagged, taken = 0.0, 0j, 0j
-    for t in range(len(white)):
-        energy += abs2(white[t, size])
-    for t in range(1, len(white)):
-        lagged += white[t, size] * white[t - 1, size].conjugate()
-        for k in range(size):
-            taken += white[t, k] * white[t - 1, k].conjugate()
-    if not (energy > 1e-24 * memory.columns[w, ENERGY, size] + 1e-290 and count > dof > 0):
-        return
-    re, im, window.misfit = judge_correlation(
-        lagged.real / energy, lagged.imag / energy, count,
-        dof / window.count, taken.real / count, taken.imag / count,
-    )  # fmt: skip
-    if re == 0 and im == 0:
-        return
-    # ρ in the rows' own type, real or complex.
-    parts = np.zeros(1, white.dtype)
-    parts.view(np.float64)[-1] = im
-    parts.view(np.float64)[0] = re
-    rho, past = parts[0], np.zeros(size, white.dtype)
-    cross = np.zeros((size, size), white.dtype)
-    for t in range(len(white)):
-        for j in range(size):
-            entry = white[t, j].conjugate()
-            for k in range(size):
-                cross[j, k] += entry * past[k]
-        for k in range(size):
-            past[k] = rho * (past[k] + white[t, k])
-    both_sides, trace = 2 * window.count / count, 0.0
-    for k in range(size):
-        trace += cross[k, k].real
-    window.colour = max(1 + both_sides * trace / dof, 0.0)
-    for amplitude in range(bars.amplitude_std.shape[1]):
-        _axis(bars, amplitude, past)
-        form = 0.0
-        for j in range(size):
-            for k in range(size):
-                form += (past[j] * cross[j, k] * past[k].conjugate()).real
-        inflation[amplitude] = max(1 + both_sides * form / (_energy(past, size) + 1e-300), 0.0)
-
-
-@bare
-def measure(memory: Memory, w: int, bars: Bars, index: int, std: Floats) -> float:
-    """Fill in the amplitudes' standard deviations, and return the noise variance."""
-    plan, window, columns = memory.plan[0], memory.windows[w], memory.columns[w]
-    size = len(bars.root)
-    ldl.invert(memory.ridge[w], columns[RIDGE_PIVOTS], bars.root)
-    rss, dof = columns[RIDGE_PIVOTS, size], 0.0
-    for k in range(size):
-        penalty = window.applied * columns[SCALES, k]
-        rss -= penalty * abs2(memory.unknowns[w, k])
-        dof += (columns[RIDGE_PIVOTS, k] > 0) - penalty * _energy(bars.root[k], size)
-    freedom = window.count - dof if window.count - dof > 1e-9 else 0.0
-    variance = max(rss, 0.0) / freedom if freedom else np.nan
-    if plan.known_noise:
-        variance, freedom = plan.known_noise, np.inf
-    window.spread = widened(variance, freedom, bars.widening)
+@stage
+def assess(memory: Memory, w: int, t: int, index: int) -> None:
+    """Bring the noise's variance and colour up to date, and the variances for unit noise."""
+    plan, window, fit, g = (
+        memory.plan[0],
+        memory.windows[w],
+        memory.fits[w, t],
+        t * memory.plan[0].own,
+    )
+    factor, own, variances = (
+        memory.factors[w, g],
+        memory.ridge_columns[w, g],
+        memory.variances[w, g],
+    )
+    size, axis = len(memory.table), memory.spare[0, : memory.unknowns.shape[2]]
     # Colour takes a pass over the window, so it is measured eight times a window.
     stamp = (index + 1) // max(min(window.length, index + 1 - plan.began) // 8, 4)
-    if stamp != window.stamp:
-        window.stamp = stamp
-        _measure_colour(memory, w, bars, index, dof)
-    scale = window.spread * window.count2 / window.count
-    for k in range(len(std)):
-        _axis(bars, k, memory.spare[0])
-        unit = columns[INFLATION, k] * _energy(memory.spare[0], size)
-        std[k] = math.sqrt(scale * (unit + 1e-300))
-    return variance
+    if stamp != fit.stamp or not factor.watched:
+        ldl.invert(memory.ridge[w, g], own[PIVOTS], memory.table)
+        for k in range(len(variances)):
+            _axis(memory, k, axis)
+            variances[k] = inner(axis, axis, size).real
+    factor.watched = 1 + (plan.hop if plan.hop <= size // _COLUMNS_A_ROW else 0)
+    dof = _degrees_of_freedom(own, variances, size)
+    freedom = window.count - dof if window.count - dof > 1e-9 else 0.0
+    fit.noise = max(fit.rss, 0.0) / freedom if freedom else np.nan
+    if plan.known_noise:
+        fit.noise, freedom = plan.known_noise, np.inf
+    fit.spread = widened(fit.noise, freedom, memory.widening)
+    if stamp != fit.stamp:
+        fit.stamp = stamp
+        _measure_colour(memory, w, t, index, dof)
 
 
 @bare
-def prediction_std(memory: Memory, w: int, row: Array, weight: float) -> float:
-    """For an observation of that weight, as of the last `measure`. The row is overwritten."""
-    window = memory.windows[w]
-    leverage = ldl.leverage(memory.ridge[w], memory.columns[w, RIDGE_PIVOTS], row)
-    fitted = window.colour * leverage * window.count2 / window.count
-    return math.sqrt(window.spread * (1 / weight + fitted))
+def amplitude_std(memory: Memory, w: int, t: int, out: Floats) -> None:
+    window, inflation = memory.windows[w], memory.inflation[w, t]
+    variances = memory.variances[w, t * memory.plan[0].own, -len(out) :]
+    scale = memory.fits[w, t].spread * window.count2 / window.count
+    for k in range(len(out)):
+        out[k] = math.sqrt(scale * (inflation[k] * variances[k] + 1e-300))
+
+
+@bare
+def prediction_std(memory: Memory, w: int, t: int, row: Array, weight: float) -> float:
+    """For an observation of that weight, as of the last `assess`."""
+    window, fit, g = memory.windows[w], memory.fits[w, t], t * memory.plan[0].own
+    upper, reduced = memory.ridge[w, g], memory.spare[0, : memory.unknowns.shape[2]]
+    copy(row, reduced, len(upper))
+    leverage = ldl.leverage(upper, memory.ridge_columns[w, g, PIVOTS], reduced)
+    return math.sqrt(
+        fit.spread * (1 / weight + fit.colour * leverage * window.count2 / window.count)
+    )

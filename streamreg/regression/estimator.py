@@ -17,7 +17,8 @@ from streamreg.status import Status
 
 DEFAULT_WINDOW = 512
 AUTO_WINDOWS = (1024, 256, 64, 16)
-_LEAST_AUTO_PERIOD = 8
+_LEAST_AUTO_PERIOD, _AUTO_REST = 8, 4
+_BARS = ["amplitude_std", "prediction_std", "noise_variance"]
 _LARGEST_STORE = 2**28  # rows × columns
 
 
@@ -83,12 +84,14 @@ class WindowRidge:
         self.window = DEFAULT_WINDOW if window is None and forgetting is None else window
         self.forgetting = None if forgetting is None else _checks.positive("forgetting", forgetting)
         self._lengths = _lengths(self.window, self.forgetting)
-        self._competing = self.window is not None and not isinstance(self.window, int | np.integer)
         self.hop = _checks.whole("hop", hop)
         self.reselect_every = _optional_whole("reselect_every", reselect_every)
         self.taps = _optional_whole("taps", taps)
         self.intercept, self.error_bars = bool(intercept), bool(error_bars)
         self.standardize = bool(standardize)
+        competing = self.window is not None and not isinstance(self.window, int | np.integer)
+        self._fields = ["prediction", "penalty", "status"] + ["intercept"] * self.intercept
+        self._fields += ["window"] * competing + _BARS * self.error_bars
         self.sample_rate = _checks.positive("sample_rate", sample_rate)
         self.prior_mean, self.prior_cov = (
             value if value is None or isinstance(value, str) else _checks.finite(name, value).copy()
@@ -98,7 +101,7 @@ class WindowRidge:
         sizes = [len(v) for v in (self.prior_mean, self.prior_cov) if np.ndim(v)]  # type: ignore[arg-type]
         self._setup = self.setup(sizes[0] if sizes else 3)
         self._streams: list[Stream] = []
-        self._index, self._inputs = 0, 0
+        self._index, self._inputs, self._targets = 0, 0, 0
         self._target_shape: tuple[int, ...] = ()
         self._delayed: Array = np.empty((0, 0))
         self._latest_time: float | None = None
@@ -108,10 +111,15 @@ class WindowRidge:
         prior = Prior(columns, self.intercept, self.prior_mean, self.prior_cov, self.standardize)
         if self.forgetting is None and self._lengths[0] * (columns + 2) > _LARGEST_STORE:
             raise ValueError(f"window is too long to store for {columns} columns; use forgetting")
-        least = _LEAST_AUTO_PERIOD if self.window == "auto" else 1
-        periods = tuple(self.reselect_every or max(least, size // 8) for size in self._lengths)
-        fade = self.forgetting or 1.0
-        return Setup(prior, self._rule, self._lengths, periods, fade, self.hop, self.standardize)
+        lengths, least, rest = self._lengths, 1, 1
+        if self.window == "auto":
+            # A window too short to determine the unknowns sits out.
+            lengths = tuple(size for size in lengths if size > columns) or lengths[:1]
+            least = max(_LEAST_AUTO_PERIOD, columns)
+            rest = 1 if self.reselect_every or self.penalty == "bayes" else _AUTO_REST
+        periods = tuple(self.reselect_every or max(least, size // 8) for size in lengths)
+        options = (self.forgetting or 1.0, self.hop, self.standardize, self.error_bars)
+        return Setup(prior, self._rule, lengths, periods, rest, *options)
 
     @property
     def index(self) -> int:
@@ -121,7 +129,7 @@ class WindowRidge:
     @property
     def missing(self) -> int:
         """How many rows were left out or jumped over so far, summed over targets."""
-        return sum(int(stream.plan["missing"][0]) for stream in self._streams)
+        return sum(stream.missing for stream in self._streams)
 
     def update(
         self,
@@ -184,22 +192,23 @@ class WindowRidge:
         _checks.fits_stream("X", rows.ravel(), self._delayed.dtype, ())
         shape = (*rows.shape[:-1], *self._target_shape)
         design, expected = self._standard(_blanked(np.atleast_2d(rows)))
-        unknowns = np.array([stream.unknowns for stream in self._streams]).T
-        means = design @ unknowns[prior.lead :] + unknowns[: prior.lead].sum(axis=0)
-        means = (means if expected is None else means + expected[:, None]).reshape(shape)[()]
-        if not std:
-            return means
-        spreads = [stream.prediction_std(design) for stream in self._streams]
-        return means, np.column_stack(spreads).reshape(shape)[()]
+        setup = self._setup._replace(error_bars=std)
+        out = setup.output(design.dtype, len(design) + 1, self._targets)
+        for stream in self._streams:
+            stream.predict(design, out)
+        means = out.prediction[1:] + (0 if expected is None else expected[:, None])
+        means = means.reshape(shape)[()]
+        return (means, out.prediction_std[1:].reshape(shape)[()]) if std else means
 
     def curve(
         self, rule: str | None = None, penalties: ArrayLike | None = None, target: int = 0
     ) -> Curve:
         """A rule's curve for the latest window, as `penalty_curve` gives; by default its own."""
         self._fitted()
-        stream = self._streams[_checks.whole("target", target, 0, len(self._streams) - 1)]
-        judge, w = Rule(rule or self.penalty, self.noise_variance, self.folds), stream.chosen
-        return judge.curve(stream.spectrum(w), next(stream.rows(w, self._index)), penalties)
+        place = _checks.whole("target", target, 0, self._targets - 1)
+        (stream,) = (stream for stream in self._streams if place in stream.places)
+        judge = Rule(rule or self.penalty, self.noise_variance, self.folds)
+        return stream.curve(judge, stream.places.index(place), penalties)
 
     def _fitted(self) -> Setup:
         if not self._streams:
@@ -209,7 +218,8 @@ class WindowRidge:
     def _begin(self, inputs: int, shape: tuple[int, ...], dtype: np.dtype, start: int) -> None:
         self._setup = setup = self.setup(inputs * (self.taps or 1))
         dtype = np.result_type(dtype, setup.prior.dtype)
-        self._streams = [Stream(setup, dtype, start) for _ in range(shape[0] if shape else 1)]
+        self._targets = shape[0] if shape else 1
+        self._streams = [Stream(setup, dtype, list(range(self._targets)), start)]
         self._inputs, self._target_shape, self._index = inputs, shape, start
         # What came before the stream is unknown, so the first rows of a filter are missing.
         self._delayed = np.full(((self.taps or 1) - 1, inputs), np.nan, dtype)
@@ -236,7 +246,7 @@ class WindowRidge:
             # One more row brings the solution up to date.
             self._index = start - 1
             self._advance(*self._blank(1), UNWEIGHTED, None)
-        empty = (estimates.status & Status.EMPTY).reshape(-1, len(self._streams)).all(axis=1)
+        empty = (estimates.status & Status.EMPTY).reshape(-1, self._targets).all(axis=1)
         return estimates[np.flatnonzero(~empty)]
 
     def _regressors(self, inputs: Array) -> Array:
@@ -265,38 +275,23 @@ class WindowRidge:
         emitted = slice((-start - 1) % hop, len(inputs), hop)
         index = np.arange(start + emitted.start, start + len(inputs), hop)
         design, expected = self._standard(self._regressors(inputs))
-        weights, parts = _plain(weights, weights.dtype), []
-        for t, stream in enumerate(self._streams):
-            y = targets[:, t] if self._target_shape else targets
-            y = _plain(y if expected is None else y - expected, design.dtype)
-            out = stream.output(len(index))
-            bars = stream.bars(len(index)) if self.error_bars else None
-            stream.advance(design, y, weights, out, bars)
-            part = {
-                "amplitudes": np.ascontiguousarray(prior.amplitudes(out.unknowns)),
-                "prediction": out.prediction
-                if expected is None
-                else out.prediction + expected[emitted],
-                "penalty": out.penalty,
-                "status": out.status,
-            }
-            if self.intercept:
-                part["intercept"] = out.unknowns[:, 0].copy()
-            if self._competing:
-                part["window"] = out.window
-            if bars is not None:
-                part["amplitude_std"] = bars.amplitude_std[:-1]
-                part["prediction_std"] = bars.prediction_std
-                part["noise_variance"] = bars.noise_variance[:-1]
-            parts.append(part)
+        Y, weights = targets.reshape(len(inputs), self._targets), _plain(weights, weights.dtype)
+        Y = _plain(Y if expected is None else Y - expected[:, None], design.dtype)
+        out = self._setup.output(design.dtype, len(index), self._targets)
+        self._streams = [
+            part for stream in self._streams for part in stream.advance(design, Y, weights, out)
+        ]
         self._index += len(inputs)
         if stamps is not None:
             self._latest_time = float(stamps[-1])
-        fields = parts[0]
-        if self._target_shape:
-            fields = {name: np.stack([part[name] for part in parts], axis=1) for name in fields}
+        if expected is not None:
+            out.prediction[:] += expected[emitted, None]
+        fields = {name: getattr(out, name) for name in self._fields}
+        fields["amplitudes"] = prior.amplitudes(out.amplitudes)
+        if not self._target_shape:
+            fields = {name: array[:, 0] for name, array in fields.items()}
         time = index / self.sample_rate if stamps is None else stamps[emitted].copy()
-        return Estimates(index=index, time=time, **fields)
+        return Estimates.of({"index": index, "time": time, **fields})
 
     def _settings(self) -> State:
         return {name: getattr(self, name) for name in _SETTINGS}
@@ -322,8 +317,11 @@ class WindowRidge:
             shape = tuple(state["target_shape"])
             model._begin(delayed.shape[1], shape, delayed.dtype, state["index"])
             model._delayed, model._latest_time = delayed, state["latest_time"]
-            for stream, saved in zip(model._streams, state["streams"], strict=True):
+            model._streams = []
+            for saved in state["streams"]:
+                stream = Stream(model._setup, delayed.dtype, saved["targets.place"].tolist(), 0)
                 stream.set_state(saved)
+                model._streams.append(stream)
         return model
 
 

@@ -1,4 +1,8 @@
-"""All that a stream of one target remembers, laid out for the kernels."""
+"""All that a stream remembers, laid out for the kernels.
+
+Each *window* has one plain factor, which its targets share, and a *fit* for each target. A fit
+solves through a penalised factor: its own if a rule picks λ, or else one that they all share.
+"""
 
 from typing import Any, NamedTuple
 
@@ -9,6 +13,9 @@ from streamreg._types import Array, Floats, Ints
 FIXED, BY_ML, BY_CALLER, AVERAGED = range(4)
 """Who sets λ. For `bayes` the caller also sets the unknowns."""
 
+FRESH, PREDICTED, TAKEN = range(3)
+"""How far the next row has come. The kernel stops at the later two when it needs its caller."""
+
 RECORD = 128
 """How many of their latest errors the windows compete by."""
 
@@ -18,16 +25,28 @@ PLAN = np.dtype(
         ("free", "i8"),  # unpenalised unknowns, the intercept among them
         ("standardize", "i8"),
         ("selection", "i8"),
+        ("own", "i8"),  # 1 if each fit has its own penalised factor
         ("hop", "i8"),
+        ("sparse", "i8"),  # 1 if estimates are too rare for a penalised factor to follow the rows
+        ("corrects", "i8"),  # 1 if λ changes too often to be put in the factor each time
+        ("rest", "i8"),  # how many times more rarely a window that is not in use re-selects λ
         ("fade", "f8"),  # 1 for a sliding window
+        ("bars", "i8"),
         ("known_noise", "f8"),  # 0 if it is to be estimated
+        ("peeking", "i8"),  # 1 to predict rows without taking them in
         ("began", "i8"),
         ("index", "i8"),  # of the next row
+        ("stage", "i8"),
         ("missing", "i8"),
         ("last_missing", "i8"),
+    ]
+)
+
+TARGET = np.dtype(
+    [
+        ("place", "i8"),  # among the caller's targets
+        ("present", "i8"),  # in the latest row
         ("chosen", "i8"),  # the window whose estimates are given
-        ("waiting", "i8"),  # 1 while the caller picks λ for a row that has been taken in
-        ("written", "i8"),  # rows of the output in hand
     ]
 )
 
@@ -42,73 +61,100 @@ WINDOW = np.dtype(
         ("age", "i8"),  # removals since the factors were made afresh
         ("dead", "i8"),  # penalised columns that depend on others
         ("samples", "f8"),  # N less the free unknowns
+        ("lapsed", "i8"),  # 1 while the plain factor is not needed, and so not kept up
+        ("measured", "i8"),  # the row at which `SPREADS` were
+        ("due", "i8"),  # 1 if any fit is
+    ]
+)
+
+FIT = np.dtype(
+    [
         ("due", "i8"),  # 1 if λ is to be re-selected at this row
         ("since", "i8"),  # rows since it was
         ("x_mark", "f8"),  # the energy of the columns, of y and of the residual at that time
         ("y_mark", "f8"),
         ("residual_mark", "f8"),
         ("penalty", "f8"),
-        ("applied", "f8"),  # the same, but for the trace that makes least squares unique
         ("flags", "i8"),
-        ("slides", "i8"),  # 1 if the penalised factor can follow the rows by itself
-        ("lapsed", "i8"),  # 1 while it does so and the plain one, unneeded, is not kept up
         ("score", "f8"),
+        ("rss", "f8"),
         ("stamp", "i8"),  # the period in which the residuals' colour was measured, or −1
         ("misfit", "i8"),
         ("colour", "f8"),  # how much that colour raises the variance of a fitted value
-        ("spread", "f8"),  # the noise variance, widened to Student's
+        ("noise", "f8"),  # its variance
+        ("spread", "f8"),  # the same, widened to Student's
     ]
 )
 
-PIVOTS, PEAKS, RIDGE_PIVOTS, RIDGE_PEAKS, ENERGY, ENERGY_PEAKS, SCALES, SPARE, INFLATION = range(9)
-"""The rows of `Memory.columns`. `SCALES` multiply λ; `INFLATION` is `colour` by amplitude."""
+FACTOR = np.dtype(
+    [
+        ("made", "i8"),  # the row at which it was made from the plain factor
+        ("slides", "i8"),  # 1 if it can follow the rows by itself
+        ("watched", "i8"),  # for how many more rows its `variances` are kept up
+    ]
+)
+
+PIVOTS, PEAKS, ENERGY, ENERGY_PEAKS, SPREADS, SCALES = range(6)
+"""The rows of `Memory.columns`. `SPREADS` is `ENERGY` less the free columns' share of it, and
+`SCALES` multiply λ."""
+HELD = 2
+"""After `PIVOTS` and `PEAKS`, the last row of `Memory.ridge_columns`: the penalties in a factor."""
 
 
 class Memory(NamedTuple):
-    """Arrays from `plain` on have a first axis over the competing windows."""
+    """From `plain` on, the first axis is of windows, and rows of the data's type are padded."""
 
     plan: Any
     """One record of `PLAN`."""
+    targets: Any
     windows: Any
-    """Records of `WINDOW`, longest first."""
+    """Longest first."""
     rows: Array
-    """A ring of rows `[1 x y]`, whose size is a power of two. A missing row is zero."""
+    """A ring of rows `[1 x y…]`, whose size is a power of two. A missing row is zero."""
     weights: Floats
-    spare: Array
-    """As many rows as a factor has."""
     plain: Array
     """U for the rows alone."""
-    ridge: Array
-    """U with the penalty."""
     columns: Floats
+    fits: Any
     unknowns: Array
-    served: Array
-    """What is given out: the same array as `unknowns`, except for `bayes`."""
-    singular: Floats
-    """σ when λ was last due."""
-    power: Floats
     errors: Floats
-    """A ring of `RECORD` errors."""
+    """For each fit, a ring of `RECORD` errors."""
+    inflation: Floats
+    """Each fit's `colour`, by amplitude."""
+    factors: Any
+    ridge: Array
+    """U with the penalty, for each of `factors`."""
+    ridge_columns: Floats
+    variances: Floats
+    """Those of the unknowns for unit noise, and then those of `axes`."""
+    # The rest is no part of the state.
+    axes: Array
+    """From the unknowns to the amplitudes; empty if they differ only by the intercept."""
+    widening: Floats
+    singular: Floats
+    """σ, for each window that is due."""
+    power: Floats
+    table: Array
+    """Room for a factor."""
+    spare: Array
+    """Room for three rows."""
+    reals: Floats
+    """Room for two."""
+
+
+SAVED = Memory._fields[: Memory._fields.index("axes")]
 
 
 class Output(NamedTuple):
-    """A row for each estimate."""
+    """Arrays over the estimates and the caller's targets. Error bars may have no rows."""
 
-    unknowns: Array
+    amplitudes: Array
+    """The unknowns after the intercept."""
+    intercept: Array
     prediction: Array
     penalty: Floats
     status: Ints
     window: Ints
-
-
-class Bars(NamedTuple):
-    """What error bars need, and their share of the output."""
-
-    basis: Array
-    """From the unknowns to the amplitudes; empty if they differ only by the intercept."""
-    widening: Floats
-    root: Array
-    """Room for B."""
     amplitude_std: Floats
     prediction_std: Floats
     noise_variance: Floats

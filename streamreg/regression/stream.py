@@ -1,23 +1,31 @@
-"""Regression of one target on rows that are checked and in standard form."""
+"""Regression on rows that are checked and in standard form, for targets that miss the same rows."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 
 from streamreg._types import Array, Floats, State
+from streamreg.factor.padded import (
+    padded,
+)
 from streamreg.factor.projection import Rows
 from streamreg.factor.spectrum import Spectrum, from_planes, gather
 from streamreg.general import Prior
+from streamreg.packs import WIDTH
 from streamreg.regression import memory as layout
 from streamreg.regression import steps
-from streamreg.regression.memory import ENERGY, PIVOTS, SCALES, Bars, Memory, Output
-from streamreg.selection.rules import Rule
+from streamreg.regression.memory import ENERGY, PIVOTS, SCALES, Memory, Output
+from streamreg.regression.pinned import Pinned
+from streamreg.selection.rules import Curve, Rule
 from streamreg.uncertainty import WIDENING
 
 UNWEIGHTED = np.empty(0)
 _FADED_LENGTHS = 5  # a fading memory stores rows until their weight is below 1%
 _MOST_FADED_ROWS = 2**14
+_SELECTIONS = {"ml": layout.BY_ML, "bayes": layout.AVERAGED}
 
 
 class Setup(NamedTuple):
@@ -27,168 +35,241 @@ class Setup(NamedTuple):
     """Of the competing windows, longest first. For a fading memory, its total weight."""
     periods: tuple[int, ...]
     """Rows between re-selections of λ, for each window."""
+    rest: int
+    """What multiplies the period of a window while it is not in use."""
     fade: float
     hop: int
     standardize: bool
+    error_bars: bool
+
+    def output(self, dtype: np.dtype, rows: int, targets: int) -> Output:
+        shape, n = (rows, targets), self.prior.columns
+        bars = shape if self.error_bars else (0, 0)
+        return Output(
+            np.empty((rows, targets, n), dtype), np.empty(shape, dtype), np.empty(shape, dtype),
+            np.empty(shape), np.empty(shape, np.int64), np.empty(shape, np.int64),
+            np.empty((*bars, n)), np.empty(bars), np.empty(bars),
+        )  # fmt: skip
+
+
+def _empty_memory(setup: Setup, dtype: np.dtype, places: list[int], began: int) -> Memory:
+    prior, penalty, count = setup.prior, setup.rule.penalty, len(setup.lengths)
+    size, n, by_rule = prior.lead + prior.columns, prior.penalised, isinstance(penalty, str)
+    every, width = (count, len(places)), size + len(places)
+    each, narrow = (every, size + 1) if by_rule else ((count, 1), width)
+
+    plan = np.zeros(1, layout.PLAN)
+    plan["lead"], plan["free"], plan["standardize"] = prior.lead, prior.free, setup.standardize
+    plan["hop"], plan["sparse"] = setup.hop, count == 1 and setup.hop > max(size // 2, 4)
+    plan["fade"], plan["bars"], plan["own"] = setup.fade, setup.error_bars, by_rule
+    plan["corrects"] = by_rule and setup.periods == (1,) and not setup.error_bars
+    plan["rest"], plan["known_noise"] = setup.rest, setup.rule.noise_variance or 0
+    plan["began"], plan["index"], plan["last_missing"] = began, began, -(2**61)
+    targets, windows = np.zeros(len(places), layout.TARGET), np.zeros(count, layout.WINDOW)
+    targets["place"], windows["measured"] = places, -1
+    windows["length"] = windows["reach"] = setup.lengths
+    windows["every"] = 1 if penalty == "bayes" else setup.periods
+    if setup.fade < 1:
+        windows["reach"] = min(_FADED_LENGTHS * setup.lengths[0], _MOST_FADED_ROWS)
+    fits, factors = np.zeros(every, layout.FIT), np.zeros(each, layout.FACTOR)
+    fits["stamp"], fits["spread"], factors["made"] = -1, np.nan, -1
+    if isinstance(penalty, str):
+        plan["selection"] = _SELECTIONS.get(penalty, layout.BY_CALLER)
+    else:
+        fits["penalty"] = penalty
+
+    columns, unknowns = np.zeros((count, SCALES + 1, width)), padded(dtype, *every, size)
+    columns[:, SCALES, prior.free : size], unknowns[..., :size] = 1, np.nan
+    axes = padded(dtype, 0 if prior.basis is None else prior.columns, size)
+    axes[:, :size] = prior.readout() if len(axes) else 0
+    ring = 1 << int(windows["reach"][0]).bit_length()
+    rows = np.zeros(ring * width + WIDTH, dtype)  # a row's last pack reaches into the next
+    return Memory(
+        plan=plan, targets=targets, windows=windows,
+        rows=rows[: ring * width].reshape(ring, width), weights=np.zeros(ring),
+        plain=padded(dtype, count, size, width), columns=columns,
+        fits=fits, unknowns=unknowns, errors=np.zeros((*every, layout.RECORD * (count > 1))),
+        inflation=np.ones((*every, prior.columns)),
+        factors=factors, ridge=padded(dtype, *each, size, narrow),
+        ridge_columns=np.zeros((*each, layout.HELD + 1, narrow)),
+        variances=np.zeros((*each, size + len(axes))),
+        axes=axes, widening=WIDENING[dtype.kind != "c"],
+        singular=np.zeros((count, n)), power=np.zeros((count, n + 1, len(places))),
+        table=padded(dtype, size, width), spare=padded(dtype, 3, width), reals=np.zeros((2, size)),
+    )  # fmt: skip
 
 
 class Stream:
-    def __init__(self, setup: Setup, dtype: np.dtype, began: int) -> None:
-        self._setup, prior, penalty = setup, setup.prior, setup.rule.penalty
-        count, size, n = len(setup.lengths), prior.lead + prior.columns, prior.penalised
-        self.plan = plan = np.zeros(1, layout.PLAN)
-        plan["lead"], plan["free"], plan["standardize"] = prior.lead, prior.free, setup.standardize
-        plan["hop"], plan["fade"] = setup.hop, setup.fade
-        plan["known_noise"] = setup.rule.noise_variance or 0
-        plan["began"], plan["index"], plan["last_missing"] = began, began, -(2**61)
-        windows = np.zeros(count, layout.WINDOW)
-        windows["length"] = windows["reach"] = setup.lengths
-        windows["every"], windows["stamp"], windows["spread"] = setup.periods, -1, np.nan
-        if setup.fade < 1:
-            windows["reach"] = min(_FADED_LENGTHS * setup.lengths[0], _MOST_FADED_ROWS)
-        if isinstance(penalty, str):
-            ways = {"ml": layout.BY_ML, "bayes": layout.AVERAGED}
-            plan["selection"] = ways.get(penalty, layout.BY_CALLER)
-        else:
-            windows["penalty"] = penalty
-        self._inline_ml = True if penalty == "ml" else None
-        ring = 1 << int(windows["reach"][0]).bit_length()
-        columns = np.zeros((count, layout.INFLATION + 1, size + 1))
-        columns[:, SCALES, prior.free : size] = 1
-        unknowns = np.full((count, size), np.nan, dtype)
-        self.memory = Memory(
-            plan, windows, np.zeros((ring, size + 1), dtype), np.zeros(ring),
-            np.zeros((size + 1, size + 1), dtype), np.zeros((count, size + 1, size + 1), dtype),
-            np.zeros((count, size + 1, size + 1), dtype), columns,
-            unknowns, unknowns.copy() if penalty == "bayes" else unknowns,
-            np.zeros((count, n)), np.zeros((count, n + 1)),
-            np.zeros((count, layout.RECORD * (count > 1))),
-        )  # fmt: skip
-        self._basis = np.empty((0, 0), dtype)
-        if prior.basis is not None:
-            self._basis = np.ascontiguousarray(prior.readout(), dtype)
-        self._root = np.zeros((size, size), dtype)
+    """`places` tells which of the caller's targets are its own."""
+
+    def __init__(self, setup: Setup, dtype: np.dtype, places: list[int], began: int) -> None:
+        self.setup, self.dtype, self.places = setup, dtype, places
+        self.memory = _empty_memory(setup, dtype, places, began)
+        self._size = len(self.memory.table)
+        self._pinned: Any = Pinned(self.memory)
 
     @property
-    def unknowns(self) -> Array:
-        return self.memory.served[self.chosen]
+    def missing(self) -> int:
+        return int(self.memory.plan["missing"][0]) * len(self.places)
 
-    @property
-    def chosen(self) -> int:
-        """The number of the window whose estimates are given."""
-        return int(self.plan["chosen"][0])
+    def choice(self, t: int) -> tuple[float, int]:
+        """The λ and the window's length that a target's estimates now have."""
+        w = self.memory.targets["chosen"][t]
+        return float(self.memory.fits["penalty"][w, t]), self.setup.lengths[w]
 
-    def output(self, rows: int) -> Output:
-        dtype = self._root.dtype
-        return Output(
-            np.empty((rows, len(self._root)), dtype), np.empty(rows, dtype), np.empty(rows),
-            np.empty(rows, np.int64), np.empty(rows, np.int64),
-        )  # fmt: skip
+    def advance(self, X: Array, Y: Array, weights: Floats, out: Output) -> list["Stream"]:
+        """Take in contiguous rows of the stream's own type, and fill in the estimates.
 
-    def bars(self, rows: int) -> Bars:
-        return Bars(
-            self._basis, WIDENING[self._root.dtype.kind != "c"], self._root,
-            np.empty((rows + 1, self._setup.prior.columns)), np.empty(rows), np.empty(rows + 1),
-        )  # fmt: skip
+        Returns the streams that go on: itself, or its parts if its targets came to differ.
+        """
+        going, finished = [(self, 0)], []
+        while going:
+            stream, at = going.pop()
+            at = steps.advance(stream._pinned, X, Y, weights, at, out[:])
+            if at == len(X):
+                finished.append(stream)
+            else:
+                going += [(part, at) for part in stream.attend()]
+        return finished
 
-    def advance(self, X: Array, y: Array, weights: Floats, out: Output, bars: Bars | None) -> None:
-        """Take in contiguous rows of the stream's own type, and fill in the estimates."""
-        memory, outputs, inline_ml, at = self.memory[:], out[:], self._inline_ml, 0
-        while (at := steps.advance(memory, X, y, weights, at, outputs, bars, inline_ml)) < len(y):
-            for w in np.flatnonzero(self.memory.windows["due"]).tolist():
+    def stepper(self, X: Array, Y: Array, weights: Floats, out: Output) -> Callable[[], int]:
+        """The kernel, bound to one row so that numba need not check types each time.
+
+        When it returns 0, call `attend` and then call it again.
+        """
+        arguments = (self._pinned, X, Y, weights, 0, out[:])
+        kernel: Any = steps.advance
+        return partial(kernel.compile(tuple(map(numba.typeof, arguments))), *arguments)
+
+    def attend(self) -> list["Stream"]:
+        """Do what the kernel stopped for, and return the streams that go on."""
+        if self.memory.plan["stage"][0] == layout.PREDICTED:
+            present = self.memory.targets["present"]
+            sides = (np.flatnonzero(present == side).tolist() for side in (0, 1))
+            return [self.reshaped(self.setup, side) for side in sides]
+        for w, due in enumerate(self.memory.windows["due"].tolist()):
+            if due:
                 self._select(w)
+        return [self]
 
     def skip(self, count: int) -> None:
         """Pass over missing rows, once every stored row is a missing one."""
-        plan, windows, fade = self.plan, self.memory.windows, self._setup.fade**count
+        plan, windows, fade = self.memory.plan, self.memory.windows, self.setup.fade**count
         plan["index"] += count
         plan["missing"] += count
         plan["last_missing"] = plan["index"] - 1
         self.memory.columns[:, [PIVOTS, ENERGY]] *= fade
+        self.memory.factors["slides"] = 0
         for name, power in ("count", 1), ("count2", 2), ("mass", 1):
             windows[name] *= fade**power
 
     def _select(self, w: int) -> None:
-        window, rule = self.memory.windows[w], self._setup.rule
-        stop = int(self.plan["index"][0]) + 1
-        penalty, flags = rule.select(self.spectrum(w), self.rows(w, stop))
-        window["penalty"], window["flags"] = penalty[0], flags[0]
+        memory, rule, fits = self.memory, self.setup.rule, self.memory.fits[w]
+        penalty, flags = rule.select(_spectrum(memory, w), self._rows(memory, w, 0))
+        due = fits["due"] == 1
+        np.copyto(fits["penalty"], penalty, where=due)
+        np.copyto(fits["flags"], flags, where=due)
         if rule.penalty == "bayes":
             self._average(w, penalty)
 
-    def spectrum(self, w: int) -> Spectrum:
-        """Enough of it to select λ by: the projection has no rows."""
-        memory = self.memory
-        if memory.windows["lapsed"][w]:
-            memory = Memory(*(array.copy() for array in memory))
-        steps.prepare_selection(memory, w)
-        projection = np.empty((2 if self._root.dtype.kind == "c" else 1, 0, 1))
-        samples = np.array([memory.windows["samples"][w]])
-        return Spectrum(memory.singular[w, None], samples, projection, memory.power[w, :, None])
-
-    def rows(self, w: int, stop: int) -> Iterator[Rows]:
+    def _rows(self, memory: Memory, w: int, behind: int) -> Iterator[Rows]:
         """The window's stored rows, weighted and standardised, when asked for."""
-        memory, free = self.memory, self._setup.prior.free
+        free, size, count = self.setup.prior.free, self._size, len(self.places)
         ages = np.arange(memory.windows["reach"][w])[::-1]
-        places = (stop - 1 - ages) % len(memory.rows)
-        weights = memory.weights[places] * self._setup.fade**ages
+        places = (memory.plan["index"][0] - behind - ages) % len(memory.rows)
+        weights = memory.weights[places] * self.setup.fade**ages
         table = memory.rows[places[weights > 0]] * weights[weights > 0, None] ** 0.5
-        table[:, free:-1] /= memory.columns[w, SCALES, free:-1] ** 0.5
-        yield Rows(table, free, 1)
+        table[:, free:size] /= memory.columns[w, SCALES, free:size] ** 0.5
+        yield Rows(table, free, count)
 
     def _average(self, w: int, penalty: Floats) -> None:
-        memory, free = self.memory, self._setup.prior.free
-        pivots, scales = memory.columns[w, PIVOTS], memory.columns[w, SCALES, free:-1] ** 0.5
-        upper = memory.plain[w] + np.eye(len(pivots))
-        table = (upper * pivots[:, None] ** 0.5)[free:-1, free:]
-        left, singular, right_h = np.linalg.svd(table[:, :-1] / scales)
+        memory, free, size = self.memory, self.setup.prior.free, self._size
+        pivots, scales = memory.columns[w, PIVOTS], memory.columns[w, SCALES, free:size] ** 0.5
+        upper = memory.plain[w, :, : len(pivots)] + np.eye(size, len(pivots))
+        table = upper[free:] * pivots[free:size, None] ** 0.5
+        left, singular, right_h = np.linalg.svd(table[:, free:size] / scales)
         spectrum = gather(
-            singular[None], memory.singular[w, None] > 0, (left.conj().T @ table[:, -1:])[None],
-            np.array([[pivots[-1]]]), np.array([memory.windows["samples"][w]]),
+            singular[None], memory.singular[w, None] > 0, (left.conj().T @ table[:, size:])[None],
+            pivots[None, size:], np.array([memory.windows["samples"][w]]),
         )  # fmt: skip
-        spectrum.power[:, 0] = memory.power[w]
-        shrunk = from_planes(self._setup.rule.solve(spectrum, penalty).shrunk)[:, 0]
-        memory.served[w, free:] = penalised = right_h.conj().T @ shrunk / scales
-        rest = upper[:free, -1] - upper[:free, free:-1] @ penalised
-        memory.served[w, :free] = np.linalg.solve(upper[:free, :free], rest)
+        spectrum.power[:] = memory.power[w]
+        shrunk = from_planes(self.setup.rule.solve(spectrum, penalty).shrunk)
+        penalised = right_h.conj().T @ shrunk / scales[:, None]
+        rest = upper[:free, size:] - upper[:free, free:size] @ penalised
+        memory.unknowns[w, :, free:size] = penalised.T
+        memory.unknowns[w, :, :free] = np.linalg.solve(upper[:free, :free], rest).T
 
-    def prediction_std(self, X: Array) -> Floats:
-        """For rows that are not taken in. Asking changes no later estimate."""
-        memory, bars = self.memory, self.bars(len(X))
-        scratch = memory._replace(windows=memory.windows.copy(), columns=memory.columns.copy())
-        steps.spread(scratch, bars, X)
-        return bars.prediction_std
+    def _scratch(self) -> Memory:
+        """A copy to work on, which shares the stored rows: asking changes no later estimate."""
+        own = (name for name in layout.SAVED if name not in ("rows", "weights"))
+        return self.memory._replace(**{name: getattr(self.memory, name).copy() for name in own})
+
+    def predict(self, X: Array, out: Output) -> None:
+        """Fill in `out` from its second row on, for rows that are not taken in."""
+        scratch = self._scratch()
+        # The first row of `out` is for the latest row taken in, which is solved again.
+        plan, rows = scratch.plan, np.concatenate([np.zeros((1, X.shape[1]), X.dtype), X])
+        plan["index"] -= 1
+        plan["stage"], plan["peeking"], plan["hop"] = layout.TAKEN, 1, 1
+        plan["bars"] = len(out.prediction_std) > 0
+        steps.advance(Pinned(scratch), rows, rows, UNWEIGHTED, 0, out[:])
+
+    def curve(self, rule: Rule, t: int, penalties: Any) -> Curve:
+        scratch, w = self._scratch(), self.memory.targets["chosen"][t]
+        steps.prepare_curve(Pinned(scratch), w)
+        spectrum, (table, free, _) = _spectrum(scratch, w), next(self._rows(scratch, w, 1))
+        alone = Rows(table[:, [*range(self._size), self._size + t]], free, 1)
+        return rule.curve(spectrum._replace(power=spectrum.power[:, [t]].copy()), alone, penalties)
 
     def recent_means(self) -> Array:
         """Each column's mean over the stored rows."""
-        rows, weights = self.memory.rows[:, self._setup.prior.lead : -1], self.memory.weights
+        rows, weights = self.memory.rows[:, self.setup.prior.lead : self._size], self.memory.weights
         return weights @ rows / (weights.sum() or 1.0)
 
-    def continue_from(self, narrower: "Stream") -> None:
-        """Take over from a stream with fewer columns, as if the new ones had always been 0."""
-        new, old = self.memory, narrower.memory
-        size = old.unknowns.shape[1]
-        places = np.append(np.arange(size), -1)
-        for name in "plan", "windows", "weights", "errors":
-            getattr(new, name)[:] = getattr(old, name)
-        # A lapsed factor is made afresh at the next row, as is any that does not slide.
-        new.windows["slides"] = 0
-        new.rows[:, places], new.columns[..., places] = old.rows, old.columns
-        new.plain[:, places[:, None], places] = old.plain
-        new.served[:] = np.pad(old.served, [(0, 0), (0, new.served.shape[1] - size)])
-
-    def _arrays(self) -> dict[str, Array]:
-        arrays = self.memory._asdict()
-        for name in "plan", "windows":
-            records = arrays.pop(name)
-            arrays |= {f"{name}.{field}": records[field] for field in records.dtype.names}
-        return arrays
+    def reshaped(self, setup: Setup, kept: list[int]) -> "Stream":
+        """A stream with only some targets, or with more columns as if those had always been 0."""
+        stream = Stream(setup, self.dtype, [self.places[t] for t in kept], 0)
+        new, old, size, count = stream.memory, self.memory, self._size, len(setup.lengths)
+        sources = [*range(size), *(size + t for t in kept)]
+        places = [*range(size), *range(stream._size, stream._size + len(kept))]
+        for name in "began", "index", "stage", "missing", "last_missing":
+            new.plan[name] = old.plan[name]
+        new.targets[:], new.weights[:] = old.targets[kept], old.weights
+        new.targets["chosen"] = np.minimum(new.targets["chosen"], count - 1)
+        new.windows[:], new.windows["measured"] = old.windows[:count], -1
+        new.fits[:] = old.fits[:count, kept]
+        new.errors[:] = old.errors[:count, kept, : new.errors.shape[2]]
+        new.inflation[..., : old.inflation.shape[2]] = old.inflation[:count, kept]
+        new.unknowns[:], new.unknowns[..., :size] = 0, old.unknowns[:count, kept, :size]
+        new.rows[:, places] = old.rows[:, sources]
+        new.columns[..., places] = old.columns[:count, :, sources]
+        # The penalised factors are made afresh at the next row, as is a plain one that has lapsed.
+        new.plain[:, :size, places] = old.plain[:count, :, sources]
+        return stream
 
     def get_state(self) -> State:
-        return self._arrays()
+        arrays = {name: getattr(self.memory, name) for name in layout.SAVED}
+        for name, records in list(arrays.items()):
+            if records.dtype.names:
+                del arrays[name]
+                arrays |= {f"{name}.{field}": records[field] for field in records.dtype.names}
+        return arrays
 
     def set_state(self, state: State) -> None:
-        for name, array in self._arrays().items():
+        for name, array in self.get_state().items():
             if state[name].shape != array.shape:
                 raise ValueError(f"the state's {name} does not fit its settings")
             array[:] = state[name]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A copy is laid out anew, so that its rows too start on cache lines.
+        return Stream, (self.setup, self.dtype, self.places, 0), self.get_state()
+
+    __setstate__ = set_state
+
+
+def _spectrum(memory: Memory, w: int) -> Spectrum:
+    """Enough of it to select λ by: the projection has no rows."""
+    projection = np.empty((2 if memory.table.dtype.kind == "c" else 1, 0, 1))
+    samples = np.array([memory.windows["samples"][w]])
+    return Spectrum(memory.singular[w, None], samples, projection, memory.power[w])

@@ -1,227 +1,293 @@
-"""One window's two factors: moving them on by a row, the spectrum for λ, and the solution.
+"""Moving a window's factors on by a row, and the spectrum that λ is selected from.
 
 A removal that cancels is never trusted: the factor is then made afresh from the stored rows, as
 it also is every few windows, so that neither an outlier nor rounding leaves a trace.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
-from streamreg._jit import abs2, allocating, bare
-from streamreg._types import Floats
+from streamreg._jit import abs2, allocating, bare, unsigned
+from streamreg._types import Array, Floats
 from streamreg.factor import ldl
 from streamreg.factor.bidiagonal import decompose
+from streamreg.factor.padded import (
+    clear,
+    copy,
+    packs,
+    zeros,
+)
 from streamreg.factor.projection import NEGLIGIBLE
 from streamreg.factor.spectrum import EPS
+from streamreg.packs import WIDTH, load, store
+from streamreg.regression import bars
 from streamreg.regression.memory import (
     ENERGY,
     ENERGY_PEAKS,
     FIXED,
+    HELD,
     PEAKS,
     PIVOTS,
-    RIDGE_PEAKS,
-    RIDGE_PIVOTS,
     SCALES,
-    SPARE,
+    SPREADS,
     Memory,
 )
+from streamreg.regression.pinned import stage
 from streamreg.selection.penalty import select_by_ml
 
-_NEW, _OLD = 0, 1  # the spare rows
 _WINDOWS_BETWEEN_REBUILDS = 16
 _FIRM = 1e-6  # a penalty this near the largest pivot holds dependent columns against rounding
-_TRACE = 1e-18  # a penalty this far below the least pivot only picks the solution of least norm
 
 
 @bare
-def _fetch(memory: Memory, index: int, slot: int) -> float:
-    """Copy a stored row to a spare one, and return its weight."""
-    place = index & (len(memory.rows) - 1)
-    for k in range(memory.rows.shape[1]):
-        memory.spare[slot, k] = memory.rows[place, k]
-    return memory.weights[place]
+def narrow(source: Array, size: int, first: int, count: int, out: Array) -> None:
+    """Copy a row's `size` columns, and then `count` of its targets from number `first` on."""
+    copy(source, out, size + (0 if first else count))
+    if first:
+        out[size] = source[size + first]
 
 
 @bare
-def _grow(memory: Memory, w: int, index: int, fade: float) -> None:
-    """Add a row to the plain factor, after fading what is there."""
-    window, columns, row = memory.windows[w], memory.columns[w], memory.spare[0]
-    weight = _fetch(memory, index, _NEW)
+def _grow(
+    plain: Array, columns: Floats, window: Any, row: Array, weight: float, fade: float
+) -> None:
+    """Add a row to the plain factor, after fading what is there. The row is overwritten."""
     window.count = fade * window.count + (weight > 0)
     window.count2 = fade * fade * window.count2 + (weight > 0)
     window.mass = fade * window.mass + weight
-    for k in range(len(row)):
-        columns[PIVOTS, k] *= fade
-        columns[ENERGY, k] = fade * columns[ENERGY, k] + weight * abs2(row[k])
-    if weight > 0:
-        ldl.add(memory.plain[w], columns[PIVOTS], columns[ENERGY], row, weight, 0)
+    pivots, energy = columns[PIVOTS], columns[ENERGY]
+    for k in range(len(pivots)):
+        pivots[k] *= fade
+        energy[k] = fade * energy[k] + weight * abs2(row[k])
+    ldl.add(plain, pivots, energy, 0, row, weight, 0)
 
 
-@bare
+@stage
 def rebuild(memory: Memory, w: int, index: int) -> None:
-    window, columns = memory.windows[w], memory.columns[w]
-    ldl.clear(memory.plain[w], columns[PIVOTS])
+    window, columns, plain, row = (
+        memory.windows[w],
+        memory.columns[w],
+        memory.plain[w],
+        memory.spare[0],
+    )
     window.count = window.count2 = window.mass = 0.0
-    window.age = window.slides = window.lapsed = 0
+    window.age = window.lapsed = 0
+    for j in range(len(plain)):
+        clear(plain[j])
     for k in range(columns.shape[1]):
-        columns[ENERGY, k] = 0.0
-    for earlier in range(index + 1 - window.length, index + 1):
-        _grow(memory, w, earlier, 1.0)
+        columns[PIVOTS, k] = columns[ENERGY, k] = 0.0
+    for earlier in range(max(index + 1 - window.length, memory.plan[0].began), index + 1):
+        place = earlier & (len(memory.rows) - 1)
+        copy(memory.rows[place], row, columns.shape[1])
+        _grow(plain, columns, window, row, memory.weights[place], 1.0)
     for k in range(columns.shape[1]):
         columns[PEAKS, k], columns[ENERGY_PEAKS, k] = columns[PIVOTS, k], columns[ENERGY, k]
 
 
 @bare
-def _slide(memory: Memory, w: int, index: int) -> bool:
-    """Move both factors on. True if a row has left that was nearly all of some column."""
-    window, columns = memory.windows[w], memory.columns[w]
-    new, old, leaving = memory.spare[0], memory.spare[1], index - window.length
-    gained, lost = _fetch(memory, index, _NEW), _fetch(memory, leaving, _OLD)
-    window.count = window.count2 = window.count + (gained > 0) - (lost > 0)
-    window.mass += gained - lost
-    window.age += 1
-    collapsed = False
-    for k in range(len(new)):
-        grown = columns[ENERGY, k] + gained * abs2(new[k])
-        peak, left = max(columns[ENERGY_PEAKS, k], grown), grown - lost * abs2(old[k])
-        columns[ENERGY, k], columns[ENERGY_PEAKS, k] = left, peak
-        collapsed |= left < ldl.LOSS * peak
-    sound = not collapsed and window.age < _WINDOWS_BETWEEN_REBUILDS * window.length
-    if sound and not window.lapsed:
-        sound = ldl.exchange(
-            memory.plain[w], columns[PIVOTS], columns[PEAKS], columns[ENERGY],
-            new, gained, old, lost,
-        )  # fmt: skip
-        _fetch(memory, index, _NEW)
-        _fetch(memory, leaving, _OLD)
-    if sound and window.slides:
-        window.slides = ldl.exchange(
-            memory.ridge[w], columns[RIDGE_PIVOTS], columns[RIDGE_PEAKS], columns[ENERGY],
-            new, gained, old, lost,
-        )  # fmt: skip
-    if window.lapsed:
-        sound = sound and window.slides and _clearly_independent(memory, w, 1.0)
-    if not sound:
-        rebuild(memory, w, index)
-    return collapsed
+def _trade_energy(
+    columns: Floats, size: int, new: Array, gained: float, old: Array, lost: float
+) -> tuple[int, int]:
+    """How many columns lose nearly all their energy with the old row: of all, and of A's."""
+    energy, peaks, collapsed, among_first = columns[ENERGY], columns[ENERGY_PEAKS], 0, 0
+    for k in range(len(energy)):
+        grown = energy[k] + gained * abs2(new[k])
+        peak, left = grown if grown > peaks[k] else peaks[k], grown - lost * abs2(old[k])
+        energy[k], peaks[k] = left, peak
+        collapsed += left < ldl.LOSS * peak
+    for k in range(size if collapsed else 0):
+        among_first += energy[k] < ldl.LOSS * peaks[k]
+    return collapsed, among_first
 
 
 @bare
-def _clearly_independent(memory: Memory, w: int, margin: float) -> bool:
-    """Whether the penalised factor alone shows that no column has come to depend on others.
+def _clearly_independent(columns: Floats, size: int, margin: float) -> bool:
+    """Whether a penalised factor alone shows that no column has come to depend on others.
 
     The pivot of one that does falls to a small multiple of λ.
     """
-    columns, floor, clear = memory.columns[w], 4 * margin * memory.windows[w].penalty, True
-    for k in range(columns.shape[1] - 1):
-        clear &= columns[RIDGE_PIVOTS, k] > max(floor, columns[RIDGE_PEAKS, k] / 16)
-    return clear
+    pivots, peaks, floor, doubts = (
+        columns[PIVOTS],
+        columns[PEAKS],
+        4 * margin * columns[HELD, size - 1],
+        0,
+    )
+    for k in range(size):
+        doubts += (pivots[k] <= floor) | (16 * pivots[k] <= peaks[k])
+    return doubts == 0
 
 
 @bare
-def move(memory: Memory, w: int, index: int) -> bool:
-    """Take in the stored row `index`. True if a dominating row has left."""
-    plan, window, columns = memory.plan[0], memory.windows[w], memory.columns[w]
-    collapsed = False
+def can_slide(memory: Memory, w: int, penalty: float) -> bool:
+    """False if sliding would let rounding into a direction that the penalty holds only faintly."""
+    free, window, columns = memory.plan[0].free, memory.windows[w], memory.columns[w]
+    most = 0.0
+    for k in range(free, memory.plain.shape[1] if window.dead else 0):
+        most = max(most, columns[PIVOTS, k] / columns[SCALES, k])
+    return window.count - window.samples > free - 0.5 and (
+        not window.dead or penalty > _FIRM * most
+    )
+
+
+@bare
+def _follow(memory: Memory, w: int, g: int, entering: int, leaving: int) -> bool:
+    """Move a penalised factor on, given two places in the ring. False if it could not."""
+    plan, factor, upper = memory.plan[0], memory.factors[w, g], memory.ridge[w, g]
+    columns, energy, (size, width) = (
+        memory.ridge_columns[w, g],
+        memory.columns[w, ENERGY],
+        upper.shape,
+    )
+    new, old, count = memory.spare[0, :width], memory.spare[1, :width], columns.shape[1] - size
+    gained, lost = memory.weights[entering], memory.weights[leaving]
     if plan.fade < 1:
-        _grow(memory, w, index, plan.fade)
-    else:
-        collapsed = _slide(memory, w, index)
-    if window.lapsed:
-        window.samples = window.count - plan.free
-        return collapsed
-    ldl.retire(memory.plain[w], columns[PIVOTS], columns[PEAKS], columns[ENERGY], memory.spare[0])
-    dead, samples, most = 0, window.count, 0.0
-    for k in range(plan.free):
-        samples -= columns[PIVOTS, k] > 0
-    for k in range(plan.free, columns.shape[1] - 1):
-        dead, most = dead + (columns[PIVOTS, k] == 0), max(most, columns[PIVOTS, k])
-    window.slides &= not dead or window.penalty > _FIRM * most
-    window.dead, window.samples = dead, max(samples, 0.0)
-    # With a fixed λ the plain factor serves only to tell the rank.
-    if plan.selection == FIXED and window.slides and not dead and samples > 2 * columns.shape[1]:
-        window.lapsed = _clearly_independent(memory, w, 2.0)
-    return collapsed
+        for k in range(columns.shape[1]):
+            columns[PIVOTS, k] *= plan.fade
+            columns[HELD, k] *= plan.fade
+    factor.watched = max(factor.watched - 1, 0)
+    if factor.watched:
+        bars.account(memory, w, g, entering, -1.0)
+    narrow(memory.rows[entering], size, g, count, new)
+    if plan.fade < 1:
+        ldl.add(upper, columns[PIVOTS], energy, g, new, gained, 0)
+        return True
+    narrow(memory.rows[leaving], size, g, count, old)
+    if not ldl.exchange(upper, columns[PIVOTS], columns[PEAKS], energy, g, new, gained, old, lost):
+        return False
+    if factor.watched:
+        bars.account(memory, w, g, leaving, 1.0)
+    return True
 
 
-@bare
-def measure_scales(memory: Memory, w: int) -> None:
-    """Each penalised column's mean square, once the free ones are projected out."""
-    plan, upper, columns = memory.plan[0], memory.plain[w], memory.columns[w]
-    size, mass = len(upper) - 1, memory.windows[w].mass
-    for k in range(plan.free, size):
-        energy = columns[PIVOTS, k]
-        for j in range(plan.free, k):
-            energy += columns[PIVOTS, j] * abs2(upper[j, k])
-        # A constant column has no spread to go by. Any scale well above its rounding will do.
-        energy = energy if energy > NEGLIGIBLE * columns[ENERGY, k] else columns[ENERGY, k]
-        columns[SCALES, k] = energy / mass if energy > 1e-280 * mass > 0 else 1.0
-
-
-@allocating
-def find_spectrum(memory: Memory, w: int) -> None:
-    free, window, upper = memory.plan[0].free, memory.windows[w], memory.plain[w]
-    pivots, scales = memory.columns[w, PIVOTS], memory.columns[w, SCALES]
-    singular, power = memory.singular[w], memory.power[w]
-    n, energy = len(singular), 1e-300
-    table, shrink = np.empty((n, n + 1), upper.dtype), np.empty(n)
-    for k in range(n):
-        shrink[k] = 1 / math.sqrt(scales[free + k])
-    for j in range(n):
-        root = math.sqrt(pivots[free + j])
-        for k in range(n):
-            table[j, k] = root * shrink[k] * (upper[free + j, free + k] + (j == k))
-            energy += abs2(table[j, k])
-        table[j, n] = root * upper[free + j, -1]
-    norm = math.sqrt(energy)
-    for j in range(n):
-        for k in range(n):
-            table[j, k] *= 1 / norm
-    decompose(table, singular, power, shrink, memory.spare[0])
-    power[n] = pivots[-1]
-    for k in range(n):
-        if k >= n - window.dead or singular[k] < 8 * EPS:
-            singular[k], power[k], power[n] = 0.0, 0.0, power[n] + power[k]
-        singular[k] *= norm
-    # A target that the free columns explain leaves only rounding error.
-    total = 0.0
-    for k in range(n + 1):
-        total += power[k]
-    for k in range(n + 1 if total <= NEGLIGIBLE * memory.columns[w, ENERGY, -1] else 0):
-        power[k] = 0.0
-
-
-@allocating
-def by_ml(singular: Floats, samples: float, power: Floats) -> tuple[float, int]:
-    """λ and its status. The default rule is applied without leaving compiled code."""
-    counts, penalty, status = np.empty(1), np.empty(1), np.empty(1, np.int64)
-    counts[0] = samples
-    select_by_ml(singular.reshape(1, -1), counts, power.reshape(-1, 1), penalty, status)
-    return penalty[0], status[0]
-
-
-@bare
-def solve(memory: Memory, w: int) -> None:
+@stage
+def move(memory: Memory, w: int, index: int) -> bool:
+    """Take in the stored row `index`. True if a row has left that was nearly all of a column."""
     plan, window, columns = memory.plan[0], memory.windows[w], memory.columns[w]
-    size = columns.shape[1] - 1
-    if not window.slides:
-        least, most = np.inf, 0.0
-        for k in range(plan.free, size):
-            pivot = columns[PIVOTS, k] / columns[SCALES, k]
-            least, most = min(least, pivot if pivot > 0 else np.inf), max(most, pivot)
-        window.applied = window.penalty
-        if window.dead and most > 0:
-            window.applied = max(window.penalty, _TRACE * least)
-        ldl.penalise(
-            memory.plain[w], columns[PIVOTS], window.applied, columns[SCALES],
-            memory.ridge[w], columns[RIDGE_PIVOTS], memory.spare, columns[SPARE],
-        )  # fmt: skip
-        for k in range(size + 1):
-            columns[RIDGE_PEAKS, k] = columns[RIDGE_PIVOTS, k]
-        # Sliding would fade or freeze the penalty, or let rounding into a faintly held direction.
-        steady = plan.fade == 1 and not plan.standardize
-        window.slides = steady and (window.penalty > _FIRM * most or not window.dead)
-    ldl.substitute(memory.ridge[w], memory.unknowns[w])
-    for k in range(size if window.count < 1e-200 else 0):
-        memory.unknowns[w, k] = memory.served[w, k] = np.nan
+    plain, new, old, factors = memory.plain[w], memory.spare[0], memory.spare[1], memory.factors[w]
+    size, ring = len(plain), len(memory.rows) - 1
+    entering, leaving = index & ring, (index - window.length) & ring
+    gained, lost, sound, collapsed = memory.weights[entering], memory.weights[leaving], True, 0
+    copy(memory.rows[entering], new, columns.shape[1])
+    if plan.fade < 1:
+        _grow(plain, columns, window, new, gained, plan.fade)
+    else:
+        copy(memory.rows[leaving], old, columns.shape[1])
+        window.count = window.count2 = window.count + (gained > 0) - (lost > 0)
+        window.mass += gained - lost
+        window.age += 1
+        spoilt, collapsed = _trade_energy(columns, size, new, gained, old, lost)
+        sound = not spoilt and window.age < _WINDOWS_BETWEEN_REBUILDS * window.length
+        if sound and not window.lapsed:
+            sound = ldl.exchange(
+                plain, columns[PIVOTS], columns[PEAKS], columns[ENERGY], 0, new, gained, old, lost
+            )
+    for g in range(len(factors)):
+        factors[g].slides = sound and factors[g].slides and _follow(memory, w, g, entering, leaving)
+    # With a fixed λ the plain factor serves only to tell the rank.
+    spare = plan.selection == FIXED and plan.fade == 1 and not (plan.standardize or plan.sparse)
+    spare = spare and factors[0].slides == 1 and window.count > 2 * size + plan.free + 2
+    spare = spare and _clearly_independent(memory.ridge_columns[w, 0], size, 2.0 - window.lapsed)
+    if not sound or (window.lapsed and not spare):
+        rebuild(memory, w, index)
+        spare = False
+    dead = free_dead = 0
+    if not window.lapsed:
+        dead = ldl.retire(plain, columns[PIVOTS], columns[PEAKS], columns[ENERGY], new)
+    for k in range(plan.free if dead else 0):
+        free_dead += columns[PIVOTS, k] == 0
+    window.dead, window.samples = dead - free_dead, max(window.count - plan.free + free_dead, 0.0)
+    for g in range(len(factors) if dead else 0):
+        factors[g].slides &= can_slide(memory, w, memory.fits[w, g].penalty)
+    window.lapsed = spare and not dead
+    return collapsed > 0
+
+
+@stage
+def measure(memory: Memory, w: int, index: int) -> None:
+    """Bring `SPREADS` up to date, and `SCALES` if columns are standardised."""
+    plan, window, upper, columns = (
+        memory.plan[0],
+        memory.windows[w],
+        memory.plain[w],
+        memory.columns[w],
+    )
+    if window.measured == index:
+        return
+    window.measured, size, pivots, sums = index, len(upper), columns[PIVOTS], memory.spare[0]
+    for k in packs(0, size):
+        above = zeros(sums)
+        for j in range(min(k + WIDTH, size) - 1, plan.free - 1, -1):
+            entries = load(upper[j], k)
+            above = above + pivots[j] * entries * entries.conjugate()
+        store(sums, k, above)
+    spreads, energy, scales, mass = columns[SPREADS], columns[ENERGY], columns[SCALES], window.mass
+    for k in range(unsigned(plan.free), unsigned(size)):
+        spreads[k] = pivots[k] + sums[k].real
+    for k in range(unsigned(plan.free), unsigned(size if plan.standardize else 0)):
+        # A constant column has no spread to go by. Any scale well above its rounding will do.
+        spread = spreads[k] if spreads[k] > NEGLIGIBLE * energy[k] else energy[k]
+        scales[k] = spread / mass if (spread > 1e-280 * mass) & (mass > 0) else 1.0
+
+
+@stage
+def find_spectrum(memory: Memory, w: int, index: int) -> None:
+    measure(memory, w, index)
+    free, window, upper, columns = (
+        memory.plan[0].free,
+        memory.windows[w],
+        memory.plain[w],
+        memory.columns[w],
+    )
+    singular, power, table, shrink = (
+        memory.singular[w],
+        memory.power[w],
+        memory.table,
+        memory.spare[0],
+    )
+    (size, width), n, energy = upper.shape, len(singular), 1e-300
+    for k in range(free, size):
+        energy += columns[SPREADS, k] / columns[SCALES, k]
+    norm = math.sqrt(energy)
+    for k in range(width):
+        shrink[k] = 1 / (norm * math.sqrt(columns[SCALES, k])) if free <= k < size else 1.0
+    for j in range(free, size):
+        root = math.sqrt(columns[PIVOTS, j])
+        for k in packs(0, width):
+            store(table[j], k, root * load(upper[j], k) * load(shrink, k))
+        table[j, j] = root * shrink[j]
+    decompose(table, singular, power, memory.reals, memory.spare)
+    rank = n - window.dead
+    while rank > 0 and singular[rank - 1] < 8 * EPS:
+        rank -= 1
+    for k in range(n):
+        singular[k] *= norm if k < rank else 0.0
+    for t in range(power.shape[1]):
+        explained, residual = 0.0, columns[PIVOTS, size + t]
+        for k in range(rank):
+            explained += power[k, t]
+        for k in range(rank, n):
+            residual += power[k, t]
+        # A target that the free columns explain leaves only rounding error.
+        real = explained + residual > NEGLIGIBLE * columns[ENERGY, size + t]
+        for k in range(rank if real else 0, n):
+            power[k, t] = 0.0
+        power[n, t] = residual if real else 0.0
+
+
+@allocating
+def _select_by_ml(singular: Floats, samples: float, power: Floats, fits: Array) -> None:
+    counts, penalty, status = np.empty(1), np.empty(len(fits)), np.empty(len(fits), np.int64)
+    counts[0] = samples
+    select_by_ml(singular, counts, power, penalty, status)
+    for t in range(len(fits)):
+        if fits[t].due:
+            fits[t].penalty, fits[t].flags = penalty[t], status[t]
+
+
+@stage
+def select(memory: Memory, w: int) -> None:
+    """Apply the default rule to the fits that are due, without leaving compiled code."""
+    samples = memory.windows[w].samples
+    _select_by_ml(memory.singular[w : w + 1], samples, memory.power[w], memory.fits[w])

@@ -7,7 +7,7 @@ import numpy as np
 from streamreg._types import Floats, Ints
 from streamreg.factor.spectrum import Solution, Spectrum
 from streamreg.selection.penalty import score_weights, select_penalty
-from streamreg.selection.single import search_grid
+from streamreg.selection.single import search_range
 
 _LANES = 256  # weighed at a time
 
@@ -27,7 +27,7 @@ def _quadrature(spectrum: Spectrum) -> Iterator[tuple[int, slice, Floats, Floats
     bases, n = spectrum.singular.shape
     shared = spectrum.power.shape[1] // bases
     for basis in range(bases):
-        low, high = np.log(search_grid(spectrum.singular[basis])[[0, -1]])
+        low, high = np.log(search_range(spectrum.singular[basis]))
         # The posterior of log λ is never narrower than 1 / √n.
         penalties = np.exp(np.linspace(low, high, int((high - low) * 1.5 * (n + 16) ** 0.5)))
         for first in range(basis * shared, (basis + 1) * shared, _LANES):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamreg._jit import helper, kernel
+from streamreg._jit import allocating, kernel
 from streamreg._types import Array, Floats, Ints
 from streamreg.factor.projection import Projection, Rows, project
 from streamreg.factor.spectrum import above_rounding, planes, squared
@@ -93,7 +93,7 @@ def errors(rule: str, rows: Rows, folds: int) -> Iterator[Errors]:
     return _leave_blocks_out(rows, folds, rule == "forward")
 
 
-@helper
+@allocating
 def _sum_of_squares(held: Errors, lam: float) -> float:
     total, divided = 0.0, len(held.slack) > 0
     for group in range(len(held.eigen)):
@@ -120,8 +120,8 @@ _minimise = minimiser(_sum_of_squares)
 
 
 @kernel
-def select(held: Errors, grid: Floats, penalty: Floats, status: Ints) -> None:
-    _minimise(held, grid, penalty, status)
+def select(held: Errors, singular: Floats) -> tuple[float, int]:
+    return _minimise(held, singular)
 
 
 @kernel

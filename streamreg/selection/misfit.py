@@ -9,7 +9,7 @@ from streamreg._jit import helper, kernel
 from streamreg._types import Floats, Ints
 from streamreg.factor.spectrum import Spectrum
 from streamreg.selection.search import AT_LOWER, AT_UPPER, NO_SOLUTION
-from streamreg.selection.single import minimiser, search_grid
+from streamreg.selection.single import minimiser, search_range
 
 RULES = ("discrepancy", "slope", "lcurve")
 _RSS, _SLOPE, _CURVATURE = range(len(RULES))
@@ -50,8 +50,8 @@ _minimise = minimiser(_score)
 @kernel
 def _maximise(which: int, singular: Floats, powers: Floats, penalty: Floats, status: Ints) -> None:
     for lane in range(len(penalty)):
-        sigma, here = singular[lane * len(singular) // len(penalty)], slice(lane, lane + 1)
-        _minimise((which, sigma, powers[lane]), search_grid(sigma), penalty[here], status[here])
+        sigma = singular[lane * len(singular) // len(penalty)]
+        penalty[lane], status[lane] = _minimise((which, sigma, powers[lane]), sigma)
 
 
 @kernel
@@ -59,8 +59,7 @@ def _match(goals: Floats, singular: Floats, powers: Floats, penalty: Floats, sta
     """RSS rises with λ, so bisection finds the only root."""
     for lane in range(len(penalty)):
         basis = lane * len(singular) // len(penalty)
-        data, grid = (_RSS, singular[basis], powers[lane]), search_grid(singular[basis])
-        low, high = grid[0], grid[-1]
+        data, (low, high) = (_RSS, singular[basis], powers[lane]), search_range(singular[basis])
         if _measure(data, high) <= goals[basis]:
             low, status[lane] = high, NO_SOLUTION | AT_UPPER
         elif _measure(data, low) > goals[basis]:

@@ -12,7 +12,7 @@ from streamreg.factor.projection import Rows
 from streamreg.factor.spectrum import Solution, Spectrum, solve
 from streamreg.selection import bayes, held_out, misfit
 from streamreg.selection.penalty import RULES, score_weights, select_penalty
-from streamreg.selection.single import search_grid
+from streamreg.selection.single import search_range
 
 FOLDS = 5
 
@@ -49,12 +49,12 @@ class Rule:
             return misfit.select(name, spectrum, self.noise_variance)
         if not isinstance(name, str) or name not in held_out.RULES:
             return select_penalty(spectrum, name)
-        penalty, status = np.empty((lanes, 1)), np.zeros((lanes, 1), np.int64)
+        penalty, status = np.empty(lanes), np.zeros(lanes, np.int64)
         targets = (held for rows in windows for held in held_out.errors(name, rows, self.folds))
         for lane, held in enumerate(targets):
-            grid = search_grid(spectrum.singular[lane * len(spectrum.singular) // lanes])
-            held_out.select(held, grid, penalty[lane], status[lane])
-        return penalty.ravel(), status.ravel()
+            singular = spectrum.singular[lane * len(spectrum.singular) // lanes]
+            penalty[lane], status[lane] = held_out.select(held, singular)
+        return penalty, status
 
     def solve(self, spectrum: Spectrum, penalty: Floats) -> Solution:
         solution = solve(spectrum, penalty)
@@ -70,8 +70,7 @@ class Rule:
         if not isinstance(name, str):
             raise ValueError(f"only a rule has a curve, and {name!r} is a number")
         if penalties is None:
-            grid = search_grid(singular)
-            penalties = np.geomspace(grid[0], grid[-1], 400)
+            penalties = np.geomspace(*search_range(singular), 400)
         at = np.array(_checks.finite("penalties", penalties), ndmin=1)
         if at.ndim > 1 or at.dtype.kind == "c" or not (at > 0).all():
             raise ValueError("penalties must be a list of numbers above 0")

@@ -294,16 +294,69 @@ def test_taps_cancel_mains_hum_in_a_real_ecg(data):
     assert after < before / 3
 
 
-def test_each_target_is_regressed_as_if_alone(rng):
-    X, y = scene(rng, 100, 3, True)
-    Y = np.c_[y, y + rng.normal(size=100)]
-    Y[40, 1] = np.nan
-    out = WindowRidge(30, intercept=True).update(X, Y, times=np.arange(100) ** 2)
+@both_kinds
+@pytest.mark.parametrize("penalty", [0.5, "ml", "loo", "bayes"])
+@pytest.mark.parametrize("memory", [{"window": 30}, {"window": [12, 40]}, {"forgetting": 0.9}])
+def test_each_target_is_regressed_as_if_alone(rng, real, penalty, memory):
+    X, y = scene(rng, 100, 3, real)
+    Y = y[:, None] + gaussian(rng, 100, 19, real=real) * np.logspace(-1, 1, 19)
+    X[20, 0], Y[25], Y[30, 5], Y[60, 1:3], Y[70, 2] = np.nan, np.nan, 1e9, np.nan, np.nan
+    model = WindowRidge(penalty=penalty, hop=3, intercept=True, **memory)
+    first = model.update(X[:55], Y[:55], times=np.arange(55) ** 2)
+    assert len(model.get_state()["streams"]) == 1
+    second = model.update(X[55:65], Y[55:65], times=np.arange(55, 65) ** 2)
+    model = WindowRidge.from_state(model.get_state())
+    third = model.update(X[65:], Y[65:], times=np.arange(65, 100) ** 2)
+    out = Estimates.concatenate([first, second, third])[2:]
     assert (out.time == out.index**2).all()
-    for t in range(2):
-        alone = WindowRidge(30, intercept=True).update(X, Y[:, t])
-        for name in "amplitudes", "penalty", "prediction_std", "status":
-            np.testing.assert_array_equal(getattr(out, name)[:, t], getattr(alone, name))
+    assert model.missing == 2 * 19 + 3
+    for t in 0, 1, 2, 5, 18:
+        single = WindowRidge(penalty=penalty, hop=3, intercept=True, **memory)
+        for name, array in single.update(X, Y[:, t])[2:].arrays().items():
+            if name not in ("index", "time"):
+                np.testing.assert_allclose(getattr(out, name)[:, t], array, 1e-5, err_msg=name)
+        assert model.predict(X[0], std=True)[1][t] == pytest.approx(single.predict(X[0], True)[1])
+        assert model.curve("gcv", target=t).chosen == pytest.approx(single.curve("gcv").chosen)
+
+
+@both_kinds
+@pytest.mark.parametrize("noise", [0.1, 30])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"window": 150, "standardize": True},
+        {"window": "auto", "standardize": True},
+        {"forgetting": 0.99},
+        {"window": 150, "reselect_every": 1, "error_bars": False},
+    ],
+    ids=["standardize", "auto", "forgetting", "every row"],
+)
+def test_a_drifting_penalty_is_met_exactly(rng, real, noise, options):
+    X, y = scene(rng, 400, 33, real, decay=2, noise=noise)
+    X[200, 3], y[300:] = 1e6, y[300:] + 20 * X[300:, 0]
+    out = WindowRidge(intercept=True, **options).update(X, y)
+    for end in range(45, 400, 11):
+        at = last(end, out.window[end] if out.window is not None else options.get("window", 400))
+        weights = options.get("forgetting", 1.0) ** np.arange(len(y[at]))[::-1]
+        same = {"weights": weights, "standardize": "standardize" in options}
+        fit = ridge(X[at], y[at], out.penalty[end], True, **same)
+        error = np.linalg.norm(out.amplitudes[end] - fit.amplitudes)
+        assert error < 1e-9 * np.linalg.norm(fit.amplitudes), end
+
+
+@both_kinds
+@pytest.mark.parametrize("prior_cov", [None, "flattest"])
+@pytest.mark.parametrize("memory", [{"window": 300}, {"forgetting": 0.995}])
+def test_bars_that_follow_the_rows_equal_those_made_afresh(rng, real, prior_cov, memory):
+    X, y = scene(rng, 800, 34, real)
+    X[400] *= 1e4
+    options = {"penalty": 0.2 if "window" in memory else 0, "prior_cov": prior_cov, **memory}
+    every = WindowRidge(**options).update(X, y)
+    some = WindowRidge(hop=7, **options).update(X, y)[20:]
+    assert some.noise_variance == pytest.approx(every.noise_variance[some.index], rel=1e-7)
+    # The residuals' colour is measured at different rows, and mostly there is none.
+    same = np.isclose(some.amplitude_std, every.amplitude_std[some.index], 1e-7, 0).all(axis=1)
+    assert same.mean() > 0.9
 
 
 settings = st.fixed_dictionaries(

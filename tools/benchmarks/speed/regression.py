@@ -24,18 +24,20 @@ def beside_polars(seed: int, n: int, target: float, **settings: Any) -> Iterator
     import polars as pl
     import polars_ds
 
-    X, y = _rows(seed, 1_600_000 // max(n, 16) // (1 + n // 128), n)
+    X, y = _rows(seed, 1_600_000 // max(n, 16), n)
     names = [f"x{k}" for k in range(n)]
     frame = pl.DataFrame({**dict(zip(names, X.T, strict=True)), "y": y})
-    rolling = polars_ds.rolling_lin_reg(*names, target="y", window_size=WINDOW, l2_reg=0.1)
+    rolling = partial(polars_ds.rolling_lin_reg, *names, target="y", window_size=WINDOW, l2_reg=0.1)
 
     def check(ours: Array, peer: Any) -> None:
-        assert np.allclose(ours[-1], peer.to_series()[-1]["coeffs"], atol=1e-3)
+        # The λ that `ml` picks is near the peer's, but not equal to it.
+        theirs = np.array(peer.to_series().struct.field("coeffs")[WINDOW::97].to_list())
+        assert np.allclose(ours[WINDOW::97], theirs, rtol=0, atol=1e-8 if settings else 2e-3)
 
     rates = race(
         len(y),
         lambda: WindowRidge(WINDOW, error_bars=False, **settings).update(X, y).amplitudes,
-        [partial(frame.select, rolling)],
+        [partial(frame.select, rolling(null_policy=policy)) for policy in ("raise", "ignore")],
         check,
     )
     penalty = "fixed λ" if settings else "λ re-selected every 64 rows"
@@ -44,32 +46,33 @@ def beside_polars(seed: int, n: int, target: float, **settings: Any) -> Iterator
 
 
 def beside_refits(seed: int, n: int, target: float) -> Iterator[Row]:
+    import sklearn
     from sklearn.linear_model import BayesianRidge
 
-    X, y = _rows(seed, WINDOW + 200, n)
-    # Filled beforehand, so that both sides are timed on the same 200 full windows.
-    models = [WindowRidge(WINDOW, reselect_every=1, error_bars=False)]
-    models[0].update(X[:WINDOW], y[:WINDOW])
-    state = models[0].get_state()
-    models += [WindowRidge.from_state(state) for _ in range(32)]
+    X, y = _rows(seed, 160_000 // n, n)
+    refits = 100  # of the last windows: each costs the peer the same
 
     def ours() -> Any:
-        model = models.pop() if models else WindowRidge.from_state(state)
-        return model.update(X[WINDOW:], y[WINDOW:]).amplitudes
+        return WindowRidge(WINDOW, reselect_every=1, error_bars=False).update(X, y).amplitudes
 
     def peer() -> Any:
-        windows = (slice(stop - WINDOW, stop) for stop in range(WINDOW + 1, len(y) + 1))
-        return [BayesianRidge(fit_intercept=False).fit(X[at], y[at]).coef_ for at in windows]
+        model, fits = BayesianRidge(fit_intercept=False, copy_X=False), []
+        with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
+            for stop in range(len(y) - refits + 1, len(y) + 1):
+                fits.append(model.fit(X[stop - WINDOW : stop], y[stop - WINDOW : stop]).coef_)
+                model.alpha_init, model.lambda_init = model.alpha_, model.lambda_
+        return fits
 
     def check(ours: Array, peer: Any) -> None:
-        assert np.allclose(ours, peer, atol=1e-6)
+        assert np.allclose(ours[-refits:], peer, rtol=0, atol=1e-6)
 
-    rates = race(len(y) - WINDOW, ours, [peer], check)
+    runs = race(1, ours, [peer], check)
+    rates = runs[0] * len(y), runs[1] * refits
     work = f"`WindowRidge`, window 512, {n} columns, λ re-selected at every row"
-    yield comparison(work, "scikit-learn `BayesianRidge`, refitted", rates, target)
+    yield comparison(work, "scikit-learn `BayesianRidge`, refitted from its last λ", rates, target)
 
 
-def beside_river(seed: int, n: int, **settings: Any) -> Iterator[Row]:
+def beside_river(seed: int, n: int) -> Iterator[Row]:
     from river.linear_model import BayesianLinearRegression
 
     from streamreg.river import RidgeRegressor
@@ -90,9 +93,9 @@ def beside_river(seed: int, n: int, **settings: Any) -> Iterator[Row]:
     def check(ours: float, peer: float) -> None:
         assert ours < 1.1 * peer
 
-    ours = partial(run, partial(RidgeRegressor, **settings))
+    ours = partial(run, RidgeRegressor)
     rates = race(len(y), ours, [partial(run, BayesianLinearRegression)], check)
-    work = f"river regressor, {n} features, {'one window' if settings else 'defaults'}"
+    work = f"`RidgeRegressor()`, {n} features, `predict_one` and `learn_one`"
     yield comparison(work, "river `BayesianLinearRegression`", rates, 2)
 
 
@@ -104,8 +107,4 @@ CASES: Cases = {
     "ridge-every-row-8": partial(beside_refits, n=8, target=100),
     "ridge-every-row-32": partial(beside_refits, n=32, target=30),
     **{f"river-{n}": partial(beside_river, n=n) for n in (8, 32)},
-    **{
-        f"river-one-window-{n}": partial(beside_river, n=n, window=WINDOW, standardize=False)
-        for n in (8, 32)
-    },
 }

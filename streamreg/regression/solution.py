@@ -1,0 +1,119 @@
+"""A fit's unknowns, through its penalised factor.
+
+Putting a penalty into a factor costs O(n³), and following the rows O(n²). With standardising,
+forgetting or a new λ at every row, the penalty that is wanted drifts from the one that the factor
+holds. The solution is then corrected to the wanted one, by O(n²) steps, while that is cheaper.
+"""
+
+import numpy as np
+
+from streamreg._jit import abs2, bare, bare_sum
+from streamreg._types import Array, Floats
+from streamreg.factor import ldl
+from streamreg.factor.padded import (
+    add_multiple,
+    clear,
+    copy,
+)
+from streamreg.regression.memory import AVERAGED, HELD, PEAKS, PIVOTS, SCALES, Memory
+from streamreg.regression.pinned import stage
+from streamreg.regression.window import can_slide, measure, narrow
+
+_TRACE = 1e-18  # a penalty this far below the least pivot only picks the solution of least norm
+_COLUMNS_A_STEP = 4  # a new factor costs about as much as one correction for each this many
+_FEWEST_STEPS, _MOST_STEPS = 3, 12
+_SMALL, _UNSEEN = 1e-9, 1e-15  # the size of the last correction made, and of the likely next
+
+
+@stage
+def _penalise(memory: Memory, w: int, g: int, index: int) -> None:
+    free, plain, columns = memory.plan[0].free, memory.plain[w], memory.columns[w]
+    factor, upper, own = memory.factors[w, g], memory.ridge[w, g], memory.ridge_columns[w, g]
+    size, penalty, least = len(upper), memory.fits[w, g].penalty, np.inf
+    for k in range(free, size if memory.windows[w].dead else 0):
+        pivot = columns[PIVOTS, k] / columns[SCALES, k]
+        least = min(least, pivot if pivot > 0 else np.inf)
+    applied = max(penalty, _TRACE * least) if least < np.inf else penalty
+    for j in range(size):
+        narrow(plain[j], size, g, own.shape[1] - size, upper[j])
+        own[PIVOTS, j], own[HELD, j] = columns[PIVOTS, j], applied * columns[SCALES, j]
+    for j in range(size, own.shape[1]):
+        own[PIVOTS, j] = columns[PIVOTS, j + g]
+    ldl.penalise(upper, own[PIVOTS], own[HELD], memory.table, memory.reals[0])
+    for k in range(own.shape[1]):
+        own[PEAKS, k] = own[PIVOTS, k]
+    factor.made, factor.watched, factor.slides = index, 0, can_slide(memory, w, penalty)
+
+
+@bare_sum
+def _penalty_paid(held: Floats, unknowns: Array, size: int) -> float:
+    paid = 0.0
+    for k in range(size):
+        paid += held[k] * abs2(unknowns[k])
+    return paid
+
+
+@bare
+def _correct(
+    upper: Array, own: Floats, penalty: float, scales: Floats,
+    unknowns: Array, step: Array, steps: int,
+) -> bool:  # fmt: skip
+    """Sum the series in `F⁻¹ (held − wanted)`, for the factored F. False if it is too slow."""
+    size, held, far = len(upper), own[HELD], 0
+    for k in range(size):
+        far += 2 * abs(held[k] - penalty * scales[k]) > held[k]
+    if far:
+        return False
+    # In this norm each term is at most half the one before.
+    whole = last = _penalty_paid(held, unknowns, size)
+    copy(unknowns, step, size)
+    for left in range(steps - 1, -1, -1):
+        if last == 0:
+            return True
+        for k in range(size):
+            step[k] = (held[k] - penalty * scales[k]) * step[k].conjugate()
+        ldl.leverage(upper, own[PIVOTS], step)
+        ldl.substitute(upper, step)
+        add_multiple(unknowns, 1.0, step, 0, size)
+        energy = _penalty_paid(held, step, size)
+        share, rate, last = energy / whole, energy / last, energy
+        if share * rate < _UNSEEN**2 and share < _SMALL**2:
+            return True
+        if not share * rate ** (left + 1) < _UNSEEN**2:
+            return False
+    return False
+
+
+@stage
+def solve(memory: Memory, w: int, t: int, index: int, given: bool) -> None:
+    """Unless they are to be `given` out, the unknowns may be those for the penalty that is held."""
+    plan, fit, g = memory.plan[0], memory.fits[w, t], t * memory.plan[0].own
+    factor, upper, own = memory.factors[w, g], memory.ridge[w, g], memory.ridge_columns[w, g]
+    size, unknowns = len(upper), memory.spare[1, : memory.unknowns.shape[2]]
+    steps = min(size // _COLUMNS_A_STEP, _MOST_STEPS)
+    drifts = given and (plan.standardize or plan.fade < 1 or plan.corrects) and factor.made != index
+    stale = factor.made != index and (not factor.slides or (drifts and steps < _FEWEST_STEPS))
+    if plan.standardize and (stale or drifts):
+        measure(memory, w, index)
+    while True:
+        if stale:
+            _penalise(memory, w, g, index)
+            factor.slides &= not (drifts and steps < _FEWEST_STEPS)
+        clear(unknowns)
+        for j in range(size):
+            unknowns[j] = upper[j, size + t - g]
+        ldl.substitute(upper, unknowns)
+        if plan.bars and given:
+            fit.rss = own[PIVOTS, size + t - g] - _penalty_paid(own[HELD], unknowns, size)
+        if stale or not drifts:
+            break
+        if _correct(
+            upper, own, fit.penalty, memory.columns[w, SCALES], unknowns, memory.spare[0], steps
+        ):
+            break
+        stale = True
+    if plan.selection != AVERAGED:
+        copy(unknowns, memory.unknowns[w, t], size)
+    if memory.windows[w].count < 1e-200:
+        for k in range(size):
+            memory.unknowns[w, t, k] = np.nan
