@@ -31,7 +31,13 @@ def test_imports_point_one_way(folder, banned):
 
 
 @pytest.mark.parametrize(
-    ("module", "heavy"), [("streamreg_nodes.cli", "numpy"), ("streamreg_nodes.subscriber", "numba")]
+    ("module", "heavy"),
+    [
+        ("streamreg_nodes.cli", "numpy"),
+        ("streamreg_nodes.subscriber", "numba"),
+        ("streamreg_nodes.commands.job", "polars"),
+        ("streamreg_nodes.kinds.resample", "scipy"),
+    ],
 )
 def test_light_entry_points_stay_light(module, heavy):
     code = f"import sys, {module}; sys.exit({heavy!r} in sys.modules)"

@@ -8,7 +8,7 @@ import numpy as np
 from streamreg._types import Array
 
 _BY_TONE = ("amplitudes", "amplitude_std", "frequencies")
-_BY_HORIZON = ("prediction", "prediction_std", "running_error", "hold_error")
+BY_HORIZON = ("prediction", "prediction_std", "running_error", "hold_error")
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def flatten(arrays: dict[str, Array], layout: Layout) -> dict[str, Array]:
     for name, array in arrays.items():
         if name in table:
             continue
-        labels = tones if name in _BY_TONE else horizons if name in _BY_HORIZON else [""]
+        labels = tones if name in _BY_TONE else horizons if name in BY_HORIZON else [""]
         if array.ndim == 1:
             array = by_channel(array)
         for k, values in enumerate(array.reshape(rows * channels, len(labels)).T):

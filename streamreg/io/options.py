@@ -19,6 +19,7 @@ class ReadOptions(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, defer_build=True)
 
     sample_rate: Annotated[Hertz, Field(gt=0)] | None = None
+    """Where the input states none. A number of hertz, or text like "1MHz"."""
     columns: list[str | int] | None = None
     """Names, or numbers from 1. "*" stands for all the other columns of readings."""
     iq: bool | None = None
@@ -30,12 +31,16 @@ class ReadOptions(BaseModel):
     time: str | int | None = None
     """The time column, or "none" to take the rows in order."""
     time_unit: str | None = None
+    """Of times that are numbers: "s", "ms", "h", "d" and the like."""
     uneven: bool = False
     """Keep each row's own time, even if the times look even."""
     in_order: bool = False
     """Where the times are not even, take the rows in order and leave the times out."""
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    """Of day, month and year, where the dates do not show it."""
     separator: str | None = None
+    """Between cells: a character, "tab" or "space". By default it is worked out."""
     decimal: Literal[".", ","] | None = None
+    """The decimal mark. By default it is worked out."""
     header: NonNegativeInt | None = None
     """The line that names the columns, or 0 if none does."""

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _CHUNK_ROWS = 2**13
-_ROW_GROUP_BYTES = 2**24
+_ROW_GROUP_BYTES = 2**23
 
 _Arrays = dict[str, Array]
 

@@ -10,6 +10,7 @@ from numpy.lib.format import open_memmap
 
 from streamreg._types import Array
 from streamreg.estimates import Estimates
+from streamreg.io.columns import BY_HORIZON
 from streamreg.spelling import suggest
 from streamreg.views.track import Clock, Track, track_of
 
@@ -21,7 +22,6 @@ _READERS: dict[str, Callable[[Path], pl.DataFrame]] = {
     ".parquet": pl.read_parquet,
 }
 _REQUIRED = {"index", "time", "status"}
-_BY_HORIZON = ("prediction", "prediction_std", "running_error", "hold_error")
 
 
 def read_results(path: Path) -> dict[str, Track]:
@@ -87,7 +87,7 @@ def _from_columns(frame: pl.DataFrame) -> Track:
         round((columns.get(f"prediction_time{label}")[0] - rows["time"][0]) / track.step)
         for label in ahead
     ]
-    for stem in _BY_HORIZON:
+    for stem in BY_HORIZON:
         if all(columns.has(stem + label) for label in ahead or [""]):
             rows[stem] = columns.stack(stem, ahead or [""])
     if "date" in columns.names:

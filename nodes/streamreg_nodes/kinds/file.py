@@ -20,6 +20,7 @@ _GAP_ROWS = 4096  # written at a time
 
 class FileSettings(ConsumerSettings):
     path: ConfigPath
+    """Its suffix picks the format: .npy, .csv, .jsonl, .parquet or .srec."""
 
     def writes(self) -> list[Path]:
         return [self.path]

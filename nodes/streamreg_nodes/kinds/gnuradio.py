@@ -23,11 +23,15 @@ _LINGER_MS = 2000
 
 class GnuRadioSettings(ConsumerSettings):
     url: ConfigUrl
+    """Like gnuradio+tcp://127.0.0.1:5556."""
     field: str | None = None
     """By default the first there is of samples, prediction, amplitudes and weights."""
     pass_tags: bool = False
+    """As the source block is set."""
     wait_for: NonNegativeInt = 0
+    """How many readers must be there before the stream starts."""
     backlog: PositiveInt = 256
+    """How many messages are kept for a slow reader."""
 
 
 class GnuRadio(Node[GnuRadioSettings]):

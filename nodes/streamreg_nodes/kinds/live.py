@@ -28,7 +28,9 @@ _log = logging.getLogger("streamreg")
 
 class LiveSettings(SourceSettings, ReadOptions):
     url: ConfigUrl
+    """The feed's address, or "-" for standard input."""
     block: PositiveInt = 16384
+    """The most samples in a block."""
     latency: float = Field(0.1, ge=0, le=3600)
     """Seconds after which a block is passed on, however few its samples."""
     buffer_mb: PositiveFloat = Field(64, le=2**14)

@@ -25,6 +25,7 @@ _log = logging.getLogger("streamreg")
 
 class MqttSettings(ConsumerSettings):
     url: ConfigUrl
+    """Like mqtt://127.0.0.1/lab/estimates."""
     backlog: int = Field(10_000, ge=1, le=60_000)
     """How many rows are kept while the broker is away, before later ones are dropped."""
 

@@ -12,6 +12,7 @@ from streamreg_nodes.wire.messages import Stream
 
 class ReplaySettings(SourceSettings, ReadOptions):
     path: ConfigPath
+    """Its suffix tells the format; with an unknown one, it is a table."""
 
     def reads(self) -> list[Path]:
         return [self.path]

@@ -15,6 +15,7 @@ class ResampleSettings(ConsumerSettings):
     shift: Hertz = 0.0
     """The frequency that moves to zero."""
     decimate: int = 1
+    """Filter, and keep one sample in so many."""
 
 
 class Resample(Node[ResampleSettings]):

@@ -12,6 +12,7 @@ from streamreg_nodes.wire.messages import Block, Stream
 
 class StdoutSettings(ConsumerSettings):
     format: Literal["csv", "jsonl"] = "csv"
+    """The columns are those that `file` writes."""
 
 
 class Stdout(Node[StdoutSettings]):
