@@ -27,6 +27,7 @@ from streamreg.io import limits, open_recording
 from streamreg.io.options import ReadOptions
 from streamreg.io.samples import Description, Piece, Report
 from streamreg_nodes import Publisher
+from streamreg_nodes.errors import PipelineError
 from streamreg_nodes.feeds.broker import PASSWORD_VARIABLE, Broker
 from streamreg_nodes.feeds.decoders import GnuRadio, Own
 from streamreg_nodes.feeds.lines import Lines
@@ -344,6 +345,13 @@ def test_an_endless_line_is_dropped_in_bounded_memory():
         assert len(lines._rest) <= limits.LINE_BYTES
     assert joined(list(lines.flush(final=True)))[1].tolist() == [1, 2, 3, 4]
     assert report.skipped.total() == 1
+
+
+def test_a_feed_that_is_not_utf8_is_told_so():
+    lines = Lines(ReadOptions(), Report(), byte_stream=True, latency=0)
+    list(lines.decode([memoryview("v\n1\n2\n".encode("utf-16"))]))
+    with pytest.raises(PipelineError, match="not UTF-8"):
+        list(lines.flush(final=True))
 
 
 def _own_message():

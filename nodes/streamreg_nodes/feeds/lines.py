@@ -119,6 +119,8 @@ class Lines(Decoder):
         except ValueError as error:
             if isinstance(error, NoData) and not enough:
                 return False
+            if "\0" in self._lines[0]:
+                raise PipelineError("it is not UTF-8 text; for raw samples, pass --dtype") from None
             raise PipelineError(str(error)) from None
         self._report.notes += report.notes
         table.rows.report = self._report

@@ -1,42 +1,16 @@
-"""Readers, whole commands and live feeds, each with one thing varied at a time."""
+"""A whole command beside its estimator, with one thing varied at a time."""
 
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack
-from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 from benchmarks import Cases, Row, files, rounded
 from benchmarks.files import BLOCK, RATE, TONES, TRACK
-from benchmarks.sweep import microseconds
-from example_sensor import MOSQUITTO, broker, free_port, sensor
 from streamreg import SinusoidTracker
 from streamreg._types import Array
-from streamreg.io import open_recording
-from streamreg_nodes.runtime.inline import Inline
 
 _SAMPLES = 2**19
-_FORMS = {
-    "NumPy": "x.npy",
-    "Raw": "x.f32",
-    "SigMF, 16 bits": "x.sigmf-meta",
-    "WAV": "x.wav",
-    "FLAC": "x.flac",
-    "`.srec`": "x.srec",
-    "Parquet": "x.parquet",
-    "JSON Lines": "x.jsonl",
-    "CSV": "x.csv",
-    "CSV, 64 channels": "wide.csv",
-    "CSV, ISO dates": "dates.csv",
-    "CSV, day first, decimal commas": "continental.csv",
-    "CSV, month first, AM and PM": "american.csv",
-    "Spaces between columns": "spaces.txt",
-    "CSV, uneven times": "uneven.csv",
-    "CSV, 1% of cells `NA`": "missing.csv",
-    "CSV, 1% of rows absent": "gaps.csv",
-}
 _COMMANDS = {
     "CSV to CSV": "x.csv -o out.csv",
     "1,024 samples only": "x.csv -o out.csv",
@@ -53,30 +27,6 @@ _COMMANDS = {
     "`--decimate 4`": "x.csv -o out.csv --decimate 4",
     "`--plot`": "x.csv -o out.csv --plot out.png",
 }
-_FEEDS = {
-    "`zmq+tcp`": ("zmq+tcp", None),
-    "`gnuradio+tcp`": ("gnuradio+tcp", None),
-    "`tcp`, raw": ("tcp", "cf32"),
-    "`tcp`, text": ("tcp", None),
-    "`tcp+listen`, text": ("tcp+listen", None),
-    "`udp`, raw": ("udp", "cf32"),
-    "`udp`, text": ("udp", None),
-    "`serial` on a pty, text": ("serial", None),
-    "`mqtt`, text": ("mqtt", None),
-}
-_LISTENING_SECONDS = 0.3
-
-
-def _read(path: Path) -> int:
-    return sum(piece.samples.size for piece in open_recording(path).pieces(BLOCK, 0))
-
-
-def readers(seed: int) -> Iterator[Row]:
-    y = files.signal(seed, _SAMPLES)
-    with files.scratch() as folder:
-        for form, name in _FORMS.items():
-            cost = microseconds(partial(_read, files.save(folder, name, y)))
-            yield {"File": form, "Reading, µs a sample": cost}
 
 
 def _tracking_seconds(name: str, y: Array) -> float:
@@ -109,34 +59,4 @@ def commands(seed: int) -> Iterator[Row]:
             }
 
 
-def _top_rate(scheme: str, dtype: str | None, rows: int, port: int) -> float:
-    """Samples a second that reach the pipeline, from a sender that never rests."""
-    options = ["--rows", rows, "--broker", port, *["--raw"] * bool(dtype)]
-    with sensor(scheme, *options) as url, Inline(overwrite=False) as pipeline:
-        pipeline.add_node("feed", kind="live", url=url, dtype=dtype, block=1024 * min(rows, 16))
-        blocks = pipeline.node("feed").blocks()
-        # Past those that gathered while the feed was opened.
-        settled = time.perf_counter() + _LISTENING_SECONDS / 3
-        while (began := time.perf_counter()) < settled:
-            next(blocks)
-        count = 0
-        while (spent := time.perf_counter() - began) < _LISTENING_SECONDS:
-            count += len(next(blocks).arrays["samples"])
-        return count / spent
-
-
-def feeds(seed: int) -> Iterator[Row]:
-    for feed, (scheme, dtype) in _FEEDS.items():
-        if scheme == "mqtt" and not MOSQUITTO:
-            continue
-        row = {"Live feed on loopback, samples a second": feed}
-        for rows in (1, 64, 4096):
-            with ExitStack() as stack:
-                port = free_port()
-                if scheme == "mqtt":
-                    stack.enter_context(broker(stack.enter_context(files.scratch()), port))
-                row[f"{rows:,} a message"] = rounded(_top_rate(scheme, dtype, rows, port))
-        yield row
-
-
-CASES: Cases = {"files": readers, "command": commands, "feeds": feeds}
+CASES: Cases = {"command": commands}
