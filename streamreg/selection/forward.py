@@ -228,10 +228,8 @@ def _follow(
                 at = due * stride - 1 - offset
                 truth = samples[c, at] if at >= 0 and ticks[c, source] == due else np.nan
                 _record(errors, place, forecasts[c, source], truth)
-                source, place = (
-                    source + 1 if source + 1 < ring else 0,
-                    place + 1 if place + 1 < laps else 0,
-                )
+                source = source + 1 if source + 1 < ring else 0
+                place = place + 1 if place + 1 < laps else 0
                 due, stale = due + 1, True
             if wanted[i] < 0:
                 continue

@@ -158,10 +158,8 @@ def _contenders(table: Floats, strip: Floats, packs: int, bounds: Floats) -> Spa
     for g in range(0, GRID, WIDTH):
         floor = hope(load(bounds, 0, g), load(bounds, 0, g + 1), load(bounds, 0, g + 2))
         contends, point = floor <= least(bar) * (1 + 10 * TIE), load(_POINTS, g)
-        start, stop = (
-            where(contends, min(start, point - 1), start),
-            where(contends, point + 2, stop),
-        )
+        start = where(contends, min(start, point - 1), start)
+        stop = where(contends, point + 2, stop)
     first, last = max(int(least(start)), 0), min(int(greatest(stop)), GRID)
     return (first, last) if first < last else (0, GRID)
 

@@ -217,13 +217,11 @@ def _newton_step(first: Floats, second: Floats, low: Floats, high: Floats, lam: 
     """Narrow each bracket and move λ within it. Returns how many lanes have not converged."""
     unfinished = 0
     for lane in range(len(lam)):
-        here, below, above, slope, bend = (
-            lam[lane],
-            low[lane],
-            high[lane],
-            first[lane],
-            second[lane],
-        )
+        here = lam[lane]
+        below = low[lane]
+        above = high[lane]
+        slope = first[lane]
+        bend = second[lane]
         below, above = (below, here) if slope > 0 else (here, above)
         move = -slope / bend
         newton, middle = here * growth(move), (below + above) / 2

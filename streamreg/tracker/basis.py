@@ -23,42 +23,36 @@ class Basis:
         phasors = model.tones.at(np.arange(-1, window + 1)).T
         self.centre = np.sqrt(phasors[window]).conj()
         """The phasors at a window's start. Its centre may lie between two samples."""
+        self.turn = (self.centre * phasors[window]).conj()
+        """From a window's end to its centre."""
         design = columns(phasors * self.centre, real)
         means = design[1:-1].mean(axis=0) if real else np.zeros(n)
-        design = design - means
-        left, singular, right = _full_svd(design[1:-1])
+        left, singular, right = _full_svd(design[1:-1] - means)
         kept = above_rounding(singular, max(singular[0], window**0.5))
         kept &= np.arange(n) < window - real
-        self.singular, left = singular * kept, left * kept
-        self.perfect = bool(kept.sum() >= window - real)
+        self.singular, self.perfect = singular * kept, bool(kept.sum() >= window - real)
         gains = np.divide(1, singular, out=np.zeros(n), where=kept)
         self.growth = np.append(window * gains**2, np.ones(int(real)))
         """From |b|² to the energy of the least-squares amplitudes."""
 
-        root, solver = window**0.5, right * gains
+        # With the mean as one more tone, at ω = 0: its cosine is 1, and its sine is 0.
+        root, size = window**0.5, n + 2 * real
+        solver, maker = np.zeros((size, n + real)), np.zeros((n + real, size))
+        solver[:n, :n], maker[:n, :n] = right * gains, (right * self.singular).T
+        ends = design[[0, -1]]
+        ahead = columns(phasors[window] * self.centre * model.ahead.T, real) - means
+        if real:
+            solver[n] = np.append(-means @ solver[:n, :n], 1 / root)
+            maker[n, : n + 1] = root * np.append(means, 1)
+            ends, ahead = np.hstack([ends, [[1, 0], [1, 0]]]), np.vstack([ahead, -means])
+        self.from_sums, self.from_tones = solver.T.copy(), maker
+        """To b: from sums, and from the amplitudes of samples that are all signal."""
+        self.to_tones = solver[::2] + 1j * solver[1::2] if real else solver.astype(complex)
+        """From b to least-squares amplitudes."""
         self.left = np.zeros((n + real, window + WIDTH), model.dtype)
         """U, transposed."""
-        self.left[:n, :window], self.left[n:, :window] = left.T, 1 / root
-        self.from_sums, self.from_tones = solver.T.copy(), (right * self.singular).T.copy()
-        """To b, from sums, and from the amplitudes of samples that are all signal."""
-        self.to_tones = solver.astype(complex)
-        """From b to least-squares amplitudes."""
-        beyond = design[[0, -1]] @ solver
-        ahead = columns(phasors[window] * self.centre * model.ahead.T, real)
-        if real:
-            mean = np.eye(1, n + 2, n)
-            centred = np.column_stack([np.eye(n), -means, np.zeros(n)])
-            self.from_sums = np.vstack([solver.T @ centred, mean / root])
-            self.from_tones = np.pad(self.from_tones, ((0, 1), (0, 2)))
-            self.from_tones[n, : n + 1] = root * np.append(means, 1)
-            fit = np.vstack(
-                [np.pad(solver, ((0, 0), (0, 1))), np.append(-means @ solver, 1 / root)]
-            )
-            self.to_tones = np.vstack([fit[:n:2] + 1j * fit[1:n:2], fit[n:]])
-            beyond = np.column_stack([beyond, np.full(2, 1 / root)])
-            ahead = np.vstack([ahead - means, -means])
-        self.lag_form = _lag_form(self.left[:, :window].T, beyond)
-        self.turn = self.centre.conj() * phasors[window].conj()
+        self.left[:n, :window], self.left[n:, :window] = (left * kept).T, 1 / root
+        self.lag_form = _lag_form(self.left[:, :window].T, ends @ solver)
         self.readout = Readout(
             np.ascontiguousarray(right[None]),
             np.empty((1, len(ahead), n), model.dtype),

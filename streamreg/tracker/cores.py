@@ -8,6 +8,7 @@ Cores lie at fixed indices. They depend on the samples alone, so those that are 
 are no part of a tracker's state.
 """
 
+import math
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -23,6 +24,8 @@ from streamreg.tracker.model import Model
 
 _BITS = 4
 _BATCH = 16  # rows absorbed at a time
+# A lane's plan: its group of channels, and its own rows, which jump over its core.
+_GROUP, _START, _STOP, _CORE = range(4)
 
 
 class Level(NamedTuple):
@@ -53,10 +56,8 @@ class Cores:
         model, history, design, size = self._model, self._history, self._design, self._size
         rows, core = model.window + 1 - (1 << bits), model.window + 1 - (1 << bits + _BITS)
         if core < 2 * size:
-            core, parent = (
-                0,
-                Level(numbers[:0], 1, np.empty((0,) * 4, model.dtype), np.empty((0,) * 3)),
-            )
+            core = 0
+            parent = Level(numbers[:0], 1, np.empty((0,) * 4, model.dtype), np.empty((0,) * 3))
         else:
             first, last = numbers.item(0) >> _BITS, numbers.item(-1) >> _BITS
             if not (bits in kept and first == last == kept[bits].numbers.item(-1)):
@@ -82,39 +83,35 @@ def _extend(
     parent_numbers: Ints, parent_ways: int, parent_factors: Array, parent_tallies: Floats,
     numbers: Ints, ways: int, factors: Array, tallies: Floats,
 ) -> None:  # fmt: skip
+    """Fill in a level from its parent, whose windows have `core` rows."""
     packs, size, width, _ = factors.shape
-    spare = cells(max(_BATCH, size) * width, factors.dtype)
+    spare, spare_tallies = cells(max(_BATCH, size) * width, factors.dtype), cells(tallies.shape[1])
     rows = spare.reshape(-1, width, WIDTH)
+    # Lanes are moved one by one, as real numbers.
     planes = cells_as(spare, np.float64).reshape(len(rows), -1, WIDTH)
     own = cells_as(factors, np.float64).reshape(packs, size, planes.shape[1], WIDTH)
     given = cells_as(parent_factors, np.float64).reshape(len(parent_factors), *own.shape[1:])
-    count, plan, spare_tallies = (
-        window + 1 - (1 << bits) - core,
-        np.empty((5, WIDTH), np.int64),
-        cells(tallies.shape[1]),
-    )
-    share, parent = -(-count // ways), 0
     own.fill(0.0)
     tallies.fill(0.0)
+    count, plan, parent = window + 1 - (1 << bits) - core, np.empty((4, WIDTH), np.int64), 0
+    share = -(-count // ways)
+    batches, merges = -(-share // _BATCH), int(math.log2(ways))
     for pack in range(packs):
         factor, tally = factors[pack], tallies[pack]
         for lane in range(WIDTH):
             item, way = divmod(pack * WIDTH + lane, ways)
             group, place = divmod(item, len(numbers))
             start, high = ((numbers[place] + 1) << bits) - window, numbers[place] >> _BITS
-            # Each lane's group, the first and last of its own rows, and where the core cuts in.
-            plan[0, lane], plan[1, lane] = min(group, len(channels) - 1), start + way * share
-            plan[2, lane] = start + (min((way + 1) * share, count) if group < len(channels) else 0)
-            plan[3, lane] = ((high + 1) << bits + _BITS) - window
-            if core and way == 0 and group < len(channels):
+            used = group < len(channels)
+            plan[_GROUP, lane], plan[_START, lane] = group * used, start + way * share
+            plan[_STOP, lane] = start + min((way + 1) * share, count) * used
+            plan[_CORE, lane] = ((high + 1) << bits + _BITS) - window
+            if core and way == 0 and used:
                 parent = parent if parent_numbers[parent] <= high else 0
                 while parent_numbers[parent] < high:
                     parent += 1
                 source = (group * len(parent_numbers) + parent) * parent_ways
                 _copy_lane(given, parent_tallies, source, own, tallies, pack * WIDTH + lane)
-        batches, merges = -(-share // _BATCH), 0
-        while 1 << merges < ways:
-            merges += 1
         for step in range(batches + merges):
             if step < batches:
                 height = min(_BATCH, share - step * _BATCH)
@@ -149,9 +146,9 @@ def _gather(
     real, tones, targets = int(samples.itemsize == 8), len(phasors), channels.shape[1]
     for row in range(height):
         for lane in range(WIDTH):
-            group, index = plan[0, lane], plan[1, lane] + first + row
-            present = index < plan[2, lane]
-            index += core if index >= plan[3, lane] else 0
+            group, index = plan[_GROUP, lane], plan[_START, lane] + first + row
+            present = index < plan[_STOP, lane]
+            index += core if index >= plan[_CORE, lane] else 0
             at, column = np.uint64(index - offset), np.uint64(index - phasors_offset)
             if not present or np.isnan(samples[channels[group, 0], at].real):
                 for j in range(planes.shape[1]):
@@ -160,17 +157,14 @@ def _gather(
             tally[targets, lane] += 1
             planes[row, 0, lane] = 1.0
             for k in range(tones):
-                planes[row, np.uint64(real + 2 * k), lane] = phasors[k, column].real
-                planes[row, np.uint64(real + 2 * k + 1), lane] = phasors[k, column].imag * (
-                    1 - 2 * real
-                )
+                cos, phasor = np.uint64(real + 2 * k), phasors[k, column]
+                planes[row, cos, lane] = phasor.real
+                planes[row, cos + np.uint64(1), lane] = -phasor.imag if real else phasor.imag
             for target in range(targets):
-                j, sample = (
-                    real + 2 * tones + (2 - real) * target,
-                    samples[channels[group, target], at],
-                )
-                planes[row, j + 1 - real, lane] = sample.imag
-                planes[row, j, lane] = sample.real
+                last = real + 2 * tones + (2 - real) * (target + 1) - 1
+                sample = samples[channels[group, target], at]
+                planes[row, last, lane] = sample.imag
+                planes[row, last - 1 + real, lane] = sample.real
 
 
 @bare

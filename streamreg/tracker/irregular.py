@@ -147,12 +147,10 @@ def _read(
 
     A lane of `fits` gets least-squares amplitudes, then the intercept, then the samples' energy.
     """
-    (tones, period), n, size, dtype = (
-        phasors.shape,
-        singular.shape[1],
-        factors.shape[1],
-        right.dtype,
-    )
+    tones, period = phasors.shape
+    n = singular.shape[1]
+    size = factors.shape[1]
+    dtype = right.dtype
     real, targets = size - n, tallies.shape[1] - 1
     sigmas, means, solved, fit = cells(n), cells(n, dtype), cells(n, dtype), cells(n, dtype)
     ahead = cells(forecasts.shape[1] * n, dtype).reshape(-1, n, WIDTH)

@@ -23,6 +23,18 @@ def multiples(step: int, start: int, stop: int) -> Ints:
     return np.arange(start + (-start - 1) % step, stop, step)
 
 
+def _rows_in_a_tile(n: int, groups: Ints, regular: bool) -> int:
+    size = (
+        _TILE // (n * groups.size)
+        if regular
+        else 4 * _TILE // (n * (n * len(groups) + groups.size))
+    )
+    if size < WIDTH and not regular:
+        return max(size, -(-WIDTH // len(groups)))
+    # An odd count of packs keeps a tile's rows from competing for the same cache lines.
+    return (size // WIDTH | 1) * WIDTH
+
+
 class Stream:
     def __init__(
         self, model: Model, penalty: float | str, hop: int, channels: int, began: int, timed: bool,
@@ -60,7 +72,7 @@ class Stream:
         return table
 
     def _estimate_since(self, start: int, table: Table) -> None:
-        hop, stop, board, n = self._hop, self.history.stop, self._board, self.model.columns
+        hop, stop, board = self._hop, self.history.stop, self._board
         ends = multiples(hop, start, stop)
         first = (ends.item(0) - table.index.item(0)) // hop if len(ends) else 0
         rows = np.arange(first, first + len(ends))
@@ -74,11 +86,7 @@ class Stream:
             return
         for channels, begin, end, full in self.history.runs(ends, self.model.window):
             regular = full and self._shares_basis
-            size = _TILE // (n * channels.size)
-            if not regular:
-                size = 4 * _TILE // (n * (n * len(channels) + channels.size))
-            # An odd count of packs keeps a tile's rows from competing for the same cache lines.
-            size = (size // WIDTH | 1) * WIDTH
+            size = _rows_in_a_tile(self.model.columns, channels, regular)
             for at in range(begin, end, size):
                 tile = slice(at, min(at + size, end))
                 self._estimate(channels, ends[tile], rows[tile], regular, table)
