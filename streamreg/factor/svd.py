@@ -8,6 +8,7 @@ from streamreg._types import Array, Floats
 from streamreg.factor.eigen import eigen
 
 _RANGE = 1e-7  # eigenvalues this far below the largest keep about nine digits
+_STRONG = 1e-3  # of the largest eigenvalue
 _UNDERFLOW = 1e-280
 
 
@@ -30,9 +31,21 @@ def decompose(matrix: Array, rank: int | None = None, gram: Array | None = None)
         left, singular, right = decompose(matrix.T, rank)
         return Svd(right.T, singular, left.T)
     values, rows = eigen(matrix @ matrix.conj().T if gram is None else gram)
-    values, rows = values[:rank], rows[:rank]
+    values = values[:rank]
     if keeps_digits(values):
-        singular = np.sqrt(values)
+        singular, rows = np.sqrt(values), rows[:rank]
         return Svd(rows.T, singular, (rows.conj() * (1 / singular)[:, None]) @ matrix)
+    # Strong components drown the weak in one Gram matrix, but once they are known, the rest can
+    # have its own. Two components' right vectors then overlap by about ε σ₁² / (σ σ′).
+    strong = max(int(np.count_nonzero(values > _STRONG * values[0])), 1)
+    singular = np.sqrt(values[:strong])
+    floor = max(_RANGE * values[0], _UNDERFLOW)
+    if singular[-1] * values[-1] ** 0.5 > floor:
+        parts = rows.conj() @ matrix
+        weak = decompose(parts[strong:], len(values) - strong)
+        if singular[-1] * weak.S[-1] > floor:
+            left = np.hstack([rows[:strong].T, rows[strong:].T @ weak.U])
+            right = np.vstack([parts[:strong] / singular[:, None], weak.Vh])
+            return Svd(left, np.append(singular, weak.S), right)
     left, singular, right = np.linalg.svd(matrix, full_matrices=False)
     return Svd(left[:, :rank], singular[:rank], right[:rank])

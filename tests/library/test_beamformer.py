@@ -135,3 +135,16 @@ def test_a_missing_test_snapshot_gives_nan_alone(rng):
     beam = trained(Z, np.ones(4))
     Z[3, 1], Z[5, 0] = np.inf, 1e200
     assert_array_equal(np.flatnonzero(np.isnan(beam.estimate(Z))), [3, 5])
+
+
+@pytest.mark.parametrize("count", [10, 40])
+@pytest.mark.parametrize("jammer_db", [40, 55, 70, 90, 110])
+def test_weights_stay_exact_under_a_strong_jammer(rng, count, jammer_db):
+    jamming = 10 ** (jammer_db / 20) * gaussian(rng, count, 2) @ gaussian(rng, 2, 16)
+    Z, a = gaussian(rng, count, 16) + jamming, gaussian(rng, 16)
+    # From a QR factor, since the dense covariance would itself lose these digits.
+    R = np.linalg.qr(np.vstack([Z.conj() / count**0.5, 0.1 * np.eye(16)]), mode="r")
+    direction = np.linalg.solve(R, np.linalg.solve(R.conj().T, a))
+    expected = direction / np.vdot(a, direction)
+    error = np.linalg.norm(trained(Z, a, loading=0.01).weights - expected)
+    assert error < 1e-8 * np.linalg.norm(expected)

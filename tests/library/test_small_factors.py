@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose
 from reference import gaussian
 from snapshots import both_kinds
 from streamreg.factor.eigen import eigen
+from streamreg.factor.svd import decompose
 
 
 def scenes(rng, n, real):
@@ -33,3 +34,18 @@ def test_a_large_covariance_is_laid_out_like_a_small_one(rng):
     values, rows = eigen(matrix := Z.T @ Z.conj())
     assert (np.diff(values) < 0).all()
     assert_allclose(rows.T * values @ rows.conj(), matrix, atol=1e-10)
+
+
+@both_kinds
+@pytest.mark.parametrize("shape", [(12, 30), (30, 12), (12, 12)])
+@pytest.mark.parametrize("rank", [12, 9])
+def test_the_svd_keeps_its_digits_however_the_values_are_spread(rng, real, shape, rank):
+    U, V = (np.linalg.qr(gaussian(rng, size, rank, real=real)).Q for size in shape)
+    for decades in np.arange(0, 7.5, 0.25):
+        for fall in np.linspace(0, 1, rank), np.arange(rank) > 2:
+            values = 10 ** (-decades * fall)
+            found = decompose(U * values @ V.conj().T, rank)
+            assert_allclose(found.S, values, rtol=1e-8)
+            assert_allclose(found.U * found.S @ found.Vh, U * values @ V.conj().T, atol=1e-12)
+            for vectors in found.U, found.Vh.T:
+                assert_allclose(vectors.conj().T @ vectors, np.eye(rank), atol=1e-8)
