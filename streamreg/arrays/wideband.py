@@ -33,9 +33,10 @@ class WidebandBeamformer:
         `band` is the lowest and highest frequency to pass; by default, all.
     frame
         The samples in a frame; by default, enough for the array's size. Frames overlap by half.
-    window, hop, guard, loading, mismatch
-        As for `Beamformer`, with a frame for a snapshot. The wave is always in the training, so by
-        default it is spared in any crowd.
+    window, hop, guard, loading
+        As for `Beamformer`, with a frame for a snapshot.
+    mismatch
+        As for `Beamformer`. The wave is always in the training, so the default is a number.
     """
 
     def __init__(

@@ -21,7 +21,7 @@ class ForecastStream:
     """Works in complex numbers throughout; a real stream's forecasts are their real parts."""
 
     def __init__(self, window: int, horizons: Ints, channels: int, real: bool, began: int) -> None:
-        self.real, self.channels, self.horizons = real, channels, horizons
+        self.real, self.channels = real, channels
         self.began = self.stop = self._due = began
         self.missing = 0
         self._bank, means = Bank(window, horizons, channels, real), mean_windows(window)
