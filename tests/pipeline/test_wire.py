@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 from streamreg_nodes.errors import PipelineError, WireError
-from streamreg_nodes.wire import batches, codec
+from streamreg_nodes.wire import codec
+from streamreg_nodes.wire.batches import Batcher
 from streamreg_nodes.wire.link import Receiver, Sender
 from streamreg_nodes.wire.messages import Block, Data, Request, Stream
 
@@ -17,8 +18,8 @@ ARRAYS = hnp.arrays(
 )
 
 
-def on_the_wire(message, cuts=None):
-    frames = codec.encode_data(message, cuts)
+def on_the_wire(message):
+    frames = codec.encode_data(message)
     return [f.tobytes() if isinstance(f, np.ndarray) else f for f in frames]
 
 
@@ -37,32 +38,48 @@ def test_a_message_survives_the_wire(arrays, stop):
         np.testing.assert_array_equal(message.block.arrays[name], array)
 
 
-SHAPES = st.sampled_from([(0, 2), (1, 2), (3, 2), (1, 3)])
-FIELDS = hnp.arrays(st.sampled_from(["<f8", "<f8", "<f4"]), SHAPES)
-BLOCKS = st.builds(
-    Block,
-    st.integers(0, 99),
-    st.fixed_dictionaries({"a": FIELDS, "b": FIELDS}) | st.just({}),
-    restart=st.sampled_from([False, False, False, True]),
-)
+BLOCKS = st.tuples(st.integers(0, 99), st.dictionaries(st.text(), ARRAYS, max_size=3))
 
 
-@given(st.lists(st.tuples(BLOCKS, st.integers(1, 3)), max_size=5))
-def test_batched_blocks_come_out_as_they_went_in(runs):
+@given(st.lists(BLOCKS.map(lambda parts: Block(*parts)), min_size=1, max_size=4))
+def test_batched_blocks_come_out_as_they_went_in(blocks):
     def plain(block):
-        arrays = [(name, a.dtype, a.shape, a.tobytes()) for name, a in block.arrays.items()]
-        return block._replace(arrays=arrays)
+        return block.stop, [
+            (name, a.dtype, a.shape, a.tobytes()) for name, a in block.arrays.items()
+        ]
 
-    blocks = [*(block for block, count in runs for _ in range(count)), Block(99, {}, last=True)]
-    messages = [on_the_wire(Data(0, None, block), cuts) for block, cuts in batches.joined(blocks)]
-    received = [block for frames in messages for block in codec.decode_link(frames).blocks]
-    assert list(map(plain, received)) == list(map(plain, blocks))
+    batch = Batcher()
+    strided = Block(7, {"odd": np.ones(3, bool), "columns": np.arange(6.0).reshape(2, 3).T})
+    sent = [block for block in [strided, *blocks, *blocks] if batch.add(block)]
+    assert len(sent) == 1 + 2 * sum(
+        all(a.dtype.isnative for a in b.arrays.values()) for b in blocks
+    )
+    sequence, _, received = codec.decode_link(batch.encode(5))
+    assert (sequence, list(map(plain, received))) == (5, list(map(plain, sent)))
+    assert all(array.flags.aligned for block in received for array in block.arrays.values())
 
 
-def test_like_blocks_share_a_message_whatever_their_rows():
-    blocks = [Block(rows, {"index": np.arange(rows), "x": np.ones((rows, 2))}) for rows in range(4)]
-    ((whole, cuts),) = batches.joined(blocks)
-    assert (whole.arrays["x"].shape, cuts.stops) == ((6, 2), [0, 1, 2, 3])
+def test_an_end_a_break_and_a_large_block_go_on_their_own():
+    blocks = Block(0, {}, last=True), Block(0, {}, restart=True), Block(0, {"x": np.ones(2**17)})
+    assert not any(map(Batcher().add, blocks))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"blocks": []},
+        {"blocks": [[4, 1]]},
+        {"blocks": [[-1, 0]]},
+        {"blocks": [[4, 0], [8, 0]]},
+        {"layouts": [[["x", "|O", [4]]]]},
+        {"layouts": [[["x", "<f8", [3]]]]},
+    ],
+)
+def test_a_batch_is_not_trusted(change):
+    (batch := Batcher()).add(Block(4, {"x": np.ones(4)}))
+    header, contents = batch.encode(0)
+    with pytest.raises(WireError):
+        codec.decode_link([msgpack.packb(msgpack.unpackb(header) | change), contents])
 
 
 @given(st.data())
@@ -86,10 +103,6 @@ def test_a_damaged_header_raises_nothing_but_a_wire_error(data):
         {"arrays": [["x", "<f8", [5]]]},
         {"arrays": []},
         {"stop": -1},
-        {"cuts": [[2, 4], [[2, 3]]]},
-        {"cuts": [[2, 4], [[5, -1]]]},
-        {"cuts": [[2, 4], [[4]]]},
-        {"cuts": [[], [[4]]]},
     ],
 )
 def test_a_header_is_not_trusted(change):

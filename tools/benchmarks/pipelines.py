@@ -63,7 +63,7 @@ class Run:
 
         It stops early rather than reach the end of a source with `count` samples.
         """
-        time.sleep(0.1)
+        time.sleep(0.05)
         began, first = now, last = self.glimpse()
         step = 0.05
         while now - began < seconds and _reached(last) < count / 2:

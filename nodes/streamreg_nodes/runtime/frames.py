@@ -9,7 +9,7 @@ import zmq.backend
 
 from streamreg_nodes.wire.codec import Frames
 
-_COPIED_BYTES = 2**20  # A frame that is lent wakes a thread when it comes back, which costs more.
+_COPIED_BYTES = 2**19  # A frame that is lent wakes a thread when it comes back, which costs more.
 _BUFFER_BYTES = 2**20
 _EVENTS, _POLLIN, _SNDMORE = int(zmq.EVENTS), int(zmq.POLLIN), int(zmq.SNDMORE)
 _send = zmq.backend.Socket.send
@@ -29,7 +29,8 @@ def receive(socket: zmq.Socket[bytes]) -> list[memoryview]:
 
 def send(socket: zmq.Socket[bytes], frames: Frames) -> None:
     for left, frame in enumerate(frames, 1 - len(frames)):
-        _send(socket, frame, _SNDMORE if left else 0, getattr(frame, "nbytes", 0) < _COPIED_BYTES)
+        size = len(frame) if isinstance(frame, bytes) else frame.nbytes
+        _send(socket, frame, _SNDMORE if left else 0, size < _COPIED_BYTES)
 
 
 def widen(frame: memoryview) -> None:

@@ -228,13 +228,13 @@ class Runner:
             if self._spool:
                 self._spool.append(frames)
             outlet.offer(frames, block.nbytes)
-        elif not (outlet.hold(block) and self._more_at_hand):
-            outlet.flush()
+        else:
+            outlet.put(block, hold=self._more_at_hand)
         if now - self._health.alive > _BUSY_SECONDS:
             self._serve(0)
         # A join may need one more block before it can checkpoint, so that wait has an end.
         while outlet.lacks_credit or (
-            outlet.keeps_too_much() and time.monotonic() - now < _CHECKPOINT_PATIENCE_SECONDS
+            outlet.keeps_too_much and time.monotonic() - now < _CHECKPOINT_PATIENCE_SECONDS
         ):
             self._serve()
 

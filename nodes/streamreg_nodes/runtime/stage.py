@@ -32,11 +32,10 @@ class Stage:
 
     def blocks(self, take: Callable[[str], Block]) -> Iterator[Block]:
         """The node's output. `take` gives the next block of a port."""
-        for block in self.node.blocks() if isinstance(self.node, Source) else self._steps(take):
-            self.stop = block.stop
-            yield block
-
-    def _steps(self, take: Callable[[str], Block]) -> Iterator[Block]:
+        if isinstance(self.node, Source):
+            for block in self.node.blocks():
+                self.stop = block.stop
+                yield block
         while self._ports:
             port = self.node.wants(self._ports)
             block = take(port)
@@ -48,5 +47,7 @@ class Stage:
                 self.node, self._restarted = build(self._graph, self._name, self._inputs), True
                 self.open()
             for result in self.node.step(port, block):
-                marked, self._restarted = self._restarted, self._restarted and not result.arrays
-                yield result._replace(restart=True) if marked and result.arrays else result
+                if self._restarted and result.arrays:
+                    result, self._restarted = result._replace(restart=True), False
+                self.stop = result.stop
+                yield result

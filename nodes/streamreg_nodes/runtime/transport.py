@@ -9,7 +9,8 @@ import zmq
 
 from streamreg_nodes.errors import WireError
 from streamreg_nodes.runtime.frames import readable, receive, send, widen
-from streamreg_nodes.wire import batches, codec
+from streamreg_nodes.wire import codec
+from streamreg_nodes.wire.batches import Batcher
 from streamreg_nodes.wire.link import Receiver, Sender
 from streamreg_nodes.wire.messages import Batch, Block, Data, Notice, Stream
 
@@ -36,24 +37,22 @@ class Outlet:
     def __init__(self, socket: zmq.Socket[bytes], consumers: list[str], sequence: int) -> None:
         self.socket = socket
         self.sender: Sender[codec.Frames] = Sender(consumers, sequence)
-        self.lacks_credit = False
+        self.lacks_credit = self.keeps_too_much = False
         self._consumers, self._peers = len(consumers), dict[str, bytes]()
-        self._held: list[Block] = []
-        self._held_bytes = self._unasked_bytes = self._asked = 0
+        self._batch, self._unasked_bytes, self._asked = Batcher(), 0, 0
 
-    def hold(self, block: Block) -> bool:
-        """Keep a block for `flush` to send with others. False if there is no room for more."""
-        self._held.append(block)
-        self._held_bytes += block.nbytes
-        return len(self._held) < _BATCH_BLOCKS and self._held_bytes < _BATCH_BYTES
+    def put(self, block: Block, hold: bool) -> None:
+        """With `hold`, a small block may wait for others, until `flush`."""
+        if not (batch := self._batch).add(block):
+            self.flush()
+            self.offer(codec.encode_data(Data(self.sender.sequence, None, block)), block.nbytes)
+        elif not hold or len(batch.blocks) >= _BATCH_BLOCKS or batch.nbytes >= _BATCH_BYTES:
+            self.flush()
 
     def flush(self) -> None:
-        if not (held := self._held):
-            return
-        self._held, self._held_bytes = [], 0
-        for block, cuts in batches.joined(held):
-            frames = codec.encode_data(Data(self.sender.sequence, None, block), cuts)
-            self.offer(frames, block.nbytes, len(cuts.stops) if cuts else 1)
+        if (batch := self._batch).blocks:
+            self.offer(batch.encode(self.sender.sequence), batch.nbytes, len(batch.blocks))
+            self._batch = Batcher()
 
     def offer(self, frames: codec.Frames, size: int, blocks: int = 1) -> None:
         """Send an encoded message as credit allows. No block may be held."""
@@ -62,11 +61,6 @@ class Outlet:
         self._unasked_bytes += size + _MESSAGE_BYTES
         if self._unasked_bytes > _ASKING_BYTES:
             self.ask_for_checkpoints()
-
-    def keeps_too_much(self) -> bool:
-        if (sender := self.sender).kept_bytes > _WAITING_BYTES:
-            sender.release(sender.kept)
-        return sender.kept_bytes > _WAITING_BYTES and sender.kept > _LEAST_CREDIT
 
     def ask_for_checkpoints(self) -> None:
         self._unasked_bytes, self._asked = 0, self.sender.sequence
@@ -101,9 +95,13 @@ class Outlet:
         self._send_due()
 
     def _send_due(self) -> None:
-        for consumer, frames in self.sender.due():
+        sender = self.sender
+        for consumer, frames in sender.due():
             send(self.socket, [self._peers[consumer], *frames])
-        self.lacks_credit = not self.sender.all_sent()
+        if sender.kept_bytes > _WAITING_BYTES:
+            sender.release(sender.kept)
+        self.lacks_credit = not sender.all_sent()
+        self.keeps_too_much = sender.kept_bytes > _WAITING_BYTES and sender.kept > _LEAST_CREDIT
 
 
 class Inlet:

@@ -3,55 +3,49 @@
 The blocks come out as they went in, so how they happened to be batched changes no result.
 """
 
-from collections.abc import Iterator
-from itertools import accumulate, groupby, pairwise, repeat
-from typing import NamedTuple
+from operator import attrgetter
 
 import numpy as np
 
+from streamreg_nodes.wire import codec
 from streamreg_nodes.wire.messages import Block
 
-
-class Cuts(NamedTuple):
-    """Where to cut joined blocks apart."""
-
-    stops: list[int]
-    lengths: list[list[int]]
-    """For each array, its rows in each block."""
+_LARGEST_BYTES = 2**19  # A larger block is better sent as it lies.
+_FORM = attrgetter("dtype", "shape")
 
 
-def joined(blocks: list[Block]) -> Iterator[tuple[Block, Cuts | None]]:
-    """Runs of blocks with like arrays, each as one block. A block on its own has no cuts."""
-    for _, alike in groupby(blocks, _likeness):
-        run = list(alike)
-        if len(run) > 1 and (whole := _join(run)):
-            yield whole
-        else:
-            yield from zip(run, repeat(None))
+class Batcher:
+    """Copies each block at once, while it is in the cache, so that its memory serves the next."""
 
+    def __init__(self) -> None:
+        self._numbers: dict[tuple[object, ...], int] = {}
+        self._layouts: list[codec.Layout] = []
+        self._parts: list[bytes] = []
+        self.blocks: list[tuple[int, int]] = []
+        """Each one's stop, and the number of its layout."""
+        self.nbytes = 0
 
-def _likeness(block: Block) -> object:
-    return object() if block.last or block.restart else tuple(block.arrays)
+    def add(self, block: Block) -> bool:
+        """False if the block needs a message of its own."""
+        stop, arrays, last, restart = block
+        if last or restart:
+            return False
+        values = arrays.values()
+        form = (*arrays, *map(_FORM, values))
+        if (number := self._numbers.get(form)) is None:
+            layout = codec.layout_of(arrays)
+            if layout is None or block.nbytes > _LARGEST_BYTES:
+                return False
+            number = self._numbers[form] = len(self._layouts)
+            self._layouts.append(layout)
+        try:
+            part = b"".join(values)  # type: ignore[arg-type]
+        except TypeError:
+            part = b"".join(map(np.ndarray.tobytes, values))
+        self._parts.append(part)
+        self.blocks.append((stop, number))
+        self.nbytes += len(part)
+        return True
 
-
-def _join(run: list[Block]) -> tuple[Block, Cuts] | None:
-    columns = list(zip(*[block.arrays.values() for block in run], strict=True))
-    try:
-        arrays = [np.concatenate(column, casting="no") for column in columns]
-    except (ValueError, TypeError):  # Their rows differ in shape or type.
-        return None
-    cuts = Cuts([block.stop for block in run], [list(map(len, column)) for column in columns])
-    return Block(run[-1].stop, dict(zip(run[0].arrays, arrays, strict=True))), cuts
-
-
-def parted(block: Block, cuts: Cuts) -> list[Block]:
-    columns = []
-    for array, lengths in zip(block.arrays.values(), cuts.lengths, strict=True):
-        if sum(lengths) != len(array) or min(lengths) < 0:
-            raise ValueError("its cuts do not fit its arrays")
-        columns.append([array[a:b] for a, b in pairwise(accumulate(lengths, initial=0))])
-    names = list(block.arrays)
-    return [
-        Block(stop, dict(zip(names, parts)))  # noqa: B905  (a keyword would double the cost)
-        for stop, *parts in zip(cuts.stops, *columns, strict=True)
-    ]
+    def encode(self, sequence: int) -> codec.Frames:
+        return codec.encode_batch(sequence, self._layouts, self.blocks, b"".join(self._parts))

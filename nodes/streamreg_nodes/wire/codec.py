@@ -8,8 +8,8 @@ import msgpack
 import numpy as np
 from pydantic import TypeAdapter
 
+from streamreg._types import Array
 from streamreg_nodes.errors import WireError
-from streamreg_nodes.wire.batches import Cuts, parted
 from streamreg_nodes.wire.messages import Batch, Block, Data, Notice, Request, Stream
 
 VERSION = 1
@@ -20,9 +20,19 @@ _MALFORMED = (ValueError, TypeError, LookupError)
 
 Frames: TypeAlias = Sequence[Any]
 """Anything with the buffer protocol."""
+Layout: TypeAlias = list[tuple[str, str, tuple[int, ...]]]
+"""Each array's name, type and shape."""
 
 
-def encode_data(message: Data, cuts: Cuts | None = None) -> Frames:
+def layout_of(arrays: dict[str, Array]) -> Layout | None:
+    """None unless their types are the wire's own."""
+    try:
+        return [(name, _NAMES[array.dtype], array.shape) for name, array in arrays.items()]
+    except KeyError:
+        return None
+
+
+def encode_data(message: Data) -> Frames:
     """The frames share the arrays' memory, so those must not change afterwards."""
     block, arrays, layout = message.block, [], []
     for name, array in block.arrays.items():
@@ -39,7 +49,14 @@ def encode_data(message: Data, cuts: Cuts | None = None) -> Frames:
         "rows_before": message.rows_before,
         "arrays": layout,
     }
-    return [_pack(header | {"cuts": cuts} if cuts else header), *arrays]
+    return [_pack(header), *arrays]
+
+
+def encode_batch(
+    sequence: int, layouts: list[Layout], blocks: list[tuple[int, int]], contents: bytes
+) -> Frames:
+    header = {"version": VERSION, "sequence": sequence, "layouts": layouts, "blocks": blocks}
+    return [_pack(header), contents]
 
 
 def _pack(header: dict[str, Any]) -> bytes:
@@ -68,13 +85,26 @@ def decode_link(frames: Frames) -> Batch | Notice:
         header = _header(frames[0])
         if "notice" in header:
             return Notice(str(header["notice"]), _count(header["sequence"]))
+        if "blocks" in header:
+            return Batch(_count(header["sequence"]), None, _batched(header, frames[1]))
         sequence, stream, block, _ = _data(header, frames)
-        if "cuts" not in header:
-            return Batch(sequence, stream, [block])
-        stops, lengths = header["cuts"]
-        return Batch(sequence, stream, parted(block, Cuts(list(map(_count, stops)), lengths)))
+        return Batch(sequence, stream, [block])
     except _MALFORMED as error:
         raise WireError(f"not a streamreg message: {error}") from error
+
+
+def _batched(header: dict[str, Any], contents: memoryview) -> list[Block]:
+    blocks, at = [], 0
+    for stop, number in header["blocks"]:
+        arrays = {}
+        for name, dtype, shape in header["layouts"][number]:
+            array: Array = np.ndarray(shape, _DTYPES[dtype], contents, at)
+            arrays[name] = array if array.flags.aligned else array.copy()
+            at += array.nbytes
+        blocks.append(Block(_count(stop), arrays))
+    if not blocks or at != len(contents):
+        raise ValueError("its blocks do not fill it")
+    return blocks
 
 
 def _data(header: dict[str, Any], frames: Frames) -> Data:

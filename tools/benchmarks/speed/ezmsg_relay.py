@@ -1,8 +1,9 @@
-"""ezmsg relaying blocks through three processes. As a program, it prints their number a second.
+"""ezmsg passing blocks through three processes. As a program, it prints their number a second.
 
-python ezmsg_relay.py BLOCKS.npy BUFFERS shm|tcp
+python ezmsg_relay.py BLOCKS.npy BUFFERS [TRACKER_SETTINGS_AS_JSON]
 """
 
+import json
 import sys
 import time
 
@@ -10,12 +11,17 @@ import ezmsg.core as ez
 import numpy as np
 from ezmsg.core.graphserver import GraphServer
 
-WARM_UP, SECONDS = 2000, 1.0
+import streamreg
+
+WARM_UP, SECONDS, BUFFER_BYTES = 1000, 0.8, 2**14
 
 
-def relay(blocks: np.ndarray, buffers: int, tcp: bool) -> None:
+def relay(blocks: np.ndarray, buffers: int, settings: str | None = None) -> None:
+    tracker = settings and streamreg.SinusoidTracker(**json.loads(settings))
+
     def output() -> ez.OutputStream:
-        return ez.OutputStream(np.ndarray, "127.0.0.1", num_buffers=buffers, force_tcp=tcp)
+        # Shared memory, its default, is twice as fast as its TCP.
+        return ez.OutputStream(object, "127.0.0.1", num_buffers=buffers, buf_size=BUFFER_BYTES)
 
     class Source(ez.Unit):
         OUTPUT = output()
@@ -27,15 +33,15 @@ def relay(blocks: np.ndarray, buffers: int, tcp: bool) -> None:
                     yield self.OUTPUT, block
 
     class Relay(ez.Unit):
-        INPUT, OUTPUT = ez.InputStream(np.ndarray), output()
+        INPUT, OUTPUT = ez.InputStream(object), output()
 
         @ez.subscriber(INPUT)
         @ez.publisher(OUTPUT)
         async def forward(self, block):
-            yield self.OUTPUT, block
+            yield self.OUTPUT, tracker.update(block).arrays() if tracker else block
 
     class Sink(ez.Unit):
-        INPUT = ez.InputStream(np.ndarray)
+        INPUT = ez.InputStream(object)
         count, began = 0, np.inf
 
         @ez.subscriber(INPUT)
@@ -44,7 +50,10 @@ def relay(blocks: np.ndarray, buffers: int, tcp: bool) -> None:
             if self.count == WARM_UP:
                 self.began = time.perf_counter()
             if (spent := time.perf_counter() - self.began) > SECONDS:
-                assert np.array_equal(block, blocks[(self.count - 1) % len(blocks)])
+                if tracker:
+                    assert block["index"][-1] + 1 == self.count * blocks.shape[1]
+                else:
+                    assert np.array_equal(block, blocks[(self.count - 1) % len(blocks)])
                 print((self.count - WARM_UP) / spent, flush=True)
                 raise ez.NormalTermination
 
@@ -63,4 +72,4 @@ def relay(blocks: np.ndarray, buffers: int, tcp: bool) -> None:
 
 
 if __name__ == "__main__":
-    relay(np.load(sys.argv[1]), int(sys.argv[2]), sys.argv[3] == "tcp")
+    relay(np.load(sys.argv[1]), int(sys.argv[2]), *sys.argv[3:])

@@ -1,5 +1,6 @@
 """Pipelines of real processes, with checkpoints on. Start-up is left out of every figure."""
 
+import json
 import subprocess
 import sys
 import time
@@ -19,15 +20,13 @@ from benchmarks import Cases, Row
 from benchmarks.pipelines import PATIENCE_SECONDS, RELAY, chain, record, running
 from benchmarks.speed import comparison
 from streamreg import SinusoidTracker
-from streamreg._types import Array
 from streamreg.simulate import FadingChannel
 from streamreg_nodes import Publisher
 from streamreg_nodes.subscriber import Message
 
-SECONDS, PERIOD, SAMPLES, LARGE = 1.2, 2**17, 2**26, 2**16
-WINDOW = 256
-EZMSG_SETTINGS = ((32, "shm"), (256, "shm"))
-"""Buffers and transport: its defaults, and the fastest of 8 to 4,096 buffers on either."""
+SECONDS, PERIOD, SAMPLES = 1.2, 2**17, 2**26
+WINDOW, SMALL, LARGE = 256, 64, 2**16
+EZMSG_BUFFERS = (64, 256)  # the fastest from 32 to 4,096
 ROUNDS, ROUND, UNTIMED = 3, 1100, 300  # for latency; a round is long enough to hold a checkpoint
 MESSAGES = UNTIMED + ROUNDS * ROUND
 FORWARDER = """import sys, zmq
@@ -47,11 +46,10 @@ class Scene:
         self.period = channel.samples(0, PERIOD).astype(np.complex64)[:, None]
         self.settings = {"frequencies": channel.frequencies.tolist(), "window": WINDOW}
         self.settings |= {"penalty": "ml", "error_bars": False}
-        self.middles = {"relayed": RELAY, "through the tracker": {"kind": "sinusoids"}}
-        self.middles["through the tracker"] |= self.settings
+        self.tracker = {"kind": "sinusoids", **self.settings}
 
     def check(self, message: Message) -> None:
-        """No row before the message is lacking, and its own are right."""
+        """Compare a message with the samples, or with a tracker that is given its windows."""
         index = message.arrays["index"]
         if "samples" in message.arrays:
             assert_array_equal(message.arrays["samples"], self.period[index % PERIOD])
@@ -81,13 +79,12 @@ def replayed(folder: Path, scene: Scene, block: int, middle: dict[str, Any]) -> 
     return rate
 
 
-def ezmsg(folder: Path, blocks: Array) -> float:
-    np.save(path := folder / "blocks.npy", blocks)
-    command = [sys.executable, Path(__file__).with_name("ezmsg_relay.py"), path]
-    return max(
-        float(subprocess.check_output([*command, str(buffers), way], stderr=subprocess.DEVNULL))
-        for buffers, way in EZMSG_SETTINGS
-    )
+def ezmsg(folder: Path, scene: Scene, tracked: bool) -> float:
+    np.save(path := folder / "blocks.npy", scene.period.reshape(-1, SMALL, 1))
+    program = [sys.executable, Path(__file__).with_name("ezmsg_relay.py"), path]
+    settings = [json.dumps(scene.settings)] * tracked
+    commands = ([*program, str(buffers), *settings] for buffers in EZMSG_BUFFERS)
+    return max(float(subprocess.check_output(c, stderr=subprocess.DEVNULL)) for c in commands)
 
 
 def in_process(scene: Scene) -> float:
@@ -103,14 +100,21 @@ def throughput(seed: int) -> Iterator[Row]:
     scene = Scene(seed)
     with scratch() as folder:
         record(folder / "in.npy", scene.period, SAMPLES)
-        alone, peer = in_process(scene), ezmsg(folder, scene.period.reshape(-1, 64))
-        for how, middle in scene.middles.items():
-            work = f"Three processes, lossless: blocks of 64 samples, {how}"
-            ours = replayed(folder, scene, 64, middle) / 64
-            yield comparison(work, "ezmsg, only relaying", (ours, peer), 2)
-        ours = replayed(folder, scene, LARGE, middle)
-    work = f"Three processes, lossless: samples in blocks of {LARGE:,}, {how}"
-    yield comparison(work, "The tracker in one process", (ours, max(alone, in_process(scene))), 0.6)
+        before = in_process(scene)  # which also compiles the kernels
+        large = replayed(folder, scene, LARGE, scene.tracker)
+        alone = max(before, in_process(scene))
+        relayed, tracked = (
+            replayed(folder, scene, SMALL, m) / SMALL for m in (RELAY, scene.tracker)
+        )
+        relaying, tracking = (ezmsg(folder, scene, with_tracker) for with_tracker in (False, True))
+    work = f"Pipeline of three processes: blocks of {SMALL} samples"
+    yield comparison(f"{work}, relayed", "ezmsg", (relayed, relaying), 2)
+    yield comparison(
+        f"{work}, through the tracker", "ezmsg, with the tracker", (tracked, tracking), 2
+    )
+    yield comparison("The same", "ezmsg, only relaying", (tracked, relaying), 2)
+    work = f"Pipeline of three processes: samples through the tracker, in blocks of {LARGE:,}"
+    yield comparison(work, "The tracker in one process", (large, alone), 0.6)
 
 
 def p99(send: Callable[[int], object], arrivals: Iterator[int]) -> float:
@@ -172,7 +176,7 @@ def latency(seed: int) -> Iterator[Row]:
     scene = Scene(seed)
     with scratch() as folder:
         peer = bare_latency(folder, scene)
-        for how, middle in scene.middles.items():
+        for how, middle in (("relayed", RELAY), ("through the tracker", scene.tracker)):
             work = f"Delay over four hops, 99th percentile: single samples at 1 kHz, {how}"
             figures = our_latency(folder, scene, middle), peer
             yield comparison(work, "Bare pyzmq, only relaying", figures, 3, " µs", at_most=True)

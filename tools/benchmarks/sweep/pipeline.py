@@ -19,7 +19,7 @@ from streamreg_nodes.runtime import keys
 from streamreg_nodes.runtime.inline import Inline
 from streamreg_nodes.wire.messages import Block
 
-SECONDS, VALUES, PERIOD = 0.5, 2**25, 2**17
+SECONDS, VALUES, PERIOD = 0.35, 2**25, 2**17
 TRACKER = {"kind": "sinusoids", "frequencies": FadingChannel().frequencies.tolist()}
 FORECASTER = {"kind": "forecast", "horizon": 10}
 BEAMFORMER = [
@@ -58,7 +58,7 @@ def in_one_thread(nodes: Nodes) -> float:
     def mark(block: Block) -> None:
         if block.stop >= 1024:
             marks.append((time.perf_counter(), block.stop))
-            if marks[-1][0] - marks[0][0] > SECONDS / 2:
+            if marks[-1][0] - marks[0][0] > SECONDS / 3:
                 pipeline.wind_down.set()
 
     *names, _ = nodes
