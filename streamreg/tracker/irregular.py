@@ -7,7 +7,7 @@ import numpy as np
 
 from streamreg._jit import abs2, bare, entry
 from streamreg._types import Array, Floats, Ints
-from streamreg.factor.jacobi import diagonalise
+from streamreg.factor.lane_svd import decompose
 from streamreg.factor.projection import NEGLIGIBLE, Rows
 from streamreg.factor.spectrum import ROUNDING, Spectrum
 from streamreg.packs import (
@@ -79,7 +79,7 @@ class IrregularWindows:
         model, n, real = self._model, self._model.columns, int(self._model.real)
         _, _, factors, tallies = cores.factor(channels, ends)
         period, packs, tones = len(channels) * len(ends), len(factors), len(model.tones)
-        diagonalise(factors, real, period)
+        sigmas, right, projected = decompose(factors, real, period)
         lanes, outputs = period * channels.shape[1], ahead.shape[1] + real
         spectrum = Spectrum(
             np.empty((lanes, n)),
@@ -88,7 +88,7 @@ class IrregularWindows:
             np.empty((n + 1, lanes)),
         )
         readout = Readout(
-            aligned(packs, n, n, WIDTH, dtype=model.dtype),
+            right,
             aligned(packs, outputs, n, WIDTH, dtype=model.dtype),
             aligned(packs, tones + outputs, n, WIDTH),
         )
@@ -97,27 +97,32 @@ class IrregularWindows:
         phasors = self._design.at(
             origins if len(channels) == 1 else np.tile(origins, len(channels))
         )
-        _read(factors, tallies, phasors, ahead, *spectrum, *readout, level, counts, fits)
+        _read(
+            factors,
+            tallies,
+            sigmas,
+            projected,
+            phasors,
+            ahead,
+            *spectrum,
+            *readout,
+            level,
+            counts,
+            fits,
+        )
         correlation = np.zeros((2, lanes))
         return Windows(spectrum, readout, period, _AT_SAMPLE_ZERO, level, correlation, counts), fits
 
 
 @bare
-def _split_rows(factor: Array, real: int, samples: Pack, sigmas: Floats, right: Array) -> Pack:
-    """Fill in σ and V from rows `σ v^H`, with zeros past the rank. Returns the rank."""
-    n, rank, floor = len(right), packed(0.0), packed(0.0)
-    for k in range(n):
-        energy = packed(0.0)
-        for i in range(n):
-            energy += abs2(get(factor, real + k, real + i))
-        sigma = math.sqrt(energy)
-        if k == 0:
-            floor = ROUNDING * math.sqrt(n) * max(sigma, math.sqrt(samples + real))
-        kept = (sigma > floor) & (samples > k) & (rank == k)
-        put(sigmas, k, where(kept, sigma, 0.0))
-        rank, gain = where(kept, rank + 1, rank), where(kept, 1 / sigma, 0.0)
-        for i in range(n):
-            put(right, i, k, get(factor, real + k, real + i).conjugate() * gain)
+def _cut_to_rank(sigmas: Floats, samples: Pack, count: Pack) -> Pack:
+    """Set to 0 each σ that rounding could have made, and return how many are left."""
+    rank = packed(0.0)
+    floor = ROUNDING * math.sqrt(len(sigmas)) * max(get(sigmas, 0), math.sqrt(count))
+    for k in range(len(sigmas)):
+        kept = (get(sigmas, k) > floor) & (samples > k)
+        put(sigmas, k, where(kept, get(sigmas, k), 0.0))
+        rank = where(kept, rank + 1, rank)
     return rank
 
 
@@ -139,11 +144,12 @@ def _rows_ahead(
 
 @entry
 def _read(
-    factors: Array, tallies: Floats, phasors: Array, steps: Array,
+    factors: Array, tallies: Floats, all_sigmas: Floats, projected: Array,
+    phasors: Array, steps: Array,
     singular: Floats, samples: Floats, projection: Floats, power: Floats,
     right: Array, forecasts: Array, spreads: Floats, level: Floats, counts: Floats, fits: Array,
 ) -> None:  # fmt: skip
-    """From diagonalised factors, fill in the spectrum, the readout and the rest.
+    """From the factors and their SVDs, fill in the spectrum, the readout and the rest.
 
     A lane of `fits` gets least-squares amplitudes, then the intercept, then the samples' energy.
     """
@@ -152,14 +158,15 @@ def _read(
     size = factors.shape[1]
     dtype = right.dtype
     real, targets = size - n, tallies.shape[1] - 1
-    sigmas, means, solved, fit = cells(n), cells(n, dtype), cells(n, dtype), cells(n, dtype)
+    means, solved, fit = cells(n, dtype), cells(n, dtype), cells(n, dtype)
     ahead = cells(forecasts.shape[1] * n, dtype).reshape(-1, n, WIDTH)
     amplitudes = cells_as(fit, np.complex128)
     for pack in range(len(factors)):
         factor, first, width = factors[pack], pack * WIDTH, min(period - pack * WIDTH, WIDTH)
         count = get(tallies, pack, targets)
         effective, per_sample = max(count - real, 0.0), real / math.sqrt(max(count, 1.0))
-        rank = _split_rows(factor, real, effective, sigmas, right[pack])
+        sigmas = all_sigmas[pack]
+        rank = _cut_to_rank(sigmas, effective, count)
         for i in range(n):
             put(means, i, get(factor, 0, real + i) * per_sample)
         _rows_ahead(phasors, (first, width), steps, means, ahead)
@@ -169,12 +176,12 @@ def _read(
             mean = get(factor, 0, column).real * per_sample
             whole = rest = get(tallies, pack, target)
             for k in range(n):
-                energy = abs2(get(factor, real + k, column))
+                energy = abs2(get(projected, pack, target, k))
                 whole, rest = whole + energy, where(get(sigmas, k) > 0, rest, rest + energy)
             varies = whole > NEGLIGIBLE * count * mean * mean
             for k in range(n):
                 sigma = get(sigmas, k)
-                b = where(varies & (sigma > 0), get(factor, real + k, column), 0.0)
+                b = where(varies & (sigma > 0), get(projected, pack, target, k), 0.0)
                 store(projection, 1 - real, k, at, b.imag)
                 store(projection, 0, k, at, b.real)
                 store(power, k, at, abs2(b))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from streamreg._jit import abs2, bare
 from streamreg._types import Array, Floats
 from streamreg.factor.spectrum import Spectrum
-from streamreg.packs import get, put, where
+from streamreg.packs import get, put
 
 
 class Readout(NamedTuple):
@@ -41,25 +41,17 @@ class Windows(NamedTuple):
 
 @bare
 def fill_readout(right: Array, ahead: Array, tones: int, forecasts: Array, spreads: Floats) -> None:
-    """From V and the design's rows `ahead`. V's columns past the rank may be left as 0."""
-    n = len(right)
-    for row in range(len(spreads)):
-        # Together the columns past the rank hold the rest of a row's energy, and all have σ = 0.
-        whole, each = 0.0, n // tones
-        for i in range(each if row < tones else n):
-            whole += 1.0 if row < tones else abs2(get(ahead, row - tones, i))
-        rest = whole
-        for k in range(n):
-            if row < tones:
-                energy = 0.0
-                for i in range(row * each, (row + 1) * each):
-                    energy += abs2(get(right, i, k))
-            else:
-                value = 0.0
-                for i in range(n):
-                    value += get(ahead, row - tones, i) * get(right, i, k)
-                put(forecasts, row - tones, k, value)
-                energy = abs2(value)
-            put(spreads, row, k, energy)
-            rest -= energy
-        put(spreads, row, n - 1, get(spreads, row, n - 1) + where(rest > 1e-12 * whole, rest, 0.0))
+    """From V and the design's rows `ahead`."""
+    n, each = len(right), len(right) // tones
+    for k in range(n):
+        for tone in range(tones):
+            energy = 0.0
+            for i in range(tone * each, (tone + 1) * each):
+                energy += abs2(get(right, i, k))
+            put(spreads, tone, k, energy)
+        for row in range(len(ahead)):
+            value = 0.0
+            for i in range(n):
+                value += get(ahead, row, i) * get(right, i, k)
+            put(forecasts, row, k, value)
+            put(spreads, tones + row, k, abs2(value))

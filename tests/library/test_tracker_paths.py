@@ -1,4 +1,4 @@
-"""The tracker's shortcuts: shared cores, rotations across lanes, and fits taken out of its sums."""
+"""The tracker's shortcuts: shared cores, SVDs across lanes, and fits taken out of its sums."""
 
 from itertools import pairwise
 
