@@ -45,6 +45,8 @@ class Cores:
     def __init__(self, model: Model, history: History, design: Design) -> None:
         self._model, self._history, self._design = model, history, design
         self._size = model.columns + model.real
+        none = np.empty((0,) * 4, model.dtype), np.empty((0,) * 3)
+        self._nothing = Level(np.empty(0, np.int64), 1, *none)
         self._kept = lru_cache(4)(lambda _: dict[int, Level]())
 
     def factor(self, channels: Ints, ends: Ints) -> Level:
@@ -54,19 +56,9 @@ class Cores:
 
     def _level(self, channels: Ints, numbers: Ints, bits: int, kept: dict[int, Level]) -> Level:
         model, history, design, size = self._model, self._history, self._design, self._size
-        rows, core = model.window + 1 - (1 << bits), model.window + 1 - (1 << bits + _BITS)
-        if core < 2 * size:
-            core = 0
-            parent = Level(numbers[:0], 1, np.empty((0,) * 4, model.dtype), np.empty((0,) * 3))
-        else:
-            first, last = numbers.item(0) >> _BITS, numbers.item(-1) >> _BITS
-            if not (bits in kept and first == last == kept[bits].numbers.item(-1)):
-                kept[bits] = self._level(channels, np.unique(numbers >> _BITS), bits + _BITS, kept)
-            parent = kept[bits]
-        # Long runs of rows are few, so each is spread over several lanes.
-        spread = (rows - core) // (6 * size) if bits else 1
-        ways = min(1 << max(spread.bit_length() - 1, 0), WIDTH)
-        packs, targets = -(-len(channels) * len(numbers) * ways // WIDTH), channels.shape[1]
+        core, ways, targets = self._rows(bits + _BITS), self._ways(bits), channels.shape[1]
+        parent = self._cores(channels, numbers, bits + _BITS, kept) if core else self._nothing
+        packs = -(-len(channels) * len(numbers) * ways // WIDTH)
         factors = aligned(packs, size, size + targets, WIDTH, dtype=model.dtype)
         level = Level(numbers, ways, factors, np.empty((packs, targets + 1, WIDTH)))
         _extend(
@@ -74,6 +66,35 @@ class Cores:
             bits, core, *parent, *level,
         )  # fmt: skip
         return level
+
+    def _cores(self, channels: Ints, members: Ints, bits: int, kept: dict[int, Level]) -> Level:
+        """A level that holds the cores of `members`."""
+        first, last = members.item(0) >> _BITS, members.item(-1) >> _BITS
+        if bits in kept:
+            held = kept[bits].numbers
+            low, high = held.item(0), held.item(-1)
+            if low <= first and last <= high and len(held) == high - low + 1:
+                return kept[bits]
+        # Lanes that would be idle work ahead, as far as there are samples.
+        room = WIDTH // (self._ways(bits) * len(channels))
+        if last < first + room:
+            last = min(first + room - 1, self._history.stop - 1 >> bits)
+            numbers = np.arange(first, last + 1)
+            self._design.cover((first + 1 << bits) - self._model.window, (last << bits) + 1)
+        else:
+            numbers = np.unique(members >> _BITS)
+        kept[bits] = self._level(channels, numbers, bits, kept)
+        return kept[bits]
+
+    def _rows(self, bits: int) -> int:
+        """How many rows `2**bits` neighbouring windows share, or 0 if too few to matter."""
+        rows = self._model.window + 1 - (1 << bits)
+        return rows if rows >= 2 * self._size else 0
+
+    def _ways(self, bits: int) -> int:
+        """Long runs of rows are few, so each is spread over several lanes."""
+        spread = (self._rows(bits) - self._rows(bits + _BITS)) // (6 * self._size) if bits else 1
+        return min(1 << max(spread.bit_length() - 1, 0), WIDTH)
 
 
 @entry
