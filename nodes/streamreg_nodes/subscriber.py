@@ -13,7 +13,7 @@ from streamreg._types import Array
 from streamreg_nodes import config
 from streamreg_nodes.errors import ConfigError, WireError
 from streamreg_nodes.runtime.addresses import address_of
-from streamreg_nodes.runtime.frames import receive
+from streamreg_nodes.runtime.frames import receive, shorten_queue
 from streamreg_nodes.runtime.keys import Options, client_options, key_file
 from streamreg_nodes.wire.codec import LAST_PREFIX, decode_data
 from streamreg_nodes.wire.messages import Stream
@@ -122,6 +122,7 @@ class Subscriber:
             if data.block.last:
                 self.close()
                 return
+            shorten_queue(self._socket, zmq.RCVHWM, data.block.nbytes)
             arrays = data.block.table(data.stream.sample_rate)
             self.received += len(arrays["index"])
             self._expected = data.rows_before + len(arrays["index"])

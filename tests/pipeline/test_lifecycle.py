@@ -3,6 +3,7 @@
 import signal
 import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from streamreg_nodes import Publisher, Subscriber
 from streamreg_nodes.config import load
 from streamreg_nodes.runtime import addresses
 from streamreg_nodes.runtime.inline import Inline
+from streamreg_nodes.wire.messages import Block
 
 ENDLESS = {
     "kind": "simulate",
@@ -136,6 +138,24 @@ def test_a_stalled_subscriber_holds_nothing_back_and_knows_what_it_missed(cli):
     assert subscriber.missed > 0
     assert subscriber.received == sum(len(message.arrays["index"]) for message in messages)
     assert subscriber.received + subscriber.missed == 2_000_000
+
+
+def test_large_blocks_do_not_pile_up_behind_a_stalled_subscriber(tmp_path):
+    address, block = f"ipc://{tmp_path}/out", Block(1, {"samples": np.ones((1, 2**21))})  # 16 MB
+    with Inline(overwrite=False) as pipeline, Subscriber(address, timeout=60) as subscriber:
+        pipeline.add_node("radio", **ENDLESS)
+        pipeline.add_node("out", kind="publish", input="radio", address=address, wait_for=1)
+        messages, node = iter(subscriber), pipeline.node("out")
+        for _ in range(2):
+            list(node.step("input", block))
+            next(messages)
+        # The subscriber takes in some, and the publisher keeps some: at most 128 MB each.
+        for _ in range(40):
+            list(node.step("input", block))
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(node.finish)
+            assert 2 <= len(list(messages)) <= 20
+    assert subscriber.received + subscriber.missed == 42
 
 
 def test_real_time_replay_never_runs_ahead_of_the_clock(tmp_path):

@@ -9,6 +9,7 @@ from pydantic import NonNegativeInt, PositiveInt
 from streamreg._types import State
 from streamreg_nodes.broadcast import TICK_SECONDS, Broadcast, socket_options
 from streamreg_nodes.kinds.base import ConsumerSettings, Host, Node
+from streamreg_nodes.runtime.frames import shorten_queue
 from streamreg_nodes.wire.messages import Block, Stream
 
 
@@ -16,7 +17,8 @@ class PublishSettings(ConsumerSettings):
     wait_for: NonNegativeInt = 0
     """How many subscribers must be there before the stream starts."""
     backlog: PositiveInt = 256
-    """How many messages are kept for a slow subscriber before it misses some."""
+    """How many messages are kept for a slow subscriber before it misses some. Unless it is given,
+    it shrinks to what fits in 128 MB."""
 
 
 class Publish(Node[PublishSettings]):
@@ -28,10 +30,11 @@ class Publish(Node[PublishSettings]):
         super().__init__(settings, inputs)
         self._stream = inputs["input"]
         self._saved: State = {}
+        self._bounded = "backlog" not in settings.model_fields_set
 
     def open(self, host: Host) -> None:
-        socket = host.serve(zmq.XPUB, socket_options(self.settings.backlog))
-        self._broadcast = Broadcast(socket, self._saved)
+        self._socket = host.serve(zmq.XPUB, socket_options(self.settings.backlog))
+        self._broadcast = Broadcast(self._socket, self._saved)
         audience = self._broadcast.audience
         while (
             not self._saved
@@ -41,6 +44,8 @@ class Publish(Node[PublishSettings]):
             host.pause(TICK_SECONDS)
 
     def step(self, port: str, block: Block) -> Iterator[Block]:
+        if self._bounded:
+            shorten_queue(self._socket, zmq.SNDHWM, block.nbytes)
         self._broadcast.send(self._stream, block)
         yield from ()
 

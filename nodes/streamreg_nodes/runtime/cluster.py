@@ -124,13 +124,8 @@ class _RemoteProcess:
         names: list[str],
         folder: StateFolder,
     ) -> None:
-        self._launcher, self._worker, self._identity, self._names = (
-            launcher,
-            worker,
-            identity,
-            names,
-        )
-        self._folder, self._asked = folder, 0.0
+        self._launcher, self._worker, self._identity = launcher, worker, identity
+        self._names, self._folder, self._asked = names, folder, 0.0
         self._code: int | None = None if identity else BUSY
         self._statuses: dict[str, Any] = {}
 

@@ -11,6 +11,7 @@ from streamreg_nodes.wire.codec import Frames
 
 _COPIED_BYTES = 2**19  # A frame that is lent wakes a thread when it comes back, which costs more.
 _BUFFER_BYTES = 2**20
+_SMALL_BYTES, _QUEUE_BYTES = 2**16, 2**27
 _EVENTS, _POLLIN, _SNDMORE = int(zmq.EVENTS), int(zmq.POLLIN), int(zmq.SNDMORE)
 _send = zmq.backend.Socket.send
 
@@ -31,6 +32,12 @@ def send(socket: zmq.Socket[bytes], frames: Frames) -> None:
     for left, frame in enumerate(frames, 1 - len(frames)):
         size = len(frame) if isinstance(frame, bytes) else frame.nbytes
         _send(socket, frame, _SNDMORE if left else 0, size < _COPIED_BYTES)
+
+
+def shorten_queue(socket: zmq.Socket[bytes], option: int, size: int) -> None:
+    """Lower a high-water mark, which counts messages, if those of this size would fill memory."""
+    if size > _SMALL_BYTES and (fitting := max(_QUEUE_BYTES // size, 2)) < int(socket.get(option)):
+        socket.set(option, fitting)
 
 
 def widen(frame: memoryview) -> None:

@@ -59,11 +59,8 @@ class Links:
         return socket
 
     def bind(self, socket_type: int, options: dict[int, int]) -> zmq.Socket[bytes]:
-        socket, address = (
-            self._socket(socket_type, {**options, **self._gate.options}),
-            self._address,
-        )
-        if address.startswith("tcp://"):
+        socket = self._socket(socket_type, {**options, **self._gate.options})
+        if (address := self._address).startswith("tcp://"):
             # ZeroMQ connects to a host's name, but binds only to a number.
             host, _, port = address.removeprefix("tcp://").rpartition(":")
             address = f"tcp://{network.gethostbyname(host)}:{port}"

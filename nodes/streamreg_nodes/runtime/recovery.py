@@ -15,7 +15,7 @@ from streamreg_nodes.runtime.links import Links
 from streamreg_nodes.state.checkpoint import Checkpoint
 from streamreg_nodes.state.spool import Spool
 
-_MOST_OVERHEAD = 0.05  # of a node's time, for checkpoints that only the clock asks for
+_MOST_OVERHEAD = 0.05  # of a busy node's time
 
 
 class Checkpointer:
@@ -26,21 +26,21 @@ class Checkpointer:
         self.saved, self._save, self._links, self._spool = saved, save, links, spool
         # A consumer leaves its source time to ask first, so that one round serves them all.
         self._interval = interval * (1.2 if links.inlets else 1)
-        self._due = time.monotonic() + self._interval
+        self._due, self._affordable = time.monotonic() + self._interval, 0.0
         # Syncing takes milliseconds, which a sample on its way should not wait for.
         self._disk, self._saving = disk, list[Future[None]]()
         self.pending: Checkpoint | None = None
         self.writing = False
 
-    def wanted(self) -> bool:
+    def wanted(self, idle: bool) -> bool:
         self.commit_if_ready()
+        now, inlets = time.monotonic(), self._links.inlets.values()
         if self.pending:
             return False
-        inlets = self._links.inlets.values()
-        for inlet in inlets:
-            if inlet.owes_checkpoint():
-                return True
-        if time.monotonic() < self._due:
+        # A producer that cannot do without one stops sending, which leaves this node idle.
+        if (idle or now >= self._affordable) and any(inlet.owes_checkpoint() for inlet in inlets):
+            return True
+        if now < max(self._due, self._affordable):
             return False
         return not inlets or any(i.receiver.durable < i.receiver.consumed for i in inlets)
 
@@ -60,7 +60,8 @@ class Checkpointer:
             self._saving.append(self._disk.submit(self._spool.cut(sequence)))
         if outlet:
             outlet.ask_for_checkpoints()
-        self._due = began + max(self._interval, (time.monotonic() - began) / _MOST_OVERHEAD)
+        self._due = began + self._interval
+        self._affordable = began + (time.monotonic() - began) / _MOST_OVERHEAD
         self.commit_if_ready()
 
     def commit_if_ready(self) -> None:
@@ -74,7 +75,7 @@ class Checkpointer:
             return
         while self._saving:
             self._saving.pop().result()
-        self.saved, self.pending, self.writing = pending, None, False
+        self.saved, self.pending, self.writing = replace(pending, stage=None), None, False
         if self._spool:
             self._spool.trim(pending.sequence)
         for port, inlet in self._links.inlets.items():

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
-from threading import Event, Thread
+from threading import Event
 
 import zmq
 
@@ -26,7 +26,6 @@ from streamreg_nodes.state.spool import Spool
 from streamreg_nodes.wire import codec
 from streamreg_nodes.wire.messages import Block, Data, Stream
 
-HEARTBEAT_SECONDS = 0.5
 LOCK_SECONDS = 5.0  # an earlier life of the node may still be on its way out
 _BUSY_SECONDS = 0.004  # between a busy node's looks at its links, and so the age of a batch
 _CHECKPOINT_PATIENCE_SECONDS = 1.0
@@ -71,11 +70,7 @@ class Runner:
             folder.forget(name)
             folder.adopt_outputs(name)
             checkpoint.save(folder, name, saved := checkpoint.Checkpoint(folder.fingerprint(name)))
-        self._health, stopped = Health(folder.file(name, "status")), Event()
-        heart = Thread(target=self._beat, args=[stopped], daemon=True)
-        heart.start()
-        cleanup.callback(heart.join)
-        cleanup.callback(stopped.set)
+        self._health = cleanup.enter_context(Health(folder.file(name, "status")))
         self._links = Links(self._graph, name, saved, self._signals.abort, cleanup)
         self._spool = None
         if node_class(self._settings.kind).described_on_open:
@@ -84,14 +79,6 @@ class Runner:
         interval = self._settings.checkpoint_seconds
         disk = cleanup.enter_context(ThreadPoolExecutor(1))
         self._keeper = Checkpointer(saved, self._save, self._links, self._spool, interval, disk)
-
-    def _beat(self, stopped: Event) -> None:
-        self._health.write()
-        # All nodes report at the same moment, so that one's lag behind another is a true one.
-        while not stopped.wait(HEARTBEAT_SECONDS - time.time() % HEARTBEAT_SECONDS):
-            self._health.write()
-        self._health.state = "done" if self._health.state == "done" else "down"
-        self._health.write()
 
     def _save(self, pending: checkpoint.Checkpoint) -> None:
         checkpoint.save(self._folder, self._name, pending)
@@ -191,10 +178,10 @@ class Runner:
 
     def _take(self, stage: Stage, port: str) -> Block:
         inlet = self._links.inlets[port]
-        if inlet.receiver.waiting:
-            self._attend(stage)
+        # Also reads what came during a long step, so that the node does not pass for idle.
+        self._attend(stage)
         while not inlet.receiver.waiting:
-            self._checkpoint(stage)
+            self._checkpoint(stage, idle=True)
             self._serve()
         block = inlet.take()
         self._more_at_hand = bool(inlet.receiver.waiting)
@@ -213,10 +200,10 @@ class Runner:
         if (now := time.monotonic()) - self._attended > _BUSY_SECONDS:
             self._attended = now
             self._serve(0)
-            self._checkpoint(stage)
+            self._checkpoint(stage, idle=False)
 
-    def _checkpoint(self, stage: Stage) -> None:
-        if self._keeper.wanted():
+    def _checkpoint(self, stage: Stage, idle: bool) -> None:
+        if self._keeper.wanted(idle):
             self._keeper.snapshot(stage.get_state)
 
     def _send(self, block: Block, stream: Stream | None = None) -> None:

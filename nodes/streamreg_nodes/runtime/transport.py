@@ -101,7 +101,7 @@ class Outlet:
         if sender.kept_bytes > _WAITING_BYTES:
             sender.release(sender.kept)
         self.lacks_credit = not sender.all_sent()
-        self.keeps_too_much = sender.kept_bytes > _WAITING_BYTES and sender.kept > _LEAST_CREDIT
+        self.keeps_too_much = sender.kept_bytes > _WAITING_BYTES and sender.kept > 2
 
 
 class Inlet:

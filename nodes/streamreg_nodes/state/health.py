@@ -7,7 +7,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 from statistics import median
-from typing import Any
+from threading import Event, Thread
+from typing import Any, Self
 
 from streamreg import _checks
 from streamreg_nodes.kinds.base import Node
@@ -16,7 +17,7 @@ from streamreg_nodes.wire.messages import Block
 
 FORMAT = 1
 _COUNTS = ("gaps", "lost", "rejected")
-_STALE_SECONDS = 5.0
+_HEARTBEAT_SECONDS, _STALE_SECONDS = 0.5, 5.0
 
 
 def read(path: Path) -> dict[str, Any] | None:
@@ -28,7 +29,7 @@ def read(path: Path) -> dict[str, Any] | None:
 
 
 class Health:
-    """The node's thread tells it of blocks; another thread writes it out."""
+    """The node's thread tells it of blocks; while it is entered, another writes it out."""
 
     def __init__(self, path: Path) -> None:
         self._path, before = path, read(path) or {}
@@ -42,6 +43,23 @@ class Health:
         self._latest: dict[str, Any] = {}
         self._mark: tuple[float, int | None] = self.alive, None
         self._rate = 0.0
+        self._stopped, self._heart = Event(), Thread(target=self._beat, daemon=True)
+
+    def __enter__(self) -> Self:
+        self._heart.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stopped.set()
+        self._heart.join()
+
+    def _beat(self) -> None:
+        self._write()
+        # All nodes report at the same moment, so that one's lag behind another is a true one.
+        while not self._stopped.wait(_HEARTBEAT_SECONDS - time.time() % _HEARTBEAT_SECONDS):
+            self._write()
+        self.state = "done" if self.state == "done" else "down"
+        self._write()
 
     def begin(self, node: Node[Any], index: int, sample_rate: float) -> None:
         self._node, self._index, self._sample_rate, self.state = node, index, sample_rate, "running"
@@ -66,7 +84,7 @@ class Health:
         # Not NumPy's median, which would keep a waiting sample from the interpreter for longer.
         return median(finite) if (finite := list(filter(math.isfinite, values))) else None
 
-    def write(self) -> None:
+    def _write(self) -> None:
         now, index = time.monotonic(), self._index
         then, earlier = self._mark
         if earlier is None or now - then >= 1:

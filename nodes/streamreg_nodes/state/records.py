@@ -13,8 +13,9 @@ _HEAD = struct.Struct("<QI")
 
 
 def record(value: Any) -> bytes:
-    body: bytes = msgpack.packb(value)
-    return _HEAD.pack(len(body), zlib.crc32(body)) + body
+    (packer := msgpack.Packer(autoreset=False)).pack(value)
+    with packer.getbuffer() as body:
+        return _HEAD.pack(len(body), zlib.crc32(body)) + body
 
 
 def records(stored: bytes) -> Iterator[tuple[Any, int]]:
