@@ -44,3 +44,5 @@ class ReadOptions(BaseModel):
     """The decimal mark. By default it is worked out."""
     header: NonNegativeInt | None = None
     """The line that names the columns, or 0 if none does."""
+    empty_lines: Literal["missing", "skip"] | None = None
+    """What an empty line between the readings of a lone column is."""

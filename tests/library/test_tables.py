@@ -149,7 +149,7 @@ def test_a_late_decimal_is_not_rounded(read, late):
 
 
 def test_failed_readings_keep_their_place_and_bad_rows_are_counted(read):
-    recording, _, samples = read("v\n1\n#N/A\nNA\nERR\n2\n\n3\nend of file\n")
+    recording, _, samples = read("v\n1\n#N/A\nNA\nERR\n2\n\n3\nend of file\n", empty_lines="skip")
     assert_array_equal(samples, [1, np.nan, np.nan, np.nan, 2, 3])
     assert recording.report.skipped == {"empty": 1, "text": 1}
     recording, index, _ = read('t,v\n0,1\n1,2\n2,3\n3,4,5\n4,"5\n5,6\n6,7\n')
@@ -168,6 +168,17 @@ def test_a_lone_column_is_refused_if_its_first_line_may_be_a_name_or_a_typo(read
         read(text := f"{first}\n1\n2\n")
     assert_array_equal(read(text, header=1)[2], [1, 2])
     assert_array_equal(read(text, header=0)[2], [np.nan, 1, 2])
+
+
+@pytest.mark.parametrize("chunk", [1, 2, 3, 4, 2**20])
+def test_an_empty_line_in_a_lone_column_shifts_nothing_unasked(read, monkeypatch, chunk):
+    monkeypatch.setattr(files, "READ_BYTES", chunk)
+    with pytest.raises(ValueError, match="--empty-lines missing"):
+        read(text := "v\n1\n2\n\n\n5\n6\n\n")
+    assert_array_equal(read(text, empty_lines="missing")[2], [1, 2, np.nan, np.nan, 5, 6])
+    assert_array_equal(read(text, empty_lines="skip")[2], [1, 2, 5, 6])
+    for spaced in ("v\n\n1\n2\n5\n6\n\n\n", "v\r\r\n1\r\r\n2\r\r\n5\r\r\n6\r\r\n"):
+        assert_array_equal(read(spaced)[2], [1, 2, 5, 6])
 
 
 @pytest.mark.parametrize("first", ["level", "ch1", "ERR", "2024 harbour gauge"])

@@ -77,6 +77,7 @@ class Common:
     )
     decimal: Annotated[str | None, text("The decimal mark: . or ,", "CHAR")] = None
     header: Annotated[int | None, text("The line that names the columns, or 0.", "LINE")] = None
+    empty_lines: Annotated[str | None, text("In one column: missing or skip.", "WHAT")] = None
     pace: Annotated[str | None, text("Replay a file: realtime, or N times that.", "SPEED")] = None
     latency: Annotated[float | None, text("Live: the longest wait for a block.", "SECONDS")] = None
     duration: Annotated[str | None, text("Live: stop after so long, like 10min.", "SPAN")] = None

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from itertools import pairwise
 
 import polars as pl
 
@@ -19,13 +20,20 @@ class Delimited:
         dialect = sniff(lines, options)
         self.rows = RowReader(dialect.columns, dialect.decimal, options, report, live)
         self.headings, self.sample_rate = dialect.headings, dialect.sample_rate
-        self._separator = dialect.separator
+        self._separator, self._live = dialect.separator, live
         self._mark = pl.escape_regex(self._separator)
         # One column more than there should be catches rows that are too long.
         self._names = [str(k) for k in range(len(dialect.columns) + 1)]
         above = lines[self.headings - 1].strip() if self.headings and not options.header else ""
         if len(dialect.columns) == 1 and above and not re.match(cells.COMMENT, above):
             report.note(f"line {self.headings}, {above[:40]!r}, is taken as a heading")
+        # A spreadsheet saves a lone column's empty cell as an empty line. Skipping it would shift
+        # all later samples in time, but so would counting a line that is only spacing.
+        filled = [bool(line.strip()) for line in lines[self.headings :]]
+        double_spaced = sum(filled) > 3 and not any(map(all, pairwise(filled)))
+        self._empty_lines = options.empty_lines or ("skip" if live or double_spaced else None)
+        if len(dialect.columns) > 1:
+            self._empty_lines = "skip"
 
     def frame(self, text: str, report: Report) -> pl.DataFrame:
         text = self._tidy(f"{self._separator.join(self._names)}\n{text}", report)
@@ -36,8 +44,18 @@ class Delimited:
             frame = _without(frame, long, "too many cells", report)
         if _empty(frame["0"]).any():
             empty = pl.select(pl.all_horizontal(map(_empty, frame))).to_series()
-            frame = _without(frame, empty, "empty", report)
+            frame = _without(frame, self._spacing(empty), "empty", report)
         return frame
+
+    def _spacing(self, empty: pl.Series) -> pl.Series:
+        """Which of the `empty` rows hold no sample."""
+        last = (empty.cast(pl.UInt8).cum_min(reverse=True) > 0) & (not self._live)
+        if self._empty_lines is None and (empty & ~last).any():
+            raise ValueError(
+                "an empty line between readings may be a missing sample or only spacing: "
+                "pass --empty-lines missing, or --empty-lines skip"
+            )
+        return last if self._empty_lines == "missing" else empty
 
     def _tidy(self, text: str, report: Report) -> str:
         """Without the comments and padding that a CSV parser would take for cells."""

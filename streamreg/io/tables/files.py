@@ -44,6 +44,9 @@ def _frames(path: Path, table: TextTable, report: Report) -> Iterator[pl.DataFra
         for _ in range(table.headings):
             _line(file)
         while (chunk := file.read(READ_BYTES) + _line(file)) or coming:
+            # Only at the file's end may a chunk end in an empty line.
+            while not chunk[chunk.rfind("\n", 0, -1) + 1 :].strip() and (more := _line(file)):
+                chunk += more
             if chunk:
                 chunk = chunk if chunk.endswith("\n") else f"{chunk}\n"
                 coming.append((pool.submit(table.frame, chunk, own := Report()), own))
