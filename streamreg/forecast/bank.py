@@ -10,8 +10,8 @@ from streamreg.forecast.autoregression import refit_predictor
 from streamreg.forecast.filters import FEWEST, centred
 from streamreg.forecast.spectral import spectral_models
 
-_PREDICTORS = ((64, 12, 8), (128, 16, 16), (256, 32, 64))  # window, order, stride
-_HIGHEST_ORDER = 48
+_PREDICTORS = ((64, 12, 16), (128, 24, 32), (256, 32, 64))  # window, order, stride
+_HIGHEST_ORDER = 64
 _SHORTEST_GRID = 128
 # A predictor follows a wandering level best if left to it, until that costs too many digits.
 _OVERWHELMING = 1e5
