@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from streamreg import _checks, general
 from streamreg._types import Array
-from streamreg.factor.projection import Rows, project
+from streamreg.factor.projection import Rows, column_norms, project
 from streamreg.factor.spectrum import above_rounding, from_planes, gather, squared
 from streamreg.selection.rules import FOLDS, Curve, Rule
 from streamreg.status import Status
@@ -186,7 +186,9 @@ def _problems(
         raise ValueError(f"y has shape {observed.shape}, but A has {len(design)} rows")
     prior = general.Prior(design.shape[1], bool(intercept), prior_mean, prior_cov, standardize)
     targets = observed if observed.ndim == 2 else observed[:, None]
-    usable = _checks.present(targets) & _checks.present(design).all(axis=1, keepdims=True)
+    usable = _checks.present(targets)
+    if not _checks.all_present(design):
+        usable &= _checks.present(design).all(axis=1, keepdims=True)
     if weights is not None and noise_cov is not None:
         raise ValueError("weights and noise_cov each describe the noise; give one")
     precision = None if weights is None else general.row_weights(weights, len(design))
@@ -200,8 +202,9 @@ def _problems(
     shared = (usable == usable[:, :1]).all()
     for group in [slice(None)] if shared else [slice(t, t + 1) for t in range(targets.shape[1])]:
         kept = usable[:, group][:, 0]
-        X, Y = design[kept], targets[kept, group]
-        table = np.hstack([prior.design(X), Y - prior.expected(X)[:, None]])
+        whole = bool(kept.all())
+        X, Y = design if whole else design[kept], targets[kept, group]
+        table = prior.table(X, Y)
         mass = float(len(X))
         if precision is not None:
             table, mass = table * precision[kept, None] ** 0.5, precision[kept].sum()
@@ -209,7 +212,7 @@ def _problems(
             colour = general.root("noise_cov", noise[np.ix_(kept, kept)])
             table = np.linalg.solve(colour, np.hstack([table, np.ones((len(X), 1))]))
             table, mass = table[:, :-1], squared(table[:, -1]).sum()
-        rows, whole = Rows(table, prior.free, Y.shape[1]), bool(kept.all())
+        rows = Rows(table, prior.free, Y.shape[1])
         yield _Problem(rows, prior, mass if standardize else None, rule.penalty == 0, whole)
 
 
@@ -225,14 +228,13 @@ class _Problem:
         n = table.shape[1] - rows.targets
         scales = np.ones(n)
         if mass is not None:
-            scales = np.linalg.norm(table[:, :n], axis=0) / mass**0.5
+            scales = column_norms(table[:, :n]) / mass**0.5
             scales[scales == 0] = 1
             table[:, :n] /= scales
             rows.table[:, penalised] /= scales
-        norms = np.linalg.norm(rows.table[:, penalised], axis=0)
+        norms = column_norms(rows.table[:, penalised])
         norms[norms == 0] = 1
-        factor = np.zeros((max(n, min(table.shape)), table.shape[1]), table.dtype)
-        factor[: min(table.shape)] = np.linalg.qr(table, mode="r")
+        factor = np.asarray(np.linalg.qr(table, mode="r"))
         triangle, samples = factor[:n, :n], len(table) - self._free.basis.shape[1]
 
         # The rank is judged on unit-norm columns, so that it does not depend on their units.
@@ -243,10 +245,12 @@ class _Problem:
         order = np.argsort(-norms / units, kind="stable")
         left, singular, right_h = np.linalg.svd((triangle / units)[:, order])
         self._right = right_h.conj().T[np.argsort(order)] / (units * scales)[:, None]
+        # With fewer rows than columns, the rest of V is the null space.
+        null = n - len(singular)
         self.spectrum = gather(
-            singular[None],
+            np.append(singular, np.zeros(null))[None],
             (np.arange(n) < rank)[None],
-            (left.conj().T @ factor[:n, n:])[None],
+            np.vstack([left.conj().T @ factor[:n, n:], np.zeros((null, rows.targets))])[None],
             squared(factor[n:, n:]).sum(axis=0)[None],
             np.array([float(samples)]),
         )
@@ -269,9 +273,9 @@ class _Problem:
         unpenalised = free.coefficients[:, n:] - free.coefficients[:, :n] @ penalised
         unknowns = np.vstack([unpenalised, penalised]).T
         # The free unknowns err with the penalised ones, and also by noise of their own.
-        readout = prior.readout()
-        axes = readout @ np.vstack([-free.coefficients[:, :n] @ self._right, self._right])
-        own = readout[:, : prior.free] @ free.root
+        axes = np.vstack([-free.coefficients[:, :n] @ self._right, self._right])[prior.lead :]
+        axes = axes if prior.basis is None else prior.basis @ axes
+        own = prior.readout()[:, : prior.free] @ free.root
         unit = (axes * solution.inverse.T[:, None]) @ axes.conj().T + own @ own.conj().T
         dof = self.spectrum.singular[0] ** 2 @ solution.inverse
         return {

@@ -67,16 +67,23 @@ class Prior:
     def penalised(self) -> int:
         return self.lead + self.columns - self.free
 
+    def table(self, X: Array, Y: Array) -> Array:
+        """The columns that multiply the unknowns, and then the targets less what is expected."""
+        size = self.lead + self.columns
+        table = np.empty((len(X), size + Y.shape[1]), np.result_type(X, Y, self.dtype), order="F")
+        table[:, : self.lead], table[:, self.lead : size] = 1, self.design(X)
+        table[:, size:] = Y - self.expected(X)
+        return table
+
     def design(self, X: Array) -> Array:
-        """The columns that multiply the unknowns."""
-        columns = X if self.basis is None else X @ self.basis
-        return np.hstack([np.ones((len(X), 1)), columns]) if self.lead else columns
+        """The columns that multiply the unknowns after the intercept."""
+        return X if self.basis is None else X @ self.basis
 
     def expected(self, X: Array) -> Array:
-        """What the prior mean predicts."""
+        """What the prior mean predicts, as a column."""
         if self.mean is None:
-            return np.zeros(len(X))
-        return X @ np.broadcast_to(self.mean, self.columns)
+            return np.zeros((len(X), 1))
+        return X @ np.broadcast_to(self.mean, self.columns)[:, None]
 
     def readout(self) -> Array:
         """The matrix that takes the unknowns to the amplitudes less their mean."""

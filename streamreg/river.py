@@ -5,6 +5,7 @@ import struct
 from collections.abc import Hashable, Iterable
 from functools import partial
 from numbers import Real
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -112,8 +113,8 @@ class RidgeRegressor(base.Regressor):
 
     def learn_one(self, x: dict[Hashable, Any], y: Any, w: float = 1.0) -> None:
         weight = 1.0 if w == 1 else row_weights(w, 1)[0]
-        if self._model and x and list(x) == self._order and _all_real(x.values(), y):
-            self._model.learn(x.values(), y, weight)
+        if self._model and (values := self._usual(x, y)):
+            self._model.learn(values, y, weight)
             return
         target, features = _number("y", y), {name: _number(name, v) for name, v in x.items()}
         self._admit(features).learn(self._in_order(features), target, weight)
@@ -137,8 +138,7 @@ class RidgeRegressor(base.Regressor):
             model.learn_many(rows, targets[piece], weights[piece])
 
     def predict_one(self, x: dict[Hashable, Any]) -> float:
-        usual = x and list(x) == self._order and _all_real(x.values(), 0.0)
-        values = x.values() if usual else self._known(x)
+        values = self._usual(x, 0.0) or self._known(x)
         return self._model.predict(values) if self._model else 0.0
 
     def predict_many(self, X: Any) -> Any:
@@ -170,7 +170,19 @@ class RidgeRegressor(base.Regressor):
             else:
                 self._model = _Model(old.stream.reshaped(setup, [0]), old.level, old.slopes)
             self._order, self._columns = order, {name: k for k, name in enumerate(order)}
+            self._pick = itemgetter(*order or [None])
         return self._model
+
+    def _usual(self, x: dict[Hashable, Any], y: Any) -> tuple[float, ...]:
+        """The values in order, if they are real and of just the known features; or else none."""
+        if type(x) is not dict or not len(x) == len(self._order) > 1:
+            return ()
+        try:
+            values = self._pick(x)
+            # Only real numbers add up to a float.
+            return values if isinstance(sum(values, y + 0.0), _FLOATS) else ()
+        except (KeyError, TypeError):
+            return ()
 
     def _in_order(self, features: dict[Hashable, float]) -> list[float]:
         return [features.get(name, 0.0) for name in self._order] or [0.0]
@@ -239,14 +251,6 @@ class _Model:
         if _checks.all_present(rows):
             return rows
         return np.where(_checks.present(rows), rows, self.stream.recent_means())
-
-
-def _all_real(values: Iterable[Any], target: Any) -> bool:
-    """A quick test: only real numbers add up to a float."""
-    try:
-        return isinstance(sum(values, target + 0.0), _FLOATS)
-    except TypeError:
-        return False
 
 
 def _number(name: Hashable, value: object) -> float:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamreg._types import Array
+from streamreg._types import Array, Floats
 from streamreg.factor.spectrum import above_rounding
 
 NEGLIGIBLE = 1e-28
@@ -30,21 +30,25 @@ class Projection(NamedTuple):
     """`basis = free @ root`, so `root @ root^H` inverts the free columns' Gram matrix."""
 
 
+def column_norms(table: Array) -> Floats:
+    return np.sqrt(np.einsum("ij,ij->j", table.conj(), table).real)
+
+
 def project(table: Array, free: int) -> Projection:
-    columns, rest = table[:, :free], table[:, free:].copy()
+    columns, rest = table[:, :free], table[:, free:].copy("F")
     coefficients = np.zeros((free, rest.shape[1]), table.dtype)
     if not free:
         return Projection(rest, coefficients, columns, np.zeros((0, 0)))
-    norms = np.linalg.norm(columns, axis=0)
+    norms = column_norms(columns)
     norms[norms == 0] = 1
     left, singular, right_h = np.linalg.svd(columns / norms, full_matrices=False)
     kept = above_rounding(singular, 1.0)
     basis, root = left[:, kept], right_h[kept].conj().T / singular[kept] / norms[:, None]
-    floor = NEGLIGIBLE**0.5 * np.linalg.norm(rest, axis=0)
+    floor = NEGLIGIBLE**0.5 * column_norms(rest)
     # The second pass removes the first one's rounding.
     for _ in range(2):
         shift = root @ (basis.conj().T @ rest)
-        rest -= columns @ shift
+        rest -= np.dot(shift.T, columns.T).T
         coefficients += shift
-    rest[:, np.linalg.norm(rest, axis=0) <= floor] = 0
+    rest[:, column_norms(rest) <= floor] = 0
     return Projection(rest, coefficients, basis, root)

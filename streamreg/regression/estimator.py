@@ -196,7 +196,7 @@ class WindowRidge:
         out = setup.output(design.dtype, len(design) + 1, self._targets)
         for stream in self._streams:
             stream.predict(design, out)
-        means = out.prediction[1:] + (0 if expected is None else expected[:, None])
+        means = out.prediction[1:] + (0 if expected is None else expected)
         means = means.reshape(shape)[()]
         return (means, out.prediction_std[1:].reshape(shape)[()]) if std else means
 
@@ -265,7 +265,7 @@ class WindowRidge:
         if prior.mean is not None or prior.basis is not None:
             X = _blanked(X)
             expected = None if prior.mean is None else prior.expected(X)
-            X = X if prior.basis is None else X @ prior.basis
+            X = prior.design(X)
         return _plain(X, self._delayed.dtype), expected
 
     def _advance(
@@ -276,7 +276,7 @@ class WindowRidge:
         index = np.arange(start + emitted.start, start + len(inputs), hop)
         design, expected = self._standard(self._regressors(inputs))
         Y, weights = targets.reshape(len(inputs), self._targets), _plain(weights, weights.dtype)
-        Y = _plain(Y if expected is None else Y - expected[:, None], design.dtype)
+        Y = _plain(Y if expected is None else Y - expected, design.dtype)
         out = self._setup.output(design.dtype, len(index), self._targets)
         self._streams = [
             part for stream in self._streams for part in stream.advance(design, Y, weights, out)
@@ -285,7 +285,7 @@ class WindowRidge:
         if stamps is not None:
             self._latest_time = float(stamps[-1])
         if expected is not None:
-            out.prediction[:] += expected[emitted, None]
+            out.prediction[:] += expected[emitted]
         fields = {name: getattr(out, name) for name in self._fields}
         fields["amplitudes"] = prior.amplitudes(out.amplitudes)
         if not self._target_shape:

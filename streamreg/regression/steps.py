@@ -107,7 +107,7 @@ def _schedule(memory: Memory, w: int, collapsed: bool, unread: int) -> None:
     wait = -(plan.index + 1) % window.every
     x_energy = _sum(columns[ENERGY], plan.lead, size)
     pivots = memory.ridge_columns[w, 0, PIVOTS] if window.lapsed else columns[PIVOTS]
-    few = filling or 2 * window.count < window.length
+    few = window.count > 0 and (filling or 2 * window.count < window.length)
     evidence = max(window.count - size, min(window.count, size))
     wanted, window.due = (wait or window.every) > unread, 0
     for t in range(len(memory.targets)):

@@ -1,7 +1,7 @@
 """Regression on rows that are checked and in standard form, for targets that miss the same rows."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numba
@@ -25,6 +25,7 @@ from streamreg.uncertainty import WIDENING
 UNWEIGHTED = np.empty(0)
 _FADED_LENGTHS = 5  # a fading memory stores rows until their weight is below 1%
 _MOST_FADED_ROWS = 2**14
+_SMALL = [name for name in layout.SAVED if name not in ("rows", "weights")]
 _SELECTIONS = {"ml": layout.BY_ML, "bayes": layout.AVERAGED}
 
 
@@ -199,24 +200,30 @@ class Stream:
         memory.unknowns[w, :, free:size] = penalised.T
         memory.unknowns[w, :, :free] = np.linalg.solve(upper[:free, :free], rest).T
 
-    def _scratch(self) -> Memory:
-        """A copy to work on, which shares the stored rows: asking changes no later estimate."""
-        own = (name for name in layout.SAVED if name not in ("rows", "weights"))
-        return self.memory._replace(**{name: getattr(self.memory, name).copy() for name in own})
+    @cached_property
+    def _twin(self) -> tuple[Memory, Any]:
+        twin = self.memory._replace(**{name: getattr(self.memory, name).copy() for name in _SMALL})
+        return twin, Pinned(twin)
+
+    def _scratch(self) -> tuple[Memory, Any]:
+        """A copy to work on, and the same pinned, so that asking changes no later estimate."""
+        for name in _SMALL:
+            np.copyto(getattr(self._twin[0], name), getattr(self.memory, name))
+        return self._twin
 
     def predict(self, X: Array, out: Output) -> None:
         """Fill in `out` from its second row on, for rows that are not taken in."""
-        scratch = self._scratch()
+        scratch, pinned = self._scratch()
         # The first row of `out` is for the latest row taken in, which is solved again.
         plan, rows = scratch.plan, np.concatenate([np.zeros((1, X.shape[1]), X.dtype), X])
-        plan["index"] -= 1
-        plan["stage"], plan["peeking"], plan["hop"] = layout.TAKEN, 1, 1
+        plan["index"], plan["stage"] = plan["index"][0] - 1, layout.TAKEN
+        plan["peeking"] = plan["hop"] = 1
         plan["bars"] = len(out.prediction_std) > 0
-        steps.advance(Pinned(scratch), rows, rows, UNWEIGHTED, 0, out[:])
+        steps.advance(pinned, rows, rows, UNWEIGHTED, 0, out[:])
 
     def curve(self, rule: Rule, t: int, penalties: Any) -> Curve:
-        scratch, w = self._scratch(), self.memory.targets["chosen"][t]
-        steps.prepare_curve(Pinned(scratch), w)
+        (scratch, pinned), w = self._scratch(), self.memory.targets["chosen"][t]
+        steps.prepare_curve(pinned, w)
         spectrum, (table, free, _) = _spectrum(scratch, w), next(self._rows(scratch, w, 1))
         alone = Rows(table[:, [*range(self._size), self._size + t]], free, 1)
         return rule.curve(spectrum._replace(power=spectrum.power[:, [t]].copy()), alone, penalties)

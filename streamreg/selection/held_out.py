@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamreg._jit import allocating, kernel
+from streamreg._jit import bare, kernel
 from streamreg._types import Array, Floats, Ints
 from streamreg.factor.projection import Projection, Rows, project
 from streamreg.factor.spectrum import above_rounding, planes, squared
-from streamreg.selection.single import minimiser
+from streamreg.packs import WIDTH, Pack, aligned, get, packed, put
+from streamreg.selection.single import minimiser, tabulator
 
 RULES = ("loo", "kfold", "forward")
 _FULL_LEVERAGE = 1e-12  # 1 − H_ii below this is rounding error
@@ -31,10 +32,12 @@ class Errors(NamedTuple):
     base: Floats
     """As (planes, rows)."""
     terms: Floats
-    """As (planes, n, rows)."""
+    """As (planes, rows, n)."""
     slack: Floats
     leverage: Floats
-    """As (n, rows), or empty."""
+    """As (rows, n), or empty."""
+    factors: Floats
+    """Room for a cell for each component."""
 
 
 def _decompose(table: Array, rows: Rows) -> tuple[Projection, Array, Floats, Array, Array]:
@@ -53,13 +56,14 @@ def _leave_one_out(rows: Rows) -> Iterator[Errors]:
     # A row that alone fixes an unpenalised column cannot be predicted at any λ.
     scored = room > _FULL_LEVERAGE
     left, y = left[scored], fit.rest[scored, -rows.targets :]
-    leverage = np.ascontiguousarray(squared(left).T)
-    slack = room[scored] - leverage.sum(axis=0)
+    leverage = np.ascontiguousarray(squared(left))
+    slack = room[scored] - leverage @ np.ones(len(singular))
     slack[slack < _FULL_LEVERAGE] = 0
     base = (y - left @ b) * (slack > 0)[:, None]
-    edges, eigen = np.array([0, len(y)]), singular[None] ** 2
+    edges, eigen, factors = np.array([0, len(y)]), singular[None] ** 2, aligned(len(b), WIDTH)
     for t in range(rows.targets):
-        yield Errors(edges, eigen, planes(base[:, t]), planes((left * b[:, t]).T), slack, leverage)
+        terms = planes(left * b[:, t])
+        yield Errors(edges, eigen, planes(base[:, t]), terms, slack, leverage, factors)
 
 
 def _leave_blocks_out(rows: Rows, folds: int, forward: bool) -> Iterator[Errors]:
@@ -70,53 +74,57 @@ def _leave_blocks_out(rows: Rows, folds: int, forward: bool) -> Iterator[Errors]
     edges = np.cumsum([0, *sizes])
     eigen = np.zeros((len(sizes), n))
     base = np.empty((rows.targets, count - first), table.dtype)
-    terms = np.zeros((rows.targets, n, count - first), table.dtype)
+    terms = np.zeros((rows.targets, count - first, n), table.dtype)
     for fold, (start, stop) in enumerate(pairwise(edges)):
         block = slice(first + start, first + stop)
         others = table[: block.start] if forward else np.delete(table, block, axis=0)
         fit, _, singular, right, b = _decompose(others, rows)
         held = table[block, rows.free :] - table[block, : rows.free] @ fit.coefficients
         eigen[fold, : len(singular)], base[:, start:stop] = singular**2, held[:, n:].T
-        terms[:, : len(singular), start:stop] = (held[:, :n] @ right / singular).T * b.T[..., None]
+        terms[:, start:stop, : len(singular)] = held[:, :n] @ right / singular * b.T[:, None]
+    rest = np.empty(0), np.empty((0, 0)), aligned(n, WIDTH)
     for t in range(rows.targets):
-        yield Errors(edges, eigen, planes(base[t]), planes(terms[t]), np.empty(0), np.empty((0, 0)))
+        yield Errors(edges, eigen, planes(base[t]), planes(terms[t]), *rest)
 
 
 def errors(rule: str, rows: Rows, folds: int) -> Iterator[Errors]:
     """The held-out errors of each target."""
     if len(rows.table) < 2:
-        none = np.empty((0, 0))
-        nothing = Errors(np.zeros(1, np.int64), none, none, np.empty((0, 0, 0)), np.empty(0), none)
+        none, edges = np.empty((0, 0)), np.zeros(1, np.int64)
+        nothing = Errors(edges, none, none, np.empty((0, 0, 0)), np.empty(0), none, none)
         return iter([nothing] * rows.targets)
     if rule == "loo":
         return _leave_one_out(rows)
     return _leave_blocks_out(rows, folds, rule == "forward")
 
 
-@allocating
-def _sum_of_squares(held: Errors, lam: float) -> float:
-    total, divided = 0.0, len(held.slack) > 0
+@bare
+def _mean_square(held: Errors, lam: Pack) -> Pack:
+    total, divided, factors = packed(0.0), len(held.slack) > 0, held.factors
     for group in range(len(held.eigen)):
-        rows = slice(held.edges[group], held.edges[group + 1])
-        for plane in range(len(held.base)):
-            error, divisor = held.base[plane, rows].copy(), held.slack[rows].copy()
-            for k, eigen in enumerate(held.eigen[group]):
-                factor, term = (
-                    (lam if divided else -eigen) / (eigen + lam),
-                    held.terms[plane, k, rows],
-                )
-                for i in range(len(error)):
-                    error[i] += factor * term[i]
-                if divided:
-                    leverage = held.leverage[k, rows]
-                    for i in range(len(error)):
-                        divisor[i] += factor * leverage[i]
-            for i in range(len(error)):
-                total += (error[i] / divisor[i] if divided else error[i]) ** 2
-    return total
+        for k, eigen in enumerate(held.eigen[group]):
+            put(factors, k, (lam if divided else -eigen) / (eigen + lam))
+        for i in range(held.edges[group], held.edges[group + 1]):
+            square = packed(0.0)
+            for plane in range(len(held.base)):
+                error = _combined(held.base[plane, i], held.terms[plane, i], factors)
+                square += error * error
+            if divided:
+                divisor = _combined(held.slack[i], held.leverage[i], factors)
+                square = square / (divisor * divisor)
+            total += square
+    return total * (1 / max(held.edges[-1], 1))
 
 
-_minimise = minimiser(_sum_of_squares)
+@bare
+def _combined(base: float, terms: Floats, factors: Floats) -> Pack:
+    result = packed(base)
+    for k in range(len(terms)):
+        result += terms[k] * get(factors, k)
+    return result
+
+
+_minimise, _tabulate = minimiser(_mean_square), tabulator(_mean_square)
 
 
 @kernel
@@ -127,7 +135,4 @@ def select(held: Errors, singular: Floats) -> tuple[float, int]:
 @kernel
 def curve(held: Errors, penalties: Floats) -> Floats:
     """The mean squared held-out error at each λ."""
-    scores = np.empty(len(penalties))
-    for g in range(len(penalties)):
-        scores[g] = _sum_of_squares(held, penalties[g]) / held.edges[-1]
-    return scores
+    return _tabulate(held, penalties)

@@ -5,11 +5,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from streamreg._jit import helper, kernel
+from streamreg._jit import bare, kernel
 from streamreg._types import Floats, Ints
 from streamreg.factor.spectrum import Spectrum
+from streamreg.packs import Pack, where
 from streamreg.selection.search import AT_LOWER, AT_UPPER, NO_SOLUTION
-from streamreg.selection.single import minimiser, search_range
+from streamreg.selection.single import minimiser, search_range, tabulator
 
 RULES = ("discrepancy", "slope", "lcurve")
 _RSS, _SLOPE, _CURVATURE = range(len(RULES))
@@ -18,8 +19,8 @@ _Data: TypeAlias = tuple[int, Floats, Floats]
 """Which measure, σ, and one lane's powers with r0 last."""
 
 
-@helper
-def _measure(data: _Data, lam: float) -> float:
+@bare
+def _measure(data: _Data, lam: Pack) -> Pack:
     """RSS, `d RSS / dλ`, or the curvature of (log RSS, log ‖ŝ‖²)."""
     which, singular, power = data
     rss, rise, size = power[-1], 0.0, 0.0
@@ -31,20 +32,22 @@ def _measure(data: _Data, lam: float) -> float:
         size += f * h * power[k]  # λ ‖ŝ‖²
     if which != _CURVATURE:
         return rss if which == _RSS else rise / lam
-    if not rise > 0:
-        return 0.0
     balance = size / rss
-    return balance * (size / rise - 1 - balance) / (1 + balance * balance) ** 1.5
+    speed = 1 + balance * balance
+    return where(rise > 0, balance * (size / rise - 1 - balance) / (speed * math.sqrt(speed)), 0.0)
 
 
-@helper
-def _score(data: _Data, lam: float) -> float:
+@bare
+def _score(data: _Data, lam: Pack) -> Pack:
     """Positive, and least where the measure is greatest."""
     measure = _measure(data, lam)
-    return 1 / max(measure, 1e-300) if data[0] == _SLOPE else math.exp(-math.asinh(measure))
+    if data[0] == _SLOPE:
+        return 1 / max(measure, 1e-300)
+    size = abs(measure) + math.sqrt(1 + measure * measure)
+    return where(measure > 0, 1 / size, size)
 
 
-_minimise = minimiser(_score)
+_minimise, _tabulate = minimiser(_score), tabulator(_measure)
 
 
 @kernel
@@ -84,7 +87,4 @@ def select(rule: str, spectrum: Spectrum, noise_variance: float | None) -> tuple
 @kernel
 def curve(which: int, singular: Floats, power: Floats, penalties: Floats) -> Floats:
     """What rule number `which` measures, at each λ."""
-    measures = np.empty(len(penalties))
-    for g in range(len(penalties)):
-        measures[g] = _measure((which, singular, power), penalties[g])
-    return measures
+    return _tabulate((which, singular, power), penalties)

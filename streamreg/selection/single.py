@@ -1,4 +1,4 @@
-"""The λ search for criteria that score one problem at one λ at a time."""
+"""The λ search for criteria that take one problem at a time, and score it at a pack of λ."""
 
 import math
 from collections.abc import Callable
@@ -8,9 +8,20 @@ import numpy as np
 
 from streamreg._jit import bare, helper, kernel
 from streamreg._types import Floats
+from streamreg.packs import LANES, WIDTH, Pack, get, load, packed, store, total
 from streamreg.selection.search import GRID, Grid, grid_for, search_by
 
-_REACH = 1e-3  # in log λ, of the differences that stand in for derivatives
+Score = Callable[[Any, Pack], Pack]
+
+# Derivatives by log λ come from a polynomial through nine scores. Fewer would have to lie so close
+# together that rounding would hide a flat minimum.
+_OFFSETS, _REACH = np.array([0, -1, 1, -2, 2, -3, 3, -4, 4]), 0.03
+_STENCIL = np.exp(np.pad(_REACH * _OFFSETS, (0, WIDTH - len(_OFFSETS))))
+_FIRST, _SECOND = (
+    np.pad(np.linalg.inv(np.vander(_OFFSETS, increasing=True))[k], (0, WIDTH - len(_OFFSETS)))
+    * (k / _REACH**k)
+    for k in (1, 2)
+)
 
 
 @bare
@@ -28,23 +39,40 @@ def search_range(singular: Floats) -> tuple[float, float]:
     return lowest, lowest * math.exp(step * (GRID - 1))
 
 
-def minimiser(score: Callable[[Any, float], float]) -> Callable[[Any, Floats], tuple[float, int]]:
+def tabulator(score: Score) -> Callable[[Any, Floats], Floats]:
+    """Compile `tabulate(data, penalties) -> scores`."""
+
+    @helper
+    def tabulate(data: Any, penalties: Floats) -> Floats:
+        scores = np.empty(len(penalties))
+        for first in range(0, len(scores), WIDTH):
+            at = first, len(scores) - first
+            store(scores, at, score(data, load(penalties, at)))
+        return scores
+
+    return tabulate
+
+
+def minimiser(score: Score) -> Callable[[Any, Floats], tuple[float, int]]:
     """Compile `minimise(data, singular) -> (λ, status)`."""
 
     @bare
-    def slope(data: Any, lam: float) -> tuple[float, float]:
-        left = middle = right = 0.0
-        for side in range(-1, 2):
-            left, middle, right = middle, right, score(data, lam * math.exp(side * _REACH))
-        return (right - left) / (2 * _REACH), (right - 2 * middle + left) / _REACH**2
+    def value(data: Any, lam: float) -> float:
+        return score(data, packed(lam))[0]
 
-    search = search_by(score, slope)
+    @bare
+    def slope(data: Any, lam: float) -> tuple[float, float]:
+        near = score(data, lam * get(_STENCIL))
+        near -= near[0]
+        return total(near * get(_FIRST)), total(near * get(_SECOND))
+
+    search = search_by(value, slope)
 
     @helper
     def minimise(data: Any, singular: Floats) -> tuple[float, int]:
         grid, scores = _grid(singular), np.empty(GRID)
-        for g in range(GRID):
-            scores[g] = score(data, grid[0] * math.exp(grid[1] * g))
+        for g in range(0, GRID, WIDTH):
+            store(scores, g, score(data, grid[0] * math.exp(grid[1] * (get(LANES) + g))))
         penalty, status = search(data, grid, scores, (0, len(scores)))
         return penalty, int(status)
 

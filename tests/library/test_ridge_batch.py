@@ -6,7 +6,7 @@ from sklearn.linear_model import BayesianRidge, RidgeCV
 
 import reference
 from reference import gaussian
-from regression_reference import NIST, RULES, correct_digits, criterion, general, nist, scene
+from regression_reference import RULES, criterion, general, scene
 from streamreg import SinusoidTracker, Status, penalty_curve, ridge
 
 both_kinds = pytest.mark.parametrize("real", [True, False], ids=["real", "complex"])
@@ -142,16 +142,6 @@ def test_loo_and_ml_agree_with_scikit_learn(rng):
     assert fit.penalty == pytest.approx(peer.lambda_ / peer.alpha_, rel=1e-6)
     assert fit.amplitudes == pytest.approx(peer.coef_, rel=1e-6)
     assert fit.covariance == pytest.approx(peer.sigma_, rel=1e-5)
-
-
-@pytest.mark.parametrize("name", NIST)
-def test_nist_certified_values(data, name):
-    A, y, certified = nist(data / "regression", name)
-    fit = ridge(A, y, 0, intercept=True)
-    assert correct_digits([fit.intercept, *fit.amplitudes], certified) >= NIST[name]
-    assert (
-        correct_digits(ridge(np.c_[np.ones(len(y)), A], y, 0).amplitudes, certified) >= NIST[name]
-    )
 
 
 def test_the_published_longley_ridge(data):

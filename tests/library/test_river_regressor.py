@@ -4,10 +4,11 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from river import checks, compose, datasets, evaluate, metrics, preprocessing
+from river import checks, compose, preprocessing
 
+from benchmarks.accuracy.regression import RIVER_LIMITS, progressive_error
 from regression_reference import scene
-from streamreg import WindowRidge
+from streamreg import WindowRidge, ridge
 from streamreg.river import RidgeRegressor
 
 
@@ -22,16 +23,15 @@ def test_river_accepts_it_with_nothing_skipped():
     checks.check_estimator(RidgeRegressor())
 
 
-@pytest.mark.parametrize(("name", "limit"), [("TrumpApproval", 0.30), ("ChickWeights", 23.5)])
+@pytest.mark.parametrize(("name", "limit"), RIVER_LIMITS.items())
 def test_progressive_error_on_rivers_data(name, limit):
-    stream = getattr(datasets, name)()
-    assert evaluate.progressive_val_score(stream, RidgeRegressor(), metrics.MAE()).get() <= limit
+    assert progressive_error(RidgeRegressor(), name) <= limit
 
 
 def test_it_works_after_an_encoder_in_a_pipeline():
     diets = compose.Select("diet") | preprocessing.OneHotEncoder()
     model = compose.Select("time") + diets | RidgeRegressor()
-    assert evaluate.progressive_val_score(datasets.ChickWeights(), model, metrics.MAE()).get() < 24
+    assert progressive_error(model, "ChickWeights") < 24
 
 
 @pytest.mark.parametrize(
@@ -69,6 +69,28 @@ def test_an_absent_feature_is_zero(rng, options):
     assert sparse.bias == pytest.approx(dense.bias)
 
 
+@pytest.mark.parametrize("penalty", [0.5, "ml"])
+def test_short_windows_sit_out_as_features_come(rng, penalty):
+    X, y = scene(rng, 400, 70, True)
+    X[:100, 3:], X[:200, 20:] = 0, 0
+    model = RidgeRegressor(penalty=penalty)
+    for end, row in enumerate(X, 1):
+        model.learn_one({k: value for k, value in enumerate(row) if value}, y[end - 1])
+        if end in (101, 150, 201, 400):
+            assert model.current_window > len(model.weights)
+            at, n = slice(max(end - model.current_window, 0), end), len(model.weights)
+            fit = ridge(X[at, :n], y[at], model.current_penalty, True, standardize=True)
+            assert list(model.weights.values()) == pytest.approx(fit.amplitudes, abs=1e-9)
+
+
+def test_the_last_fit_outlasts_a_window_of_missing_samples(rng):
+    X, y = scene(rng, 30, 2, True)
+    y[15:] = np.nan
+    single, batched = learn(RidgeRegressor(10, 0.5), X, y), RidgeRegressor(10, 0.5)
+    batched.learn_many(pd.DataFrame(X), pd.Series(y))
+    assert single.bias == batched.bias == pytest.approx(y[14])
+
+
 def test_missing_values_are_skipped_and_bad_ones_change_nothing(rng):
     X, y = scene(rng, 30, 2, True)
     model = RidgeRegressor(window=100, penalty=1.0)
@@ -81,7 +103,8 @@ def test_missing_values_are_skipped_and_bad_ones_change_nothing(rng):
     at_mean = model.predict_one({0: X[:, 0].mean(), 1: 2.0})
     assert model.predict_one({0: math.nan, 1: 2.0}) == pytest.approx(at_mean)
     before = pickle.dumps(model)
-    for x, target in ({0: "1", 1: 1}, 1), ({0: 1j, 1: 1}, 1), ({"new": "a"}, 1), ({"new": 1}, "b"):
+    bad = [({0: value, 1: 1.0}, 1) for value in ("1", 1j, np.complex64(1j))]
+    for x, target in *bad, ({"new": "a"}, 1), ({"new": 1}, "b"), ({0: 1.0, 1: 1.0}, 1j):
         with pytest.raises(ValueError, match="must be a real number"):
             model.learn_one(x, target)
     with pytest.raises(ValueError, match="one for each row"):

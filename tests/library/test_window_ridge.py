@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 
+from benchmarks.accuracy import regression as accuracy
 from reference import gaussian
-from regression_reference import NIST, RULES, correct_digits, fitted, general, nist, scene
+from regression_reference import NIST, RULES, fitted, general, scene
 from streamreg import Estimates, Status, WindowRidge, penalty_curve, ridge
 
 both_kinds = pytest.mark.parametrize("real", [True, False], ids=["real", "complex"])
@@ -113,12 +114,9 @@ def test_white_noise_bars_are_the_dense_covariance(rng, real):
 
 
 @pytest.mark.parametrize("name", NIST)
-def test_nist_certified_values_row_by_row(data, name):
-    A, y, certified = nist(data / "regression", name)
-    out = in_chunks(WindowRidge(100, 0, intercept=True), A, y, 1)
-    assert correct_digits([out.intercept[-1], *out.amplitudes[-1]], certified) >= NIST[name]
-    out = in_chunks(WindowRidge(100, 0), np.c_[np.ones(len(y)), A], y, 1)
-    assert correct_digits(out.amplitudes[-1], certified) >= NIST[name]
+@pytest.mark.parametrize("intercept", [False, True])
+def test_nist_certified_values_in_one_batch_and_row_by_row(data, name, intercept):
+    assert min(accuracy.certified_digits(data / "regression", name, intercept)) >= NIST[name]
 
 
 @pytest.mark.parametrize("penalty", [0, 0.1])
@@ -243,26 +241,16 @@ def test_degenerate_data_give_a_finite_answer_and_a_status(rng, penalty, standar
 @pytest.mark.parametrize("noise", [0.01, 100])
 @pytest.mark.parametrize("memory", [{"window": 24}, {"window": 200}, {"forgetting": 0.98}])
 def test_intervals_cover_in_white_noise(rng, real, noise, memory):
-    X, s = gaussian(rng, 60_000, 4, real=real), 3 * noise * gaussian(rng, 4, real=real)
-    y = X @ s + noise * gaussian(rng, 60_000, real=real)
-    out = WindowRidge(hop=10, intercept=True, **memory).update(X, y)[30:]
-    radius = 1.96 if real else 1.731
-    assert 0.93 < np.mean(abs(out.amplitudes - s) < radius * out.amplitude_std) < 0.97
-    assert 0.93 < np.mean(abs(out.prediction - y[out.index]) < radius * out.prediction_std) < 0.97
+    *cover, out = accuracy.cover_in_white_noise(rng, real, noise, 60_000, **memory)
+    assert 0.93 < min(cover) <= max(cover) < 0.97
     assert np.mean(out.status & Status.MISFIT > 0) < 0.01
 
 
 @both_kinds
 @pytest.mark.parametrize("frequency", [0.005, 0.1, 0.4])
 def test_intervals_cover_in_correlated_noise(rng, real, frequency):
-    tone = np.exp(2j * np.pi * frequency * np.arange(400_000))
-    slow = lfilter([1], [1, -0.95], rng.normal(size=len(tone)))
-    X = np.c_[tone.real, tone.imag, slow] if real else np.c_[tone, tone.conj(), slow]
-    pole = 0.9 if real else 0.9 * np.exp(0.3j)
-    y = X @ [5, -3, 2] + lfilter([1], [1, -pole], gaussian(rng, len(tone), real=real))
-    out = WindowRidge(1000, hop=500).update(X, y)[1:]
-    covered = abs(out.amplitudes - [5, -3, 2]) < (1.96 if real else 1.731) * out.amplitude_std
-    assert (abs(covered.mean(axis=0) - 0.94) < 0.04).all(), covered.mean(axis=0)
+    cover, out = accuracy.cover_in_correlated_noise(rng, real, frequency, 400_000)
+    assert cover == pytest.approx(0.94, abs=0.04)
     assert (out.status & Status.MISFIT).all()
 
 
@@ -286,12 +274,18 @@ def test_taps_identify_a_filter(rng, real):
     assert out.amplitudes[-1] == pytest.approx(response.ravel(), abs=1e-3)
 
 
-def test_taps_cancel_mains_hum_in_a_real_ecg(data):
-    lead = np.loadtxt(data / "ecg" / "ecg_hum_60hz.csv", delimiter=",", skiprows=1)[:, 2]
+@pytest.mark.parametrize("column", [1, 2, 3, 4])
+def test_least_squares_cancels_faint_hum_in_a_real_ecg_and_ml_predicts_better(data, column):
+    lead = np.loadtxt(data / "ecg" / "ecg_hum_60hz.csv", delimiter=",", skiprows=1)[:, column]
     mains = np.exp(2j * np.pi * 60 / 500 * np.arange(len(lead)))
-    out = WindowRidge(1000, 0, taps=2, intercept=True).update(mains.real, lead)
-    before, after = (abs(np.vdot(mains[1000:], v[1000:])) for v in (lead, lead - out.prediction))
-    assert after < before / 3
+    plain, by_ml = (
+        WindowRidge(penalty=penalty, taps=2, intercept=True).update(mains.real, lead)[1000:]
+        for penalty in (0, "ml")
+    )
+    lead, mains = lead[1000:], mains[1000:]
+    assert abs(np.vdot(mains, lead - plain.prediction)) < abs(np.vdot(mains, lead)) / 5
+    assert (by_ml.status == Status.AT_UPPER | Status.MISFIT).all()
+    assert np.var(lead - by_ml.prediction) < np.var(lead - plain.prediction)
 
 
 @both_kinds
@@ -314,7 +308,7 @@ def test_each_target_is_regressed_as_if_alone(rng, real, penalty, memory):
         single = WindowRidge(penalty=penalty, hop=3, intercept=True, **memory)
         for name, array in single.update(X, Y[:, t])[2:].arrays().items():
             if name not in ("index", "time"):
-                np.testing.assert_allclose(getattr(out, name)[:, t], array, 1e-5, err_msg=name)
+                np.testing.assert_allclose(getattr(out, name)[:, t], array, 1e-6, err_msg=name)
         assert model.predict(X[0], std=True)[1][t] == pytest.approx(single.predict(X[0], True)[1])
         assert model.curve("gcv", target=t).chosen == pytest.approx(single.curve("gcv").chosen)
 

@@ -145,7 +145,8 @@ def test_the_other_predicting_kinds_have_monitors(rng, keys):
     kind = node_class(keys["kind"])
     settings = kind.settings_class(input="radio", horizon=2, metrics=["MAE"], **keys)
     watched = kind(settings, {"input": Stream("samples", 1.0, details={"real": True})})
-    arrays = next(watched.step("input", Block(400, {"samples": y}))).arrays
+    (block,) = watched.step("input", Block(400, {"samples": y}))
+    arrays = block.arrays
     due = arrays["index"] < 398
     errors = abs(arrays["prediction"][due] - y[arrays["index"][due] + 2])
     assert watched.monitor.readings()[""]["MAE"] == pytest.approx(np.nanmean(errors))
