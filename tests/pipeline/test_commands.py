@@ -111,6 +111,15 @@ def test_beamform_finds_a_target_under_a_jammer(run, tmp_path, rng, training):
     assert magnitude[at + 1 :].max() < 1
 
 
+def test_beamform_spares_a_target_in_its_own_input_among_sources_as_strong(run, tmp_path, rng):
+    angles = np.radians([1, -60, -35, 25, 45, 70])
+    sources = 10 * np.exp(2j * np.pi * rng.random((600, len(angles))))
+    snapshots = sources @ np.exp(1j * np.pi * np.outer(np.sin(angles), np.arange(10)))
+    np.save(tmp_path / "x.npy", snapshots + rng.normal(size=(600, 10, 2)) @ [0.7, 0.7j])
+    output, _ = run("beamform", "x.npy", "--angle", 0)
+    assert np.median(printed(output)["magnitude"][200:]) > 8
+
+
 @pytest.mark.parametrize("command", ["track", "forecast", "regress"])
 def test_absent_rows_give_what_jumps_give_the_library(run, tmp_path, rng, command):
     index = np.delete(np.arange(1500), np.r_[50, 200:203, 400:440, 600:700, 1400])

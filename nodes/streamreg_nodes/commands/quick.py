@@ -157,6 +157,8 @@ def beamform(
             pulses=pulses,
             doppler=doppler,
             loading=_rule(loading),
+            # A stream's own past holds the target, among however many other sources.
+            mismatch=None if train or axes or pulses else 0.1,
         )
         job.finish(
             "beamformer",
