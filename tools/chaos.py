@@ -70,9 +70,11 @@ GRAPHS = {
 }
 
 
-def _start(folder: Path, graph: str, samples: int, pace: str) -> subprocess.Popen[bytes]:
-    text = GRAPHS[graph].format(samples=samples, pace=pace)
-    (folder / "run.toml").write_text(text.replace("kind =", "checkpoint_seconds = 0.1\nkind ="))
+def _start(folder: Path, graph: str, samples: int, calm: bool = False) -> subprocess.Popen[bytes]:
+    """A calm run is in one process at full speed, so its placement and batches differ too."""
+    text = GRAPHS[graph].format(samples=samples, pace='"max"' if calm else 2)
+    common = 'process = "all"' if calm else "checkpoint_seconds = 0.1"
+    (folder / "run.toml").write_text(text.replace("kind =", f"{common}\nkind ="))
     command = [sys.executable, "-m", "streamreg_nodes", "run", "run.toml"]
     with (folder / "log").open("ab") as log:
         return subprocess.Popen(command, cwd=folder, stderr=log)
@@ -95,7 +97,7 @@ def _victims(folder: Path, since: float, dead: set[int]) -> list[int]:
 
 def unbroken(graph: str, samples: int) -> dict[str, str]:
     with TemporaryDirectory() as name:
-        return _digests(Path(name), _start(Path(name), graph, samples, '"max"'))
+        return _digests(Path(name), _start(Path(name), graph, samples, calm=True))
 
 
 def survives(graph: str, kills: int, seed: int, samples: int) -> bool:
@@ -105,7 +107,7 @@ def survives(graph: str, kills: int, seed: int, samples: int) -> bool:
     while made < kills:
         with TemporaryDirectory() as name:
             folder, dead, since = Path(name), set[int](), time.time()
-            run = _start(folder, graph, samples, "2")
+            run = _start(folder, graph, samples)
             while made < kills and run.poll() is None:
                 time.sleep(rng.uniform(0.05, 0.7))
                 if not (victims := _victims(folder, since, dead)):
@@ -115,7 +117,7 @@ def survives(graph: str, kills: int, seed: int, samples: int) -> bool:
                     run.wait()
                     dead.update(victims)
                     if (folder / "run.toml.state").exists():
-                        run, since = _start(folder, graph, samples, "2"), time.time()
+                        run, since = _start(folder, graph, samples), time.time()
                     else:
                         run.returncode = 0  # It had finished.
                 else:

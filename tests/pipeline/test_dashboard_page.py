@@ -2,7 +2,6 @@
 
 import json
 import signal
-import time
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
@@ -11,6 +10,7 @@ import pytest
 from selenium.webdriver.support.ui import Select
 
 import browser
+import runs
 from browser import until
 from command_line import streamreg
 from streamreg.simulate import FadingChannel
@@ -50,6 +50,8 @@ def start(cli, port=0):
 
 def test_the_page_follows_a_pipeline(cli, page):
     process, address = start(cli)
+    # Before half a second, the time axis is in milliseconds.
+    runs.until(lambda: state(address)["nodes"][1].get("index", 0) > 50)
     page.get(address)
     until(page, "document.querySelector('[data-key=criterion] .plot').data")
     until(page, f"{NEWEST} > {until(page, NEWEST)} && Math.abs({LEVEL} - 1) < 0.1")
@@ -68,8 +70,7 @@ def test_the_page_follows_a_pipeline(cli, page):
 
     page.find_element("id", "pause").click()
     frozen = until(page, NEWEST)
-    while state(address)["nodes"][1]["index"] < 100 * frozen + 150:
-        pass
+    runs.until(lambda: state(address)["nodes"][1]["index"] >= 100 * frozen + 150)
     assert (until(page, NEWEST), until(page, LINK)) == (frozen, "paused")
     page.find_element("id", "pause").click()
     until(page, f"{NEWEST} > {frozen}")
@@ -132,12 +133,10 @@ def test_a_frozen_dashboard_holds_nothing_back(cli):
     )
     process = cli.start("run", config, "--dashboard-port", 0)
     address = browser.address(process)
-    while not state(address)["nodes"][0].get("index"):
-        pass
+    runs.until(lambda: state(address)["nodes"][0].get("index"))
     process.send_signal(signal.SIGSTOP)
     path = cli.folder / "out.npy"
-    while not path.exists() or path.stat().st_size < 3000 * 16:
-        time.sleep(0.02)
+    runs.until(lambda: path.exists() and path.stat().st_size >= 3000 * 16)
     process.send_signal(signal.SIGCONT)
     cli.finish(process)
     np.testing.assert_allclose(np.load(path), FadingChannel().samples(0, 3000))

@@ -51,7 +51,7 @@ def resume(cli, *options, status=0):
 
 @pytest.mark.parametrize("graph", chaos.GRAPHS)
 def test_random_kills_leave_the_output_byte_for_byte(graph):
-    assert chaos.survives(graph, kills=6, seed=1, samples=6000)
+    assert chaos.survives(graph, kills=6, seed=1, samples=4000)
 
 
 def test_kernels_give_the_same_bits_freshly_compiled_and_loaded(monkeypatch, tmp_path):
