@@ -5,18 +5,11 @@ That is all a rule for λ needs, and on small matrices it costs a fraction of a 
 
 import math
 
-from streamreg._jit import abs2, bare, unsigned
+from streamreg._jit import abs2, bare
 from streamreg._types import Array, Floats
-from streamreg.factor.padded import (
-    add_multiple,
-    copy,
-    inner,
-    load_from,
-    packs,
-    zeros,
-)
+from streamreg.factor.padded import add_multiple, copy, inner, load_from, packs, zeros
 from streamreg.factor.spectrum import EPS
-from streamreg.packs import load, store, total
+from streamreg.packs import LANES, get, load, packed, store, total, where
 
 _DECOUPLED = 1e-7  # λ is wanted to six digits
 _MOST_SWEEPS = 60
@@ -81,13 +74,13 @@ def _rotate(table: Array, i: int, j: int, cos: float, sin: float) -> None:
 
 
 @bare
-def _givens(a: float, b: float) -> tuple[float, float, float]:
+def _usable(a: float, b: float, least: float) -> tuple[float, float]:
+    """`a`, raised far below rounding error if (a, b) is too short to rotate by, and `a² + b²`."""
     energy = a * a + b * b
-    if energy < 1e-290:
-        return 1.0, 0.0, a
-    # The root and the reciprocal do not wait for each other.
-    norm, inverse = math.sqrt(energy), 1 / energy
-    return a * inverse * norm, b * inverse * norm, norm
+    while energy < least * least:  # an `if` would become a selection, which all else waits for
+        a = 2 * abs(a) + 2 * least
+        energy = a * a + b * b
+    return a, energy
 
 
 @bare
@@ -98,17 +91,18 @@ def _chase(
     f, g, here, beside = bulge
     if i == low:
         f, g, here, beside = d[low] ** 2 - f, d[low] * e[low + 1], d[low], e[low + 1]
-    # The second rotation's angle needs no norm of the first, so both are found at once.
-    second = f * here + g * beside, g * d[i + 1]
-    cos, sin, norm = _givens(f, g)
-    f, beside = cos * here + sin * beside, cos * beside - sin * here
-    g, here = sin * d[i + 1], cos * d[i + 1]
-    cos, sin, _ = _givens(*second) if norm > 1e-100 else _givens(f, g)
-    d[i], e[i] = cos * f + sin * g, norm if i > low else 0.0
-    e[i + 1], d[i + 1] = f, here = cos * beside + sin * here, cos * here - sin * beside
-    beside = e[i + 2] if i + 1 < high else 0.0
-    _rotate(table, i, i + 1, cos, sin)
-    return f, sin * beside, here, cos * beside
+    # The columns are rotated by (f, g) and the rows by (p, q). Both are normalised last, so that
+    # neither waits for the other's root.
+    f, columns = _usable(f, g, 1e-50)
+    p, q, r, s = f * here + g * beside, g * d[i + 1], f * beside - g * here, f * d[i + 1]
+    p, rows = _usable(p, q, 1e-125)
+    width, height, share = math.sqrt(columns), math.sqrt(rows), 1 / rows
+    narrow, after = width * (1 / columns), e[i + 2] if i + 1 < high else 0.0
+    d[i], e[i] = height * narrow, width if i > low else 0.0
+    e[i + 1] = f = (p * r + q * s) * share * narrow * height
+    d[i + 1] = here = (p * s - q * r) * share * narrow * height
+    _rotate(table, i, i + 1, p * share * height, q * share * height)
+    return f, q * share * after * height, here, p * share * after * height
 
 
 @bare
@@ -135,7 +129,9 @@ def _clear_row(d: Floats, e: Floats, table: Array, row: int, high: int) -> None:
     """Rotate away the one entry of a row whose diagonal is zero."""
     stray, e[row + 1] = e[row + 1], 0.0
     for i in range(row + 1, high + 1):
-        cos, sin, d[i] = _givens(d[i], stray)
+        pivot, energy = _usable(d[i], stray, 1e-125)
+        d[i] = math.sqrt(energy)
+        cos, sin = pivot / d[i], stray / d[i]
         _rotate(table, i, row, cos, sin)
         if i < high:
             stray, e[i + 1] = -sin * e[i + 1], cos * e[i + 1]
@@ -143,10 +139,10 @@ def _clear_row(d: Floats, e: Floats, table: Array, row: int, high: int) -> None:
 
 @bare
 def decompose(table: Array, singular: Floats, power: Floats, reals: Floats, spare: Array) -> None:
-    """Fill in σ, falling, and `|U^H Y|²`, for a padded `table` that ends in `[A Y]`.
+    """Fill in σ, falling, and `|U^H Y|²`, for a padded `table` with `[A Y]` in its last rows.
 
-    A is square, of norm near 1, and as large as `singular`. The table is overwritten, as are two
-    rows each of `reals` and `spare`.
+    A is square, of norm near 1 and as large as `singular`, and ends on the table's diagonal. The
+    table is overwritten, as are two padded rows each of `reals` and `spare`.
     """
     size, d, e = len(table), reals[0], reals[1]
     first = size - len(singular)
@@ -165,10 +161,15 @@ def decompose(table: Array, singular: Floats, power: Floats, reals: Floats, spar
             if low == high:
                 break
             _sweep(d, e, table, low, high, high - low > 4 and sweep < 5)
+    for j in range(len(d)):
+        d[j] = abs(d[j]) if first <= j < size else -1.0
     for j in range(first, size):
-        sigma, place = abs(d[j]), 0
-        for k in range(unsigned(first), unsigned(size)):
-            place += (abs(d[k]) > sigma) | ((abs(d[k]) == sigma) & (k < unsigned(j)))
-        singular[place] = sigma
+        before = packed(0.0)
+        for k in packs(first, size):
+            others = load(d, k)
+            ahead = (others > d[j]) | ((others == d[j]) & (get(LANES) < j - k))
+            before += where(ahead, 1.0, 0.0)
+        place = int(total(before))
+        singular[place] = d[j]
         for t in range(power.shape[1]):
             power[place, t] = abs2(table[j, size + t])

@@ -13,14 +13,7 @@ import math
 
 from streamreg._jit import abs2, bare
 from streamreg._types import Array, Floats
-from streamreg.factor.padded import (
-    add_multiple,
-    clear,
-    copy,
-    load_from,
-    packs,
-    zeros,
-)
+from streamreg.factor.padded import add_multiple, clear, copy, load_from, packs, zeros
 from streamreg.factor.projection import NEGLIGIBLE
 from streamreg.packs import WIDTH, load, store, total
 

@@ -7,14 +7,7 @@ import numpy as np
 from streamreg._jit import abs2, allocating, bare, bare_sum
 from streamreg._types import Array, Floats
 from streamreg.factor import ldl
-from streamreg.factor.padded import (
-    add_multiple,
-    clear,
-    copy,
-    dot,
-    inner,
-    packs,
-)
+from streamreg.factor.padded import add_multiple, clear, copy, dot, inner, packs
 from streamreg.packs import load, store
 from streamreg.regression.memory import ENERGY, HELD, PIVOTS, Memory
 from streamreg.regression.pinned import stage
@@ -145,17 +138,10 @@ def _degrees_of_freedom(own: Floats, variances: Floats, size: int) -> float:
 @stage
 def assess(memory: Memory, w: int, t: int, index: int) -> None:
     """Bring the noise's variance and colour up to date, and the variances for unit noise."""
-    plan, window, fit, g = (
-        memory.plan[0],
-        memory.windows[w],
-        memory.fits[w, t],
-        t * memory.plan[0].own,
-    )
-    factor, own, variances = (
-        memory.factors[w, g],
-        memory.ridge_columns[w, g],
-        memory.variances[w, g],
-    )
+    plan, window = memory.plan[0], memory.windows[w]
+    fit, g = memory.fits[w, t], t * memory.plan[0].own
+    factor, own = memory.factors[w, g], memory.ridge_columns[w, g]
+    variances = memory.variances[w, g]
     size, axis = len(memory.table), memory.spare[0, : memory.unknowns.shape[2]]
     # Colour takes a pass over the window, so it is measured eight times a window.
     stamp = (index + 1) // max(min(window.length, index + 1 - plan.began) // 8, 4)

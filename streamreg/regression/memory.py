@@ -136,6 +136,8 @@ class Memory(NamedTuple):
     power: Floats
     table: Array
     """Room for a factor."""
+    square: Array
+    """Room for one that is moved down its diagonal."""
     spare: Array
     """Room for three rows."""
     reals: Floats

@@ -10,14 +10,11 @@ import numpy as np
 from streamreg._jit import abs2, bare, bare_sum
 from streamreg._types import Array, Floats
 from streamreg.factor import ldl
-from streamreg.factor.padded import (
-    add_multiple,
-    clear,
-    copy,
-)
+from streamreg.factor.padded import add_multiple, clear, copy
 from streamreg.regression.memory import AVERAGED, HELD, PEAKS, PIVOTS, SCALES, Memory
 from streamreg.regression.pinned import stage
-from streamreg.regression.window import can_slide, measure, narrow
+from streamreg.regression.spectrum import measure
+from streamreg.regression.window import can_slide, narrow
 
 _TRACE = 1e-18  # a penalty this far below the least pivot only picks the solution of least norm
 _COLUMNS_A_STEP = 4  # a new factor costs about as much as one correction for each this many
@@ -98,6 +95,7 @@ def solve(memory: Memory, w: int, t: int, index: int, given: bool) -> None:
     while True:
         if stale:
             _penalise(memory, w, g, index)
+            # A small factor is made anew at every row, so it need not follow them.
             factor.slides &= not (drifts and steps < _FEWEST_STEPS)
         clear(unknowns)
         for j in range(size):
@@ -107,9 +105,8 @@ def solve(memory: Memory, w: int, t: int, index: int, given: bool) -> None:
             fit.rss = own[PIVOTS, size + t - g] - _penalty_paid(own[HELD], unknowns, size)
         if stale or not drifts:
             break
-        if _correct(
-            upper, own, fit.penalty, memory.columns[w, SCALES], unknowns, memory.spare[0], steps
-        ):
+        scales = memory.columns[w, SCALES]
+        if _correct(upper, own, fit.penalty, scales, unknowns, memory.spare[0], steps):
             break
         stale = True
     if plan.selection != AVERAGED:

@@ -8,9 +8,7 @@ import numba
 import numpy as np
 
 from streamreg._types import Array, Floats, State
-from streamreg.factor.padded import (
-    padded,
-)
+from streamreg.factor.padded import padded
 from streamreg.factor.projection import Rows
 from streamreg.factor.spectrum import Spectrum, from_planes, gather
 from streamreg.general import Prior
@@ -96,7 +94,8 @@ def _empty_memory(setup: Setup, dtype: np.dtype, places: list[int], began: int) 
         variances=np.zeros((*each, size + len(axes))),
         axes=axes, widening=WIDENING[dtype.kind != "c"],
         singular=np.zeros((count, n)), power=np.zeros((count, n + 1, len(places))),
-        table=padded(dtype, size, width), spare=padded(dtype, 3, width), reals=np.zeros((2, size)),
+        table=padded(dtype, size, width), spare=padded(dtype, 3, width),
+        square=padded(dtype, size + WIDTH, width), reals=padded(np.dtype(float), 2, width),
     )  # fmt: skip
 
 

@@ -1,27 +1,15 @@
-"""Moving a window's factors on by a row, and the spectrum that λ is selected from.
+"""Moving a window's factors on by a row.
 
 A removal that cancels is never trusted: the factor is then made afresh from the stored rows, as
 it also is every few windows, so that neither an outlier nor rounding leaves a trace.
 """
 
-import math
 from typing import Any
 
-import numpy as np
-
-from streamreg._jit import abs2, allocating, bare, unsigned
+from streamreg._jit import abs2, bare
 from streamreg._types import Array, Floats
 from streamreg.factor import ldl
-from streamreg.factor.bidiagonal import decompose
-from streamreg.factor.padded import (
-    clear,
-    copy,
-    packs,
-    zeros,
-)
-from streamreg.factor.projection import NEGLIGIBLE
-from streamreg.factor.spectrum import EPS
-from streamreg.packs import WIDTH, load, store
+from streamreg.factor.padded import clear, copy
 from streamreg.regression import bars
 from streamreg.regression.memory import (
     ENERGY,
@@ -31,11 +19,9 @@ from streamreg.regression.memory import (
     PEAKS,
     PIVOTS,
     SCALES,
-    SPREADS,
     Memory,
 )
 from streamreg.regression.pinned import stage
-from streamreg.selection.penalty import select_by_ml
 
 _WINDOWS_BETWEEN_REBUILDS = 16
 _FIRM = 1e-6  # a penalty this near the largest pivot holds dependent columns against rounding
@@ -43,7 +29,7 @@ _FIRM = 1e-6  # a penalty this near the largest pivot holds dependent columns ag
 
 @bare
 def narrow(source: Array, size: int, first: int, count: int, out: Array) -> None:
-    """Copy a row's `size` columns, and then `count` of its targets from number `first` on."""
+    """Copy a row's `size` columns, and then its first `count` targets, or else number `first`."""
     copy(source, out, size + (0 if first else count))
     if first:
         out[size] = source[size + first]
@@ -66,12 +52,8 @@ def _grow(
 
 @stage
 def rebuild(memory: Memory, w: int, index: int) -> None:
-    window, columns, plain, row = (
-        memory.windows[w],
-        memory.columns[w],
-        memory.plain[w],
-        memory.spare[0],
-    )
+    window, columns = memory.windows[w], memory.columns[w]
+    plain, row = memory.plain[w], memory.spare[0]
     window.count = window.count2 = window.mass = 0.0
     window.age = window.lapsed = 0
     for j in range(len(plain)):
@@ -108,15 +90,17 @@ def _clearly_independent(columns: Floats, size: int, margin: float) -> bool:
 
     The pivot of one that does falls to a small multiple of λ.
     """
-    pivots, peaks, floor, doubts = (
-        columns[PIVOTS],
-        columns[PEAKS],
-        4 * margin * columns[HELD, size - 1],
-        0,
-    )
+    pivots, peaks = columns[PIVOTS], columns[PEAKS]
+    floor, doubts = 4 * margin * columns[HELD, size - 1], 0
     for k in range(size):
         doubts += (pivots[k] <= floor) | (16 * pivots[k] <= peaks[k])
     return doubts == 0
+
+
+@bare
+def lacks_free(window: Any, free: int) -> bool:
+    """Whether the rows leave an unpenalised unknown open."""
+    return window.count - window.samples < free - 0.5
 
 
 @bare
@@ -126,20 +110,15 @@ def can_slide(memory: Memory, w: int, penalty: float) -> bool:
     most = 0.0
     for k in range(free, memory.plain.shape[1] if window.dead else 0):
         most = max(most, columns[PIVOTS, k] / columns[SCALES, k])
-    return window.count - window.samples > free - 0.5 and (
-        not window.dead or penalty > _FIRM * most
-    )
+    return not lacks_free(window, free) and (not window.dead or penalty > _FIRM * most)
 
 
 @bare
 def _follow(memory: Memory, w: int, g: int, entering: int, leaving: int) -> bool:
     """Move a penalised factor on, given two places in the ring. False if it could not."""
     plan, factor, upper = memory.plan[0], memory.factors[w, g], memory.ridge[w, g]
-    columns, energy, (size, width) = (
-        memory.ridge_columns[w, g],
-        memory.columns[w, ENERGY],
-        upper.shape,
-    )
+    columns, energy = memory.ridge_columns[w, g], memory.columns[w, ENERGY]
+    size, width = upper.shape
     new, old, count = memory.spare[0, :width], memory.spare[1, :width], columns.shape[1] - size
     gained, lost = memory.weights[entering], memory.weights[leaving]
     if plan.fade < 1:
@@ -186,12 +165,12 @@ def move(memory: Memory, w: int, index: int) -> bool:
     for g in range(len(factors)):
         factors[g].slides = sound and factors[g].slides and _follow(memory, w, g, entering, leaving)
     # With a fixed λ the plain factor serves only to tell the rank.
-    spare = plan.selection == FIXED and plan.fade == 1 and not (plan.standardize or plan.sparse)
-    spare = spare and factors[0].slides == 1 and window.count > 2 * size + plan.free + 2
-    spare = spare and _clearly_independent(memory.ridge_columns[w, 0], size, 2.0 - window.lapsed)
-    if not sound or (window.lapsed and not spare):
+    idle = plan.selection == FIXED and plan.fade == 1 and not (plan.standardize or plan.sparse)
+    idle = idle and factors[0].slides == 1 and window.count > 2 * size + plan.free + 2
+    idle = idle and _clearly_independent(memory.ridge_columns[w, 0], size, 2.0 - window.lapsed)
+    if not sound or (window.lapsed and not idle):
         rebuild(memory, w, index)
-        spare = False
+        idle = False
     dead = free_dead = 0
     if not window.lapsed:
         dead = ldl.retire(plain, columns[PIVOTS], columns[PEAKS], columns[ENERGY], new)
@@ -200,94 +179,5 @@ def move(memory: Memory, w: int, index: int) -> bool:
     window.dead, window.samples = dead - free_dead, max(window.count - plan.free + free_dead, 0.0)
     for g in range(len(factors) if dead else 0):
         factors[g].slides &= can_slide(memory, w, memory.fits[w, g].penalty)
-    window.lapsed = spare and not dead
+    window.lapsed = idle and not dead
     return collapsed > 0
-
-
-@stage
-def measure(memory: Memory, w: int, index: int) -> None:
-    """Bring `SPREADS` up to date, and `SCALES` if columns are standardised."""
-    plan, window, upper, columns = (
-        memory.plan[0],
-        memory.windows[w],
-        memory.plain[w],
-        memory.columns[w],
-    )
-    if window.measured == index:
-        return
-    window.measured, size, pivots, sums = index, len(upper), columns[PIVOTS], memory.spare[0]
-    for k in packs(0, size):
-        above = zeros(sums)
-        for j in range(min(k + WIDTH, size) - 1, plan.free - 1, -1):
-            entries = load(upper[j], k)
-            above = above + pivots[j] * entries * entries.conjugate()
-        store(sums, k, above)
-    spreads, energy, scales, mass = columns[SPREADS], columns[ENERGY], columns[SCALES], window.mass
-    for k in range(unsigned(plan.free), unsigned(size)):
-        spreads[k] = pivots[k] + sums[k].real
-    for k in range(unsigned(plan.free), unsigned(size if plan.standardize else 0)):
-        # A constant column has no spread to go by. Any scale well above its rounding will do.
-        spread = spreads[k] if spreads[k] > NEGLIGIBLE * energy[k] else energy[k]
-        scales[k] = spread / mass if (spread > 1e-280 * mass) & (mass > 0) else 1.0
-
-
-@stage
-def find_spectrum(memory: Memory, w: int, index: int) -> None:
-    measure(memory, w, index)
-    free, window, upper, columns = (
-        memory.plan[0].free,
-        memory.windows[w],
-        memory.plain[w],
-        memory.columns[w],
-    )
-    singular, power, table, shrink = (
-        memory.singular[w],
-        memory.power[w],
-        memory.table,
-        memory.spare[0],
-    )
-    (size, width), n, energy = upper.shape, len(singular), 1e-300
-    for k in range(free, size):
-        energy += columns[SPREADS, k] / columns[SCALES, k]
-    norm = math.sqrt(energy)
-    for k in range(width):
-        shrink[k] = 1 / (norm * math.sqrt(columns[SCALES, k])) if free <= k < size else 1.0
-    for j in range(free, size):
-        root = math.sqrt(columns[PIVOTS, j])
-        for k in packs(0, width):
-            store(table[j], k, root * load(upper[j], k) * load(shrink, k))
-        table[j, j] = root * shrink[j]
-    decompose(table, singular, power, memory.reals, memory.spare)
-    rank = n - window.dead
-    while rank > 0 and singular[rank - 1] < 8 * EPS:
-        rank -= 1
-    for k in range(n):
-        singular[k] *= norm if k < rank else 0.0
-    for t in range(power.shape[1]):
-        explained, residual = 0.0, columns[PIVOTS, size + t]
-        for k in range(rank):
-            explained += power[k, t]
-        for k in range(rank, n):
-            residual += power[k, t]
-        # A target that the free columns explain leaves only rounding error.
-        real = explained + residual > NEGLIGIBLE * columns[ENERGY, size + t]
-        for k in range(rank if real else 0, n):
-            power[k, t] = 0.0
-        power[n, t] = residual if real else 0.0
-
-
-@allocating
-def _select_by_ml(singular: Floats, samples: float, power: Floats, fits: Array) -> None:
-    counts, penalty, status = np.empty(1), np.empty(len(fits)), np.empty(len(fits), np.int64)
-    counts[0] = samples
-    select_by_ml(singular, counts, power, penalty, status)
-    for t in range(len(fits)):
-        if fits[t].due:
-            fits[t].penalty, fits[t].flags = penalty[t], status[t]
-
-
-@stage
-def select(memory: Memory, w: int) -> None:
-    """Apply the default rule to the fits that are due, without leaving compiled code."""
-    samples = memory.windows[w].samples
-    _select_by_ml(memory.singular[w : w + 1], samples, memory.power[w], memory.fits[w])

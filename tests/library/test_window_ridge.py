@@ -98,6 +98,21 @@ def test_wide_and_ill_conditioned_windows(rng, window, n):
     assert_exact(out, X, y, window, True)
 
 
+@pytest.mark.parametrize("n", [1, 2, 7, 15, 16, 40])
+def test_the_spectrum_of_patterned_columns(rng, n):
+    steps, ones = np.eye(n) - np.eye(n, k=1), np.ones((n, n))
+    patterns = [np.eye(n), steps, steps.T @ steps, np.eye(n, k=1), ones, np.tril(ones)]
+    patterns += [steps * np.logspace(0, -12, n), np.kron(np.eye(n), [[1, 1], [0, 1]])[:n, :n]]
+    patterns += [rng.integers(-1, 2, (n, n)) * (rng.random((n, n)) < 2 / n) for _ in range(20)]
+    at = [1e-6, 0.1, 30]
+    for pattern in patterns:
+        X, y = np.vstack([pattern, np.zeros((3, n))]), rng.normal(size=n + 3)
+        model = WindowRidge(hop=1000)
+        model.update(X, y)
+        expected = penalty_curve(X, y, "ml", at).values
+        assert model.curve(penalties=at).values == pytest.approx(expected, abs=1e-6)
+
+
 @both_kinds
 def test_white_noise_bars_are_the_dense_covariance(rng, real):
     X, y = scene(rng, 61, 4, real)

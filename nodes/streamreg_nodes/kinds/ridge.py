@@ -20,6 +20,7 @@ class RidgeSettings(MonitoredSettings):
     """The keys after `weights` are the estimator's arguments, and have its defaults."""
 
     target: Channel | list[Channel]
+    """The channel to predict, by its name or its number from 1; or a list of such."""
     columns: list[Channel] | None = None
     """The regressors; by default, all the other channels."""
     weights: Channel | None = None

@@ -78,10 +78,9 @@ def beside_river(seed: int, n: int) -> Iterator[Row]:
     from streamreg.river import RidgeRegressor
 
     X, y = _rows(seed, 5000, n)
-    pairs = [
-        ({f"x{k}": v for k, v in enumerate(row)}, t)
-        for row, t in zip(X.tolist(), y.tolist(), strict=True)
-    ]
+    names = [f"x{k}" for k in range(n)]
+    samples = [dict(zip(names, row, strict=True)) for row in X.tolist()]
+    pairs = list(zip(samples, y.tolist(), strict=True))
 
     def run(make: Callable[[], Any]) -> float:
         model, error = make(), 0.0

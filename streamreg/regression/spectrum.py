@@ -1,0 +1,102 @@
+"""A window's spectrum, from its plain factor, and the λ that the default rule picks from it."""
+
+import math
+
+import numpy as np
+
+from streamreg._jit import allocating, unsigned
+from streamreg._types import Array, Floats
+from streamreg.factor.bidiagonal import decompose
+from streamreg.factor.padded import packs, zeros
+from streamreg.factor.projection import NEGLIGIBLE
+from streamreg.factor.spectrum import EPS
+from streamreg.packs import LANES, WIDTH, get, load, store, where
+from streamreg.regression.memory import (
+    ENERGY,
+    PIVOTS,
+    SCALES,
+    SPREADS,
+    Memory,
+)
+from streamreg.regression.pinned import stage
+from streamreg.selection.penalty import select_by_ml
+
+
+@stage
+def measure(memory: Memory, w: int, index: int) -> None:
+    """Bring `SPREADS` up to date, and `SCALES` if columns are standardised."""
+    plan, window = memory.plan[0], memory.windows[w]
+    upper, columns = memory.plain[w], memory.columns[w]
+    if window.measured == index:
+        return
+    window.measured, size, pivots, sums = index, len(upper), columns[PIVOTS], memory.spare[0]
+    for k in packs(0, size):
+        above = zeros(sums)
+        for j in range(min(k + WIDTH, size) - 1, plan.free - 1, -1):
+            entries = load(upper[j], k)
+            above += pivots[j] * entries * entries.conjugate()
+        store(sums, k, above)
+    spreads, energy, scales, mass = columns[SPREADS], columns[ENERGY], columns[SCALES], window.mass
+    for k in range(unsigned(plan.free), unsigned(size)):
+        spreads[k] = pivots[k] + sums[k].real
+    for k in range(unsigned(plan.free), unsigned(size if plan.standardize else 0)):
+        # A constant column has no spread to go by. Any scale well above its rounding will do.
+        spread = spreads[k] if spreads[k] > NEGLIGIBLE * energy[k] else energy[k]
+        scales[k] = spread / mass if (spread > 1e-280 * mass) & (mass > 0) else 1.0
+
+
+@stage
+def find_spectrum(memory: Memory, w: int, index: int) -> None:
+    measure(memory, w, index)
+    free, window = memory.plan[0].free, memory.windows[w]
+    upper, columns = memory.plain[w], memory.columns[w]
+    singular, power, shrink = memory.singular[w], memory.power[w], memory.reals[0]
+    (size, width), n, energy = upper.shape, len(singular), 1e-300
+    for k in range(free, size):
+        energy += columns[SPREADS, k] / columns[SCALES, k]
+    norm = math.sqrt(energy)
+    for k in packs(0, width):
+        scales, place = load(columns, SCALES, (k, columns.shape[1] - k)), get(LANES) + k
+        penalised = (place >= free) & (place < size)
+        store(shrink, k, where(penalised, 1 / (norm * math.sqrt(scales)), 1.0))
+    # Moved down the diagonal to end with the last pack, the problem spans the fewest packs.
+    shift = width - columns.shape[1]
+    for j in range(free, size):
+        root, row = math.sqrt(columns[PIVOTS, j]), memory.square[j + shift]
+        for k in packs(0, width):
+            store(row, k + shift, root * load(upper[j], k) * load(shrink, k))
+        row[j + shift] = root * shrink[j]
+    decompose(memory.square[: size + shift], singular, power, memory.reals, memory.spare)
+    rank = n - window.dead
+    while rank > 0 and singular[rank - 1] < 8 * EPS:
+        rank -= 1
+    for k in range(n):
+        singular[k] *= norm if k < rank else 0.0
+    for t in range(power.shape[1]):
+        explained, residual = 0.0, columns[PIVOTS, size + t]
+        for k in range(rank):
+            explained += power[k, t]
+        for k in range(rank, n):
+            residual += power[k, t]
+        # A target that the free columns explain leaves only rounding error.
+        varies = explained + residual > NEGLIGIBLE * columns[ENERGY, size + t]
+        for k in range(rank if varies else 0, n):
+            power[k, t] = 0.0
+        power[n, t] = residual if varies else 0.0
+
+
+@allocating
+def _select_by_ml(singular: Floats, samples: float, power: Floats, fits: Array) -> None:
+    counts, penalty, status = np.empty(1), np.empty(len(fits)), np.empty(len(fits), np.int64)
+    counts[0] = samples
+    select_by_ml(singular, counts, power, penalty, status)
+    for t in range(len(fits)):
+        if fits[t].due:
+            fits[t].penalty, fits[t].flags = penalty[t], status[t]
+
+
+@stage
+def select(memory: Memory, w: int) -> None:
+    """Apply the default rule to the fits that are due, without leaving compiled code."""
+    samples = memory.windows[w].samples
+    _select_by_ml(memory.singular[w : w + 1], samples, memory.power[w], memory.fits[w])
