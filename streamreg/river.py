@@ -206,7 +206,8 @@ class _Model:
         n = stream.setup.prior.columns
         self.stream, self.level, self.slopes = stream, level, np.pad(slopes, (0, n - len(slopes)))
         self._row, out = np.zeros(n + 2), stream.setup.output(_REAL, 1, 1)
-        self._fill = partial(struct.Struct(f"{n + 2}d").pack_into, self._row.data, 0)
+        self._entries: Any = self._row.data
+        self._fill = partial(struct.Struct(f"{n}d").pack_into, self._entries, 0)
         X, Y, weights = np.split(self._row, [n, n + 1])
         self._step = stream.stepper(X[None], Y[None], weights, out)
         self._first, self._rest = out.intercept[0].data, out.amplitudes[0, 0].data
@@ -216,7 +217,8 @@ class _Model:
         return _Model, (self.stream, self.level, self.slopes)
 
     def learn(self, values: Iterable[float], target: float, weight: float) -> None:
-        self._fill(*values, target, weight)
+        self._fill(*values)
+        self._entries[-2], self._entries[-1] = target, weight
         while not self._step():
             self.stream.attend()
         self._keep(self._first[0], self._rest)
@@ -233,7 +235,7 @@ class _Model:
             self.level, self._slopes[:] = first if self._lead else 0.0, slopes
 
     def predict(self, values: Iterable[float]) -> float:
-        self._fill(*values, 0.0, 0.0)
+        self._fill(*values)
         guess: float = ddot(self.slopes, self._row) + self.level
         if abs(guess) <= _checks.LARGEST_SAMPLE:
             return guess

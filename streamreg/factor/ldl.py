@@ -13,9 +13,9 @@ import math
 
 from streamreg._jit import abs2, bare
 from streamreg._types import Array, Floats
-from streamreg.factor.padded import add_multiple, clear, copy, load_from, packs, zeros
+from streamreg.factor.padded import add_multiple, clear, copy, load_from, load_until, packs, zeros
 from streamreg.factor.projection import NEGLIGIBLE
-from streamreg.packs import WIDTH, load, store, total
+from streamreg.packs import WIDTH, load, store, total, where
 
 LOSS = 1e-3
 """A sum left with less of its peak than this has lost three digits, and is made afresh."""
@@ -166,15 +166,26 @@ def substitute(upper: Array, row: Array) -> None:
 @bare
 def leverage(upper: Array, pivots: Floats, row: Array) -> float:
     """`x G⁻¹ x^H` for A's Gram matrix G. `substitute` then turns the row into `G⁻¹ x^H`."""
-    size, result = len(upper), 0.0
-    for j in range(size):
+    size = len(upper)
+    # Four rows at a time, since each entry has to wait for those before it.
+    for j in range(0, size - 3, 4):
+        first, second, third, fourth = upper[j], upper[j + 1], upper[j + 2], upper[j + 3]
+        w = row[j]
+        x = row[j + 1] - w * first[j + 1]
+        y = row[j + 2] - w * first[j + 2] - x * second[j + 2]
+        z = row[j + 3] - w * first[j + 3] - x * second[j + 3] - y * third[j + 3]
+        for k in packs(j + 1, size):
+            rest = load(row, k) - w * load(first, k) - x * load(second, k)
+            store(row, k, rest - y * load(third, k) - z * load(fourth, k))
+    for j in range(size - size % 4, size - 1):
         add_multiple(row, -row[j], upper[j], j + 1, size)
-    copy(row, row[: upper.shape[1]], size)
-    for j in range(size):
-        entry = row[j]
-        row[j] = scaled = entry.conjugate() * (1 / pivots[j] if pivots[j] > 0 else 0.0)
-        result += (entry * scaled).real
-    return result
+    shares = zeros(row)
+    for k in packs(0, size):
+        entries, energies = load_until(row, k, size), load(pivots, (k, size - k))
+        scaled = entries.conjugate() * where(energies > 0, 1 / energies, 0.0)
+        store(row, k, scaled)
+        shares += entries * scaled
+    return total(shares).real
 
 
 @bare

@@ -7,10 +7,11 @@ holds. The solution is then corrected to the wanted one, by O(n²) steps, while 
 
 import numpy as np
 
-from streamreg._jit import abs2, bare, bare_sum
+from streamreg._jit import abs2, bare
 from streamreg._types import Array, Floats
 from streamreg.factor import ldl
-from streamreg.factor.padded import add_multiple, clear, copy
+from streamreg.factor.padded import add_multiple, clear, copy, packs
+from streamreg.packs import load, packed, some, store, total
 from streamreg.regression.memory import AVERAGED, HELD, PEAKS, PIVOTS, SCALES, Memory
 from streamreg.regression.pinned import stage
 from streamreg.regression.spectrum import measure
@@ -42,33 +43,34 @@ def _penalise(memory: Memory, w: int, g: int, index: int) -> None:
     factor.made, factor.watched, factor.slides = index, 0, can_slide(memory, w, penalty)
 
 
-@bare_sum
+@bare
 def _penalty_paid(held: Floats, unknowns: Array, size: int) -> float:
-    paid = 0.0
-    for k in range(size):
-        paid += held[k] * abs2(unknowns[k])
-    return paid
+    paid = packed(0.0)
+    for k in packs(0, size):
+        paid += load(held, (k, size - k)) * abs2(load(unknowns, k))
+    return total(paid)
 
 
 @bare
 def _correct(
     upper: Array, own: Floats, penalty: float, scales: Floats,
-    unknowns: Array, step: Array, steps: int,
+    unknowns: Array, step: Array, excess: Floats, steps: int,
 ) -> bool:  # fmt: skip
     """Sum the series in `F⁻¹ (held − wanted)`, for the factored F. False if it is too slow."""
-    size, held, far = len(upper), own[HELD], 0
-    for k in range(size):
-        far += 2 * abs(held[k] - penalty * scales[k]) > held[k]
-    if far:
-        return False
+    size, held = len(upper), own[HELD]
+    for k in packs(0, size):
+        now, wanted = load(held, (k, size - k)), penalty * load(scales, (k, size - k))
+        if some(2 * abs(now - wanted) > now):
+            return False
+        store(excess, k, now - wanted)
     # In this norm each term is at most half the one before.
     whole = last = _penalty_paid(held, unknowns, size)
     copy(unknowns, step, size)
     for left in range(steps - 1, -1, -1):
         if last == 0:
             return True
-        for k in range(size):
-            step[k] = (held[k] - penalty * scales[k]) * step[k].conjugate()
+        for k in packs(0, size):
+            store(step, k, load(excess, k) * load(step, k).conjugate())
         ldl.leverage(upper, own[PIVOTS], step)
         ldl.substitute(upper, step)
         add_multiple(unknowns, 1.0, step, 0, size)
@@ -105,8 +107,8 @@ def solve(memory: Memory, w: int, t: int, index: int, given: bool) -> None:
             fit.rss = own[PIVOTS, size + t - g] - _penalty_paid(own[HELD], unknowns, size)
         if stale or not drifts:
             break
-        scales = memory.columns[w, SCALES]
-        if _correct(upper, own, fit.penalty, scales, unknowns, memory.spare[0], steps):
+        scales, room = memory.columns[w, SCALES], (memory.spare[0], memory.reals[0])
+        if _correct(upper, own, fit.penalty, scales, unknowns, *room, steps):
             break
         stale = True
     if plan.selection != AVERAGED:

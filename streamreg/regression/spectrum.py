@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from streamreg._jit import allocating, unsigned
-from streamreg._types import Array, Floats
 from streamreg.factor.bidiagonal import decompose
 from streamreg.factor.padded import packs, zeros
 from streamreg.factor.projection import NEGLIGIBLE
@@ -86,10 +85,11 @@ def find_spectrum(memory: Memory, w: int, index: int) -> None:
 
 
 @allocating
-def _select_by_ml(singular: Floats, samples: float, power: Floats, fits: Array) -> None:
-    counts, penalty, status = np.empty(1), np.empty(len(fits)), np.empty(len(fits), np.int64)
-    counts[0] = samples
-    select_by_ml(singular, counts, power, penalty, status)
+def _select_by_ml(memory: Memory, w: int) -> None:
+    fits, room = memory.fits[w], memory.reals
+    samples, penalty = room[0, :1], room[0, 1 : 1 + len(fits)]
+    samples[0], status = memory.windows[w].samples, room[1].view(np.int64)
+    select_by_ml(memory.singular[w : w + 1], samples, memory.power[w], penalty, status)
     for t in range(len(fits)):
         if fits[t].due:
             fits[t].penalty, fits[t].flags = penalty[t], status[t]
@@ -98,5 +98,4 @@ def _select_by_ml(singular: Floats, samples: float, power: Floats, fits: Array) 
 @stage
 def select(memory: Memory, w: int) -> None:
     """Apply the default rule to the fits that are due, without leaving compiled code."""
-    samples = memory.windows[w].samples
-    _select_by_ml(memory.singular[w : w + 1], samples, memory.power[w], memory.fits[w])
+    _select_by_ml(memory, w)
