@@ -1,7 +1,4 @@
-"""The `ml` and `gcv` rules for the penalty.
-
-Each score is `Σ weight_k(λ) power_k`, so one matrix product scores the grid for many lanes.
-"""
+"""Picking λ by `ml` or `gcv` for every lane of a spectrum."""
 
 import math
 from collections.abc import Callable
@@ -13,6 +10,7 @@ from streamreg._jit import allocating, bare, kernel
 from streamreg._types import Floats, Ints
 from streamreg.factor.spectrum import Spectrum, load_bases
 from streamreg.packs import (
+    LANES,
     WIDTH,
     Pack,
     cells,
@@ -26,92 +24,28 @@ from streamreg.packs import (
     store,
     where,
 )
+from streamreg.selection.criteria import Data, gcv_slope, gcv_weights, ml_slope, ml_weights
 from streamreg.selection.search import GRID, TIE, Grid, Span, grid_for, hope, search_by
 
 RULES = ("ml", "gcv", "loo", "kfold", "bayes", "discrepancy", "slope", "lcurve")
 """The rules that judge a window by itself. `Rule` applies any of them."""
 
-_Data: TypeAlias = tuple[Floats, Floats, Floats, Pack, Pack]
-"""Cells of σ², of the powers with r0 last, and for the weights; N; and N less the rank."""
-_Weights: TypeAlias = Callable[[_Data, Pack], None]
+_Weights: TypeAlias = Callable[[Data, Pack], None]
 
 _STRIP = 16 * WIDTH  # lanes whose scores are bounded together
-_POINTS = np.arange(float(max(GRID, WIDTH)))
-
-
-@bare
-def _ml_weights(data: _Data, lam: Pack) -> None:
-    """Marginal likelihood, `log q − Σ log f / N` with `q = r0 + Σ f |b|²`, exponentiated."""
-    eigen, _, weights, samples, _ = data
-    n, log_product = len(eigen), 0.0
-    for first in range(0, n, 8):  # so few factors cannot underflow
-        product = packed(1.0)
-        for k in range(first, min(first + 8, n)):
-            f = lam / (get(eigen, k) + lam)
-            put(weights, k, f)
-            product *= f
-        log_product += math.log(product)
-    factor = math.exp(-log_product / samples)
-    for k in range(n):
-        put(weights, k, get(weights, k) * factor)
-    put(weights, n, factor)
-
-
-@bare
-def _ml_slope(data: _Data, lam: Pack) -> tuple[Pack, Pack]:
-    eigen, power, _, samples, _ = data
-    q, q1, q2, dof, bend = get(power, len(eigen)), 0.0, 0.0, 0.0, 0.0
-    for k in range(len(eigen)):
-        inverse = 1 / (get(eigen, k) + lam)
-        f, h = lam * inverse, get(eigen, k) * inverse
-        term = f * get(power, k)
-        q, q1, q2 = q + term, q1 + h * term, q2 + h * (h - f) * term
-        dof, bend = dof + h, bend + f * h
-    inverse = samples / q
-    rise = q1 * inverse
-    return rise - dof, (q2 - q1 * rise * (1 / samples)) * inverse + bend
-
-
-@bare
-def _gcv_weights(data: _Data, lam: Pack) -> None:
-    """Generalized cross-validation, `RSS / (N − dof)²` with `RSS = r0 + Σ f² |b|²`."""
-    eigen, _, weights, _, freedom = data
-    for k in range(len(eigen)):
-        f = lam / (get(eigen, k) + lam)
-        put(weights, k, f)
-        freedom += where(get(eigen, k) > 0, f, 0.0)
-    factor = 1 / (freedom * freedom)
-    for k in range(len(eigen)):
-        put(weights, k, get(weights, k) * get(weights, k) * factor)
-    put(weights, len(eigen), factor)
-
-
-@bare
-def _gcv_slope(data: _Data, lam: Pack) -> tuple[Pack, Pack]:
-    eigen, power, _, _, free = data
-    rss, rss1, rss2, free1, free2 = get(power, len(eigen)), 0.0, 0.0, 0.0, 0.0
-    for k in range(len(eigen)):
-        inverse = 1 / (get(eigen, k) + lam)
-        f, h = lam * inverse, get(eigen, k) * inverse
-        term = f * f * get(power, k)
-        rss, rss1, rss2 = rss + term, rss1 + 2 * h * term, rss2 + 2 * h * (2 * h - f) * term
-        free, free1, free2 = free + where(h > 0, f, 0.0), free1 + f * h, free2 + f * h * (h - f)
-    rise, gain = rss1 / rss, free1 / free
-    return rise - 2 * gain, rss2 / rss - rise * rise - 2 * (free2 / free - gain * gain)
 
 
 @bare
 def _load_bases(
     singular: Floats,
     samples: Floats,
-    first: int,
+    at: tuple[int, int],
     shared: int,
-    count: int,
     eigen: Floats,
     spare: Floats,
 ) -> tuple[Grid, Pack, Pack]:
-    """Fill in σ² for the lanes from `first`. Returns their grid, N, and N less the rank."""
-    counts = load_bases(singular, samples, (first, count), shared, eigen, spare)
+    """Fill in σ² for a pack of lanes. Returns their grid, N, and N less the rank."""
+    counts = load_bases(singular, samples, at, shared, eigen, spare)
     largest, smallest, rank = packed(0.0), packed(0.0), packed(0.0)
     for k in range(len(eigen)):
         value = get(eigen, k) * get(eigen, k)
@@ -157,18 +91,16 @@ def _contenders(table: Floats, strip: Floats, packs: int, bounds: Floats) -> Spa
         bar = min(bar, load(bounds, 1, g + 1))
     for g in range(0, GRID, WIDTH):
         floor = hope(load(bounds, 0, g), load(bounds, 0, g + 1), load(bounds, 0, g + 2))
-        contends, point = floor <= least(bar) * (1 + 10 * TIE), load(_POINTS, g)
+        contends, point = floor <= least(bar) * (1 + 10 * TIE), get(LANES) + g
         start = where(contends, min(start, point - 1), start)
         stop = where(contends, point + 2, stop)
     first, last = max(int(least(start)), 0), min(int(greatest(stop)), GRID)
     return (first, last) if first < last else (0, GRID)
 
 
-def _rule(
-    weigh: _Weights, slope: Callable[[_Data, Pack], tuple[Pack, Pack]]
-) -> Callable[..., None]:
+def _rule(weigh: _Weights, slope: Callable[[Data, Pack], tuple[Pack, Pack]]) -> Callable[..., None]:
     @bare
-    def value(data: _Data, lam: Pack) -> Pack:
+    def value(data: Data, lam: Pack) -> Pack:
         weigh(data, lam)
         score = packed(0.0)
         for k in range(len(data[1])):
@@ -188,17 +120,10 @@ def _rule(
         tabulated = shared * 4 >= min(lanes, WIDTH)
         run = shared if tabulated else WIDTH
         for begin in range(0, lanes, run):
-            grid, count, free = _load_bases(
-                singular,
-                samples,
-                begin,
-                shared,
-                shared if tabulated else lanes - begin,
-                eigen,
-                weights,
-            )
+            at = begin, shared if tabulated else lanes - begin
+            grid, count, free = _load_bases(singular, samples, at, shared, eigen, weights)
             for g in range(0, GRID if tabulated else 0, WIDTH):
-                lam = grid[0] * math.exp(grid[1] * load(_POINTS, g))
+                lam = grid[0] * math.exp(grid[1] * (get(LANES) + g))
                 weigh((eigen, eigen, weights, count, free), lam)
                 for k in range(len(table)):
                     store(table, k, g, get(weights, k))
@@ -207,9 +132,9 @@ def _rule(
                 for pack in range(packs_for(width)):
                     at = first + pack * WIDTH, width - pack * WIDTH
                     _load_powers(power, at, eigen, strip[pack])
-                span = (
-                    _contenders(table, strip, packs_for(width), bounds) if tabulated else (0, GRID)
-                )
+                span = 0, GRID
+                if tabulated:
+                    span = _contenders(table, strip, packs_for(width), bounds)
                 for pack in range(packs_for(width)):
                     data, lam = (eigen, strip[pack], weights, count, free), grid[0]
                     for g in range(span[0], span[1]):
@@ -239,7 +164,7 @@ def _rule(
     return select
 
 
-_by_ml, _by_gcv = _rule(_ml_weights, _ml_slope), _rule(_gcv_weights, _gcv_slope)
+_by_ml, _by_gcv = _rule(ml_weights, ml_slope), _rule(gcv_weights, gcv_slope)
 
 
 # numba can cache a plain function, but not the closures above.
@@ -285,8 +210,8 @@ def _tabulate(ml: bool, values: Floats, samples: float, penalties: Floats, table
     for first in range(0, len(penalties), WIDTH):
         at = first, len(penalties) - first
         if ml:
-            _ml_weights(data, load(penalties, at))
+            ml_weights(data, load(penalties, at))
         else:
-            _gcv_weights(data, load(penalties, at))
+            gcv_weights(data, load(penalties, at))
         for k in range(len(table)):
             store(table, k, at, get(weights, k))
