@@ -109,7 +109,7 @@ def survives(graph: str, kills: int, seed: int, samples: int) -> bool:
             folder, dead, since = Path(name), set[int](), time.time()
             run = _start(folder, graph, samples)
             while made < kills and run.poll() is None:
-                time.sleep(rng.uniform(0.05, 0.7))
+                time.sleep(rng.uniform(0.05, 0.9))
                 if not (victims := _victims(folder, since, dead)):
                     continue
                 if rng.random() < 0.1:

@@ -1,5 +1,6 @@
 """Two simulated scenes through node processes: least squares beside the self-tuned estimate."""
 
+import signal
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -82,6 +83,8 @@ def _line(job: str, truth: Array, estimates: list[Array]) -> str:
 
 def run_demo(dashboard: bool = False, port: int | None = None) -> int:
     channel, radar = FadingChannel(paths=_PATHS), StapClutter()
+    # Also before and after the supervisor minds signals, so that the folder is removed.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with TemporaryDirectory(prefix="streamreg-demo-") as name:
         folder = Path(name)
         np.save(folder / "steering.npy", radar.steering)

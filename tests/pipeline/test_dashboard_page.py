@@ -142,6 +142,15 @@ def test_a_frozen_dashboard_holds_nothing_back(cli):
     np.testing.assert_allclose(np.load(path), FadingChannel().samples(0, 3000))
 
 
+def test_a_demo_that_is_stopped_at_once_leaves_no_folder(cli, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(cli.folder))
+    browser.address(process := cli.start("demo", "--dashboard-port", 0))
+    assert len(list(cli.folder.iterdir())) == 1
+    process.terminate()
+    cli.finish(process, 130)
+    assert list(cli.folder.iterdir()) == []
+
+
 def test_a_command_shows_plots_and_reports_its_run(cli, data):
     tides = data / "tides" / "490-01-JAN-2003_slev.csv"
     track = ["track", tides, "--periods", "12.4206h,12h", "--window", "15d", "-o", "out.csv"]

@@ -25,8 +25,8 @@ def _page(board: Board, port: int | None, stay: Callable[[], bool]) -> Iterator[
         yield
         # A short run is over before anyone has looked, but a script must be able to go on.
         if all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr)) and stay():
-            signal.signal(signal.SIGINT, signal.default_int_handler)
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                signal.signal(number, signal.default_int_handler)
             with suppress(KeyboardInterrupt):
                 print("streamreg: finished; the dashboard stays until Ctrl-C", file=sys.stderr)
                 Event().wait()
