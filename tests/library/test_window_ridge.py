@@ -1,4 +1,5 @@
 import json
+import pickle
 
 import numpy as np
 import pytest
@@ -404,6 +405,22 @@ def test_a_restored_estimator_continues_identically(options, memory, cut, seed):
     model.update(X[:cut], y[:cut])
     restored = WindowRidge.from_state(json.loads(json.dumps(model.get_state())))
     assert_same(restored.update(X[cut:], y[cut:]), model.update(X[cut:], y[cut:]))
+
+
+@both_kinds
+@pytest.mark.parametrize("memory", [{"window": "auto"}, {"window": 90}, {"forgetting": 0.98}])
+def test_copies_of_a_wide_estimator_continue_identically(rng, real, memory):
+    X, y = scene(rng, 400, 20, real)
+    Y = np.c_[y, X[:, 0] + lfilter([1], [1, -0.8], rng.normal(size=400))]
+    X.flags.writeable, Y[300, 0] = False, np.nan
+    model = WindowRidge(intercept=True, standardize=True, **memory)
+    model.update(X[:203], Y[:203])
+    copies = WindowRidge.from_state(model.get_state()), pickle.loads(pickle.dumps(model))
+    model.predict(X[:2], std=True)
+    model.curve("gcv", target=1)
+    expected = model.update(X[203:], Y[203:], index=210)
+    for other in copies:
+        assert_same(other.update(X[203:], Y[203:], index=210), expected)
 
 
 @given(memories, st.integers(-6, 6), st.integers(-6, 6), st.floats(0, 6))
