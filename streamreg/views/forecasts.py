@@ -1,6 +1,7 @@
 """The signal with its forecast, and the running error."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from streamreg.views.track import Clock, Signal, Track
 from streamreg.views.view import COLOURS, GREY, Series, View
 
 _CLOSE_UP = 240  # samples
+_MOST_BARS = 80
 
 
 def half_interval(std: Array, values: Array) -> Array:
@@ -46,7 +48,7 @@ def forecast_view(track: Track) -> View:
     last = (
         index[np.isfinite(guess)].max(initial=index[0]) if np.isfinite(guess).any() else index[-1]
     )
-    hop = index[-1] - index[-2] if len(index) > 1 else 1
+    hop = np.diff(index).min() if len(index) > 1 else 1
     first = last - max(_CLOSE_UP, 6 * abs(horizon), 20 * hop)
     rows = (index + horizon >= first) & (index <= last)
     time = track.rows["time"][rows] + horizon * track.step
@@ -55,7 +57,11 @@ def forecast_view(track: Track) -> View:
     if "prediction_std" in track.rows:
         spread = half_interval(_furthest(track, "prediction_std")[rows], guess)
     name = _ahead(track) + ", 95% interval" * (spread is not None)
-    series = [Series(name, time / size, guess[rows].real, spread=spread)]
+    forecast = Series(name, time / size, guess[rows].real, spread=spread)
+    if hop > 1:
+        # A line would claim forecasts for the samples in between.
+        forecast = replace(forecast, style="points" if len(time) <= _MOST_BARS else "dots")
+    series = [forecast]
     if signal := track.signal:
         seen = (signal.index >= first) & (signal.index <= last)
         series.append(Series("signal", signal.time[seen] / size, signal.values[seen].real, GREY))

@@ -47,6 +47,13 @@ def test_a_forecast_is_drawn_at_the_time_that_it_is_for(rng):
     assert views["latest phases"].series[0].y == pytest.approx([np.degrees(1)], abs=0.2)
 
 
+@pytest.mark.parametrize(("hop", "style"), [(1, "line"), (2, "dots"), (50, "points")])
+def test_only_consecutive_forecasts_are_joined(rng, hop, style):
+    y = np.cos(0.2 * np.pi * np.arange(2000)) + 0.1 * rng.standard_normal(2000)
+    signal, forecast = views_of(SinusoidTracker([0.1], hop=hop).update(y), y, 1)["forecast"].series
+    assert (signal.style, forecast.style) == ("line", style)
+
+
 def test_bars_on_magnitude_and_phase_cover_the_truth_at_their_rate(rng):
     noise = rng.standard_normal((64, 400, 2)) @ [1, 1j]
     y = 2j * np.exp(2j * np.pi * 0.1 * np.arange(64))[:, None] + noise
