@@ -11,12 +11,21 @@ real parts first, so only `get` and `put` read it rightly; `by_planes` shows it 
 from streamreg.packs import elementary  # noqa: F401  (gives packs math.exp and math.log)
 from streamreg.packs.across import greatest, least, running_peak, running_total, some, total
 from streamreg.packs.arithmetic import WIDTH, Pack, packed, where
-from streamreg.packs.arrays import LANES, aligned, by_planes, cells, cells_as, packs_for
+from streamreg.packs.arrays import (
+    LANES,
+    aligned,
+    by_planes,
+    cells,
+    cells_as,
+    lasting_cells,
+    packs_for,
+    recast,
+)
 from streamreg.packs.matrices import multiply
 from streamreg.packs.memory import get, load, put, store
 
 __all__ = [
     "LANES", "WIDTH", "Pack", "aligned", "by_planes", "cells", "cells_as", "get", "greatest",
-    "least", "load", "multiply", "packed", "packs_for", "put", "running_peak", "running_total",
-    "some", "store", "total", "where",
+    "lasting_cells", "least", "load", "multiply", "packed", "packs_for", "put", "recast",
+    "running_peak", "running_total", "some", "store", "total", "where",
 ]  # fmt: skip

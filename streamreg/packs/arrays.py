@@ -17,10 +17,26 @@ _LINE = 64
 
 def aligned(*shape: int, dtype: DTypeLike = float) -> Array:
     """An empty array that starts on a cache line, if it is large enough to repay the trouble."""
-    if (size := math.prod(shape)) < 512:
-        return np.empty(shape, dtype)
-    raw = np.empty(size + _LINE // 8, dtype)
+    return np.empty(shape, dtype) if math.prod(shape) < 512 else _on_a_line(shape, dtype)
+
+
+def lasting_cells(count: int, dtype: DTypeLike = float) -> Array:
+    """Empty cells, to lend to a kernel that allocates nothing."""
+    return _on_a_line((count, WIDTH), dtype)
+
+
+def _on_a_line(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    raw = np.empty(math.prod(shape) + _LINE // 8, dtype)
     return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % _LINE)
+
+
+def recast(array: Array, dtype: DTypeLike) -> Array:
+    """The same cells as another type: a complex cell is two real ones."""
+    return array.reshape(-1).view(dtype).reshape(-1, WIDTH)
+
+
+cells_as = allocating(recast)
+"""`recast`, in a kernel."""
 
 
 @allocating
@@ -29,12 +45,6 @@ def cells(count: int, dtype: DTypeLike = np.float64) -> Array:
     raw = np.empty(count * WIDTH + _LINE // 8, dtype)
     skip = -np.int64(raw.ctypes.data) % _LINE // raw.itemsize
     return raw[skip : skip + count * WIDTH].reshape(count, WIDTH)
-
-
-@allocating
-def cells_as(array: Array, dtype: DTypeLike) -> Array:
-    """The same cells as another type: a complex cell is two real ones."""
-    return array.reshape(-1).view(dtype).reshape(-1, WIDTH)
 
 
 @helper

@@ -156,17 +156,19 @@ class SinusoidTracker:
             Each sample's time, for uneven sampling: given in every call or in none. Phase then
             refers to time 0, and a horizon is `horizon / sample_rate` of time.
         """
-        block, start = _series.samples(y), _checks.block_start(index, self.index)
+        block, expected = _series.samples(y), self.index
+        start = _checks.block_start(index, expected)
         stamps = _series.stamps(times, len(block), self._stream is not None, self._latest_time)
         if self._stream is None:
             if not len(block):
                 return self._nothing(block)
+            expected = start
             self._begin(block.shape[1:], block.dtype.kind != "c", start, stamps is not None)
         stream = self._stream
         assert stream is not None
         if len(block):
             _checks.fits_stream("y", block, stream.history.samples.dtype, self._shape)
-        jumped = self._jump(stream, start, stamps) if start > self.index else None
+        jumped = self._jump(stream, start, stamps) if start > expected else None
         table = stream.advance(block.reshape(len(block), len(stream.history.samples)), stamps)
         if stamps is not None and len(stamps):
             self._latest_time = float(stamps[-1])
@@ -221,7 +223,7 @@ class SinusoidTracker:
             stream = self._moving_stream(real, channels, 0, False)
             rows = stream.advance(block.reshape(0, channels), None)
             return rows.estimates(block.ndim == 1, self._one_horizon)
-        table = Table(self._model(real, self.tones), np.empty(0, np.int64), channels, 0)
+        table = Table(self._model(real, self.tones), np.empty(0, np.int64), channels)
         return table.estimates(block.ndim == 1, self._one_horizon)
 
     def _jump(

@@ -6,21 +6,21 @@ from itertools import product
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from streamreg._jit import abs2, bare, entry
+from streamreg._jit import abs2, bare, entry, lean_entry
 from streamreg._types import Array, Floats, Ints
 from streamreg.factor.projection import Rows
 from streamreg.factor.spectrum import Spectrum
 from streamreg.packs import (
     WIDTH,
     aligned,
-    cells,
-    cells_as,
     get,
+    lasting_cells,
     load,
     multiply,
     packed,
     packs_for,
     put,
+    recast,
     some,
     store,
     where,
@@ -47,7 +47,12 @@ class RegularWindows:
         self.slides = not self._basis.perfect and bool(
             least > 1e-14 and (isinstance(penalty, str) or least + penalty / model.window > 1e-7)
         )
-        self._lag_form = self._basis.lag_form[: None if model.error_bars else 0]
+        basis, loaded = self._basis, lasting_cells(2 * self.sums.tones)
+        self._fixed = (
+            basis.from_sums, basis.from_tones, basis.growth,
+            basis.lag_form[: None if model.error_bars else 0], model.window, loaded,
+            recast(loaded, model.dtype), lasting_cells(2 * len(basis.lag_form), model.dtype),
+        )  # fmt: skip
         self._make_room(0)
 
     def _make_room(self, lanes: int) -> None:
@@ -76,9 +81,8 @@ class RegularWindows:
         if self.slides and len(ends) * model.window >= _DIRECT_COST * span:
             referred = self.sums.over(history, channels, ends, self._sums, self._fits)
             found = _from_sums(
-                self._sums, self._fits, referred, basis.from_sums, basis.from_tones, basis.growth,
-                self._lag_form, model.window, *self._outputs, self._doubtful,
-            )  # fmt: skip
+                *self._fixed, self._sums, self._fits, referred, *self._outputs, self._doubtful
+            )
             if not found:
                 return self._windows
             doubtful = self._doubtful[:found]
@@ -104,16 +108,15 @@ class RegularWindows:
             yield Rows(np.hstack([design, targets.T]), int(model.real), len(targets))
 
 
-@entry
+@lean_entry
 def _from_sums(
-    sums: Floats, fits: Floats, referred: bool, from_sums: Floats, from_tones: Floats,
-    growth: Floats, lag_form: Array, window: int,
+    from_sums: Floats, from_tones: Floats, growth: Floats, lag_form: Array, window: int,
+    loaded: Floats, vectors: Array, spare: Array, sums: Floats, fits: Floats, referred: bool,
     projection: Floats, power: Floats, level: Floats, correlation: Floats, doubtful: Ints,
 ) -> int:  # fmt: skip
     """Fill in every lane. List those where r0 has cancelled, and return how many."""
-    dtype, size, found = lag_form.dtype, len(from_sums), 0
-    loaded, x, mapped = cells(len(fits)), cells(size + 2, dtype), cells(size + 2, dtype)
-    vectors, extra, doubt = cells_as(loaded, dtype), sums[len(fits) :], cells(1)
+    size, found, extra = len(from_sums), 0, sums[len(fits) :]
+    x, mapped = spare[: size + 2], spare[size + 2 :]
     for pack in range(packs_for(len(level))):
         first = pack * WIDTH
         at = first, len(level) - first
@@ -124,11 +127,13 @@ def _from_sums(
             rest, exposure = rest - abs2(get(x, k)), exposure + abs2(get(x, k)) * growth[k]
         peak, lagged = load(extra, PEAK, first), _load_complex(extra, LAG, first)
         share = rest / peak
-        trusted = ((share > _TRUST) & (share * rest > _TRUST**2 * exposure)) | (peak == 0)
-        put(doubt, 0, where(trusted, 0.0, 1.0))
-        for lane in range(min(at[1], WIDTH) if some(get(doubt, 0) > 0) else 0):
+        trusted = ((share > _TRUST) & (share * rest > _TRUST**2 * exposure)) | (
+            peak + abs(rest) == 0
+        )
+        doubt = where(trusted, 0.0, 1.0)
+        for lane in range(min(at[1], WIDTH) if some(doubt > 0) else 0):
             doubtful[found] = first + lane
-            found += int(doubt[0, lane])
+            found += int(doubt[lane])
         put(x, size, _load_complex(extra, FIRST, first))
         put(x, size + 1, _load_complex(extra, LAST, first))
         multiply(lag_form, x, mapped)

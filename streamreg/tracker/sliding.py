@@ -9,7 +9,7 @@ or a large offset. There, the fit at the lap's start is taken out of the samples
 
 import numpy as np
 
-from streamreg._jit import abs2, bare, entry, helper
+from streamreg._jit import abs2, bare, lean_entry
 from streamreg._types import Array, Floats, Ints, State
 from streamreg.packs import (
     LANES,
@@ -38,31 +38,29 @@ _QUIET = 1e-4  # a fit that leaves less of the energy than this is taken out
 
 class SlidingSums:
     def __init__(self, model: Model, basis: Basis, channels: int) -> None:
-        self._window, self._basis = model.window, basis
         lap = max(model.window, _SHORTEST_LAP)
         turns = model.tones.at(np.arange(lap + model.window + WIDTH))
-        self._turns = np.vstack([turns, np.ones((int(model.real), turns.shape[1]))])
+        turns = np.vstack([turns, np.ones((int(model.real), turns.shape[1]))])
         # What a sample is multiplied by at a window's start, at its end, and just before it.
         start = np.append(basis.centre, np.ones(int(model.real))).conj()
-        self._phases = start * np.array(
-            [self._turns[:, 0], self._turns[:, model.window - 1].conj(), self._turns[:, 1]]
-        )
+        phases = start * np.array([turns[:, 0], turns[:, model.window - 1].conj(), turns[:, 1]])
         self.tones = len(start)
         self._place = np.full((channels, 3), _NEVER)
         # For each channel: the tones' sums, the lag product, the energy and its peak; then the fit.
         self._sums = np.zeros((channels, 2, self.tones + 2), complex)
+        self._fixed = (
+            model.window, turns, phases, basis.left, basis.to_tones, basis.growth,
+            self._place, self._sums, np.empty((4 * self.tones + EXTRA, WIDTH)),
+            np.empty((2, 3 * WIDTH), model.dtype), np.empty(sum(basis.left.shape), model.dtype),
+        )  # fmt: skip
 
     def over(self, history: History, channels: Ints, ends: Ints, out: Floats, fits: Floats) -> bool:
         """Fill in lanes with the sums for windows that end at `ends`. Rows go on for a pack more.
 
         Returns whether any fit was taken out; if so, `fits` has the planes of their amplitudes.
         """
-        basis = self._basis
-        return _slide(
-            history.samples, history.offset, history.oldest, channels, ends, self._window,
-            self._turns, self._phases, basis.left, basis.to_tones, basis.growth,
-            self._place, self._sums, out, fits,
-        )  # fmt: skip
+        samples = history.samples, history.offset, history.oldest
+        return _slide(*self._fixed, *samples, channels, ends, out, fits)
 
     def restart(self, channels: Ints) -> None:
         self._place[channels, _END] = _NEVER
@@ -85,14 +83,14 @@ def project(window: Array, left: Array, real: bool, b: Array, spare: Array) -> c
     return level
 
 
-@helper
+@bare
 def _afresh(
     window: Array, turns: Array, phases: Array, left: Array, to_tones: Array, growth: Floats,
-    sums: Array, fit: Array,
+    sums: Array, fit: Array, room: Array,
 ) -> bool:  # fmt: skip
     """Start a lap on this window. Returns whether a fit was taken out."""
     tones, real = len(turns), window.itemsize == 8
-    b, spare = np.empty(len(left), left.dtype), np.empty(len(window) + WIDTH, left.dtype)
+    b, spare = room[: len(left)], room[len(left) :]
     level = project(window, left, real, b, spare)
     rest = moments(spare, len(window))[0]
     whole = rest + len(window) * abs2(level)
@@ -156,15 +154,14 @@ def _pick(source: Floats, lane: int, out: Floats, column: int) -> None:
         out[row, column] = source[row, lane]
 
 
-@entry
+@lean_entry
 def _slide(
-    samples: Array, offset: int, oldest: int, channels: Ints, ends: Ints, window: int, turns: Array,
-    phases: Array, left: Array, to_tones: Array, growth: Floats, place: Ints, all_sums: Array,
-    out: Floats, fits: Floats,
+    window: int, turns: Array, phases: Array, left: Array, to_tones: Array, growth: Floats,
+    place: Ints, all_sums: Array, spare: Floats, edges: Array, room: Array,
+    samples: Array, offset: int, oldest: int, channels: Ints, ends: Ints, out: Floats, fits: Floats,
 ) -> bool:  # fmt: skip
     tones, lap = len(turns), turns.shape[1] - window - WIDTH
-    work, fitted = np.empty((len(out), WIDTH)), np.empty((len(fits), WIDTH))
-    edges = np.empty((2, 3 * WIDTH), samples.dtype)
+    work, fitted = spare[: len(out)], spare[len(out) :]
     dense, any_referred = ends[-1] - ends[0] < len(ends), False
     for slot in range(len(channels)):
         c, row = channels[slot], 0
@@ -176,10 +173,8 @@ def _slide(
         while row < len(ends):
             if age >= lap or not sums[tones + 1].real >= 1e-2 * sums[tones + 1].imag:
                 end, age = ends[row], 0
-                stop = end + 1 - offset
-                referred = _afresh(
-                    signal[stop - window : stop], turns, phases, left, to_tones, growth, sums, fit
-                )
+                whole = signal[end + 1 - offset - window : end + 1 - offset]
+                referred = _afresh(whole, turns, phases, left, to_tones, growth, sums, fit, room)
             if referred and not any_referred:
                 any_referred = True
                 fits.fill(0.0)

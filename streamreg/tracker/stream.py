@@ -11,6 +11,7 @@ from streamreg.tracker.irregular import IrregularWindows
 from streamreg.tracker.model import Model
 from streamreg.tracker.regular import RegularWindows
 from streamreg.tracker.table import Table
+from streamreg.tracker.writer import Writer
 
 _PIECE = 2**15  # samples taken in at a time, over all channels
 _TILE = (
@@ -24,12 +25,9 @@ def multiples(step: int, start: int, stop: int) -> Ints:
 
 
 def _rows_in_a_tile(n: int, groups: Ints, regular: bool) -> int:
-    size = (
-        _TILE // (n * groups.size)
-        if regular
-        else 4 * _TILE // (n * (n * len(groups) + groups.size))
-    )
-    if size < WIDTH and not regular:
+    if regular:
+        size = _TILE // (n * groups.size)
+    elif (size := 4 * _TILE // (n * (n * len(groups) + groups.size))) < WIDTH:
         return max(size, -(-WIDTH // len(groups)))
     # An odd count of packs keeps a tile's rows from competing for the same cache lines.
     return (size // WIDTH | 1) * WIDTH
@@ -41,7 +39,7 @@ class Stream:
         noise_variance: float | None = None, folds: int = FOLDS,
     ) -> None:  # fmt: skip
         self.model, self.began, self.missing = model, began, 0
-        self._hop, self._estimated = hop, isinstance(penalty, str)
+        self._hop, self._writer = hop, Writer(model, channels, began, isinstance(penalty, str))
         self._board = None
         if isinstance(penalty, str) and penalty in forward.RULES:
             self._board = forward.Scoreboard(
@@ -61,7 +59,7 @@ class Stream:
     def advance(self, block: Array, times: Floats | None) -> Table:
         """Take in samples of shape (time, channels), and estimate at every hop among them."""
         start, (count, channels) = self.history.stop, block.shape
-        table = Table(self.model, multiples(self._hop, start, start + count), channels, self.began)
+        table = Table(self.model, multiples(self._hop, start, start + count), channels)
         if times is not None:
             table.time = times[table.index - start]
         size = max(_PIECE // channels, 256)
@@ -73,9 +71,9 @@ class Stream:
 
     def _estimate_since(self, start: int, table: Table) -> None:
         hop, stop, board = self._hop, self.history.stop, self._board
-        ends = multiples(hop, start, stop)
-        first = (ends.item(0) - table.index.item(0)) // hop if len(ends) else 0
-        rows = np.arange(first, first + len(ends))
+        earlier = table.index.item(0) // hop if len(table.index) else stop // hop
+        first, last = start // hop - earlier, stop // hop - earlier
+        ends, rows = table.index[first:last], np.arange(first, last)
         if board and hop > 1:
             lead = 0 if self.history.timed else board.lead
             scored = multiples(board.stride, start + lead, stop + lead) - lead
@@ -112,10 +110,9 @@ class Stream:
             )  # fmt: skip
         if len(table.index):
             solution = None if self._plain else self._rule.solve(windows.spectrum, penalty)
-            table.write(
-                rows, channels, ends, windows, solution, penalty, status, self._estimated,
-                recent_error,
-            )  # fmt: skip
+            self._writer.write(
+                table, rows, channels, ends, windows, solution, penalty, status, recent_error
+            )
 
     def get_state(self) -> State:
         return {
