@@ -20,7 +20,6 @@ types: .venv/installed-dev
 benchmark: $(READY) .venv/installed-dev
 	$(BIN)/pip install --quiet --editable ".[benchmark]"
 	$(BIN)/python tools/benchmark.py
-	$(BIN)/python tools/pipeline_speed.py
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -1,7 +1,8 @@
-"""How kernels are compiled.
+"""Compiling with numba. Python calls *kernels*, which are cached on disk. They call *helpers*.
 
-Hot loops run over *lanes*: independent problems laid side by side on an array's last axis, so that
-the compiler can put one lane in each slot of a vector register.
+A restarted node must give the same bits. A callee left out of line exists in copies that round
+differently, and which one runs depends on whether numba compiled or loaded it. So whatever a kernel
+calls is inlined.
 """
 
 from collections.abc import Callable
@@ -13,57 +14,24 @@ import numpy as np
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-_OPTIONS = {
-    "error_model": "numpy",
-    "no_cfunc_wrapper": True,
+
+def _compiled(function: _Function, **options: Any) -> Any:
     # No "nnan" or "ninf": kernels test for missing samples.
-    "fastmath": {"contract", "nsz"},
-    # A callee left out of line exists in copies that round differently, and which one runs depends
-    # on whether numba compiled or loaded it. A restarted node must give the same bits.
-    "forceinline": True,
-}
-_SUM_OPTIONS = {**_OPTIONS, "fastmath": {"contract", "nsz", "reassoc"}}
+    fastmath = {"contract", "nsz", *getattr(function, "fastmath", ())}
+    jit = numba.njit(error_model="numpy", no_cfunc_wrapper=True, fastmath=fastmath, **options)
+    return jit(function)
 
 
-def _cached(function: _Function, options: dict[str, Any]) -> _Function:
-    compiled = numba.njit(nogil=True, **options)(function)
+def _cached(function: _Function, **options: Any) -> _Function:
+    compiled = _compiled(function, nogil=True, **options)
     # With nowhere to write, as in a read-only container, each process compiles for itself.
     with suppress(RuntimeError):
         compiled.enable_caching()
     return cast(_Function, compiled)
 
 
-def kernel(function: _Function) -> _Function:
-    """Compile a function that Python calls, and cache it on disk."""
-    return _cached(function, _OPTIONS)
-
-
-def entry(function: _Function) -> Callable[..., Any]:
-    """A `kernel` that no other calls, and that therefore compiles in half the time."""
-    return _cached(function, {**_OPTIONS, "forceinline": False})
-
-
-def lean_entry(function: _Function) -> Callable[..., Any]:
-    """An `entry` that allocates nothing: its slices then cost no reference counting."""
-    return _cached(function, {**_OPTIONS, "forceinline": False, "_nrt": False})
-
-
-def summing_kernel(function: _Function) -> _Function:
-    """Like `kernel`, with leave to reorder sums so that reductions vectorise.
-
-    A loop that sums must not also store. It would then vectorise only when its arrays happen to lie
-    far enough apart, and its rounding would vary from run to run.
-    """
-    return _cached(function, _SUM_OPTIONS)
-
-
-def lean_kernel(function: _Function) -> _Function:
-    """Like `kernel`, for one that allocates nothing: its slices then cost no reference counting."""
-    return _cached(function, {**_OPTIONS, "_nrt": False})
-
-
-def _uncached(function: _Function, **options: Any) -> _Function:
-    compiled = numba.njit(no_cpython_wrapper=True, **options)(function)
+def _inlined(function: _Function, allocates: bool) -> _Function:
+    compiled = _compiled(function, no_cpython_wrapper=True, forceinline=True, _nrt=allocates)
     # numba would compile it again for each constant that it is called with.
     template = compiled.get_call_template
     compiled.get_call_template = lambda kinds, named: template(
@@ -72,30 +40,44 @@ def _uncached(function: _Function, **options: Any) -> _Function:
     return cast(_Function, compiled)
 
 
+def kernel(function: _Function) -> _Function:
+    """For Python alone to call."""
+    return _cached(function)
+
+
+def lean_kernel(function: _Function) -> Callable[..., Any]:
+    """A `kernel` that allocates nothing, so that its arrays need no counting of references."""
+    return _cached(function, _nrt=False)
+
+
+def shared_kernel(function: _Function) -> _Function:
+    """A `kernel` that others call too. It takes twice as long to compile."""
+    return _cached(function, forceinline=True, _nrt=True)
+
+
 def helper(function: _Function) -> _Function:
-    """Compile a function that only kernels call."""
-    return _uncached(function, **_OPTIONS)
+    return _inlined(function, allocates=True)
 
 
 def bare(function: _Function) -> _Function:
-    """A `helper` that never allocates, for loops too short to afford counting references."""
-    return _uncached(function, _nrt=False, **_OPTIONS)
+    """A `helper` that allocates nothing, for loops too short to afford counting references."""
+    return _inlined(function, allocates=False)
 
 
-def bare_sum(function: _Function) -> _Function:
-    """Like `bare`, with leave to reorder sums."""
-    return _uncached(function, _nrt=False, **_SUM_OPTIONS)
+def summing(function: _Function) -> _Function:
+    """Under any of the above: leave to reorder sums, so that reductions vectorise.
 
-
-def allocating(function: _Function) -> _Function:
-    """A `helper` that may allocate even under a lean or bare caller, whose ban it would inherit."""
-    return _uncached(function, _nrt=True, **_OPTIONS)
+    A loop that sums must not also store. It would then vectorise only when its arrays happen to lie
+    far enough apart, and its rounding would vary from run to run.
+    """
+    vars(function)["fastmath"] = {"reassoc"}
+    return function
 
 
 unsigned: Any = np.uint64
 """For loop bounds: an index that cannot be negative needs no check, so its loop vectorises."""
 
 
-@helper
+@bare
 def abs2(value: Any) -> Any:
     return value.real * value.real + value.imag * value.imag

@@ -1,7 +1,8 @@
 """Estimators' state as plain data: what JSON and msgpack both hold exactly."""
 
+from abc import ABC, abstractmethod
 from base64 import b64decode, b64encode
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -9,6 +10,25 @@ from streamreg._types import State
 
 FORMAT = 1
 _DTYPES = ("<f8", "<c16", "<i8", "|b1")
+
+
+class Restorable(ABC):
+    """An estimator that is copied and pickled by way of its state.
+
+    Its arrays are views of one another, which a copy of each by itself would pull apart.
+    """
+
+    @abstractmethod
+    def get_state(self) -> State:
+        """Everything needed to continue, as data that JSON or msgpack can hold."""
+
+    @classmethod
+    @abstractmethod
+    def from_state(cls, state: State) -> Self:
+        """The estimator that `get_state` described. It continues identically."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_state, (self.get_state(),)
 
 
 def pack(estimator: str, contents: State) -> State:

@@ -14,7 +14,7 @@ from streamreg.status import Status
 from streamreg.training import HoppedCovariance, sensor_block
 
 
-class Beamformer:
+class Beamformer(_state.Restorable):
     """Minimum-variance weights from training snapshots, with a diagonal loading chosen from them.
 
     With `Q̂ = mean(z z^H) + λ I` over the window, `weights = Q̂⁻¹ a / (a^H Q̂⁻¹ a)`. Either `train`
@@ -151,7 +151,6 @@ class Beamformer:
         return Estimates.of({"time": fields["index"] / self.sample_rate, **fields})
 
     def get_state(self) -> State:
-        """Everything needed to continue, as data that JSON or msgpack can hold."""
         names = "window", "hop", "guard", "false_alarm", "sample_rate"
         contents = {
             "settings": self._design.settings() | {name: getattr(self, name) for name in names},
@@ -162,7 +161,6 @@ class Beamformer:
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        """The beamformer that `get_state` described. It continues identically."""
         state = _state.unpack("Beamformer", state)
         restored = cls(**state["settings"])
         restored._training.set_state(state["training"])

@@ -19,7 +19,7 @@ def snapshots(name: str, values: ArrayLike) -> Array:
     return block if block.ndim == 2 else block.reshape(min(len(block), 1), len(block))
 
 
-class SnapshotCovariance:
+class SnapshotCovariance(_state.Restorable):
     """The mean of `z z^H` over recent snapshots z, and their SVD.
 
     Both are brought up to date when read, at a cost that follows what has arrived since.
@@ -103,7 +103,6 @@ class SnapshotCovariance:
         return Svd(*views)
 
     def get_state(self) -> State:
-        """Everything needed to continue, as data that JSON or msgpack can hold."""
         settings = {"window": self.window, "forgetting": self.forgetting}
         memory = self._memory and self._memory.get_state()
         contents = {"settings": settings, "missing": self.missing, "memory": memory}
@@ -111,7 +110,6 @@ class SnapshotCovariance:
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        """The estimator that `get_state` described. It continues identically."""
         state = _state.unpack("SnapshotCovariance", state)
         restored = cls(**state["settings"])
         restored.missing = state["missing"]

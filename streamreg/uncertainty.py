@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from streamreg._jit import helper
+from streamreg._jit import bare
 from streamreg._types import Floats
 from streamreg.packs import Pack, where
 from streamreg.status import Status
@@ -31,7 +31,7 @@ WIDENING = {
 """By whether the data are real."""
 
 
-@helper
+@bare
 def widened(variance: Pack, freedom: Pack, widening: Floats) -> Pack:
     """An estimated variance, raised so that the normal 95% interval is Student's."""
     inverse, factor = 1 / where(freedom > 1, freedom, 1.0), 0.0
@@ -40,7 +40,7 @@ def widened(variance: Pack, freedom: Pack, widening: Floats) -> Pack:
     return where(freedom > 0, variance * factor, np.inf)
 
 
-@helper
+@bare
 def judge_correlation(
     raw_re: Pack, raw_im: Pack, count: Pack, fitted: Pack, taken_re: Pack, taken_im: Pack
 ) -> tuple[Pack, Pack, Pack]:

@@ -22,7 +22,7 @@ _MOST_ENTRIES = 2**24  # of all the steering vectors together
 _FLOOR = 1e-12  # of a bin's peak: an exact null has no logarithm
 
 
-class BearingTracker:
+class BearingTracker(_state.Restorable):
     """The bearing and speed at which the product of the bins' Capon spectra peaks.
 
     Each frequency bin has its own covariance, and its own loading, which is chosen for the
@@ -125,7 +125,6 @@ class BearingTracker:
         return status, self.bearings[bearing], self.speeds[speed], coherence
 
     def get_state(self) -> State:
-        """Everything needed to continue, as data that JSON or msgpack can hold."""
         contents = {
             "settings": self._settings,
             "frames": self._frames.get_state(),
@@ -136,7 +135,6 @@ class BearingTracker:
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        """The tracker that `get_state` described. It continues identically."""
         state = _state.unpack("BearingTracker", state)
         restored = cls(**state["settings"])
         restored._frames.set_state(state["frames"])

@@ -19,7 +19,7 @@ from streamreg.steering import leads
 _OF_THE_STREAM = int(Status.FILLING | Status.MISSING)  # the other flags differ from bin to bin
 
 
-class WidebandBeamformer:
+class WidebandBeamformer(_state.Restorable):
     """A `Beamformer` for each frequency bin, trained on the stream's own past.
 
     The output is the wave as it would be at the sensors' centre. A bin with no weights yet delays
@@ -121,7 +121,6 @@ class WidebandBeamformer:
         return Estimates(index, index / self._frames.sample_rate, status, waveform)
 
     def get_state(self) -> State:
-        """Everything needed to continue, as data that JSON or msgpack can hold."""
         contents = {
             "settings": self._settings,
             "frames": self._frames.get_state(),
@@ -132,7 +131,6 @@ class WidebandBeamformer:
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        """The beamformer that `get_state` described. It continues identically."""
         state = _state.unpack("WidebandBeamformer", state)
         restored = cls(**state["settings"])
         restored._frames.set_state(state["frames"])

@@ -1,6 +1,6 @@
 """The singular values of A and `U^H Y`, without forming U or V.
 
-That is all a rule for λ needs, and on small matrices it costs a fraction of a LAWIDTH SVD.
+That is all a rule for λ needs, and on small matrices it costs a fraction of a LAPACK SVD.
 """
 
 import math

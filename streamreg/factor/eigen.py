@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from streamreg._jit import bare, kernel
+from streamreg._jit import bare, shared_kernel
 from streamreg._types import Array, Floats
 from streamreg.factor.spectrum import EPS
 
@@ -26,7 +26,7 @@ def eigen(matrix: Array) -> tuple[Floats, Array]:
     return values, rows.view(matrix.dtype)
 
 
-@kernel
+@shared_kernel
 def diagonalise(matrix: Floats) -> tuple[Floats, Floats]:
     """`eigen` on a real view of the matrix."""
     n, width = matrix.shape

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg.blas import dsyrk, zherk
 
-from streamreg._jit import entry
+from streamreg._jit import kernel
 from streamreg._types import Array, State
 from streamreg.factor.rows import RecentRows
 
@@ -31,7 +31,7 @@ def hermitian(lower: Array, scale: float) -> Array:
     return whole
 
 
-@entry
+@kernel
 def _mirror(upper: Array, scale: float, out: Array) -> None:
     # Four rows at a time, so that each visit to a column's cache line fills it.
     for first in range(0, len(upper), 4):

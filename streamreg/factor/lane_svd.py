@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamreg._jit import abs2, bare, entry
+from streamreg._jit import abs2, bare, kernel
 from streamreg._types import Array, Floats
 from streamreg.factor.spectrum import EPS, from_planes, planes
 from streamreg.packs import (
@@ -63,7 +63,7 @@ def decompose(tables: Array, skip: int, count: int) -> Decomposed:
     return out
 
 
-@entry
+@kernel
 def _decompose(tables: Array, skip: int, singular: Floats, right: Array, projected: Array) -> None:
     n, targets = singular.shape[1], projected.shape[1]
     vectors = cells((n + targets) * n, tables.dtype).reshape(-1, n, WIDTH)

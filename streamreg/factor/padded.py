@@ -1,4 +1,3 @@
-# mypy: allow-subclassing-any, allow-untyped-decorators
 """Rows that are padded to whole packs, so that a kernel works along one a pack at a time.
 
 The rows of a triangle are too short for the compiler's own vector loops, which spend longer on
@@ -17,14 +16,24 @@ from numba.extending import intrinsic, lower_builtin, models, register_model
 
 from streamreg._jit import bare
 from streamreg._types import Array
-from streamreg.packs import LANES, WIDTH, Pack, aligned, get, load, packed, store, total, where
+from streamreg.packs import (
+    LANES,
+    WIDTH,
+    Pack,
+    get,
+    lasting_cells,
+    load,
+    packed,
+    store,
+    total,
+    where,
+)
 
 
 def padded(dtype: np.dtype, *shape: int) -> Array:
     """Zeros whose rows are widened to whole packs, and start on cache lines."""
     shape = (*shape[:-1], -(-shape[-1] // WIDTH) * WIDTH)
-    size = math.prod(shape)
-    array = aligned(max(size, 512), dtype=dtype)[:size].reshape(shape)  # less would not be aligned
+    array = lasting_cells(math.prod(shape) // WIDTH, dtype).reshape(shape)
     array.fill(0)
     return array
 

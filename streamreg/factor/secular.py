@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from streamreg._jit import helper, summing_kernel
+from streamreg._jit import helper, shared_kernel, summing
 from streamreg._types import Floats
 from streamreg.factor.spectrum import EPS
 
@@ -87,7 +87,8 @@ def _roots(d: Floats, z: Floats, rho: float) -> tuple[Floats, Floats]:
     return x, poles
 
 
-@summing_kernel
+@shared_kernel
+@summing
 def _vectors(d: Floats, z: Floats, gaps: Floats, right: Floats, left: Floats) -> None:
     right_norm, left_norm = 0.0, 1.0
     for k in range(len(d)):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamreg._jit import bare, entry
+from streamreg._jit import bare, kernel
 from streamreg._types import Array, Floats
 from streamreg.packs import WIDTH, Pack, aligned, cells, get, load, packed, put, store, where
 
@@ -112,7 +112,7 @@ def solve(spectrum: Spectrum, penalty: Floats) -> Solution:
     return solution
 
 
-@entry
+@kernel
 def _solve(
     singular: Floats, samples: Floats, projection: Floats, power: Floats, penalty: Floats,
     shrunk: Floats, inverse: Floats, noise_variance: Floats, freedom: Floats,

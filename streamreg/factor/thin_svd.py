@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from streamreg._jit import entry, helper
+from streamreg._jit import helper, kernel
 from streamreg._types import Array, Floats, State
 from streamreg.factor.secular import append_row
 from streamreg.factor.svd import Svd
@@ -97,7 +97,7 @@ def _mix(weights: Floats, rows: Array) -> Array:
     return np.dot(weights, rows.view(np.float64)).view(rows.dtype)
 
 
-@entry
+@kernel
 def _small_step(
     values: Floats, right: Array, coordinates: Array, along: Array, drop_oldest: bool
 ) -> tuple[Floats, Floats, Array, float]:

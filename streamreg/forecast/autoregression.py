@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from streamreg._jit import bare, entry, helper
+from streamreg._jit import bare, helper, kernel
 from streamreg._types import Array, Ints
 from streamreg.forecast.filters import bridge, centred, dot
 from streamreg.forecast.normal import fit_normal
 
 
-@entry
+@kernel
 def refit_predictor(
     history: Array, stop: int, window: int, dominance: float, model: int,
     horizons: Ints, edges: Ints, filters: Array, lines: Array, levels: Array,

@@ -18,7 +18,7 @@ _JITTER = 0.05  # of the time between two samples
 _REAL, _COMPLEX = np.dtype(float), np.dtype(complex)
 
 
-class Forecaster:
+class Forecaster(_state.Restorable):
     """Forecasts of a stream whose frequencies are not known.
 
     Linear predictors, Doppler grids with a learned prior, sinusoids at estimated frequencies and
@@ -182,7 +182,6 @@ class Forecaster:
         return self._stream.errors.reshape(2, *self._shape, *self._horizon_axis)
 
     def get_state(self) -> State:
-        """Everything needed to continue, as data that JSON or msgpack can hold."""
         settings = {
             name: getattr(self, name) for name in ("horizon", "window", "sample_rate", "hop")
         }
@@ -197,7 +196,6 @@ class Forecaster:
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        """The forecaster that `get_state` described. It continues identically."""
         state = _state.unpack("Forecaster", state)
         restored = cls(**state["settings"])
         if saved := state["stream"]:

@@ -13,14 +13,14 @@ import math
 
 import numpy as np
 
-from streamreg._jit import abs2, bare, bare_sum, kernel
+from streamreg._jit import abs2, bare, shared_kernel, summing
 from streamreg._types import Array, Floats, Ints
 
 FEWEST = 8
 """Samples to fit a model to."""
 
 
-@kernel
+@shared_kernel
 def centred(
     history: Array, stop: int, window: int, dominance: float, level: Array
 ) -> tuple[Array, Array, int]:
@@ -55,7 +55,8 @@ def bridge(guess: complex, reach: float) -> complex:
     return guess if abs2(guess) <= (2 * reach) ** 2 else 0j
 
 
-@bare_sum
+@bare
+@summing
 def dot(taps: Array, values: Array) -> complex:
     total = 0j
     for k in range(len(taps)):

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from streamreg._jit import abs2, kernel
+from streamreg._jit import abs2, shared_kernel
 from streamreg._types import Array, Floats
 from streamreg.factor.eigen import diagonalise
 from streamreg.selection.penalty import select_by_ml
@@ -15,7 +15,7 @@ from streamreg.selection.penalty import select_by_ml
 _FAINTEST = 1e-12  # a smaller share of an energy is lost to rounding
 
 
-@kernel
+@shared_kernel
 def fit_normal(
     gram: Array, cross: Array, energy: float, samples: int
 ) -> tuple[Array, Floats, float]:

@@ -13,7 +13,7 @@ import numpy as np
 import scipy.fft
 from scipy.linalg.lapack import zgesv
 
-from streamreg._jit import entry
+from streamreg._jit import kernel
 from streamreg._types import Array, Floats, Ints
 from streamreg.factor.spectrum import squared
 from streamreg.forecast.normal import fit_normal
@@ -120,7 +120,7 @@ def _tones(grid: Sinusoids, values: Array, present: Array, real: bool) -> Floats
     return np.concatenate([found, [0], -found]) if real else found
 
 
-@entry
+@kernel
 def _conjugate_basis(frequencies: Floats, window: int) -> tuple[Array, Floats]:
     """`conj(A)` and `A^H A`, for the columns `exp(2πj f t)` over a complete window."""
     n = len(frequencies)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamreg._checks import LARGEST_SAMPLE
-from streamreg._jit import abs2, lean_entry
+from streamreg._jit import abs2, lean_kernel
 from streamreg._types import Array, Floats, Ints, State
 from streamreg.forecast import combination
 from streamreg.forecast.bank import Bank
@@ -71,7 +71,7 @@ class ForecastStream:
             array[...] = saved
 
 
-@lean_entry
+@lean_kernel
 def _advance(
     samples: Array, start: int, first: int, stop: int, began: int, hop: int, real: bool,
     prediction: Array, errors: Floats, marks: Ints,

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import DTypeLike
 
-from streamreg._jit import allocating, helper
+from streamreg._jit import helper
 from streamreg._types import Array, Floats
 from streamreg.packs.arithmetic import WIDTH
 
@@ -35,11 +35,11 @@ def recast(array: Array, dtype: DTypeLike) -> Array:
     return array.reshape(-1).view(dtype).reshape(-1, WIDTH)
 
 
-cells_as = allocating(recast)
+cells_as = helper(recast)
 """`recast`, in a kernel."""
 
 
-@allocating
+@helper
 def cells(count: int, dtype: DTypeLike = np.float64) -> Array:
     """Empty cells, for a kernel's own use."""
     raw = np.empty(count * WIDTH + _LINE // 8, dtype)

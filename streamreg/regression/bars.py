@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from streamreg._jit import abs2, allocating, bare, bare_sum
+from streamreg._jit import abs2, bare, helper, summing
 from streamreg._types import Array, Floats
 from streamreg.factor import ldl
 from streamreg.factor.padded import add_multiple, clear, copy, dot, inner, packs
@@ -92,7 +92,7 @@ def _inflate(
     return share * trace
 
 
-@allocating
+@helper
 def _measure_colour(memory: Memory, w: int, t: int, index: int, dof: float) -> None:
     window, fit, size = memory.windows[w], memory.fits[w, t], len(memory.table)
     fit.colour, fit.misfit, width = 1.0, 0, memory.unknowns.shape[2]
@@ -127,7 +127,8 @@ def _measure_colour(memory: Memory, w: int, t: int, index: int, dof: float) -> N
         fit.colour = max(1 + excess / dof, 0.0)
 
 
-@bare_sum
+@bare
+@summing
 def _degrees_of_freedom(own: Floats, variances: Floats, size: int) -> float:
     dof = 0.0
     for k in range(size):

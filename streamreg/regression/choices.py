@@ -1,6 +1,6 @@
 """What is decided as rows come: which window to use, and when to re-select λ."""
 
-from streamreg._jit import bare, bare_sum, unsigned
+from streamreg._jit import bare, summing, unsigned
 from streamreg._types import Array, Floats
 from streamreg.factor.padded import dot
 from streamreg.regression.memory import ENERGY, FIXED, PIVOTS, RECORD, Memory
@@ -34,7 +34,8 @@ def choose(memory: Memory, t: int) -> int:
     return best
 
 
-@bare_sum
+@bare
+@summing
 def _sum(values: Floats, start: int, stop: int) -> float:
     result = 0.0
     for k in range(unsigned(start), unsigned(stop)):

@@ -22,7 +22,7 @@ _BARS = ["amplitude_std", "prediction_std", "noise_variance"]
 _LARGEST_STORE = 2**28  # rows × columns
 
 
-class WindowRidge:
+class WindowRidge(_state.Restorable):
     """Ridge regression on the latest rows of a stream.
 
     Each estimate is what `ridge` gives for its window, at the λ that it reports.
@@ -297,7 +297,6 @@ class WindowRidge:
         return {name: getattr(self, name) for name in _SETTINGS}
 
     def get_state(self) -> State:
-        """Everything needed to continue, as data that JSON or msgpack can hold."""
         contents = {
             "settings": self._settings(),
             "index": self._index,
@@ -310,7 +309,6 @@ class WindowRidge:
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        """The estimator that `get_state` described. It continues identically."""
         state = _state.unpack("WindowRidge", state)
         model, delayed = cls(**state["settings"]), state["delayed"]
         if state["streams"]:

@@ -1,4 +1,3 @@
-# mypy: allow-subclassing-any, allow-untyped-decorators
 """Handing many arrays to a kernel as one pointer, and compiling its stages apart.
 
 numba takes a tuple of arrays to pieces at every call from Python, and copies each function into all
@@ -29,7 +28,7 @@ from numba.extending import (
 )
 from numba.np.arrayobj import populate_array
 
-from streamreg._jit import lean_entry
+from streamreg._jit import lean_kernel
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _SLOTS = 5  # for each array: its address, and up to four lengths
@@ -56,7 +55,7 @@ def stage(function: _Function) -> _Function:
     There is only ever one copy of it, so it gives the same bits whether compiled or loaded.
     """
     *numbers, result = (_NUMBERS[kind] for kind in [*function.__annotations__.values()][1:])
-    compiled: Any = lean_entry(function)
+    compiled: Any = lean_kernel(function)
 
     def symbol(kind: _PinnedType) -> str:
         return f"{function.__module__}.{function.__name__}.{kind.mangling_args[0]}"

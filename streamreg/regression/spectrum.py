@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from streamreg._jit import allocating, unsigned
+from streamreg._jit import helper, unsigned
 from streamreg.factor.bidiagonal import decompose
 from streamreg.factor.padded import packs, zeros
 from streamreg.factor.projection import NEGLIGIBLE
@@ -84,7 +84,7 @@ def find_spectrum(memory: Memory, w: int, index: int) -> None:
         power[n, t] = residual if varies else 0.0
 
 
-@allocating
+@helper
 def _select_by_ml(memory: Memory, w: int) -> None:
     fits, room = memory.fits[w], memory.reals
     samples, penalty = room[0, :1], room[0, 1 : 1 + len(fits)]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from streamreg._checks import LARGEST_SAMPLE
-from streamreg._jit import abs2, bare, lean_entry
+from streamreg._jit import abs2, bare, lean_kernel
 from streamreg._types import Array, Floats
 from streamreg.factor.padded import dot
 from streamreg.regression import bars
@@ -82,7 +82,7 @@ def _predict(memory: Memory, row: Array, weight: float, blank: int, out: Output,
             out.prediction_std[at, place] = np.nan if blank else std
 
 
-@lean_entry
+@lean_kernel
 def advance(
     memory: Memory, X: Array, Y: Array, weights: Floats, start: int,
     outputs: tuple[Any, ...],
@@ -147,7 +147,7 @@ def advance(
     return len(X)
 
 
-@lean_entry
+@lean_kernel
 def prepare_curve(memory: Memory, w: int) -> None:
     """Put the latest spectrum of a window in `memory`, whether or not it is due."""
     index = memory.plan[0].index - 1

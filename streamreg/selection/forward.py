@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from streamreg._jit import abs2, bare, entry, lean_entry
+from streamreg._jit import abs2, bare, kernel, lean_kernel
 from streamreg._types import Array, Floats, Ints, State
 from streamreg.factor.spectrum import Spectrum
 from streamreg.packs import (
@@ -85,7 +85,7 @@ class Scoreboard:
             array[:] = state[name]
 
 
-@entry
+@kernel
 def _grid(window: float) -> Floats:
     """The grid for columns of energy `window`, which is what a tone has."""
     grid = np.empty(GRID)
@@ -184,7 +184,7 @@ def _score(errors: Floats, place: int, scores: Floats) -> float:
     return least(lowest)
 
 
-@lean_entry
+@lean_kernel
 def _follow(
     singular: Floats, counts: Floats, projection: Floats, rows: Floats, scored: int, period: int,
     level: Floats, lead: int, ends: Ints, samples: Array, offset: int, channels: Ints, wanted: Ints,

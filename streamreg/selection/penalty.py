@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from streamreg._jit import allocating, bare, kernel
+from streamreg._jit import bare, helper, kernel, shared_kernel
 from streamreg._types import Floats, Ints
 from streamreg.factor.spectrum import Spectrum, load_bases
 from streamreg.packs import (
@@ -150,15 +150,22 @@ def _rule(weigh: _Weights, slope: Callable[[Data, Pack], tuple[Pack, Pack]]) -> 
                     store(penalty, at, lam)
                     store(status, at, flags)
 
-    @allocating
+    @helper
     def select(
         singular: Floats, samples: Floats, power: Floats, penalty: Floats, status: Ints
     ) -> None:
         n, packs = singular.shape[1], packs_for(min(len(penalty), _STRIP))
+        # One allocation, since a single problem takes hardly longer than six would.
+        weights, scores = n, 2 * n + 1
+        table = scores + GRID
+        bounds = table + (n + 1) * GRID // WIDTH
+        strip = bounds + 2 * (GRID // WIDTH + 1)
+        room = cells(strip + packs * (n + 1))
         select_in(
             singular, samples, power, penalty, status,
-            cells(n), cells(n + 1), cells(GRID), np.empty((n + 1, GRID)), np.empty((2, GRID + 2)),
-            cells(packs * (n + 1)).reshape(packs, n + 1, WIDTH),
+            room[:weights], room[weights:scores], room[scores:table],
+            room[table:bounds].reshape(n + 1, GRID), room[bounds:strip].reshape(2, GRID + WIDTH),
+            room[strip:].reshape(packs, n + 1, WIDTH),
         )  # fmt: skip
 
     return select
@@ -168,7 +175,7 @@ _by_ml, _by_gcv = _rule(ml_weights, ml_slope), _rule(gcv_weights, gcv_slope)
 
 
 # numba can cache a plain function, but not the closures above.
-@kernel
+@shared_kernel
 def select_by_ml(
     singular: Floats, samples: Floats, power: Floats, penalty: Floats, status: Ints
 ) -> None:

@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from streamreg._jit import bare, helper
+from streamreg._jit import bare
 from streamreg._types import Floats
 from streamreg.packs import Pack, get, some, where
 from streamreg.status import Status
@@ -33,7 +33,7 @@ Grid: TypeAlias = tuple[Pack, Pack, Pack]
 """The lowest λ, the step in log λ, and the ratio of each λ to the last."""
 
 
-@helper
+@bare
 def grid_for(largest: Pack, smallest: Pack) -> Grid:
     """Cover, evenly in log λ, every λ that matters to eigenvalues from `smallest` to `largest`."""
     largest, smallest = where(largest > 0, largest, 1.0), where(largest > 0, smallest, 1.0)
@@ -42,14 +42,14 @@ def grid_for(largest: Pack, smallest: Pack) -> Grid:
     return lowest, step, math.exp(step)
 
 
-@helper
+@bare
 def fill_grid(largest: float, smallest: float, grid: Floats) -> None:
     grid[0], _, ratio = grid_for(largest, smallest)
     for g in range(1, GRID):
         grid[g] = grid[g - 1] * ratio
 
 
-@helper
+@bare
 def settle(best: Pack, lowest: Pack, first: Pack, last: Pack) -> tuple[Pack, Pack]:
     """The grid point and status for a best point, given the scores there and at both ends."""
     tie = lowest * (1 + TIE)
@@ -58,32 +58,32 @@ def settle(best: Pack, lowest: Pack, first: Pack, last: Pack) -> tuple[Pack, Pac
     return point, where(last > tie, where(first > tie, 0, AT_LOWER), at_upper)
 
 
-@helper
+@bare
 def vertex(left: Pack, middle: Pack, right: Pack) -> Pack:
     """Where the parabola through three scores is lowest, in grid steps from the middle one."""
     bend = left + right - 2 * middle
     return where(bend > 0, 0.5 * (left - right) / bend, 0.0)
 
 
-@helper
+@bare
 def growth(step: Pack) -> Pack:
     # Near enough to exp(step) for a search, and unlike exp it vectorises.
     even = 1 + step * step * (1 / 12)
     return (even + step * 0.5) / (even - step * 0.5)
 
 
-@helper
+@bare
 def hope(left: Pack, middle: Pack, right: Pack) -> Pack:
     """How low a score might fall near the middle point: twice as far as a parabola could."""
     return middle - abs(left + right - 2 * middle) * 0.25
 
 
-@helper
+@bare
 def _around(scores: Floats, span: Span, g: int) -> tuple[Pack, Pack, Pack]:
     return get(scores, max(g - 1, span[0])), get(scores, g), get(scores, min(g + 1, span[1] - 1))
 
 
-@helper
+@bare
 def _best_point(scores: Floats, span: Span) -> tuple[Pack, Pack, Pack, Pack, Pack]:
     """The best grid point, its score, the vertex near it, its status, and the count of minima."""
     first, lowest, after = _around(scores, span, span[0])
@@ -99,7 +99,7 @@ def _best_point(scores: Floats, span: Span) -> tuple[Pack, Pack, Pack, Pack, Pac
     return best, lowest, where(status > 0, 0.0, vertex(left, lowest, right)), status, dips
 
 
-@helper
+@bare
 def _rival_point(scores: Floats, span: Span, best: Pack, lowest: Pack) -> tuple[Pack, Pack]:
     """Another minimum that might be the deepest between grid points, or 0, and its vertex."""
     rival, shift, to_beat = 0.0, 0.0, lowest * (1 - TIE)
@@ -145,7 +145,7 @@ def search_by(
     return search
 
 
-@helper
+@bare
 def _narrowed(
     lam: Pack, low: Pack, high: Pack, last: Pack, slope: Pack, bend: Pack
 ) -> tuple[Pack, Pack, Pack, Pack]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from streamreg._jit import bare, helper, kernel
+from streamreg._jit import bare, helper, shared_kernel
 from streamreg._types import Floats
 from streamreg.packs import LANES, WIDTH, Pack, get, load, packed, store, total
 from streamreg.selection.search import GRID, Grid, grid_for, search_by
@@ -32,7 +32,7 @@ def _grid(singular: Floats) -> Grid:
     return grid_for(singular[0] ** 2, smallest**2)
 
 
-@kernel
+@shared_kernel
 def search_range(singular: Floats) -> tuple[float, float]:
     """The least and greatest λ that any rule picks."""
     lowest, step, _ = _grid(singular)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamreg._jit import entry
+from streamreg._jit import kernel
 from streamreg._types import Array, Floats
 from streamreg.factor.spectrum import above_rounding
 from streamreg.packs import WIDTH
@@ -61,7 +61,7 @@ class Basis:
         _fill_readout(*self.readout, np.ascontiguousarray(ahead), len(model.tones))
 
 
-@entry
+@kernel
 def _fill_readout(
     right: Floats, forecasts: Array, spreads: Floats, ahead: Array, tones: int
 ) -> None:

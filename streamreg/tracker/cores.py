@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamreg._jit import bare, entry
+from streamreg._jit import bare, kernel
 from streamreg._types import Array, Floats, Ints
 from streamreg.factor.householder import absorb
 from streamreg.packs import WIDTH, aligned, cells, cells_as, get, put
@@ -97,7 +97,7 @@ class Cores:
         return min(1 << max(spread.bit_length() - 1, 0), WIDTH)
 
 
-@entry
+@kernel
 def _extend(
     phasors: Array, phasors_offset: int, samples: Array, offset: int, channels: Ints, window: int,
     bits: int, core: int,

@@ -28,7 +28,7 @@ LARGEST_DESIGN = 2**27
 _MOST_TONES = 1024
 
 
-class SinusoidTracker:
+class SinusoidTracker(_state.Restorable):
     """Amplitudes and forecasts of a sum of sinusoids at known or found frequencies, on a window.
 
     The model is `y(t) = Σ s_k exp(2πj f_k t / sample_rate)` with t counted from sample 0. Real
@@ -242,7 +242,6 @@ class SinusoidTracker:
         return estimates[np.flatnonzero(~empty)]
 
     def get_state(self) -> State:
-        """Everything needed to continue, as data that JSON or msgpack can hold."""
         settings = {name: getattr(self, name) for name in _SETTINGS}
         stream = self._stream and {
             "shape": self._shape,
@@ -255,7 +254,6 @@ class SinusoidTracker:
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        """The tracker that `get_state` described. It continues identically."""
         state = _state.unpack("SinusoidTracker", state)
         tracker = cls(**state["settings"])
         if saved := state["stream"]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streamreg._jit import abs2, bare, entry
+from streamreg._jit import abs2, bare, kernel
 from streamreg._types import Array, Floats, Ints
 from streamreg.factor.lane_svd import decompose
 from streamreg.factor.projection import NEGLIGIBLE, Rows
@@ -142,7 +142,7 @@ def _rows_ahead(
                 put(out, h, k, phasor)
 
 
-@entry
+@kernel
 def _read(
     factors: Array, tallies: Floats, all_sigmas: Floats, projected: Array,
     phasors: Array, steps: Array,
@@ -206,7 +206,7 @@ def _read(
                     fits[at[0] + lane, tones + 1] = (whole + count * mean * mean)[lane]
 
 
-@entry
+@kernel
 def _correlate(
     phasors: Array, phasors_offset: int, samples: Array, offset: int, channels: Ints, ends: Ints,
     wanted: Ints, length: int, fits: Array, correlation: Floats,

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from streamreg._jit import abs2, bare, entry, lean_entry
+from streamreg._jit import abs2, bare, kernel, lean_kernel
 from streamreg._types import Array, Floats, Ints
 from streamreg.factor.projection import Rows
 from streamreg.factor.spectrum import Spectrum
@@ -108,7 +108,7 @@ class RegularWindows:
             yield Rows(np.hstack([design, targets.T]), int(model.real), len(targets))
 
 
-@lean_entry
+@lean_kernel
 def _from_sums(
     from_sums: Floats, from_tones: Floats, growth: Floats, lag_form: Array, window: int,
     loaded: Floats, vectors: Array, spare: Array, sums: Floats, fits: Floats, referred: bool,
@@ -171,7 +171,7 @@ def _load_complex(source: Floats, row: int, first: int) -> complex:
     return complex(load(source, row, first), load(source, row + 1, first))
 
 
-@entry
+@kernel
 def _from_samples(
     samples: Array, offset: int, channels: Ints, ends: Ints, lanes: Ints, left: Array,
     perfect: bool, correlated: bool,

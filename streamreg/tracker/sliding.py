@@ -9,7 +9,7 @@ or a large offset. There, the fit at the lap's start is taken out of the samples
 
 import numpy as np
 
-from streamreg._jit import abs2, bare, lean_entry
+from streamreg._jit import abs2, bare, lean_kernel
 from streamreg._types import Array, Floats, Ints, State
 from streamreg.packs import (
     LANES,
@@ -154,7 +154,7 @@ def _pick(source: Floats, lane: int, out: Floats, column: int) -> None:
         out[row, column] = source[row, lane]
 
 
-@lean_entry
+@lean_kernel
 def _slide(
     window: int, turns: Array, phases: Array, left: Array, to_tones: Array, growth: Floats,
     place: Ints, all_sums: Array, spare: Floats, edges: Array, room: Array,

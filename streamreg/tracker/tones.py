@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from streamreg._jit import bare, entry
+from streamreg._jit import bare, kernel
 from streamreg._types import Array, Floats, Ints
 from streamreg.packs import WIDTH, cells, get, load, put, store
 
@@ -59,7 +59,7 @@ def _phasor(ticks: Array, remainder: Floats, tone: int, index: int) -> complex:
     return complex(math.cos(angle), math.sin(angle))
 
 
-@entry
+@kernel
 def _table(ticks: Array, remainder: Floats) -> Array:
     # Rows of a whole number of pages would compete for the same cache lines.
     table, side = np.empty((len(ticks), _LOW + 9), np.complex128), 1 << _LOW_BITS // 2
@@ -102,7 +102,7 @@ def fill_phasors(clock: Clock, indices: Ints, high: int, spare: Array, out: Arra
     return high
 
 
-@entry
+@kernel
 def _phasors(clock: Clock, indices: Ints, out: Array) -> None:
     spare, phasors, high = cells(3 * len(out), out.dtype), cells(len(out), out.dtype), UNKNOWN
     for first in range(0, len(indices), WIDTH):
@@ -118,7 +118,7 @@ def _halves(value: float) -> tuple[float, float]:
     return high, value - high
 
 
-@entry
+@kernel
 def _phasors_at_times(frequencies: Floats, times: Floats, out: Array) -> None:
     for k in range(len(frequencies)):
         for row in range(len(times)):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamreg._jit import bare, lean_entry
+from streamreg._jit import bare, lean_kernel
 from streamreg._types import Array, Floats, Ints
 from streamreg.factor.spectrum import Solution, load_bases, solve_pack
 from streamreg.packs import (
@@ -138,7 +138,7 @@ def _locate(
     return wanted
 
 
-@lean_entry
+@lean_kernel
 def _write(
     all_channels: int, began: int, window: int, estimated: bool, clock: Clock, reach: Floats,
     widening: Floats, loaded: Floats, vectors: Array, solved: Array, amplitudes: Array,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamreg._jit import abs2, summing_kernel
+from streamreg._jit import abs2, kernel, summing
 from streamreg._types import Array
 from streamreg.factor.spectrum import squared
 
@@ -25,7 +25,8 @@ def correlation_time(series: Array) -> float:
     return time if time > _WORTH_NOTICE else 1.0
 
 
-@summing_kernel
+@kernel
+@summing
 def _is_correlated(series: Array) -> bool:
     """Whether lag 1 or lag 2 shows more correlation than white noise would."""
     rows, count = series.shape

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from streamreg._jit import entry, helper, kernel
+from streamreg._jit import helper, kernel, shared_kernel
 from streamreg._types import Array, Floats
 from streamreg.selection.loading.minimise import gamma_grid, minimiser
 from streamreg.selection.loading.sample import Sample
@@ -83,7 +83,7 @@ def _best_excess(spread: float, sensors: int, count: int, half: float) -> float:
     return excess
 
 
-@kernel
+@shared_kernel
 def log_evidence(evidence: Evidence, gamma: float, excess: float) -> float:
     """Up to a constant, at `ν = N − 1 + excess`; an excess of 0 stands for the best one."""
     eigen, sensors, count, half, values, powers = evidence
@@ -101,7 +101,7 @@ def log_evidence(evidence: Evidence, gamma: float, excess: float) -> float:
     return total
 
 
-@kernel
+@shared_kernel
 def _log_evidences(evidence: Evidence, gammas: Floats) -> Floats:
     logs = np.empty(len(gammas))
     for g in range(len(gammas)):
@@ -120,6 +120,6 @@ def _improbability(evidence: Evidence, gammas: Floats) -> Floats:
 _least_improbable = minimiser(_improbability)
 
 
-@entry
+@kernel
 def most_likely(evidence: Evidence) -> tuple[float, int]:
     return _least_improbable(evidence)

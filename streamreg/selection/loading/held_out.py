@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from streamreg._jit import abs2, bare_sum, entry, helper, kernel
+from streamreg._jit import abs2, bare, helper, kernel, shared_kernel, summing
 from streamreg._types import Array, Floats, Ints
 from streamreg.factor.eigen import eigen as eigenpairs
 from streamreg.factor.spectrum import squared
@@ -119,7 +119,8 @@ def least_power(held_out: HeldOut, aims: Aims, caution: float = 0.0) -> tuple[Fl
     return gammas, status
 
 
-@bare_sum
+@bare
+@summing
 def _handicap(eigen: Floats, aim: Floats, rest: float, caution: float, gamma: float) -> float:
     """The factor by which a lighter loading must score better, as chance alone would let it.
 
@@ -178,7 +179,8 @@ def _singly_power(data: _Singly, gammas: Floats) -> Floats:
     return scores
 
 
-@bare_sum
+@bare
+@summing
 def _dot(weights: Floats, values: Array) -> Any:
     result = 0 * values[0]
     for k in range(len(weights)):
@@ -186,7 +188,7 @@ def _dot(weights: Floats, values: Array) -> Any:
     return result
 
 
-@kernel
+@shared_kernel
 def _block_outputs(data: _InBlocks, gamma: float) -> Array:
     _, _, rest, _, values, aim, cross, edges = data
     outputs, passed = np.empty(len(cross), np.complex128), np.empty(values.shape[1])
@@ -212,11 +214,11 @@ def _block_power(data: _InBlocks, gammas: Floats) -> Floats:
 _least_singly, _least_in_blocks = minimiser(_singly_power), minimiser(_block_power)
 
 
-@entry
+@kernel
 def _select_singly(data: _Singly) -> tuple[float, int]:
     return _least_singly(data)
 
 
-@entry
+@kernel
 def _select_in_blocks(data: _InBlocks) -> tuple[float, int]:
     return _least_in_blocks(data)

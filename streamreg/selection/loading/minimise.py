@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from streamreg._jit import allocating, helper, kernel
+from streamreg._jit import helper, shared_kernel
 from streamreg._types import Floats
 from streamreg.selection.search import GRID, fill_grid, grid_for, search_by
 
@@ -15,7 +15,7 @@ _FAR = 2.0
 _REACH = 1e-3  # of the differences, in log γ
 
 
-@kernel
+@shared_kernel
 def gamma_grid(eigen: Floats) -> Floats:
     grid = np.empty(GRID)
     fill_grid(1.0, eigen[-1], grid)
@@ -25,18 +25,18 @@ def gamma_grid(eigen: Floats) -> Floats:
 def minimiser(score: Callable[[Any, Floats], Floats]) -> Callable[[Any], tuple[float, int]]:
     """Compile `data -> (γ, status)`. The data's first item is the sample's eigenvalues."""
 
-    @allocating
+    @helper
     def around(data: Any, gamma: float) -> Floats:
         near = np.empty(3)
         for side in range(3):
             near[side] = gamma * math.exp((side - 1) * _REACH)
         return score(data, near)
 
-    @allocating
+    @helper
     def value(data: Any, gamma: float) -> float:
         return around(data, gamma)[1]
 
-    @allocating
+    @helper
     def slope(data: Any, gamma: float) -> tuple[float, float]:
         below, here, above = around(data, gamma)
         return (above - below) / (2 * _REACH), (above - 2 * here + below) / _REACH**2

@@ -8,7 +8,7 @@ Clutter beside a slow target has such a pattern too. But a target is one eigenva
 of clutter is a crowd of them, all of about the same power.
 """
 
-from streamreg._jit import entry, helper
+from streamreg._jit import helper, kernel
 from streamreg._types import Floats
 
 _LONGEST = 1.5  # ‖w‖² ‖a‖², which is 1 for delay-and-sum weights
@@ -40,7 +40,7 @@ def _in_crowd(eigen: Floats, aim: Floats, rest: float) -> bool:
     return alike >= _CROWD
 
 
-@entry
+@kernel
 def protect(
     eigen: Floats, aim: Floats, rest: float, mismatch: float, lone: bool, gamma: float
 ) -> float:

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from streamreg._jit import abs2, entry, summing_kernel
+from streamreg._jit import abs2, kernel, summing
 from streamreg._types import Array, Floats
 from streamreg.factor.spectrum import above_rounding, squared
 from streamreg.factor.svd import Svd, decompose
@@ -108,7 +108,8 @@ class Sample:
         return weights if full else weights + aims.outside * reach[:, None], capon
 
 
-@summing_kernel
+@kernel
+@summing
 def _sensor_powers(basis: Array, eigen: Floats) -> tuple[Floats, float]:
     """Each sensor's power, and the least over the greatest."""
     power, least, greatest = np.empty(len(basis)), np.inf, 0.0
@@ -120,7 +121,7 @@ def _sensor_powers(basis: Array, eigen: Floats) -> tuple[Floats, float]:
     return power, least / greatest
 
 
-@entry
+@kernel
 def _shrink(
     eigen: Floats, full: bool, power: Floats, rest: Floats, gammas: Floats, chances: Floats
 ) -> tuple[Floats, Floats, Floats]:
@@ -142,7 +143,7 @@ def _shrink(
     return factors, reach, capon
 
 
-@entry
+@kernel
 def _freedom(eigen: Floats, spare: int, gammas: Floats) -> Floats:
     freedom = np.empty(len(gammas))
     for row, gamma in enumerate(gammas):
