@@ -8,7 +8,7 @@ demo: $(READY)
 	$(BIN)/streamreg demo
 
 test: $(READY) .venv/installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -31,6 +31,6 @@ benchmark: $(READY) .venv/installed-dev
 	touch $@
 
 # numba misses a change to a kernel's callee in another file, so any change empties its cache.
-.venv/kernels: $(shell grep -rl --include='*.py' 'streamreg._jit' streamreg) | .venv/installed
+.venv/kernels: $(shell grep -rl --include='*.py' -e streamreg._jit -e numba streamreg) | .venv/installed
 	find streamreg -name '*.nb[ic]' -delete
 	touch $@

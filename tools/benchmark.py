@@ -17,15 +17,19 @@ from threadpoolctl import threadpool_limits
 from benchmarks import SUITES, Cases
 
 PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
+LEADING = ("tracker", "regression", "forecaster", "snapshots", "beamformer", "loading", "pipeline")
 
 
 def cases_of(suite: str) -> Cases:
     package = import_module(f"benchmarks.{suite}")
-    modules = pkgutil.iter_modules(package.__path__, f"{package.__name__}.")
+    found = [module.name for module in pkgutil.iter_modules(package.__path__)]
+    subjects = dict.fromkeys([*(name for name in LEADING if name in found), *found])
     return {
         name: case
-        for module in modules
-        for name, case in getattr(import_module(module.name), "CASES", {}).items()
+        for subject in subjects
+        for name, case in getattr(
+            import_module(f"{package.__name__}.{subject}"), "CASES", {}
+        ).items()
     }
 
 
