@@ -1,54 +1,107 @@
 """The `bayes` rule: average the solution over the posterior of λ, instead of picking one."""
 
-from collections.abc import Iterator
+import math
 
 import numpy as np
 
+from streamreg._jit import bare, kernel
 from streamreg._types import Floats, Ints
 from streamreg.factor.spectrum import Solution, Spectrum
+from streamreg.packs import (
+    LANES,
+    WIDTH,
+    Pack,
+    cells,
+    get,
+    greatest,
+    packed,
+    packs_for,
+    put,
+    total,
+    where,
+)
+from streamreg.selection.criteria import ml_weights
 from streamreg.selection.penalty import score_weights, select_penalty
 from streamreg.selection.single import search_range
 
-_LANES = 256  # weighed at a time
 
-
-def log_posterior(spectrum: Spectrum, basis: int, lanes: slice, penalties: Floats) -> Floats:
-    """The log density of log λ, but for a constant, as (penalties, lanes)."""
-    singular, samples = spectrum.singular[basis], max(float(spectrum.samples[basis]), 1.0)
-    power = spectrum.power[:, lanes]
-    total = power.sum(axis=0)
-    shares = np.divide(power, total, out=np.ones_like(power), where=total > 0)
-    scores = score_weights("ml", singular**2, samples, penalties) @ shares
+def log_posterior(spectrum: Spectrum, penalties: Floats) -> Floats:
+    """The log density of log λ, but for a constant, for a spectrum with one lane."""
+    samples, power = max(float(spectrum.samples[0]), 1.0), spectrum.power[:, 0]
+    shares = power / power.sum() if power.any() else np.ones_like(power)
+    scores = score_weights("ml", spectrum.singular[0] ** 2, samples, penalties) @ shares
     return -len(spectrum.projection) / 2 * samples * np.log(scores)
-
-
-def _quadrature(spectrum: Spectrum) -> Iterator[tuple[int, slice, Floats, Floats]]:
-    """For runs of lanes: the basis, the lanes, values of λ, and the weight of each in each lane."""
-    bases, n = spectrum.singular.shape
-    shared = spectrum.power.shape[1] // bases
-    for basis in range(bases):
-        low, high = np.log(search_range(spectrum.singular[basis]))
-        # The posterior of log λ is never narrower than 1 / √n.
-        penalties = np.exp(np.linspace(low, high, int((high - low) * 1.5 * (n + 16) ** 0.5)))
-        for first in range(basis * shared, (basis + 1) * shared, _LANES):
-            lanes = slice(first, min(first + _LANES, (basis + 1) * shared))
-            density = log_posterior(spectrum, basis, lanes, penalties)
-            weights = np.exp(np.maximum(density - density.max(axis=0), -200))
-            weights[[0, -1]] /= 2
-            yield basis, lanes, penalties, weights / weights.sum(axis=0)
 
 
 def select(spectrum: Spectrum) -> tuple[Floats, Ints]:
     """The posterior's geometric mean, and the status of its mode."""
-    penalty, status = select_penalty(spectrum, "ml")
-    for _, lanes, penalties, weights in _quadrature(spectrum):
-        penalty[lanes] = np.exp(np.log(penalties) @ weights)
-    return penalty, status
+    return np.exp(_means(spectrum, 0)[0]), select_penalty(spectrum, "ml")[1]
 
 
 def average(spectrum: Spectrum, solution: Solution) -> None:
     """Replace the amplitudes in `solution` by their posterior mean."""
-    for basis, lanes, penalties, weights in _quadrature(spectrum):
-        singular = spectrum.singular[basis, :, None]
-        gains = singular / (singular**2 + penalties) @ weights
-        solution.shrunk[:, :, lanes] = gains * spectrum.projection[:, : len(singular), lanes]
+    n = spectrum.singular.shape[1]
+    solution.shrunk[:] = _means(spectrum, n)[1:] * spectrum.projection[:, :n]
+
+
+def _means(spectrum: Spectrum, gains: int) -> Floats:
+    """For each lane, the posterior mean of log λ, and then of so many `σ / (σ² + λ)`."""
+    singular, samples, projection, power = spectrum
+    means = np.empty((1 + gains, power.shape[1]))
+    _integrate(singular, samples, len(projection) / 2, power, means)
+    return means
+
+
+@kernel
+def _integrate(
+    singular: Floats, samples: Floats, sharpness: float, power: Floats, means: Floats
+) -> None:
+    (bases, n), rows = singular.shape, len(means)
+    shared, eigen = power.shape[1] // bases, cells(n)
+    for basis in range(bases):
+        low, high = search_range(singular[basis])
+        # The posterior of log λ is never narrower than 1 / √n.
+        points = int(math.log(high / low) * 1.5 * math.sqrt(n + 16))
+        step, count = math.log(high / low) / (points - 1), max(samples[basis], 1.0)
+        packs = packs_for(points)
+        weights = cells(packs * (n + 1)).reshape(packs, n + 1, WIDTH)
+        values, density = cells(packs * rows).reshape(packs, rows, WIDTH), cells(packs)
+        for k in range(n):
+            put(eigen, k, singular[basis, k] ** 2)
+        for pack in range(packs):
+            place = math.log(low) + step * min(get(LANES) + pack * WIDTH, points - 1)
+            lam = math.exp(place)
+            ml_weights((eigen, eigen, weights[pack], packed(count), packed(0.0)), lam)
+            put(values, pack, 0, place)
+            for k in range(rows - 1):
+                put(values, pack, k + 1, singular[basis, k] / (get(eigen, k) + lam))
+        for lane in range(basis * shared, (basis + 1) * shared):
+            mass = _weigh(weights, power, lane, -sharpness * count, points, density)
+            for row in range(rows):
+                moment = packed(0.0)
+                for pack in range(packs):
+                    moment += get(density, pack) * get(values, pack, row)
+                means[row, lane] = total(moment) / mass
+
+
+@bare
+def _weigh(
+    weights: Floats, power: Floats, lane: int, exponent: float, points: int, density: Floats
+) -> Pack:
+    """Fill in each point's weight in the trapezium rule, and return their sum."""
+    whole, peak, mass = 0.0, packed(-np.inf), packed(0.0)
+    for k in range(len(power)):
+        whole += power[k, lane]
+    for pack in range(len(density)):
+        score = packed(0.0)
+        for k in range(len(power)):
+            score += get(weights, pack, k) * (power[k, lane] / whole if whole > 0 else 1.0)
+        put(density, pack, exponent * math.log(score))
+        peak = max(peak, get(density, pack))
+    top = greatest(peak)
+    for pack in range(len(density)):
+        point = get(LANES) + pack * WIDTH
+        share = where((point == 0) | (point == points - 1), 0.5, where(point < points, 1.0, 0.0))
+        put(density, pack, share * math.exp(max(get(density, pack) - top, -200.0)))
+        mass += get(density, pack)
+    return total(mass)

@@ -82,7 +82,7 @@ class Rule:
             if name == "discrepancy" and self.noise_variance:
                 values /= samples * self.noise_variance
         elif name == "bayes":
-            values = bayes.log_posterior(spectrum, 0, slice(1), at)[:, 0]
+            values = bayes.log_posterior(spectrum, at)
             values -= values.max(initial=-np.inf)
         else:
             live = singular > 0

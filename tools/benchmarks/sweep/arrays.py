@@ -111,7 +111,7 @@ def forecaster(seed: int) -> Iterator[Row]:
     yield row("8 horizons", y, horizon=[-5, 0, 1, 2, 5, 10, 25, 50])
     for window in (16, 128, 8192):
         yield row(f"window {window:,}", y, max(window // 2, 64), window=window)
-    yield row("64 channels, window 256", y.reshape(64, -1).T, 128, window=256)
+    yield row("64 channels, window 256, for all", y.reshape(64, -1).T, 128, window=256)
 
 
 CASES: Cases = {"beamformer": beamformer, "covariance": covariance, "forecaster": forecaster}
