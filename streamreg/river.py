@@ -1,6 +1,7 @@
 """`WindowRidge` as a river regressor."""
 
 import math
+import pickle
 import struct
 from collections.abc import Hashable, Iterable
 from functools import partial
@@ -110,6 +111,11 @@ class RidgeRegressor(base.Regressor):
         if self._model is None:
             raise ValueError("nothing has been learnt yet")
         return self._model
+
+    @property
+    def _raw_memory_usage(self) -> int:
+        # river's own count would follow the kernel into numba, and add all that it finds there.
+        return len(pickle.dumps(self))
 
     def learn_one(self, x: dict[Hashable, Any], y: Any, w: float = 1.0) -> None:
         weight = 1.0 if w == 1 else row_weights(w, 1)[0]

@@ -53,14 +53,6 @@ def from_planes(stack: Floats) -> Array:
     return joined
 
 
-def on_planes(matrix: Array) -> Floats:
-    """The real matrices that do to stacked planes what `matrix` does to vectors."""
-    if matrix.dtype.kind != "c":
-        return matrix
-    top = np.concatenate([matrix.real, -matrix.imag], axis=-1)
-    return np.concatenate([top, np.concatenate([matrix.imag, matrix.real], axis=-1)], axis=-2)
-
-
 def squared(array: Array) -> Floats:
     magnitudes: Floats = array.real**2 + array.imag**2
     return magnitudes
