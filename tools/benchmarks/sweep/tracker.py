@@ -28,6 +28,7 @@ VARIATIONS: dict[str, dict[str, Any]] = {
     "Hop 1,000": {"hop": 1000},
     "1% missing": {"missing": 0.01},
     "1% missing, 64 channels": {"missing": 0.01, "channels": 64},
+    "1% missing, 64 tones": {"missing": 0.01, "tones": 64},
     "1% missing, window 100,000": {"missing": 0.01, "window": 100_000},
     "Uneven times": {"timed": True},
     **{f"`{rule}`": {"penalty": rule} for rule in ("forward", "gcv", "bayes", "slope", "lcurve")},
