@@ -13,7 +13,6 @@ from streamreg.spelling import suggest
 LARGEST_SAMPLE = 1e150
 """Anything larger marks a missing sample: its square could not be summed."""
 LARGEST_INDEX = 2**62
-_DOUBLES = np.dtype(float), np.dtype(complex)
 
 
 def whole(name: str, value: object, least: int = 1, most: int = LARGEST_INDEX) -> int:
@@ -46,12 +45,10 @@ def number_or_rule(name: str, value: object, rules: Collection[str]) -> float | 
 def numbers(name: str, values: ArrayLike) -> Array:
     """The values in double precision, real or complex as given. Masked entries become NaN."""
     array = np.asanyarray(values)
-    if type(array) is np.ndarray and array.dtype in _DOUBLES:
-        return array
-    if array.dtype.kind not in "biufc":
+    if (kind := array.dtype.kind) not in "biufc":
         raise ValueError(f"{name} must hold real or complex numbers, not {array.dtype}")
-    array = array.astype(complex if array.dtype.kind == "c" else float, copy=False)
-    return np.asarray(np.ma.filled(array, np.nan))
+    array = array.astype(complex if kind == "c" else float, copy=False)
+    return array if type(array) is np.ndarray else np.asarray(np.ma.filled(array, np.nan))
 
 
 def finite(name: str, values: ArrayLike) -> Array:
@@ -84,7 +81,7 @@ def fits_stream(name: str, block: Array, dtype: np.dtype, shape: tuple[int, ...]
 
 def block_start(index: int | None, expected: int) -> int:
     """Where a block starts: at `index`, which may jump ahead but never back."""
-    if index is None:
+    if index is None or (type(index) is int and index == expected):
         return expected
     if (start := whole("index", index, least=0)) < expected:
         raise ValueError(f"index {start} goes backwards: the next sample is number {expected}")

@@ -133,7 +133,8 @@ class Estimates:
 
     def arrays(self) -> dict[str, Array]:
         """The fields that apply, by name."""
-        return {name: array for name in _FIELDS if (array := getattr(self, name)) is not None}
+        held = vars(self)
+        return {name: held[name] for name in _FIELDS if held.get(name) is not None}
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
