@@ -1,8 +1,8 @@
 """`WindowRidge` as a river regressor."""
 
 import math
-import pickle
 import struct
+import sys
 from collections.abc import Hashable, Iterable
 from functools import partial
 from numbers import Real
@@ -115,7 +115,8 @@ class RidgeRegressor(base.Regressor):
     @property
     def _raw_memory_usage(self) -> int:
         # river's own count would follow the kernel into numba, and add all that it finds there.
-        return len(pickle.dumps(self))
+        arrays = self._model.stream.memory if self._model else ()
+        return sum(map(sys.getsizeof, (self._columns, self._order))) + sum(a.nbytes for a in arrays)
 
     def learn_one(self, x: dict[Hashable, Any], y: Any, w: float = 1.0) -> None:
         weight = 1.0 if w == 1 else row_weights(w, 1)[0]
