@@ -3,7 +3,7 @@
 python tools/soak.py [SECONDS]
 """
 
-import sys
+import argparse
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -41,5 +41,8 @@ def soak(folder: Path, seconds: float) -> None:
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("seconds", nargs="?", type=float, default=600)
+    seconds = parser.parse_args().seconds
     with TemporaryDirectory() as name:
-        soak(Path(name), float(sys.argv[1]) if sys.argv[1:] else 600)
+        soak(Path(name), seconds)
