@@ -81,3 +81,13 @@ unsigned: Any = np.uint64
 @bare
 def abs2(value: Any) -> Any:
     return value.real * value.real + value.imag * value.imag
+
+
+@bare
+@summing
+def dot(weights: Any, values: Any) -> Any:
+    """Over the length of `weights`."""
+    total = 0.0
+    for k in range(len(weights)):
+        total += weights[k] * values[k]
+    return total

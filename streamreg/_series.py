@@ -1,10 +1,12 @@
-"""Checks shared by the estimators that take a series of samples and look ahead in it."""
+"""What is shared by the estimators that take a series of samples and look ahead in it."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from streamreg import _checks
 from streamreg._types import Array, Floats
+from streamreg.estimates import Estimates
+from streamreg.status import Status
 
 
 def horizons(horizon: object, least: int, most: int) -> list[int]:
@@ -46,3 +48,9 @@ def gap_times(latest: float | None, given: Floats | None, gap: int, count: int) 
     if given is None:
         raise ValueError("a stream with times can jump only to a sample that has one")
     return latest + (given[0] - latest) / (gap + 1) * np.arange(1, count + 1)
+
+
+def without_empty(estimates: Estimates, channels: int) -> Estimates:
+    """Less the rows at which no channel's window holds a sample, as inside a jump."""
+    empty = (estimates.status & Status.EMPTY).reshape(-1, channels).all(axis=1)
+    return estimates[np.flatnonzero(~empty)]

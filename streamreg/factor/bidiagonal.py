@@ -7,6 +7,7 @@ import math
 
 from streamreg._jit import abs2, bare
 from streamreg._types import Array, Floats
+from streamreg.factor.householder import reflection
 from streamreg.factor.padded import add_multiple, copy, inner, load_from, packs, zeros
 from streamreg.factor.spectrum import EPS
 from streamreg.packs import LANES, get, load, packed, store, total, where
@@ -16,14 +17,6 @@ _MOST_SWEEPS = 60
 _LAG = 2  # rows between a sweep and the one that follows it
 
 _Bulge = tuple[float, float, float, float]
-
-
-@bare
-def _reflection(energy: float, head: complex) -> tuple[float, complex]:
-    """The real entry that a vector is reflected onto, and the reflection's scale."""
-    target = -math.copysign(math.sqrt(energy), head.real)
-    gap = energy - target * head
-    return target, gap.conjugate() * (1 / abs2(gap) if energy > 1e-140 else 0.0)
 
 
 @bare
@@ -40,7 +33,7 @@ def _bidiagonalise(
             for i in range(size - 1, j - 1, -1):
                 products = products + table[i, j].conjugate() * load(table[i], k)
             store(sums, k, products)
-        target, scale = _reflection(sums[j].real, top[j])
+        target, scale = reflection(sums[j].real, top[j])
         diagonal[j], head = target, top[j] - target
         for k in packs(0, width):
             old = load_from(top, k, j + 1)
@@ -50,7 +43,7 @@ def _bidiagonalise(
         if j == size - 1:
             return
         copy(top, mirror, size)
-        above[j + 1], scale = _reflection(inner(mirror, mirror, size).real, top[j + 1])
+        above[j + 1], scale = reflection(inner(mirror, mirror, size).real, top[j + 1])
         mirror[j + 1] -= above[j + 1]
         for i in range(j + 1, size):
             row, entry, products = table[i], table[i, j], zeros(top)

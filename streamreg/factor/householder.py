@@ -1,10 +1,21 @@
-"""Adding rows to triangular factors, one factor in each lane."""
+"""Householder reflections: of a vector onto one real entry, and of rows into a triangle."""
 
 import math
 
 from streamreg._jit import abs2, bare
 from streamreg._types import Array, Floats
-from streamreg.packs import get, packed, put, some, where
+from streamreg.packs import Pack, get, packed, put, some, where
+
+
+@bare
+def reflection(energy: Pack, head: Pack) -> tuple[Pack, Pack]:
+    """The real entry that x is reflected onto, and a scale, from its energy and its first entry.
+
+    With v as x less that entry in its first place, the reflection is `x − v (v^H x) scale`.
+    """
+    target = math.sqrt(energy) * where(head.real < 0, 1.0, -1.0)
+    gap = energy - target * head
+    return target, gap.conjugate() * where(energy > 1e-140, 1 / abs2(gap), 0.0)
 
 
 @bare

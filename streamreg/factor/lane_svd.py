@@ -7,6 +7,7 @@ import numpy as np
 
 from streamreg._jit import abs2, bare, kernel
 from streamreg._types import Array, Floats
+from streamreg.factor.householder import reflection
 from streamreg.factor.spectrum import EPS, from_planes, planes
 from streamreg.packs import (
     WIDTH,
@@ -100,18 +101,14 @@ def _decompose(tables: Array, skip: int, singular: Floats, right: Array, project
 
 
 @bare
-def _reflection(reflector: Array, first: int) -> tuple[Pack, Pack]:
-    """Turn x, from `first` on, into v, such that `x − v (v^H x) scale` is real and only first.
-
-    Returns that entry, and the scale.
-    """
+def _make_reflector(reflector: Array, first: int) -> tuple[Pack, Pack]:
+    """Turn x, from `first` on, into the v of its `reflection`, and return that."""
     energy, lead = packed(0.0), get(reflector, first)
     for k in range(first, len(reflector)):
         energy += abs2(get(reflector, k))
-    target = math.sqrt(energy) * where(lead.real < 0, 1.0, -1.0)
+    target, scale = reflection(energy, lead)
     put(reflector, first, lead - target)
-    divisor = energy - target * lead
-    return target, where(energy > _TINY**0.5, divisor.conjugate() * (1 / abs2(divisor)), 0.0)
+    return target, scale
 
 
 @bare
@@ -128,7 +125,7 @@ def _bidiagonalise(
     for j in range(n):
         for i in range(j, n):
             put(reflector, i, get(table, skip + i, skip + j))
-        target, scale = _reflection(reflector, j)
+        target, scale = _make_reflector(reflector, j)
         put(d, j, target)
         for c in range(skip + j + 1, table.shape[1]):
             dot = 0.0
@@ -141,7 +138,7 @@ def _bidiagonalise(
             return
         for k in range(j + 1, n):
             put(reflector, k, get(table, skip + j, skip + k))
-        target, scale = _reflection(reflector, j + 1)
+        target, scale = _make_reflector(reflector, j + 1)
         put(e, j + 1, target)
         # The table's remaining rows, and then V's: its first never changes.
         for i in range(j + 1, 2 * n - 1):

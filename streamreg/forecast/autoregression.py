@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from streamreg._jit import bare, helper, kernel
+from streamreg._jit import bare, dot, helper, kernel
 from streamreg._types import Array, Ints
-from streamreg.forecast.filters import bridge, centred, dot
+from streamreg.forecast.filters import bridge, centred
 from streamreg.forecast.normal import fit_normal
 
 

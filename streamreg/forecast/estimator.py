@@ -10,7 +10,6 @@ from streamreg import _checks, _series, _state
 from streamreg._types import Array, Floats, State
 from streamreg.estimates import Estimates
 from streamreg.forecast.stream import ForecastStream
-from streamreg.status import Status
 
 AUTO_WINDOW = 1024
 _SHORTEST_WINDOW, _LONGEST_WINDOW, _FARTHEST = 16, 2**16, 2**16
@@ -173,8 +172,7 @@ class Forecaster(_state.Restorable):
         rows = self._advance(stream, self._shape, np.full((filled, *self._shape), np.nan), times)
         stream.missing += (gap - filled) * stream.channels
         stream.stop = start
-        empty = (rows.status & Status.EMPTY).reshape(len(rows), stream.channels).all(axis=1)
-        return rows[np.flatnonzero(~empty)]
+        return _series.without_empty(rows, stream.channels)
 
     def _errors(self) -> Floats:
         if self._stream is None:

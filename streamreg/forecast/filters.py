@@ -13,7 +13,7 @@ import math
 
 import numpy as np
 
-from streamreg._jit import abs2, bare, shared_kernel, summing
+from streamreg._jit import abs2, bare, dot, shared_kernel
 from streamreg._types import Array, Floats, Ints
 
 FEWEST = 8
@@ -53,15 +53,6 @@ def centred(
 def bridge(guess: complex, reach: float) -> complex:
     """What stands for a missing sample: a model's guess, unless that is wild."""
     return guess if abs2(guess) <= (2 * reach) ** 2 else 0j
-
-
-@bare
-@summing
-def dot(taps: Array, values: Array) -> complex:
-    total = 0j
-    for k in range(len(taps)):
-        total += taps[k] * values[k]
-    return total
 
 
 @bare

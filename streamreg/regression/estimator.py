@@ -13,7 +13,6 @@ from streamreg.general import Prior, row_weights
 from streamreg.regression.memory import RECORD
 from streamreg.regression.stream import UNWEIGHTED, Setup, Stream
 from streamreg.selection.rules import FOLDS, Curve, Rule
-from streamreg.status import Status
 
 DEFAULT_WINDOW = 512
 AUTO_WINDOWS = (1024, 256, 64, 16)
@@ -246,8 +245,7 @@ class WindowRidge(_state.Restorable):
             # One more row brings the solution up to date.
             self._index = start - 1
             self._advance(*self._blank(1), UNWEIGHTED, None)
-        empty = (estimates.status & Status.EMPTY).reshape(-1, self._targets).all(axis=1)
-        return estimates[np.flatnonzero(~empty)]
+        return _series.without_empty(estimates, self._targets)
 
     def _regressors(self, inputs: Array) -> Array:
         if not len(self._delayed):

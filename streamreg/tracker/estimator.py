@@ -13,7 +13,6 @@ from streamreg.estimates import Estimates
 from streamreg.frequencies import fewest_samples, with_harmonics
 from streamreg.selection import forward, penalty
 from streamreg.selection.rules import FOLDS, Rule
-from streamreg.status import Status
 from streamreg.tracker.model import Model
 from streamreg.tracker.stream import Stream
 from streamreg.tracker.table import Table
@@ -238,8 +237,7 @@ class SinusoidTracker(_state.Restorable):
             stream.missing += (gap - filled) * channels
             history.restart(start)
         estimates = table.estimates(not self._shape, self._one_horizon)
-        empty = (estimates.status & Status.EMPTY).reshape(-1, channels).all(axis=1)
-        return estimates[np.flatnonzero(~empty)]
+        return _series.without_empty(estimates, channels)
 
     def get_state(self) -> State:
         settings = {name: getattr(self, name) for name in _SETTINGS}

@@ -4,11 +4,11 @@ Its power is a criterion for the loading, and an honest measure of an amplitude'
 """
 
 import math
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
-from streamreg._jit import abs2, bare, helper, kernel, shared_kernel, summing
+from streamreg._jit import abs2, bare, dot, helper, kernel, shared_kernel, summing
 from streamreg._types import Array, Floats, Ints
 from streamreg.factor.eigen import eigen as eigenpairs
 from streamreg.factor.spectrum import squared
@@ -152,7 +152,7 @@ def _singly_power(data: _Singly, gammas: Floats) -> Floats:
     for g, gamma in enumerate(gammas):
         for k in range(rank):
             inverse[g, k] = 1 / (eigen[k] + gamma)
-        alpha[g] = _dot(aim, inverse[g]) + (rest / gamma if rest > 0 else 0.0)
+        alpha[g] = dot(aim, inverse[g]) + (rest / gamma if rest > 0 else 0.0)
         put(sums, g, 0.0)
     for first in range(0, count, WIDTH):
         counted, unexplained = running_total(packed(1.0)) <= count - first, packed(1.0)
@@ -179,15 +179,6 @@ def _singly_power(data: _Singly, gammas: Floats) -> Floats:
     return scores
 
 
-@bare
-@summing
-def _dot(weights: Floats, values: Array) -> Any:
-    result = 0 * values[0]
-    for k in range(len(weights)):
-        result += weights[k] * values[k]
-    return result
-
-
 @shared_kernel
 def _block_outputs(data: _InBlocks, gamma: float) -> Array:
     _, _, rest, _, values, aim, cross, edges = data
@@ -195,9 +186,9 @@ def _block_outputs(data: _InBlocks, gamma: float) -> Array:
     for fold in range(len(values)):
         for k in range(len(passed)):
             passed[k] = gamma / (values[fold, k] + gamma)
-        scale = 1 / (rest + _dot(passed, aim[fold]))
+        scale = 1 / (rest + dot(passed, aim[fold]))
         for i in range(edges[fold], edges[fold + 1]):
-            outputs[i] = _dot(passed, cross[i]) * scale
+            outputs[i] = dot(passed, cross[i]) * scale
     return outputs
 
 

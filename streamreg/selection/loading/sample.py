@@ -7,11 +7,11 @@ import numpy as np
 
 from streamreg._jit import abs2, kernel, summing
 from streamreg._types import Array, Floats
+from streamreg.factor.projection import NEGLIGIBLE
 from streamreg.factor.spectrum import above_rounding, squared
 from streamreg.factor.svd import Svd, decompose
 from streamreg.selection.loading.correlation import correlation_time
 
-_ROUNDING = 1e-28  # of the strongest sensor's power
 _IN_SPAN = 1e-24  # a vector with less of its power outside the snapshots' span has none there
 _CLEAR = 1e-10  # a singular value this far below the largest is still well above rounding
 _CERTAIN = np.ones(1)
@@ -56,12 +56,12 @@ class Sample:
     def silent_sensors(self, share: float) -> Array:
         """Those with no power, or with at most that share of the median sensor's."""
         power, evenness = _sensor_powers(self.basis, self.eigen)
-        if not evenness <= max(share, _ROUNDING):
+        if not evenness <= max(share, NEGLIGIBLE):
             return np.zeros(len(power), bool)
         if self.count > 1 and squared(self.right[0]).max() > 1 - 1e-6:
             # Beside one huge snapshot, a live sensor's power is lost in rounding too.
             return np.zeros(len(power), bool)
-        return np.asarray(power <= max(share * np.median(power), _ROUNDING * power.max()))
+        return np.asarray(power <= max(share * np.median(power), NEGLIGIBLE * power.max()))
 
     def without(self, directions: Array) -> Self:
         """The same snapshots, less their parts along these orthonormal columns."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from benchmarks import Cases, Row
+from benchmarks import Cases, Row, accuracy
 from benchmarks.accuracy import DATA, finding, unmeasured
 from streamreg import Estimates, Forecaster
 from streamreg._types import Array
@@ -72,9 +72,8 @@ def simulated_errors(
 
 def covered(estimates: Estimates, y: Array, horizon: int, start: int) -> float:
     """The percentage of samples within their 95% intervals, for forecasts from `start` on."""
-    radius = (1.731 if np.iscomplexobj(y) else 1.96) * estimates.prediction_std[start:-horizon]
-    misses = np.abs(estimates.prediction[start:-horizon] - y[start + horizon :])
-    return 100 * float(np.mean(misses < radius))
+    errors = estimates.prediction[start:-horizon] - y[start + horizon :]
+    return 100 * accuracy.covered(errors, estimates.prediction_std[start:-horizon])
 
 
 def shortwave_figures(channel: int, step: int = 7) -> tuple[float, float, float]:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.signal import fftconvolve, lfilter
 
 from benchmarks import Cases, Row
-from benchmarks.accuracy import DATA, finding, unmeasured
+from benchmarks.accuracy import DATA, covered, finding, unmeasured
 from reference import ToneWindow, decibels, gaussian, phasors
 from streamreg import Estimates, SinusoidTracker, Status
 from streamreg._types import Array
@@ -81,10 +81,6 @@ def loss_to_the_true_penalty(seed: int, paths: int) -> float:
         ours.append(estimates.prediction[255:] - truth)
         best.append(dense_forecasts(y, channel.frequencies, 25, channel.true_penalty) - truth)
     return float(decibels(power(ours) / power(best)))
-
-
-def covered(errors: Array, std: Array) -> float:
-    return float(np.mean(np.abs(errors) <= (1.731 if np.iscomplexobj(errors) else 1.96) * std))
 
 
 class Shortwave(NamedTuple):

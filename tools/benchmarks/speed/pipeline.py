@@ -5,10 +5,9 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from itertools import pairwise
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from threading import Thread
 from typing import Any
 
@@ -17,6 +16,7 @@ import zmq
 from numpy.testing import assert_allclose, assert_array_equal
 
 from benchmarks import Cases, Row
+from benchmarks.files import scratch
 from benchmarks.pipelines import PATIENCE_SECONDS, RELAY, chain, record, running
 from benchmarks.speed import comparison
 from streamreg import SinusoidTracker
@@ -58,12 +58,6 @@ class Scene:
         expected = SinusoidTracker(**self.settings).update(self.period[seen % PERIOD], seen[0])
         for name in ("prediction", "amplitudes", "penalty"):
             assert_allclose(message.arrays[name], expected.arrays()[name][-len(index) :], 1e-4)
-
-
-@contextmanager
-def scratch() -> Iterator[Path]:
-    with TemporaryDirectory() as folder:
-        yield Path(folder)
 
 
 def replayed(folder: Path, scene: Scene, block: int, middle: dict[str, Any]) -> float:
