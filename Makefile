@@ -31,6 +31,6 @@ benchmark: $(READY) .venv/installed-dev
 	touch $@
 
 # numba misses a change to a kernel's callee in another file, so any change empties its cache.
-.venv/kernels: $(shell grep -rl --include='*.py' -e streamreg._jit -e numba streamreg) | .venv/installed
+.venv/kernels: $(shell grep -rl --include='*.py' -e streamreg._simd -e numba streamreg) | .venv/installed
 	find streamreg -name '*.nb[ic]' -delete
 	touch $@

@@ -1,20 +1,21 @@
 """Streaming regularized least squares that picks its own penalty."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from streamreg.estimates import Estimates
-from streamreg.status import Status
+from streamreg.core.estimates import Estimates
+from streamreg.core.status import Status
 
 if TYPE_CHECKING:
     from streamreg.arrays.batch import BeamFit, beamform
+    from streamreg.arrays.beamformer import Beamformer
     from streamreg.arrays.bearing import BearingTracker
+    from streamreg.arrays.covariance import SnapshotCovariance
     from streamreg.arrays.cube import beamform_cube
     from streamreg.arrays.wideband import WidebandBeamformer
-    from streamreg.batch import Fit, penalty_curve, ridge
-    from streamreg.beamformer import Beamformer
-    from streamreg.covariance import SnapshotCovariance
     from streamreg.forecast.estimator import Forecaster
+    from streamreg.regression.batch import Fit, penalty_curve, ridge
     from streamreg.regression.estimator import WindowRidge
     from streamreg.tracker.estimator import SinusoidTracker
 
@@ -39,19 +40,23 @@ __all__ = [
 # Loaded on first use, so that a process which only moves data never pays for numba.
 _HOMES = {
     "BeamFit": "arrays.batch",
-    "Beamformer": "beamformer",
+    "Beamformer": "arrays.beamformer",
     "BearingTracker": "arrays.bearing",
-    "Fit": "batch",
+    "Fit": "regression.batch",
     "Forecaster": "forecast.estimator",
     "SinusoidTracker": "tracker.estimator",
-    "SnapshotCovariance": "covariance",
+    "SnapshotCovariance": "arrays.covariance",
     "WidebandBeamformer": "arrays.wideband",
     "WindowRidge": "regression.estimator",
     "beamform": "arrays.batch",
     "beamform_cube": "arrays.cube",
-    "penalty_curve": "batch",
-    "ridge": "batch",
+    "penalty_curve": "regression.batch",
+    "ridge": "regression.batch",
 }
+
+# Pickles of format 1 name their classes by these modules.
+sys.modules["streamreg.beamformer"] = sys.modules["streamreg.covariance"] = sys.modules[__name__]
+sys.modules["streamreg.general"] = import_module("streamreg.core.model")
 
 
 def __getattr__(name: str) -> Any:

@@ -13,9 +13,9 @@ import numpy as np
 from river import base, utils
 from scipy.linalg.blas import ddot
 
-from streamreg import _checks
-from streamreg._types import Array, Floats
-from streamreg.general import row_weights
+from streamreg.core import checks
+from streamreg.core.model import row_weights
+from streamreg.core.types import Array, Floats
 from streamreg.regression.estimator import WindowRidge
 from streamreg.regression.stream import Stream
 
@@ -129,8 +129,8 @@ class RidgeRegressor(base.Regressor):
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
         """The same as `learn_one` on each row of a data frame in turn."""
         frame = utils.dataframe.into_frame(X)
-        table = _checks.numbers("X", utils.dataframe.to_numpy(frame))
-        targets = np.array(_checks.numbers("y", utils.dataframe.into_series(y).to_numpy()))
+        table = checks.numbers("X", utils.dataframe.to_numpy(frame))
+        targets = np.array(checks.numbers("y", utils.dataframe.into_series(y).to_numpy()))
         if len(targets) != len(table) or targets.dtype != _REAL:
             raise ValueError(f"y must be {len(table)} real numbers, one for each row of X")
         weights = np.array(
@@ -162,7 +162,7 @@ class RidgeRegressor(base.Regressor):
         from river.proba import Gaussian
 
         std = self._model.prediction_std(self._known(x)) if self._model else math.inf
-        variance = std * std if std < _checks.LARGEST_SAMPLE else _checks.LARGEST_SAMPLE**2
+        variance = std * std if std < checks.LARGEST_SAMPLE else checks.LARGEST_SAMPLE**2
         return Gaussian._from_state(1, self.predict_one(x), variance, 0)
 
     def _admit(self, names: Iterable[Hashable]) -> "_Model":
@@ -244,7 +244,7 @@ class _Model:
     def predict(self, values: Iterable[float]) -> float:
         self._fill(*values)
         guess: float = ddot(self.slopes, self._row) + self.level
-        if abs(guess) <= _checks.LARGEST_SAMPLE:
+        if abs(guess) <= checks.LARGEST_SAMPLE:
             return guess
         return float(self.predict_many(self._row[None, :-2])[0])
 
@@ -257,9 +257,9 @@ class _Model:
         return out.prediction_std.item(1)
 
     def _filled(self, rows: Floats) -> Floats:
-        if _checks.all_present(rows):
+        if checks.all_present(rows):
             return rows
-        return np.where(_checks.present(rows), rows, self.stream.recent_means())
+        return np.where(checks.present(rows), rows, self.stream.recent_means())
 
 
 def _number(name: Hashable, value: object) -> float:

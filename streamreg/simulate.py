@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamreg import _checks
-from streamreg._types import Array
+from streamreg.core import checks
+from streamreg.core.types import Array
 from streamreg.steering import leads, phase_ramp
 
 _PAGE = 256  # samples drawn from one generator
@@ -38,8 +38,8 @@ class FadingChannel:
     def __init__(
         self, paths: int = 8, doppler: float = 0.02, snr_db: float = 20.0, seed: int = 0
     ) -> None:
-        self._seed = _checks.whole("seed", seed, least=0)
-        paths, rng = _checks.whole("paths", paths), np.random.default_rng(seed)
+        self._seed = checks.whole("seed", seed, least=0)
+        paths, rng = checks.whole("paths", paths), np.random.default_rng(seed)
         self.frequencies = doppler * np.cos(rng.uniform(0, 2 * np.pi, paths))
         self.amplitudes = _gaussian(rng, paths) / paths**0.5
         self.noise_variance = 10 ** (-snr_db / 10)
@@ -62,7 +62,7 @@ class ColouredNoise:
     def __init__(
         self, covariance: Array, steering: Array, target_amplitude: float = 0.0, seed: int = 0
     ) -> None:
-        self._seed, self._amplitude = _checks.whole("seed", seed, least=0), target_amplitude
+        self._seed, self._amplitude = checks.whole("seed", seed, least=0), target_amplitude
         self.covariance, self.steering = covariance, steering
         self._colour = np.linalg.cholesky(covariance).T
 
@@ -104,9 +104,9 @@ class StapClutter(ColouredNoise):
         ranges: int = 1,
         target_range: int = 0,
     ) -> None:
-        antennas, pulses = _checks.whole("antennas", antennas), _checks.whole("pulses", pulses)
-        self._ranges = _checks.whole("ranges", ranges)
-        self._target_range = _checks.whole("target_range", target_range, 0, ranges - 1)
+        antennas, pulses = checks.whole("antennas", antennas), checks.whole("pulses", pulses)
+        self._ranges = checks.whole("ranges", ranges)
+        self._target_range = checks.whole("target_range", target_range, 0, ranges - 1)
         steering = np.kron(phase_ramp(antennas, 0), phase_ramp(pulses, target_doppler))
         ridge = np.sin(np.linspace(-np.pi / 2, np.pi / 2, 181)) / 2
         patches = np.array([np.kron(phase_ramp(antennas, u), phase_ramp(pulses, u)) for u in ridge])
@@ -145,7 +145,7 @@ class LineInterference(ColouredNoise):
     ) -> None:
         if not abs(correlation) < 1:
             raise ValueError(f"correlation must lie between -1 and 1, not {correlation}")
-        places = np.arange(_checks.whole("sensors", sensors))
+        places = np.arange(checks.whole("sensors", sensors))
         noise = correlation ** np.abs(places - places[:, None])
         covariance = noise + _sources(sensors, frequencies, powers_db)
         super().__init__(covariance, phase_ramp(sensors, target_frequency), target_amplitude, seed)
@@ -172,7 +172,7 @@ class PlaneWaves:
         edges = np.array([0.05, 0.4]) if band is None else np.divide(band, sample_rate)
         if edges.shape != (2,) or not 0 <= edges[0] < edges[1] <= 0.5:
             raise ValueError(f"band must be [low, high] within 0 to {sample_rate / 2:g}")
-        self._seed, rng = _checks.whole("seed", seed, least=0), np.random.default_rng(seed)
+        self._seed, rng = checks.whole("seed", seed, least=0), np.random.default_rng(seed)
         self._tones = rng.uniform(edges[0], edges[1], (len(bearings), _TONES))
         sizes = np.sqrt(2 * 10 ** (np.array(powers_db) / 10) / _TONES)
         self._amplitudes = sizes[:, None] * np.exp(2j * np.pi * rng.random(self._tones.shape))

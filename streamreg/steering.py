@@ -7,14 +7,14 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamreg import _checks
-from streamreg._types import Array, Floats
+from streamreg.core import checks
+from streamreg.core.types import Array, Floats
 
 __all__ = ["line", "phase_ramp", "plane_wave", "space_time"]
 
 
 def _real(name: str, values: ArrayLike) -> Floats:
-    array = _checks.finite(name, values)
+    array = checks.finite(name, values)
     if array.dtype.kind == "c":
         raise ValueError(f"{name} must be real")
     return array
@@ -22,7 +22,7 @@ def _real(name: str, values: ArrayLike) -> Floats:
 
 def phase_ramp(count: int, frequency: ArrayLike) -> Array:
     """`exp(2πj frequency n)` for n below `count`: cycles a sensor, or cycles a pulse."""
-    steps = np.arange(_checks.whole("count", count))
+    steps = np.arange(checks.whole("count", count))
     return np.exp(2j * np.pi * _real("frequency", frequency)[..., None] * steps)
 
 
@@ -32,17 +32,15 @@ def line(sensors: int, angle: ArrayLike, spacing: float = 0.5) -> Array:
     `angle` is in degrees from broadside, and is positive towards the last sensor.
     """
     sine = np.sin(np.radians(_real("angle", angle)))
-    return phase_ramp(
-        _checks.whole("sensors", sensors), _checks.positive("spacing", spacing) * sine
-    )
+    return phase_ramp(checks.whole("sensors", sensors), checks.positive("spacing", spacing) * sine)
 
 
 def space_time(
     antennas: int, pulses: int, angle: ArrayLike, doppler: ArrayLike, spacing: float = 0.5
 ) -> Array:
     """`antenna ⊗ pulse` for a uniform line; `doppler` is in cycles a pulse."""
-    space = line(_checks.whole("antennas", antennas), angle, spacing)
-    time = phase_ramp(_checks.whole("pulses", pulses), _real("doppler", doppler))
+    space = line(checks.whole("antennas", antennas), angle, spacing)
+    time = phase_ramp(checks.whole("pulses", pulses), _real("doppler", doppler))
     both = space[..., :, None] * time[..., None, :]
     return both.reshape(*both.shape[:-2], antennas * pulses)
 

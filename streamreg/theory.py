@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamreg import _checks
-from streamreg._types import Array, Floats
-from streamreg.factor.spectrum import above_rounding
+from streamreg.core import checks
+from streamreg.core.types import Array, Floats
+from streamreg.linalg.spectrum import above_rounding
 
 __all__ = [
     "degrees_of_freedom",
@@ -36,10 +36,10 @@ class _Filter(NamedTuple):
 
 
 def _filter(A: ArrayLike, penalty: float) -> _Filter:
-    design = _checks.finite("A", A)
+    design = checks.finite("A", A)
     if design.ndim != 2 or 0 in design.shape:
         raise ValueError(f"A must have shape (rows, columns), not {design.shape}")
-    lam = 0.0 if penalty == 0 else _checks.positive("penalty", penalty)
+    lam = 0.0 if penalty == 0 else checks.positive("penalty", penalty)
     rows, n = design.shape
     _, singular, right_h = np.linalg.svd(design, full_matrices=rows < n)
     singular = np.pad(singular * above_rounding(singular, singular[0]), (0, n - len(singular)))
@@ -64,10 +64,10 @@ def fixed_error_covariance(
     >>> fixed_error_covariance([[1.0]], [2.0], penalty=1, noise_variance=1)
     array([[1.25]])
     """
-    ridge, s = _filter(A, penalty), _checks.finite("amplitudes", amplitudes)
+    ridge, s = _filter(A, penalty), checks.finite("amplitudes", amplitudes)
     if s.shape != ridge.lost.shape:
         raise ValueError(f"amplitudes has shape {s.shape}, but A has {len(ridge.lost)} columns")
-    bias, noise = ridge.matrix(ridge.lost) @ s, _checks.positive("noise_variance", noise_variance)
+    bias, noise = ridge.matrix(ridge.lost) @ s, checks.positive("noise_variance", noise_variance)
     return np.outer(bias, bias.conj()) + noise * ridge.matrix(ridge.gain**2)
 
 
@@ -78,9 +78,9 @@ def random_error_covariance(
 
     By default their variance is `σ² / λ`, for which λ is the best, and the result is `σ² R⁻¹`.
     """
-    ridge, noise = _filter(A, penalty), _checks.positive("noise_variance", noise_variance)
+    ridge, noise = _filter(A, penalty), checks.positive("noise_variance", noise_variance)
     if amplitude_variance is not None:
-        prior = _checks.positive("amplitude_variance", amplitude_variance)
+        prior = checks.positive("amplitude_variance", amplitude_variance)
     elif ridge.penalty == 0 and ridge.lost.any():
         raise ValueError("with penalty 0 and dependent columns, amplitude_variance is needed")
     else:
@@ -92,7 +92,7 @@ def signal_error_covariance(
     A: ArrayLike, penalty: float, noise_variance: float, amplitude_variance: float | None = None
 ) -> Array:
     """The covariance of `A (ŝ − s)` for random amplitudes: by default `σ² A R⁻¹ A^H`."""
-    design = _checks.finite("A", A)
+    design = checks.finite("A", A)
     if penalty == 0 and amplitude_variance is None:
         amplitude_variance = 1.0  # least squares leaves none of it in the signal
     errors = random_error_covariance(design, penalty, noise_variance, amplitude_variance)

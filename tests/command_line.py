@@ -6,8 +6,8 @@ from unittest.mock import patch
 
 from typer.testing import CliRunner
 
-from streamreg_nodes.cli import app
-from streamreg_nodes.commands import job
+from streamreg_nodes.cli import job
+from streamreg_nodes.cli.app import app
 
 
 def streamreg(folder, *arguments, status=0):

@@ -9,7 +9,7 @@ from unittest.mock import patch
 import numpy as np
 from numpy.testing import assert_array_equal
 
-from streamreg_nodes import config
+from streamreg_nodes.graph import config
 from streamreg_nodes.runtime import supervisor
 from streamreg_nodes.state import health
 

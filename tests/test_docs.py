@@ -26,8 +26,8 @@ from command_line import streamreg
 from conftest import ROOT
 from example_inputs import write_inputs
 from example_sensor import HOST, free_port, sensor
-from streamreg_nodes import config
-from streamreg_nodes.cli import app
+from streamreg_nodes.cli.app import app
+from streamreg_nodes.graph import config
 from streamreg_nodes.runtime.inline import Inline
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

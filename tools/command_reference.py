@@ -8,8 +8,8 @@ from typing import Any
 
 from typer.main import get_command
 
-from streamreg_nodes.cli import app
-from streamreg_nodes.commands.options import Common
+from streamreg_nodes.cli.app import app
+from streamreg_nodes.cli.options import Common
 
 PAGE = Path(__file__).parent.parent / "docs" / "commands.md"
 _OPENING, _CLOSING = "<!-- from tools/command_reference.py -->", "<!-- end of the reference -->"

@@ -15,9 +15,9 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from streamreg.io.options import ReadOptions
-from streamreg_nodes.kinds import KINDS, node_class
-from streamreg_nodes.kinds.base import ConsumerSettings, Settings, SourceSettings
-from streamreg_nodes.monitors import MonitoredSettings
+from streamreg_nodes.graph.kinds import KINDS, node_class
+from streamreg_nodes.graph.node import ConsumerSettings, Settings, SourceSettings
+from streamreg_nodes.kinds._monitors import MonitoredSettings
 
 PAGE = Path(__file__).parent.parent / "docs" / "config.md"
 OPENING = """# Config reference

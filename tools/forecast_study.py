@@ -6,7 +6,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from benchmarks.accuracy.forecaster import simulated_errors
-from streamreg._types import Array
+from streamreg.core.types import Array
 
 HORIZONS = (1, 5, 10, 15, 25, 35, 50)
 

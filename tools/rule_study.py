@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from scipy.signal import lfilter
 
 from streamreg import Status, penalty_curve, ridge, theory
-from streamreg._types import Array
+from streamreg.core.types import Array
 from streamreg.selection.penalty import RULES
 
 ROWS, TONES, NOISE = 64, 12, 0.1

@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from streamreg_nodes.publisher import Publisher
-    from streamreg_nodes.subscriber import Subscriber
+    from streamreg_nodes.sockets.publisher import Publisher
+    from streamreg_nodes.sockets.subscriber import Subscriber
 
 __all__ = ["Publisher", "Subscriber"]
 
@@ -14,4 +14,4 @@ def __getattr__(name: str) -> Any:
     # On first use, so that the command line starts without NumPy.
     if name not in __all__:
         raise AttributeError(f"module 'streamreg_nodes' has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{name.lower()}"), name)
+    return getattr(import_module(f"{__name__}.sockets.{name.lower()}"), name)

@@ -1,3 +1,3 @@
-from streamreg_nodes.cli import app
+from streamreg_nodes.cli.app import app
 
 app(prog_name="streamreg")

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamreg import _checks
-from streamreg._types import Array
 from streamreg.arrays import output
 from streamreg.arrays.design import Beams, Design, SingularError
+from streamreg.arrays.loading import RULES
 from streamreg.arrays.reference_prior import sample_amplitudes
-from streamreg.factor.svd import Svd
-from streamreg.selection.loading import RULES
-from streamreg.training import factor_snapshots, sensor_block
+from streamreg.arrays.training import factor_snapshots, sensor_block
+from streamreg.core import checks
+from streamreg.core.types import Array
+from streamreg.linalg.svd import Svd
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +61,7 @@ def beamform(
     >>> round(float(beamform([3, 3, 3, 3], np.ones(4), noise).amplitudes), 6)
     3.0
     """
-    rule = _checks.number_or_rule("loading", loading, (*RULES, "reference"))
+    rule = checks.number_or_rule("loading", loading, (*RULES, "reference"))
     design = Design(steering, 0 if rule == "reference" else rule, joint, mismatch)
     rate, block = output.false_alarm_rate(false_alarm), sensor_block("Y", Y, design.sensors)
     noise = sensor_block("training", training, design.sensors)
@@ -106,6 +106,6 @@ def _described(beams: Beams) -> dict[str, Array]:
 def _own_weights(
     design: Design, svd: Svd, status: int, snapshot: Array, rate: float | None
 ) -> dict[str, Array]:
-    beams = Beams(design, svd, status, snapshot if _checks.present(snapshot).all() else None)
+    beams = Beams(design, svd, status, snapshot if checks.present(snapshot).all() else None)
     described = {name: array[None] for name, array in _described(beams).items()}
     return output.apply(beams.row, snapshot[None], rate) | described

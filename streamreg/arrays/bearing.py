@@ -7,22 +7,23 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamreg import _checks, _state
-from streamreg._types import Array, Floats, State
 from streamreg.arrays.design import Beams, Design, SingularError
 from streamreg.arrays.frames import Frames, centred
-from streamreg.estimates import Estimates
-from streamreg.factor.spectrum import squared
-from streamreg.selection.loading import RULES
-from streamreg.status import Status
+from streamreg.arrays.loading import RULES
+from streamreg.arrays.training import HoppedCovariance
+from streamreg.core import checks
+from streamreg.core.estimates import Estimates
+from streamreg.core.state import Restorable, pack, unpack
+from streamreg.core.status import Status
+from streamreg.core.types import Array, Floats, State
+from streamreg.linalg.spectrum import squared
 from streamreg.steering import leads
-from streamreg.training import HoppedCovariance
 
 _MOST_ENTRIES = 2**24  # of all the steering vectors together
 _FLOOR = 1e-12  # of a bin's peak: an exact null has no logarithm
 
 
-class BearingTracker(_state.Restorable):
+class BearingTracker(Restorable):
     """The bearing and speed at which the product of the bins' Capon spectra peaks.
 
     Each frequency bin has its own covariance, and its own loading, which is chosen for the
@@ -58,8 +59,8 @@ class BearingTracker(_state.Restorable):
         hop: int = 4,
         loading: float | str = "auto",
     ) -> None:
-        self.speeds = _checks.finite("speed", speed).flatten()
-        self.bearings = _checks.finite("bearings", range(360) if bearings is None else bearings)
+        self.speeds = checks.finite("speed", speed).flatten()
+        self.bearings = checks.finite("bearings", range(360) if bearings is None else bearings)
         self.bearings = self.bearings.flatten()
         if not len(self.speeds) * len(self.bearings):
             raise ValueError("speed and bearings must each hold at least one value")
@@ -70,11 +71,11 @@ class BearingTracker(_state.Restorable):
             raise ValueError("there are too many waves to try: narrow band, bearings or speed")
         cycles = self.frequencies[:, None, None] * times.reshape(-1, times.shape[-1])
         self._steering = np.exp(2j * np.pi * cycles)
-        self._rule = _checks.number_or_rule("loading", loading, RULES)
+        self._rule = checks.number_or_rule("loading", loading, RULES)
         self._bins = [HoppedCovariance(window, hop) for _ in self.frequencies]
         Design(self._steering[0, 0], self._rule).check_window(window)
         self._settings = {
-            "positions": _checks.finite("positions", positions).copy(),
+            "positions": checks.finite("positions", positions).copy(),
             "speed": self.speeds,
             "sample_rate": frames.sample_rate,
             "band": frames.band,
@@ -131,11 +132,11 @@ class BearingTracker(_state.Restorable):
             "bins": [each.get_state() for each in self._bins],
             "latest": [self.loadings, self.spectrum],
         }
-        return _state.pack("BearingTracker", contents)
+        return pack("BearingTracker", contents)
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        state = _state.unpack("BearingTracker", state)
+        state = unpack("BearingTracker", state)
         restored = cls(**state["settings"])
         restored._frames.set_state(state["frames"])
         for each, saved in zip(restored._bins, state["bins"], strict=True):

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from streamreg import _checks
-from streamreg._types import Array
+from streamreg.core import checks
+from streamreg.core.types import Array
 
 _AXES = ("cube", "range", "antenna", "pulse")
 GUARD_CELLS = 2
@@ -28,7 +28,7 @@ def in_order(cubes: Array, axes: str | Sequence[str]) -> Array:
 
 def as_snapshots(ordered: Array) -> Array:
     """Rows of `antenna ⊗ pulse`, range by range and cube by cube."""
-    return _checks.numbers("cube", ordered).reshape(-1, ordered.shape[-2] * ordered.shape[-1])
+    return checks.numbers("cube", ordered).reshape(-1, ordered.shape[-2] * ordered.shape[-1])
 
 
 class Neighbours:
@@ -38,8 +38,8 @@ class Neighbours:
     """
 
     def __init__(self, ranges: int, window: int, guard: int, hop: int) -> None:
-        self.ranges, self.window = ranges, _checks.whole("window", window)
-        self._guard, self._hop = _checks.whole("guard", guard, least=0), _checks.whole("hop", hop)
+        self.ranges, self.window = ranges, checks.whole("window", window)
+        self._guard, self._hop = checks.whole("guard", guard, least=0), checks.whole("hop", hop)
         if ranges < (needed := window + 2 * guard + hop):
             raise ValueError(
                 f"window + 2 × guard + hop is {needed} range cells, but a cube has only {ranges}"

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from streamreg.arrays import output
 from streamreg.arrays.cells import GUARD_CELLS, Neighbours, as_snapshots, in_order
 from streamreg.arrays.design import Design
-from streamreg.estimates import Estimates
-from streamreg.training import factor_snapshots
+from streamreg.arrays.training import factor_snapshots
+from streamreg.core.estimates import Estimates
 
 
 def beamform_cube(

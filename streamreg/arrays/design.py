@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamreg import _checks
-from streamreg._types import Array, Floats, Ints, State
+from streamreg.arrays.loading import RULES, evidence, held_out
+from streamreg.arrays.loading.protection import protect
+from streamreg.arrays.loading.sample import Sample
+from streamreg.arrays.loading.shrinkage import shrinkage
 from streamreg.arrays.output import blank_row
-from streamreg.factor.svd import Svd
-from streamreg.selection.loading import RULES, evidence, held_out
-from streamreg.selection.loading.protection import protect
-from streamreg.selection.loading.sample import Sample
-from streamreg.selection.loading.shrinkage import shrinkage
-from streamreg.status import Status
+from streamreg.core import checks
+from streamreg.core.status import Status
+from streamreg.core.types import Array, Floats, Ints, State
+from streamreg.linalg.svd import Svd
 
 MISMATCH = 0.1
 """What `mismatch="auto"` allows a lone source."""
@@ -37,7 +37,7 @@ class _Choice(NamedTuple):
 
 
 def steering_vectors(values: ArrayLike) -> Array:
-    steering = np.array(_checks.finite("steering", values))
+    steering = np.array(checks.finite("steering", values))
     if not steering.ndim or not steering.size or not steering.any(axis=-1).all():
         raise ValueError(
             "steering must be a vector with one entry for each sensor, not all zero, "
@@ -57,8 +57,8 @@ class Design:
         mismatch: float | str = "auto",
     ) -> None:
         self.steering, self.joint = steering_vectors(steering), bool(joint)
-        self.rule = _checks.number_or_rule("loading", loading, RULES)
-        self.mismatch = _checks.number_or_rule("mismatch", mismatch, ["auto"])
+        self.rule = checks.number_or_rule("loading", loading, RULES)
+        self.mismatch = checks.number_or_rule("mismatch", mismatch, ["auto"])
         if not isinstance(self.mismatch, str) and self.mismatch >= 1:
             raise ValueError(f"mismatch must be below 1, not {mismatch}")
         self.shape, self.sensors = self.steering.shape[:-1], self.steering.shape[-1]

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.signal import ShortTimeFFT, get_window
 
-from streamreg import _checks
-from streamreg._types import Array, Floats, State
+from streamreg.core import checks
+from streamreg.core.types import Array, Floats, State
 from streamreg.steering import sensor_positions
 
 
@@ -26,11 +26,11 @@ class Frames:
         self, leads: Floats, sample_rate: float, frame: int | None, band: Sequence[float] | None
     ) -> None:
         """`leads` holds the sensors' arrival times for every wave that is to be steered at."""
-        self.sample_rate = _checks.positive("sample_rate", sample_rate)
+        self.sample_rate = checks.positive("sample_rate", sample_rate)
         crossing = float(np.ptp(leads, axis=-1).max()) * self.sample_rate
         if frame is None:
             frame = 2 ** math.ceil(math.log2(max(8 * crossing, 256)))
-        self.frame, self._sensors = _checks.whole("frame", frame, 4, 2**24), leads.shape[-1]
+        self.frame, self._sensors = checks.whole("frame", frame, 4, 2**24), leads.shape[-1]
         # A delay is a phase in each bin only while it is a small part of the frame.
         if frame % 2 or frame < 2 * crossing:
             raise ValueError(
@@ -41,7 +41,7 @@ class Frames:
         self.transform = ShortTimeFFT(
             get_window("hann", frame), self.step, self.sample_rate, phase_shift=None
         )
-        self.band = None if band is None else _checks.finite("band", band).tolist()
+        self.band = None if band is None else checks.finite("band", band).tolist()
         self.bins = self._bins()
         self.frequencies: Floats = self.transform.f[self.bins]
         self.index = 0
@@ -60,7 +60,7 @@ class Frames:
 
     def update(self, samples: ArrayLike, index: int | None) -> list[tuple[int, Array]]:
         """Runs of finished frames: the first one's number, and (frames, bins, sensors)."""
-        block, start = _checks.numbers("samples", samples), _checks.block_start(index, self.index)
+        block, start = checks.numbers("samples", samples), checks.block_start(index, self.index)
         block = (
             block.reshape(-1, self._sensors) if block.shape in [(0,), (self._sensors,)] else block
         )
@@ -76,7 +76,7 @@ class Frames:
             gap = self.step + start % self.step
         self.index = start + len(block)
         lost = np.full((gap, self._sensors), np.nan)
-        return runs + self._extend(lost, np.where(_checks.present(block), block, np.nan))
+        return runs + self._extend(lost, np.where(checks.present(block), block, np.nan))
 
     def _extend(self, *blocks: Array) -> list[tuple[int, Array]]:
         self._held = np.concatenate([self._held, *blocks])

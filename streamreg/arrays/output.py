@@ -4,13 +4,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy.special import betaincinv, chdtri
 
-from streamreg import _checks
-from streamreg._types import Array, Floats, Ints, State
-from streamreg.status import Status
+from streamreg.core import checks
+from streamreg.core.status import Status
+from streamreg.core.types import Array, Floats, Ints, State
 
 
 def false_alarm_rate(value: float | None) -> float | None:
-    if value is not None and _checks.positive("false_alarm", value) >= 1:
+    if value is not None and checks.positive("false_alarm", value) >= 1:
         raise ValueError(f"false_alarm must be a probability below 1, not {value}")
     return None if value is None else float(value)
 
@@ -18,10 +18,10 @@ def false_alarm_rate(value: float | None) -> float | None:
 def beam_output(weights: Array, block: Array) -> Array:
     """`weights^H y` for each snapshot y and row of weights; NaN where y has a missing value."""
     columns = weights.reshape(-1, weights.shape[-1]).conj().T
-    if _checks.all_present(block):
+    if checks.all_present(block):
         output = block @ columns
     else:
-        whole = _checks.present(block).all(axis=1, keepdims=True)
+        whole = checks.present(block).all(axis=1, keepdims=True)
         output = np.where(whole, np.where(whole, block, 0) @ columns, np.nan)
     return output.reshape(len(block), *weights.shape[:-1])
 
@@ -60,8 +60,8 @@ def _outputs(judged: dict[str, Array], block: Array) -> dict[str, Array]:
     for name, value in judged.items():
         if name != "weights":
             fields[name] = value[None].repeat(len(block), axis=0)
-    if not _checks.all_present(block):
-        missing = ~_checks.present(block).all(axis=1)
+    if not checks.all_present(block):
+        missing = ~checks.present(block).all(axis=1)
         fields["status"][missing] |= int(Status.MISSING | Status.EMPTY)
         fields["amplitude_std"][missing] = np.nan
     if "threshold" in fields:

@@ -7,13 +7,13 @@ exactly. Arrays lead with an axis of independent chains.
 
 import numpy as np
 
-from streamreg import _checks
-from streamreg._types import Array, Floats
 from streamreg.arrays.design import Design, SingularError
-from streamreg.factor.spectrum import squared
-from streamreg.factor.svd import Svd
-from streamreg.selection.loading.sample import Sample
-from streamreg.status import Status
+from streamreg.arrays.loading.sample import Sample
+from streamreg.core import checks
+from streamreg.core.status import Status
+from streamreg.core.types import Array, Floats
+from streamreg.linalg.spectrum import squared
+from streamreg.linalg.svd import Svd
 
 _MOST_SENSORS = 16
 _CHAINS = 32
@@ -24,7 +24,7 @@ def sample_amplitudes(
     svd: Svd, design: Design, block: Array, draws: int, seed: int
 ) -> dict[str, Array]:
     """Each snapshot's posterior mean and standard deviation, and the split R̂ of its chains."""
-    draws, seed = _checks.whole("draws", draws, least=4), _checks.whole("seed", seed, least=0)
+    draws, seed = checks.whole("draws", draws, least=4), checks.whole("seed", seed, least=0)
     sample = Sample(svd)
     if design.sensors > _MOST_SENSORS:
         raise ValueError(
@@ -36,7 +36,7 @@ def sample_amplitudes(
             f"span {sample.rank} of {design.sensors} dimensions"
         )
     shape = len(block), len(design.vectors)
-    whole = np.asarray(_checks.present(block).all(axis=1))
+    whole = np.asarray(checks.present(block).all(axis=1))
     fields = {
         "amplitudes": np.full(shape, np.nan, sample.basis.dtype),
         "amplitude_std": np.full(shape, np.nan),

@@ -6,20 +6,21 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamreg import _checks, _state
-from streamreg._types import Array, Floats, State
+from streamreg.arrays.beamformer import Beamformer
 from streamreg.arrays.design import MISMATCH
 from streamreg.arrays.frames import Frames, centred
 from streamreg.arrays.output import beam_output
-from streamreg.beamformer import Beamformer
-from streamreg.estimates import Estimates
-from streamreg.status import Status
+from streamreg.core import checks
+from streamreg.core.estimates import Estimates
+from streamreg.core.state import Restorable, pack, unpack
+from streamreg.core.status import Status
+from streamreg.core.types import Array, Floats, State
 from streamreg.steering import leads
 
 _OF_THE_STREAM = int(Status.FILLING | Status.MISSING)  # the other flags differ from bin to bin
 
 
-class WidebandBeamformer(_state.Restorable):
+class WidebandBeamformer(Restorable):
     """A `Beamformer` for each frequency bin, trained on the stream's own past.
 
     The output is the wave as it would be at the sensors' centre. A bin with no weights yet delays
@@ -64,7 +65,7 @@ class WidebandBeamformer(_state.Restorable):
             for steering in np.exp(2j * np.pi * np.outer(self.frequencies, times))
         ]
         self._settings = {
-            "positions": _checks.finite("positions", positions).copy(),
+            "positions": checks.finite("positions", positions).copy(),
             "speed": float(speed),
             "sample_rate": frames.sample_rate,
             "bearing": float(bearing),
@@ -127,11 +128,11 @@ class WidebandBeamformer(_state.Restorable):
             "bins": [beam.get_state() for beam in self._bins],
             "last": self._last,
         }
-        return _state.pack("WidebandBeamformer", contents)
+        return pack("WidebandBeamformer", contents)
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        state = _state.unpack("WidebandBeamformer", state)
+        state = unpack("WidebandBeamformer", state)
         restored = cls(**state["settings"])
         restored._frames.set_state(state["frames"])
         restored._bins = [Beamformer.from_state(saved) for saved in state["bins"]]

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from streamreg._jit import bare, dot, helper, kernel
-from streamreg._types import Array, Ints
+from streamreg._simd.jit import bare, dot, helper, kernel
+from streamreg.core.types import Array, Ints
 from streamreg.forecast.filters import bridge, centred
 from streamreg.forecast.normal import fit_normal
 

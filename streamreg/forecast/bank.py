@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamreg._types import Array, Ints
+from streamreg.core.types import Array, Ints
 from streamreg.forecast.autoregression import refit_predictor
 from streamreg.forecast.filters import FEWEST, centred
 from streamreg.forecast.spectral import spectral_models

@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from streamreg._jit import abs2, bare
-from streamreg._types import Array, Floats, Ints
+from streamreg._simd.jit import abs2, bare
+from streamreg.core.types import Array, Floats, Ints
 
 BLOCK = 4
 """Samples between two weighings."""

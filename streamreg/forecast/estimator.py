@@ -6,9 +6,10 @@ from typing import Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamreg import _checks, _series, _state
-from streamreg._types import Array, Floats, State
-from streamreg.estimates import Estimates
+from streamreg.core import checks, series
+from streamreg.core.estimates import Estimates
+from streamreg.core.state import Restorable, pack, unpack
+from streamreg.core.types import Array, Floats, State
 from streamreg.forecast.stream import ForecastStream
 
 AUTO_WINDOW = 1024
@@ -17,7 +18,7 @@ _JITTER = 0.05  # of the time between two samples
 _REAL, _COMPLEX = np.dtype(float), np.dtype(complex)
 
 
-class Forecaster(_state.Restorable):
+class Forecaster(Restorable):
     """Forecasts of a stream whose frequencies are not known.
 
     Linear predictors, Doppler grids with a learned prior, sinusoids at estimated frequencies and
@@ -52,15 +53,15 @@ class Forecaster(_state.Restorable):
     ) -> None:
         if isinstance(window, str) and window != "auto":
             raise ValueError(f"window must be a whole number or 'auto', not {window!r}")
-        self._longest = _checks.whole(
+        self._longest = checks.whole(
             "window", AUTO_WINDOW if window == "auto" else window, _SHORTEST_WINDOW, _LONGEST_WINDOW
         )
         self.window = window if window == "auto" else self._longest
-        self._horizons = _series.horizons(horizon, 1 - self._longest, _FARTHEST)
+        self._horizons = series.horizons(horizon, 1 - self._longest, _FARTHEST)
         self._horizon_axis = (len(self._horizons),) if np.ndim(horizon) else ()
         self.horizon = self._horizons if self._horizon_axis else self._horizons[0]
-        self.sample_rate = _checks.positive("sample_rate", sample_rate)
-        self.hop = _checks.whole("hop", hop)
+        self.sample_rate = checks.positive("sample_rate", sample_rate)
+        self.hop = checks.whole("hop", hop)
         self._stream: ForecastStream | None = None
         self._shape: tuple[int, ...] = ()
         self._latest_time: float | None = None
@@ -101,9 +102,9 @@ class Forecaster(_state.Restorable):
             Each sample's time, given in every call or in none. The models need even spacing, so
             a step that is over 5% off `1 / sample_rate` is refused.
         """
-        block, start = _series.samples(y), _checks.block_start(index, self.index)
+        block, start = series.samples(y), checks.block_start(index, self.index)
         stream, shape = self._stream, self._shape
-        stamps = _series.stamps(times, len(block), stream is not None, self._latest_time)
+        stamps = series.stamps(times, len(block), stream is not None, self._latest_time)
         if stamps is not None:
             self._check_spacing(stamps, start)
         if stream is None:
@@ -112,7 +113,7 @@ class Forecaster(_state.Restorable):
             if len(block):
                 self._stream, self._shape = stream, shape
         elif len(block):
-            _checks.fits_stream("y", block, _REAL if stream.real else _COMPLEX, shape)
+            checks.fits_stream("y", block, _REAL if stream.real else _COMPLEX, shape)
         if start == stream.stop:
             return self._advance(stream, shape, block, stamps)
         jumped = self._jump(stream, start, stamps)
@@ -168,11 +169,11 @@ class Forecaster(_state.Restorable):
         """Move on to `start`, forecasting while the window still holds a sample."""
         gap = start - stream.stop
         filled = min(gap, stream.reach)
-        times = _series.gap_times(self._latest_time, stamps, gap, filled)
+        times = series.gap_times(self._latest_time, stamps, gap, filled)
         rows = self._advance(stream, self._shape, np.full((filled, *self._shape), np.nan), times)
         stream.missing += (gap - filled) * stream.channels
         stream.stop = start
-        return _series.without_empty(rows, stream.channels)
+        return series.without_empty(rows, stream.channels)
 
     def _errors(self) -> Floats:
         if self._stream is None:
@@ -190,11 +191,11 @@ class Forecaster(_state.Restorable):
             "latest_time": self._latest_time,
             **self._stream.get_state(),
         }
-        return _state.pack("Forecaster", {"settings": settings, "stream": stream})
+        return pack("Forecaster", {"settings": settings, "stream": stream})
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        state = _state.unpack("Forecaster", state)
+        state = unpack("Forecaster", state)
         restored = cls(**state["settings"])
         if saved := state["stream"]:
             restored._shape, restored._latest_time = tuple(saved["shape"]), saved["latest_time"]

@@ -13,8 +13,8 @@ import math
 
 import numpy as np
 
-from streamreg._jit import abs2, bare, dot, shared_kernel
-from streamreg._types import Array, Floats, Ints
+from streamreg._simd.jit import abs2, bare, dot, shared_kernel
+from streamreg.core.types import Array, Floats, Ints
 
 FEWEST = 8
 """Samples to fit a model to."""

@@ -6,8 +6,8 @@ last, and the next lap overwrites those one by one. Nothing is ever subtracted.
 
 import numpy as np
 
-from streamreg._jit import bare
-from streamreg._types import Array, Floats, Ints
+from streamreg._simd.jit import bare
+from streamreg.core.types import Array, Floats, Ints
 
 
 def mean_windows(window: int) -> Ints:

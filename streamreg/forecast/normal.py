@@ -7,9 +7,9 @@ import math
 
 import numpy as np
 
-from streamreg._jit import abs2, shared_kernel
-from streamreg._types import Array, Floats
-from streamreg.factor.eigen import diagonalise
+from streamreg._simd.jit import abs2, shared_kernel
+from streamreg.core.types import Array, Floats
+from streamreg.linalg.eigen import diagonalise
 from streamreg.selection.penalty import select_by_ml
 
 _FAINTEST = 1e-12  # a smaller share of an energy is lost to rounding

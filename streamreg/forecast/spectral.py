@@ -13,12 +13,12 @@ import numpy as np
 import scipy.fft
 from scipy.linalg.lapack import zgesv
 
-from streamreg._jit import kernel
-from streamreg._types import Array, Floats, Ints
-from streamreg.factor.spectrum import squared
+from streamreg._simd.jit import kernel
+from streamreg.core.types import Array, Floats, Ints
 from streamreg.forecast.normal import fit_normal
-from streamreg.frequencies.refine import Window
-from streamreg.frequencies.search import revise
+from streamreg.linalg.spectrum import squared
+from streamreg.tracker.frequencies.refine import Window
+from streamreg.tracker.frequencies.search import revise
 
 _LINES = 48  # frequencies on the grid
 _FINENESS = 4  # grid steps to the window's resolution

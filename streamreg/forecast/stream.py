@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from streamreg._checks import LARGEST_SAMPLE
-from streamreg._jit import abs2, lean_kernel
-from streamreg._types import Array, Floats, Ints, State
+from streamreg._simd.jit import abs2, lean_kernel
+from streamreg.core.checks import LARGEST_SAMPLE
+from streamreg.core.status import Status
+from streamreg.core.types import Array, Floats, Ints, State
 from streamreg.forecast import combination
 from streamreg.forecast.bank import Bank
 from streamreg.forecast.combination import BLOCK, ERROR, HOLD_ERROR, LEADER, NO_LEADER, combine
 from streamreg.forecast.filters import run_filters
 from streamreg.forecast.means import mean_windows, new_laps, run_means
-from streamreg.status import Status
 
 _RECORD, _LONGEST_RECORD = 512, 4096  # errors kept: at most, and at most for a far horizon
 _FILLING, _MISSING, _EMPTY = int(Status.FILLING), int(Status.MISSING), int(Status.EMPTY)

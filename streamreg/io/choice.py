@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from streamreg._types import Array
+from streamreg.core.spelling import suggest
+from streamreg.core.types import Array
 from streamreg.io.options import ReadOptions
 from streamreg.io.samples import Description
-from streamreg.spelling import suggest
 
 _REAL_PART = re.compile(r"(?<![a-z])(i|re|real)(?![a-z])")
 _PARTNERS = {"i": ["q"], "re": ["im", "imag"], "real": ["imag", "im", "imaginary"]}

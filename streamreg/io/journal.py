@@ -13,7 +13,7 @@ import msgpack
 import numpy as np
 from pydantic import TypeAdapter
 
-from streamreg import _checks
+from streamreg.core import checks
 from streamreg.io import limits
 from streamreg.io.options import ReadOptions
 from streamreg.io.recording import Recording
@@ -53,7 +53,7 @@ def _piece(value: Any, description: Description, earliest: int) -> Piece:
     samples = np.frombuffer(samples, dtype)
     samples = samples.reshape(-1, len(description.channels)) if description.channels else samples
     times = None if times is None else np.frombuffer(times, "<f8").reshape(len(samples))
-    return Piece(_checks.whole("index", start, earliest), samples, times, bool(restart))
+    return Piece(checks.whole("index", start, earliest), samples, times, bool(restart))
 
 
 def open_journal(path: Path, options: ReadOptions) -> Recording:
@@ -63,7 +63,7 @@ def open_journal(path: Path, options: ReadOptions) -> Recording:
         if name != _FORMAT:
             raise ValueError(name)
         description = TypeAdapter(Description).validate_python(fields)
-        _checks.positive("sample_rate", description.sample_rate or 1.0)
+        checks.positive("sample_rate", description.sample_rate or 1.0)
     except (*_DAMAGE, StopIteration):
         raise ValueError(f"{path} was not made by this version of `streamreg record`") from None
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from streamreg._types import Array
+from streamreg.core.types import Array
 from streamreg.io import limits
 from streamreg.io.samples import Description, numbered
 

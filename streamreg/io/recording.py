@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from streamreg._types import Array
+from streamreg.core.types import Array
 from streamreg.io import limits
 from streamreg.io.choice import ChannelChoice
 from streamreg.io.options import ReadOptions

@@ -5,8 +5,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from streamreg import _checks, _state
-from streamreg._types import Array, State
+from streamreg.core import checks
+from streamreg.core.state import pack, unpack
+from streamreg.core.types import Array, State
 from streamreg.io.samples import Piece
 
 SPAN = 21
@@ -23,7 +24,7 @@ class Resampler:
 
     def __init__(self, decimate: int = 1, shift: float = 0.0) -> None:
         """`shift`, in cycles a sample, is the frequency that moves to zero."""
-        self._factor = _checks.whole("decimate", decimate, most=LARGEST_FACTOR)
+        self._factor = checks.whole("decimate", decimate, most=LARGEST_FACTOR)
         self._shift = shift
         self._half = (SPAN * decimate - 1) // 2 if decimate > 1 else 0
         if decimate > 1:
@@ -47,9 +48,9 @@ class Resampler:
 
     def update(self, start: int, samples: Array) -> Piece:
         """The output that these samples complete."""
-        samples = _checks.numbers("samples", samples)
-        if not _checks.all_present(samples):
-            samples = np.where(_checks.present(samples), samples, np.nan)
+        samples = checks.numbers("samples", samples)
+        if not checks.all_present(samples):
+            samples = np.where(checks.present(samples), samples, np.nan)
         samples = self._shifted(start, samples) if self._shift else samples
         if (factor := self._factor) == 1:
             return Piece(start, samples)
@@ -78,10 +79,8 @@ class Resampler:
         return Piece(first, sums[:ready].view(samples.dtype).reshape(ready, *shape))
 
     def get_state(self) -> State:
-        return _state.pack(
-            "Resampler", {"stop": self._stop, "rest": self._rest, "sums": self._sums}
-        )
+        return pack("Resampler", {"stop": self._stop, "rest": self._rest, "sums": self._sums})
 
     def set_state(self, state: State) -> None:
-        state = _state.unpack("Resampler", state)
+        state = unpack("Resampler", state)
         self._stop, self._rest, self._sums = state["stop"], state["rest"], state["sums"]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamreg._types import Array, Floats
+from streamreg.core.types import Array, Floats
 
 _REASONS = 20
 

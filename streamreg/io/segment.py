@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from streamreg._types import Array
+from streamreg.core.types import Array
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
-from streamreg._types import Array
+from streamreg.core.columns import Layout, flatten
+from streamreg.core.types import Array
 from streamreg.io import journal
 from streamreg.io.background import Background
-from streamreg.io.columns import Layout, flatten
 from streamreg.io.extras import require
 from streamreg.io.samples import Description, Piece
 

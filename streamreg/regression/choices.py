@@ -1,8 +1,8 @@
 """What is decided as rows come: which window to use, and when to re-select λ."""
 
-from streamreg._jit import bare, summing, unsigned
-from streamreg._types import Array, Floats
-from streamreg.factor.padded import dot
+from streamreg._simd.jit import bare, summing, unsigned
+from streamreg.core.types import Array, Floats
+from streamreg.linalg.padded import dot
 from streamreg.regression.memory import ENERGY, FIXED, PIVOTS, RECORD, Memory
 from streamreg.regression.pinned import stage
 

@@ -6,10 +6,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
-from streamreg import _checks, _series, _state
-from streamreg._types import Array, Floats, State
-from streamreg.estimates import Estimates
-from streamreg.general import Prior, row_weights
+from streamreg.core import checks, series
+from streamreg.core.estimates import Estimates
+from streamreg.core.model import Prior, row_weights
+from streamreg.core.state import Restorable, pack, unpack
+from streamreg.core.types import Array, Floats, State
 from streamreg.regression.memory import RECORD
 from streamreg.regression.stream import UNWEIGHTED, Setup, Stream
 from streamreg.selection.rules import FOLDS, Curve, Rule
@@ -21,7 +22,7 @@ _BARS = ["amplitude_std", "prediction_std", "noise_variance"]
 _LARGEST_STORE = 2**28  # rows × columns
 
 
-class WindowRidge(_state.Restorable):
+class WindowRidge(Restorable):
     """Ridge regression on the latest rows of a stream.
 
     Each estimate is what `ridge` gives for its window, at the λ that it reports.
@@ -81,9 +82,9 @@ class WindowRidge(_state.Restorable):
         self.penalty, self.folds = self._rule.penalty, self._rule.folds
         self.noise_variance = self._rule.noise_variance
         self.window = DEFAULT_WINDOW if window is None and forgetting is None else window
-        self.forgetting = None if forgetting is None else _checks.positive("forgetting", forgetting)
+        self.forgetting = None if forgetting is None else checks.positive("forgetting", forgetting)
         self._lengths = _lengths(self.window, self.forgetting)
-        self.hop = _checks.whole("hop", hop)
+        self.hop = checks.whole("hop", hop)
         self.reselect_every = _optional_whole("reselect_every", reselect_every)
         self.taps = _optional_whole("taps", taps)
         self.intercept, self.error_bars = bool(intercept), bool(error_bars)
@@ -91,9 +92,9 @@ class WindowRidge(_state.Restorable):
         competing = self.window is not None and not isinstance(self.window, int | np.integer)
         self._fields = ["prediction", "penalty", "status"] + ["intercept"] * self.intercept
         self._fields += ["window"] * competing + _BARS * self.error_bars
-        self.sample_rate = _checks.positive("sample_rate", sample_rate)
+        self.sample_rate = checks.positive("sample_rate", sample_rate)
         self.prior_mean, self.prior_cov = (
-            value if value is None or isinstance(value, str) else _checks.finite(name, value).copy()
+            value if value is None or isinstance(value, str) else checks.finite(name, value).copy()
             for name, value in (("prior_mean", prior_mean), ("prior_cov", prior_cov))
         )
         # The prior is checked now, for as many columns as it implies, and again for the real ones.
@@ -156,7 +157,7 @@ class WindowRidge(_state.Restorable):
         weights
             Each row's weight: the inverse of its noise variance, but for a common factor.
         """
-        inputs, targets = _checks.numbers("X", X), _checks.numbers("y", y)
+        inputs, targets = checks.numbers("X", X), checks.numbers("y", y)
         if targets.ndim == 0:
             inputs, targets = inputs.reshape(1, -1) if inputs.ndim < 2 else inputs, targets[None]
         inputs = inputs[:, None] if inputs.ndim == 1 else inputs
@@ -164,16 +165,16 @@ class WindowRidge(_state.Restorable):
             raise ValueError(f"X must have shape (time, columns), not {inputs.shape}")
         if targets.ndim > 2 or len(targets) != len(inputs) or 0 in targets.shape[1:]:
             raise ValueError(f"y has shape {targets.shape}, but X has {len(inputs)} rows")
-        start = _checks.block_start(index, self._index)
+        start = checks.block_start(index, self._index)
         precision = UNWEIGHTED if weights is None else row_weights(weights, len(inputs))
-        stamps = _series.stamps(times, len(inputs), bool(self._streams), self._latest_time)
+        stamps = series.stamps(times, len(inputs), bool(self._streams), self._latest_time)
         if not self._streams:
             if not len(inputs):
                 return self._no_rows(inputs, targets)
             self._begin(inputs.shape[1], targets.shape[1:], np.result_type(inputs, targets), start)
         if len(inputs):
-            _checks.fits_stream("X", inputs, self._delayed.dtype, (self._inputs,))
-            _checks.fits_stream("y", targets, self._delayed.dtype, self._target_shape)
+            checks.fits_stream("X", inputs, self._delayed.dtype, (self._inputs,))
+            checks.fits_stream("y", targets, self._delayed.dtype, self._target_shape)
         else:
             inputs, targets = self._blank(0)
         jumped = self._jump(start, stamps) if start > self._index else None
@@ -185,10 +186,10 @@ class WindowRidge(_state.Restorable):
 
         With `std`, also the observations' standard deviations. Nothing is learnt.
         """
-        prior, rows = self._fitted().prior, _checks.numbers("X", X)
+        prior, rows = self._fitted().prior, checks.numbers("X", X)
         if rows.ndim not in (1, 2) or rows.shape[-1] != prior.columns:
             raise ValueError(f"X has shape {rows.shape}, but the fit has {prior.columns} columns")
-        _checks.fits_stream("X", rows.ravel(), self._delayed.dtype, ())
+        checks.fits_stream("X", rows.ravel(), self._delayed.dtype, ())
         shape = (*rows.shape[:-1], *self._target_shape)
         design, expected = self._standard(_blanked(np.atleast_2d(rows)))
         setup = self._setup._replace(error_bars=std)
@@ -204,7 +205,7 @@ class WindowRidge(_state.Restorable):
     ) -> Curve:
         """A rule's curve for the latest window, as `penalty_curve` gives; by default its own."""
         self._fitted()
-        place = _checks.whole("target", target, 0, self._targets - 1)
+        place = checks.whole("target", target, 0, self._targets - 1)
         (stream,) = (stream for stream in self._streams if place in stream.places)
         judge = Rule(rule or self.penalty, self.noise_variance, self.folds)
         return stream.curve(judge, stream.places.index(place), penalties)
@@ -237,7 +238,7 @@ class WindowRidge(_state.Restorable):
         """Move on to `start`, estimating while a window still holds a row."""
         gap = start - self._index
         filled = min(gap, max(len(self._streams[0].memory.rows), RECORD, self.taps or 1))
-        times = _series.gap_times(self._latest_time, stamps, gap, filled)
+        times = series.gap_times(self._latest_time, stamps, gap, filled)
         estimates = self._advance(*self._blank(filled), UNWEIGHTED, times)
         if gap > filled:
             for stream in self._streams:
@@ -245,7 +246,7 @@ class WindowRidge(_state.Restorable):
             # One more row brings the solution up to date.
             self._index = start - 1
             self._advance(*self._blank(1), UNWEIGHTED, None)
-        return _series.without_empty(estimates, self._targets)
+        return series.without_empty(estimates, self._targets)
 
     def _regressors(self, inputs: Array) -> Array:
         if not len(self._delayed):
@@ -303,11 +304,11 @@ class WindowRidge(_state.Restorable):
             "latest_time": self._latest_time,
             "streams": [stream.get_state() for stream in self._streams],
         }
-        return _state.pack("WindowRidge", contents)
+        return pack("WindowRidge", contents)
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        state = _state.unpack("WindowRidge", state)
+        state = unpack("WindowRidge", state)
         model, delayed = cls(**state["settings"]), state["delayed"]
         if state["streams"]:
             shape = tuple(state["target_shape"])
@@ -322,7 +323,7 @@ class WindowRidge(_state.Restorable):
 
 
 def _optional_whole(name: str, value: int | None) -> int | None:
-    return None if value is None else _checks.whole(name, value)
+    return None if value is None else checks.whole(name, value)
 
 
 def _plain(array: Array, dtype: np.dtype) -> Array:
@@ -334,7 +335,7 @@ def _plain(array: Array, dtype: np.dtype) -> Array:
 
 def _blanked(X: Array) -> Array:
     """With NaN for every kind of missing value, which arithmetic passes on in silence."""
-    return X if _checks.all_present(X) else np.where(_checks.present(X), X, np.nan)
+    return X if checks.all_present(X) else np.where(checks.present(X), X, np.nan)
 
 
 def _lengths(window: object, forgetting: float | None) -> tuple[int, ...]:
@@ -349,7 +350,7 @@ def _lengths(window: object, forgetting: float | None) -> tuple[int, ...]:
             raise ValueError(f"window must be a whole number, a list or 'auto', not {window!r}")
         return AUTO_WINDOWS
     sizes = window if isinstance(window, list | tuple) and window else [window]
-    return tuple(sorted({_checks.whole("window", size) for size in sizes}, reverse=True))
+    return tuple(sorted({checks.whole("window", size) for size in sizes}, reverse=True))
 
 
 _SETTINGS = (

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamreg._types import Array, Floats, Ints
+from streamreg.core.types import Array, Floats, Ints
 
 FIXED, BY_ML, BY_CALLER, AVERAGED = range(4)
 """Who sets λ. For `bayes` the caller also sets the unknowns."""

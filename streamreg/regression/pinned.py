@@ -28,7 +28,7 @@ from numba.extending import (
 )
 from numba.np.arrayobj import populate_array
 
-from streamreg._jit import lean_kernel
+from streamreg._simd.jit import lean_kernel
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _SLOTS = 5  # for each array: its address, and up to four lengths

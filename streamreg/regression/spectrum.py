@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from streamreg._jit import helper, unsigned
-from streamreg.factor.bidiagonal import decompose
-from streamreg.factor.padded import packs, zeros
-from streamreg.factor.projection import NEGLIGIBLE
-from streamreg.factor.spectrum import EPS
-from streamreg.packs import LANES, WIDTH, get, load, store, where
+from streamreg._simd import LANES, WIDTH, get, load, store, where
+from streamreg._simd.jit import helper, unsigned
+from streamreg.linalg.bidiagonal import decompose
+from streamreg.linalg.padded import packs, zeros
+from streamreg.linalg.projection import NEGLIGIBLE
+from streamreg.linalg.spectrum import EPS
 from streamreg.regression.memory import (
     ENERGY,
     PIVOTS,

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from streamreg._checks import LARGEST_SAMPLE
-from streamreg._jit import abs2, bare, lean_kernel
-from streamreg._types import Array, Floats
-from streamreg.factor.padded import dot
+from streamreg._simd.jit import abs2, bare, lean_kernel
+from streamreg.core.checks import LARGEST_SAMPLE
+from streamreg.core.status import Status
+from streamreg.core.types import Array, Floats
+from streamreg.linalg.padded import dot
 from streamreg.regression import bars
 from streamreg.regression.choices import choose, compete, schedule
 from streamreg.regression.memory import (
@@ -21,7 +22,6 @@ from streamreg.regression.memory import (
 from streamreg.regression.solution import solve
 from streamreg.regression.spectrum import find_spectrum, select
 from streamreg.regression.window import lacks_free, move, rebuild
-from streamreg.status import Status
 
 _FILLING, _MISSING, _EMPTY = int(Status.FILLING), int(Status.MISSING), int(Status.EMPTY)
 _RANK_DEFICIENT = int(Status.RANK_DEFICIENT)

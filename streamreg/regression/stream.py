@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from streamreg._types import Array, Floats, State
-from streamreg.factor.padded import padded
-from streamreg.factor.projection import Rows
-from streamreg.factor.spectrum import Spectrum, from_planes, gather
-from streamreg.general import Prior
-from streamreg.packs import WIDTH
+from streamreg._simd import WIDTH
+from streamreg.core.error_bars import WIDENING
+from streamreg.core.model import Prior
+from streamreg.core.types import Array, Floats, State
+from streamreg.linalg.padded import padded
+from streamreg.linalg.projection import Rows
+from streamreg.linalg.spectrum import Spectrum, from_planes, gather
 from streamreg.regression import memory as layout
 from streamreg.regression import steps
 from streamreg.regression.memory import ENERGY, PIVOTS, SCALES, Memory, Output
 from streamreg.regression.pinned import Pinned
 from streamreg.selection.rules import Curve, Rule
-from streamreg.uncertainty import WIDENING
 
 UNWEIGHTED = np.empty(0)
 _FADED_LENGTHS = 5  # a fading memory stores rows until their weight is below 1%

@@ -6,10 +6,10 @@ it also is every few windows, so that neither an outlier nor rounding leaves a t
 
 from typing import Any
 
-from streamreg._jit import abs2, bare
-from streamreg._types import Array, Floats
-from streamreg.factor import ldl
-from streamreg.factor.padded import clear, copy
+from streamreg._simd.jit import abs2, bare
+from streamreg.core.types import Array, Floats
+from streamreg.linalg import ldl
+from streamreg.linalg.padded import clear, copy
 from streamreg.regression import bars
 from streamreg.regression.memory import (
     ENERGY,

@@ -4,10 +4,7 @@ import math
 
 import numpy as np
 
-from streamreg._jit import bare, kernel
-from streamreg._types import Floats, Ints
-from streamreg.factor.spectrum import Solution, Spectrum
-from streamreg.packs import (
+from streamreg._simd import (
     LANES,
     WIDTH,
     Pack,
@@ -20,6 +17,9 @@ from streamreg.packs import (
     total,
     where,
 )
+from streamreg._simd.jit import bare, kernel
+from streamreg.core.types import Floats, Ints
+from streamreg.linalg.spectrum import Solution, Spectrum
 from streamreg.selection.criteria import ml_weights
 from streamreg.selection.penalty import score_weights, select_penalty
 from streamreg.selection.single import search_range

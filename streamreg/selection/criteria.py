@@ -6,9 +6,9 @@ Each score is `Σ weight_k(λ) power_k`, so one matrix product scores a grid for
 import math
 from typing import TypeAlias
 
-from streamreg._jit import bare
-from streamreg._types import Floats
-from streamreg.packs import Pack, get, packed, put, where
+from streamreg._simd import Pack, get, packed, put, where
+from streamreg._simd.jit import bare
+from streamreg.core.types import Floats
 
 Data: TypeAlias = tuple[Floats, Floats, Floats, Pack, Pack]
 """Cells of σ², of the powers with r0 last, and for the weights; N; and N less the rank."""

@@ -4,10 +4,7 @@ import math
 
 import numpy as np
 
-from streamreg._jit import abs2, bare, kernel, lean_kernel
-from streamreg._types import Array, Floats, Ints, State
-from streamreg.factor.spectrum import Spectrum
-from streamreg.packs import (
+from streamreg._simd import (
     LANES,
     WIDTH,
     Pack,
@@ -20,8 +17,11 @@ from streamreg.packs import (
     store,
     where,
 )
+from streamreg._simd.jit import abs2, bare, kernel, lean_kernel
+from streamreg.core.status import Status
+from streamreg.core.types import Array, Floats, Ints, State
+from streamreg.linalg.spectrum import Spectrum
 from streamreg.selection.search import GRID, fill_grid, growth, settle, vertex
-from streamreg.status import Status
 
 RULES = {"auto": 64, "forward": 256}
 """The most errors that each rule keeps. Longer windows and horizons score every few samples."""

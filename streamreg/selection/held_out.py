@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamreg._jit import bare, kernel
-from streamreg._types import Array, Floats, Ints
-from streamreg.factor.projection import Projection, Rows, project
-from streamreg.factor.spectrum import above_rounding, planes, squared
-from streamreg.packs import WIDTH, Pack, aligned, get, packed, put
+from streamreg._simd import WIDTH, Pack, aligned, get, packed, put
+from streamreg._simd.jit import bare, kernel
+from streamreg.core.types import Array, Floats, Ints
+from streamreg.linalg.projection import Projection, Rows, project
+from streamreg.linalg.spectrum import above_rounding, planes, squared
 from streamreg.selection.single import minimiser, tabulator
 
 RULES = ("loo", "kfold", "forward")

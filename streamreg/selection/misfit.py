@@ -5,10 +5,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from streamreg._jit import bare, kernel
-from streamreg._types import Floats, Ints
-from streamreg.factor.spectrum import Spectrum
-from streamreg.packs import Pack, where
+from streamreg._simd import Pack, where
+from streamreg._simd.jit import bare, kernel
+from streamreg.core.types import Floats, Ints
+from streamreg.linalg.spectrum import Spectrum
 from streamreg.selection.search import AT_LOWER, AT_UPPER, NO_SOLUTION
 from streamreg.selection.single import minimiser, search_range, tabulator
 

@@ -6,10 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from streamreg._jit import bare, helper, kernel, shared_kernel
-from streamreg._types import Floats, Ints
-from streamreg.factor.spectrum import Spectrum, load_bases
-from streamreg.packs import (
+from streamreg._simd import (
     LANES,
     WIDTH,
     Pack,
@@ -24,6 +21,9 @@ from streamreg.packs import (
     store,
     where,
 )
+from streamreg._simd.jit import bare, helper, kernel, shared_kernel
+from streamreg.core.types import Floats, Ints
+from streamreg.linalg.spectrum import Spectrum, load_bases
 from streamreg.selection.criteria import Data, gcv_slope, gcv_weights, ml_slope, ml_weights
 from streamreg.selection.search import GRID, TIE, Grid, Span, grid_for, hope, search_by
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamreg import _checks
-from streamreg._types import Floats, Ints
-from streamreg.factor.projection import Rows
-from streamreg.factor.spectrum import Solution, Spectrum, solve
+from streamreg.core import checks
+from streamreg.core.types import Floats, Ints
+from streamreg.linalg.projection import Rows
+from streamreg.linalg.spectrum import Solution, Spectrum, solve
 from streamreg.selection import bayes, held_out, misfit
 from streamreg.selection.penalty import RULES, score_weights, select_penalty
 from streamreg.selection.single import search_range
@@ -32,11 +32,11 @@ class Rule:
     def __init__(
         self, penalty: float | str, noise_variance: float | None = None, folds: int = FOLDS
     ) -> None:
-        self.penalty = _checks.number_or_rule("penalty", penalty, (*RULES, "forward"))
-        self.folds = _checks.whole("folds", folds, least=2)
+        self.penalty = checks.number_or_rule("penalty", penalty, (*RULES, "forward"))
+        self.folds = checks.whole("folds", folds, least=2)
         self.noise_variance = None
         if noise_variance is not None:
-            self.noise_variance = _checks.positive("noise_variance", noise_variance)
+            self.noise_variance = checks.positive("noise_variance", noise_variance)
         elif penalty == "discrepancy":
             raise ValueError("penalty 'discrepancy' needs noise_variance")
 
@@ -71,7 +71,7 @@ class Rule:
             raise ValueError(f"only a rule has a curve, and {name!r} is a number")
         if penalties is None:
             penalties = np.geomspace(*search_range(singular), 400)
-        at = np.array(_checks.finite("penalties", penalties), ndmin=1)
+        at = np.array(checks.finite("penalties", penalties), ndmin=1)
         if at.ndim > 1 or at.dtype.kind == "c" or not (at > 0).all():
             raise ValueError("penalties must be a list of numbers above 0")
         samples = max(float(spectrum.samples[0]), 1.0)

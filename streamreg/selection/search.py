@@ -15,10 +15,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from streamreg._jit import bare
-from streamreg._types import Floats
-from streamreg.packs import Pack, get, some, where
-from streamreg.status import Status
+from streamreg._simd import Pack, get, some, where
+from streamreg._simd.jit import bare
+from streamreg.core.status import Status
+from streamreg.core.types import Floats
 
 GRID = 48
 AT_LOWER, AT_UPPER = int(Status.AT_LOWER), int(Status.AT_UPPER)

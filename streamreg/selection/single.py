@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from streamreg._jit import bare, helper, shared_kernel
-from streamreg._types import Floats
-from streamreg.packs import LANES, WIDTH, Pack, get, load, packed, store, total
+from streamreg._simd import LANES, WIDTH, Pack, get, load, packed, store, total
+from streamreg._simd.jit import bare, helper, shared_kernel
+from streamreg.core.types import Floats
 from streamreg.selection.search import GRID, Grid, grid_for, search_by
 
 Score = Callable[[Any, Pack], Pack]

@@ -2,10 +2,10 @@
 
 import math
 
-from streamreg._jit import abs2, bare
-from streamreg._types import Array, Floats
-from streamreg.packs import Pack, get, packed, put, some, where
-from streamreg.uncertainty import judge_correlation
+from streamreg._simd import Pack, get, packed, put, some, where
+from streamreg._simd.jit import abs2, bare
+from streamreg.core.error_bars import judge_correlation
+from streamreg.core.types import Array, Floats
 
 
 @bare

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from streamreg._jit import kernel
-from streamreg._types import Array, Floats
-from streamreg.factor.spectrum import above_rounding
-from streamreg.packs import WIDTH
+from streamreg._simd import WIDTH
+from streamreg._simd.jit import kernel
+from streamreg.core.types import Array, Floats
+from streamreg.linalg.spectrum import above_rounding
 from streamreg.tracker.model import Model
 from streamreg.tracker.tones import columns
 from streamreg.tracker.windows import Readout, fill_readout

@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamreg._jit import bare, kernel
-from streamreg._types import Array, Floats, Ints
-from streamreg.factor.householder import absorb
-from streamreg.packs import WIDTH, aligned, cells, cells_as, get, put
+from streamreg._simd import WIDTH, aligned, cells, cells_as, get, put
+from streamreg._simd.jit import bare, kernel
+from streamreg.core.types import Array, Floats, Ints
+from streamreg.linalg.householder import absorb
 from streamreg.tracker.design import Design
 from streamreg.tracker.history import History
 from streamreg.tracker.model import Model

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from streamreg._types import Array
-from streamreg.packs import WIDTH
+from streamreg._simd import WIDTH
+from streamreg.core.types import Array
 from streamreg.tracker.history import History
 from streamreg.tracker.tones import Tones
 

@@ -7,19 +7,20 @@ from typing import TYPE_CHECKING, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamreg import _checks, _series, _state
-from streamreg._types import Array, Floats, State
-from streamreg.estimates import Estimates
-from streamreg.frequencies import fewest_samples, with_harmonics
+from streamreg.core import checks, series
+from streamreg.core.estimates import Estimates
+from streamreg.core.state import Restorable, pack, unpack
+from streamreg.core.types import Array, Floats, State
 from streamreg.selection import forward, penalty
 from streamreg.selection.rules import FOLDS, Rule
+from streamreg.tracker.frequencies import fewest_samples, with_harmonics
 from streamreg.tracker.model import Model
 from streamreg.tracker.stream import Stream
 from streamreg.tracker.table import Table
 from streamreg.tracker.tones import Tones
 
 if TYPE_CHECKING:
-    from streamreg.frequencies.stream import MovingStream
+    from streamreg.tracker.frequencies.stream import MovingStream
 
 RULES = (*forward.RULES, *penalty.RULES)
 LARGEST_DESIGN = 2**27
@@ -27,7 +28,7 @@ LARGEST_DESIGN = 2**27
 _MOST_TONES = 1024
 
 
-class SinusoidTracker(_state.Restorable):
+class SinusoidTracker(Restorable):
     """Amplitudes and forecasts of a sum of sinusoids at known or found frequencies, on a window.
 
     The model is `y(t) = Σ s_k exp(2πj f_k t / sample_rate)` with t counted from sample 0. Real
@@ -90,8 +91,8 @@ class SinusoidTracker(_state.Restorable):
     ) -> None:
         self.frequencies = _checked_frequencies(frequencies)
         self.follow = bool(follow)
-        self.harmonics = _checks.whole("harmonics", harmonics, most=_MOST_TONES)
-        self.max_tones = _checks.whole("max_tones", max_tones, most=_MOST_TONES)
+        self.harmonics = checks.whole("harmonics", harmonics, most=_MOST_TONES)
+        self.max_tones = checks.whole("max_tones", max_tones, most=_MOST_TONES)
         if isinstance(self.frequencies, str):
             if self.harmonics > 1:
                 raise ValueError("harmonics need a fundamental in frequencies, not 'auto'")
@@ -102,17 +103,17 @@ class SinusoidTracker(_state.Restorable):
         """The frequency that each amplitude starts at; NaN where it is to be found."""
         followed = int(np.isfinite(self.tones).sum())
         least = fewest_samples(followed) if self._moving else 1
-        self.window = _checks.whole("window", window, least, LARGEST_DESIGN // len(self.tones))
-        self.penalty = _checks.number_or_rule("penalty", penalty, RULES)
+        self.window = checks.whole("window", window, least, LARGEST_DESIGN // len(self.tones))
+        self.penalty = checks.number_or_rule("penalty", penalty, RULES)
         if self._moving and self.penalty == "forward":
             raise ValueError("penalty 'forward' needs fixed frequencies; use 'ml' or 'gcv'")
         rule = Rule("ml" if self.penalty == "auto" else self.penalty, noise_variance, folds)
         self.noise_variance, self.folds = rule.noise_variance, rule.folds
-        self.sample_rate = _checks.positive("sample_rate", sample_rate)
+        self.sample_rate = checks.positive("sample_rate", sample_rate)
         self._one_horizon = np.ndim(horizon) == 0
-        self._horizons = _series.horizons(horizon, -LARGEST_DESIGN, LARGEST_DESIGN)
+        self._horizons = series.horizons(horizon, -LARGEST_DESIGN, LARGEST_DESIGN)
         self.horizon = self._horizons[0] if self._one_horizon else self._horizons
-        self.hop = _checks.whole("hop", hop)
+        self.hop = checks.whole("hop", hop)
         self.error_bars, self.allow_aliasing = bool(error_bars), bool(allow_aliasing)
         self.check_aliasing(real=False)
         self._stream: Stream | MovingStream | None = None
@@ -155,9 +156,9 @@ class SinusoidTracker(_state.Restorable):
             Each sample's time, for uneven sampling: given in every call or in none. Phase then
             refers to time 0, and a horizon is `horizon / sample_rate` of time.
         """
-        block, expected = _series.samples(y), self.index
-        start = _checks.block_start(index, expected)
-        stamps = _series.stamps(times, len(block), self._stream is not None, self._latest_time)
+        block, expected = series.samples(y), self.index
+        start = checks.block_start(index, expected)
+        stamps = series.stamps(times, len(block), self._stream is not None, self._latest_time)
         if self._stream is None:
             if not len(block):
                 return self._nothing(block)
@@ -166,7 +167,7 @@ class SinusoidTracker(_state.Restorable):
         stream = self._stream
         assert stream is not None
         if len(block):
-            _checks.fits_stream("y", block, stream.history.samples.dtype, self._shape)
+            checks.fits_stream("y", block, stream.history.samples.dtype, self._shape)
         jumped = self._jump(stream, start, stamps) if start > expected else None
         table = stream.advance(block.reshape(len(block), len(stream.history.samples)), stamps)
         if stamps is not None and len(stamps):
@@ -180,7 +181,7 @@ class SinusoidTracker(_state.Restorable):
 
     def _moving_stream(self, real: bool, channels: int, start: int, timed: bool) -> "MovingStream":
         # Imported late: a tracker at fixed frequencies starts sooner without SciPy's optimisers.
-        from streamreg.frequencies.stream import MovingStream, Plan
+        from streamreg.tracker.frequencies.stream import MovingStream, Plan
 
         rule = "ml" if self.penalty == "auto" else self.penalty
         plan = Plan(
@@ -231,13 +232,13 @@ class SinusoidTracker(_state.Restorable):
         """Move on to `start`, estimating while the window still holds a sample."""
         history, gap = stream.history, start - self.index
         channels, filled = len(history.samples), min(gap, history.reach)
-        times = _series.gap_times(self._latest_time, stamps, gap, filled)
+        times = series.gap_times(self._latest_time, stamps, gap, filled)
         table = stream.advance(np.full((filled, channels), np.nan), times)
         if gap > filled:
             stream.missing += (gap - filled) * channels
             history.restart(start)
         estimates = table.estimates(not self._shape, self._one_horizon)
-        return _series.without_empty(estimates, channels)
+        return series.without_empty(estimates, channels)
 
     def get_state(self) -> State:
         settings = {name: getattr(self, name) for name in _SETTINGS}
@@ -248,11 +249,11 @@ class SinusoidTracker(_state.Restorable):
             "latest_time": self._latest_time,
             **self._stream.get_state(),
         }
-        return _state.pack("SinusoidTracker", {"settings": settings, "stream": stream})
+        return pack("SinusoidTracker", {"settings": settings, "stream": stream})
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        state = _state.unpack("SinusoidTracker", state)
+        state = unpack("SinusoidTracker", state)
         tracker = cls(**state["settings"])
         if saved := state["stream"]:
             tracker._latest_time = saved["latest_time"]
@@ -270,7 +271,7 @@ def _checked_frequencies(frequencies: ArrayLike) -> Floats | Literal["auto"]:
                 f"frequencies must be a list of numbers or 'auto', not {frequencies!r}"
             )
         return "auto"
-    given = np.array(_checks.finite("frequencies", frequencies), ndmin=1)
+    given = np.array(checks.finite("frequencies", frequencies), ndmin=1)
     if given.ndim > 1 or given.dtype.kind == "c" or not len(given):
         raise ValueError("frequencies must be a list of one or more real numbers")
     return given

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamreg import _checks
-from streamreg._types import Array, Floats, Ints, State
-from streamreg.packs import WIDTH
+from streamreg._simd import WIDTH
+from streamreg.core import checks
+from streamreg.core.types import Array, Floats, Ints, State
 
 
 class Run(NamedTuple):
@@ -55,9 +55,9 @@ class History:
         if times is not None:
             self.times[place] = times
         self.oldest, self.stop, self._gaps_so_far = start - self.reach, start + count, self._gaps
-        if _checks.all_present(block):
+        if checks.all_present(block):
             return 0
-        missing, index = ~_checks.present(block), np.arange(start, self.stop)[:, None]
+        missing, index = ~checks.present(block), np.arange(start, self.stop)[:, None]
         self.samples[:, place][missing.T] = np.nan
         self._gaps_so_far = np.maximum.accumulate(np.where(missing, index, self._gaps))
         self._gaps = self._gaps_so_far[-1:]

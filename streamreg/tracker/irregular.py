@@ -5,12 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streamreg._jit import abs2, bare, kernel
-from streamreg._types import Array, Floats, Ints
-from streamreg.factor.lane_svd import decompose
-from streamreg.factor.projection import NEGLIGIBLE, Rows
-from streamreg.factor.spectrum import ROUNDING, Spectrum
-from streamreg.packs import (
+from streamreg._simd import (
     WIDTH,
     Pack,
     aligned,
@@ -24,6 +19,11 @@ from streamreg.packs import (
     store,
     where,
 )
+from streamreg._simd.jit import abs2, bare, kernel
+from streamreg.core.types import Array, Floats, Ints
+from streamreg.linalg.lane_svd import decompose
+from streamreg.linalg.projection import NEGLIGIBLE, Rows
+from streamreg.linalg.spectrum import ROUNDING, Spectrum
 from streamreg.tracker.cores import Cores
 from streamreg.tracker.design import Design
 from streamreg.tracker.history import History

@@ -6,11 +6,7 @@ from itertools import product
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from streamreg._jit import abs2, bare, kernel, lean_kernel
-from streamreg._types import Array, Floats, Ints
-from streamreg.factor.projection import Rows
-from streamreg.factor.spectrum import Spectrum
-from streamreg.packs import (
+from streamreg._simd import (
     WIDTH,
     aligned,
     get,
@@ -25,6 +21,10 @@ from streamreg.packs import (
     store,
     where,
 )
+from streamreg._simd.jit import abs2, bare, kernel, lean_kernel
+from streamreg.core.types import Array, Floats, Ints
+from streamreg.linalg.projection import Rows
+from streamreg.linalg.spectrum import Spectrum
 from streamreg.tracker.basis import Basis
 from streamreg.tracker.history import History
 from streamreg.tracker.model import Model

@@ -1,9 +1,9 @@
 """Fits and residuals of one window, from its samples: O(window × n), but nothing cancels."""
 
-from streamreg._jit import abs2, bare
-from streamreg._types import Array
-from streamreg.factor.projection import NEGLIGIBLE
-from streamreg.packs import LANES, WIDTH, Pack, get, load, packed, store, total, where
+from streamreg._simd import LANES, WIDTH, Pack, get, load, packed, store, total, where
+from streamreg._simd.jit import abs2, bare
+from streamreg.core.types import Array
+from streamreg.linalg.projection import NEGLIGIBLE
 
 
 @bare

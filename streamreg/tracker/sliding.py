@@ -9,9 +9,7 @@ or a large offset. There, the fit at the lap's start is taken out of the samples
 
 import numpy as np
 
-from streamreg._jit import abs2, bare, lean_kernel
-from streamreg._types import Array, Floats, Ints, State
-from streamreg.packs import (
+from streamreg._simd import (
     LANES,
     WIDTH,
     get,
@@ -21,6 +19,8 @@ from streamreg.packs import (
     store,
     where,
 )
+from streamreg._simd.jit import abs2, bare, lean_kernel
+from streamreg.core.types import Array, Floats, Ints, State
 from streamreg.tracker.basis import Basis
 from streamreg.tracker.history import History
 from streamreg.tracker.model import Model

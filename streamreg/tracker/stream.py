@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from streamreg._types import Array, Floats, Ints, State
-from streamreg.packs import WIDTH
+from streamreg._simd import WIDTH
+from streamreg.core.types import Array, Floats, Ints, State
 from streamreg.selection import forward
 from streamreg.selection.rules import FOLDS, Rule
 from streamreg.tracker.history import History
 from streamreg.tracker.irregular import IrregularWindows
 from streamreg.tracker.model import Model
 from streamreg.tracker.regular import RegularWindows
+from streamreg.tracker.solver import Writer
 from streamreg.tracker.table import Table
-from streamreg.tracker.writer import Writer
 
 _PIECE = 2**15  # samples taken in at a time, over all channels
 _TILE = (

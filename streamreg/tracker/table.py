@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from streamreg._types import Array, Ints
-from streamreg.estimates import Estimates
+from streamreg.core.estimates import Estimates
+from streamreg.core.types import Array, Ints
 from streamreg.tracker.model import Model
 
 _NONE = np.empty(0)

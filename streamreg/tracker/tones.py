@@ -6,9 +6,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from streamreg._jit import bare, kernel
-from streamreg._types import Array, Floats, Ints
-from streamreg.packs import WIDTH, cells, get, load, put, store
+from streamreg._simd import WIDTH, cells, get, load, put, store
+from streamreg._simd.jit import bare, kernel
+from streamreg.core.types import Array, Floats, Ints
 
 _LOW_BITS = 10  # a phasor is a sine and cosine for the index's high bits, times a tabled one
 _LOW = (1 << _LOW_BITS) - 1

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from streamreg._jit import abs2, bare
-from streamreg._types import Array, Floats
-from streamreg.factor.spectrum import Spectrum
-from streamreg.packs import get, put
+from streamreg._simd import get, put
+from streamreg._simd.jit import abs2, bare
+from streamreg.core.types import Array, Floats
+from streamreg.linalg.spectrum import Spectrum
 
 
 class Readout(NamedTuple):

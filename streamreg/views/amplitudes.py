@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streamreg._types import Array
-from streamreg.status import Status
+from streamreg.core.status import Status
+from streamreg.core.types import Array
 from streamreg.views.forecasts import half_interval
 from streamreg.views.track import Track
 from streamreg.views.view import COLOURS, GREY, POWER_LABEL, RED, Series, View, decibels

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamreg._types import Array
+from streamreg.core.types import Array
 from streamreg.steering import line, phase_ramp
 from streamreg.views.view import POWER_LABEL, RED, Image, Series, View, decibels
 

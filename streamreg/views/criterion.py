@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from streamreg._types import Array
+from streamreg.core.types import Array
 from streamreg.views.view import COLOURS, RED, Series, View
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def criterion_view(rule: str, curve: "Curve", used: float | None = None, why: st
 
 def tone_curve(rule: str, cycles: Array, samples: Array) -> "Curve":
     """The tracker's curve for one window. `cycles` has each tone's phase at each sample."""
-    from streamreg.batch import penalty_curve
+    from streamreg.regression.batch import penalty_curve
 
     columns, real = np.exp(2j * np.pi * cycles), samples.dtype.kind != "c"
     design = np.hstack([columns.real, columns.imag]) if real else columns

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamreg._types import Array
-from streamreg.status import Status
+from streamreg.core.status import Status
+from streamreg.core.types import Array
 from streamreg.views.track import Clock, Signal, Track
 from streamreg.views.view import COLOURS, GREY, Series, View
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from html import escape
 from pathlib import Path
 
-from streamreg.spelling import suggest
+from streamreg.core.spelling import suggest
 from streamreg.views.view import View
 
 FORMATS = (".html", ".png", ".svg", ".pdf")

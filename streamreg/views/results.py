@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streamreg.status import Status
+from streamreg.core.status import Status
 from streamreg.views.amplitudes import amplitude_views
 from streamreg.views.forecasts import forecast_views
 from streamreg.views.track import Track

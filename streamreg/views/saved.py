@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 from numpy.lib.format import open_memmap
 
-from streamreg._types import Array
-from streamreg.estimates import Estimates
-from streamreg.io.columns import BY_HORIZON
-from streamreg.spelling import suggest
+from streamreg.core.columns import BY_HORIZON
+from streamreg.core.estimates import Estimates
+from streamreg.core.spelling import suggest
+from streamreg.core.types import Array
 from streamreg.views.track import Clock, Track, track_of
 
 _READERS: dict[str, Callable[[Path], pl.DataFrame]] = {

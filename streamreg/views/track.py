@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamreg import _checks
-from streamreg._types import Array
+from streamreg.core import checks
+from streamreg.core.types import Array
 
 _SPANS = (("days", 86400.0), ("h", 3600.0), ("min", 60.0), ("s", 1.0), ("ms", 1e-3), ("µs", 1e-6))
 _RATES = (("MHz", 1e6), ("kHz", 1e3), ("Hz", 1.0), ("cycles/day", 1 / 86400))
@@ -95,9 +95,9 @@ def track_of(
 ) -> Track:
     """From the fields of `Estimates`, and what the user knows of them. See `Estimates.plot`."""
     beside = arrays["status"].shape[1:]
-    channel = _checks.whole("channel", channel, 0, beside[0] - 1 if beside else 0)
+    channel = checks.whole("channel", channel, 0, beside[0] - 1 if beside else 0)
     rows = {name: a[:, channel] if beside and a.ndim > 1 else a for name, a in arrays.items()}
-    tones = np.ravel(_checks.finite("frequencies", frequencies)).tolist()
+    tones = np.ravel(checks.finite("frequencies", frequencies)).tolist()
     horizons = [] if horizon is None else np.ravel(horizon).tolist()
     for name, labels, key in (
         ("frequencies", tones, "amplitudes"),
@@ -113,7 +113,7 @@ def track_of(
         return track
     if not horizons:
         raise ValueError("horizon is needed with y, to tell which sample a prediction is for")
-    samples = _checks.numbers("y", y)
+    samples = checks.numbers("y", y)
     if samples.shape[1:] != beside or not samples.ndim:
         raise ValueError(f"y has shape {samples.shape}, which does not fit the estimates' channels")
     return track.with_signal(np.arange(len(samples)), samples[:, channel] if beside else samples)

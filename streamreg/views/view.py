@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from streamreg._types import Array
+from streamreg.core.types import Array
 
 POINTS = 600
 """The most that a thinned series keeps."""

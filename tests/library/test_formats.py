@@ -16,8 +16,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import firwin
 from test_recordings import TONE, read, write_sigmf
 
+from streamreg.core.columns import Layout
 from streamreg.io import journal, limits, open_recording, units
-from streamreg.io.columns import Layout
 from streamreg.io.resample import SPAN, Resampler
 from streamreg.io.samples import Description, Piece
 from streamreg.io.writers import WRITERS

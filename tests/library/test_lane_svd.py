@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from reference import gaussian
-from streamreg.factor.lane_svd import decompose
-from streamreg.factor.spectrum import from_planes, planes
-from streamreg.packs import WIDTH, by_planes
+from streamreg._simd import WIDTH, by_planes
+from streamreg.linalg.lane_svd import decompose
+from streamreg.linalg.spectrum import from_planes, planes
 
 
 def awkward(rng, n, real):

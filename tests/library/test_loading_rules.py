@@ -12,10 +12,10 @@ from benchmarks.accuracy import loading as study
 from reference import decibels, gaussian
 from snapshots import both_kinds, coloured
 from streamreg import Beamformer, Status, beamform, steering
-from streamreg.selection.loading import RULES, evidence
-from streamreg.selection.loading.sample import Sample
+from streamreg.arrays.loading import RULES, evidence
+from streamreg.arrays.loading.sample import Sample
+from streamreg.arrays.training import factor_snapshots
 from streamreg.simulate import LineInterference, StapClutter
-from streamreg.training import factor_snapshots
 
 
 def fit(Z, a, *arguments, **settings):

@@ -8,7 +8,7 @@ from scipy.io import wavfile
 
 from reference import ToneWindow, gaussian, phasors
 from streamreg import Estimates, SinusoidTracker, Status
-from streamreg.io.columns import Layout, flatten
+from streamreg.core.columns import Layout, flatten
 
 MODES = {
     "found": {"frequencies": "auto", "max_tones": 3},

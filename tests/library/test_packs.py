@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from streamreg.packs import (
+from streamreg._simd import (
     WIDTH,
     by_planes,
     get,

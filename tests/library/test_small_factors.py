@@ -4,8 +4,8 @@ from numpy.testing import assert_allclose
 
 from reference import gaussian
 from snapshots import both_kinds
-from streamreg.factor.eigen import eigen
-from streamreg.factor.svd import decompose
+from streamreg.linalg.eigen import eigen
+from streamreg.linalg.svd import decompose
 
 
 def scenes(rng, n, real):

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import reference
 from reference import gaussian
 from streamreg import SnapshotCovariance
-from streamreg.factor import memories
+from streamreg.linalg import memories
 
 MEMORIES = [{"window": 1}, {"window": 5}, {"window": 12}, {"window": 48}, {"forgetting": 0.9}]
 

@@ -17,10 +17,10 @@ from streamreg import (
     steering,
 )
 from streamreg.simulate import PlaneWaves
-from streamreg_nodes.check import build, check
-from streamreg_nodes.config import Graph
 from streamreg_nodes.errors import ConfigError
-from streamreg_nodes.subscriber import Subscriber
+from streamreg_nodes.graph.check import build, check
+from streamreg_nodes.graph.config import Graph
+from streamreg_nodes.sockets.subscriber import Subscriber
 from streamreg_nodes.wire.messages import Block
 
 CONFIGS = Path(__file__).parents[2] / "configs"

@@ -3,8 +3,8 @@ import pytest
 
 import config_reference
 from command_line import streamreg
-from streamreg_nodes import check, config
 from streamreg_nodes.errors import ConfigError
+from streamreg_nodes.graph import check, config
 
 GOOD = """
 [nodes.radio]

@@ -6,13 +6,13 @@ import pytest
 from streamreg import Status
 from streamreg.views.results import result_views
 from streamreg.views.saved import read_results
-from streamreg_nodes.config import Graph, with_shards
-from streamreg_nodes.dashboard import options
+from streamreg_nodes.dashboard import assets
 from streamreg_nodes.dashboard.board import Board
-from streamreg_nodes.dashboard.recent import LIVE, WHOLE, Recent
 from streamreg_nodes.dashboard.watching import run_watched
 from streamreg_nodes.errors import ConfigError
+from streamreg_nodes.graph.config import Graph, with_shards
 from streamreg_nodes.runtime.inline import Inline
+from streamreg_nodes.runtime.recent import LIVE, WHOLE, Recent
 from streamreg_nodes.wire.messages import Block, Stream
 
 RADAR = {"kind": "simulate", "scene": "stap", "antennas": 2, "pulses": 3, "samples": 600}
@@ -108,7 +108,7 @@ def test_health_and_memory_follow_the_stream():
 
 
 def test_a_missing_extra_is_named(monkeypatch, tmp_path):
-    monkeypatch.setattr(options, "find_spec", lambda _: None)
+    monkeypatch.setattr(assets, "find_spec", lambda _: None)
     with pytest.raises(ConfigError, match=r'pip install "\.\[dashboard\]"'):
         run_watched(pytest.fail, Graph(tmp_path, {}), True, None)
 

@@ -9,7 +9,7 @@ from command_line import streamreg
 from example_sensor import free_port
 from runs import FILE, REPLAY, SAMPLES, supervised
 from streamreg_nodes import Subscriber
-from streamreg_nodes.runtime import keys
+from streamreg_nodes.graph import keys
 from streamreg_nodes.wire.codec import encode_request
 from streamreg_nodes.wire.messages import Request
 

@@ -16,8 +16,8 @@ from command_line import streamreg
 from runs import supervised, until
 from streamreg.simulate import FadingChannel
 from streamreg_nodes import Publisher, Subscriber
-from streamreg_nodes.config import load
-from streamreg_nodes.runtime import addresses
+from streamreg_nodes.graph import addresses
+from streamreg_nodes.graph.config import load
 from streamreg_nodes.runtime.inline import Inline
 from streamreg_nodes.wire.messages import Block
 

@@ -4,9 +4,9 @@ import msgpack
 import numpy as np
 import pytest
 
-from streamreg_nodes import config
-from streamreg_nodes.check import build
-from streamreg_nodes.kinds.base import Source
+from streamreg_nodes.graph import config
+from streamreg_nodes.graph.check import build
+from streamreg_nodes.graph.node import Source
 from streamreg_nodes.wire.messages import Block
 
 

@@ -6,9 +6,9 @@ import pytest
 
 from regression_reference import scene
 from streamreg import SinusoidTracker, WindowRidge
-from streamreg_nodes.kinds import node_class
+from streamreg_nodes.graph.kinds import node_class
+from streamreg_nodes.kinds._monitors import Monitor, MonitoredSettings
 from streamreg_nodes.kinds.ridge import Ridge, RidgeSettings
-from streamreg_nodes.monitors import Monitor, MonitoredSettings
 from streamreg_nodes.wire.messages import Block, Stream
 
 STREAM = Stream("samples", 1.0, None, ["a", "b", "w", "y"], {"real": True})

@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 import soundfile
 
-from streamreg._types import Array
+from streamreg.core.types import Array
 from streamreg.io import journal
 from streamreg.io.samples import Description, Piece
 

@@ -14,10 +14,11 @@ from typing import Any
 import numpy as np
 import psutil
 
-from streamreg._types import Array
-from streamreg_nodes import Subscriber, config
-from streamreg_nodes.runtime.addresses import address_of
-from streamreg_nodes.subscriber import Message
+from streamreg.core.types import Array
+from streamreg_nodes import Subscriber
+from streamreg_nodes.graph import config
+from streamreg_nodes.graph.addresses import address_of
+from streamreg_nodes.sockets.subscriber import Message
 
 Nodes = dict[str, dict[str, Any]]
 

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from streamreg._types import Array
+from streamreg.core.types import Array
 from streamreg.simulate import StapClutter
 from streamreg.views.arrays import eigenvalue_view, pattern_view
 from streamreg.views.forecasts import signal_view
 from streamreg.views.results import result_views
 from streamreg.views.track import Clock, Signal, Track
 from streamreg.views.view import View
-from streamreg_nodes.config import Graph
 from streamreg_nodes.dashboard.criteria import current_criterion
-from streamreg_nodes.dashboard.recent import LIVE, PROGRESS, Reach, Recent
+from streamreg_nodes.graph.config import Graph
+from streamreg_nodes.runtime.recent import LIVE, PROGRESS, Reach, Recent
 from streamreg_nodes.wire.messages import Stream
 
 

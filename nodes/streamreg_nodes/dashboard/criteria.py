@@ -12,9 +12,9 @@ from streamreg import Status
 from streamreg.views.criterion import criterion_view, tone_curve
 from streamreg.views.track import Track
 from streamreg.views.view import View
-from streamreg_nodes.check import build
-from streamreg_nodes.config import Graph
-from streamreg_nodes.dashboard.recent import Recent
+from streamreg_nodes.graph.check import build
+from streamreg_nodes.graph.config import Graph
+from streamreg_nodes.runtime.recent import Recent
 from streamreg_nodes.wire.messages import Block
 
 _LARGEST_DESIGN = 2**21  # rows × columns

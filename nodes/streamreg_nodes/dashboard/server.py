@@ -19,9 +19,9 @@ from tornado.httpserver import HTTPServer
 from tornado.routing import HostMatches, Rule
 from tornado.web import Application, HTTPError, RequestHandler, StaticFileHandler
 
-from streamreg._types import Array
+from streamreg.core.types import Array
+from streamreg_nodes.dashboard.assets import USUAL_PORT, plotly_folder
 from streamreg_nodes.dashboard.board import Board
-from streamreg_nodes.dashboard.options import USUAL_PORT, plotly_folder
 
 _SHARE = 0.02  # of one core, for making pictures
 _PERIODS = (0.4, 5.0)  # the least and most seconds from one picture to the next

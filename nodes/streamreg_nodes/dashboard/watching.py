@@ -8,12 +8,12 @@ from pathlib import Path
 from threading import Event
 
 from streamreg.views.report import MOST_CHANNELS, write_report
-from streamreg_nodes.config import Graph
-from streamreg_nodes.dashboard import glances
+from streamreg_nodes.dashboard.assets import plotly_folder
 from streamreg_nodes.dashboard.board import Board
-from streamreg_nodes.dashboard.options import plotly_folder
-from streamreg_nodes.dashboard.recent import LIVE, WHOLE, Reach
+from streamreg_nodes.dashboard.receiver import received
+from streamreg_nodes.graph.config import Graph
 from streamreg_nodes.runtime.inline import Inline
+from streamreg_nodes.runtime.recent import LIVE, WHOLE, Reach
 
 
 @contextmanager
@@ -37,7 +37,7 @@ def run_watched(run: Callable[[], int], graph: Graph, wanted: bool, port: int | 
     if not wanted and port is None:
         return run()
     board = Board(graph.nodes)
-    with _page(board, port, lambda: not status), glances.received(board):
+    with _page(board, port, lambda: not status), received(board):
         status = run()
     return status
 

@@ -6,7 +6,7 @@ from math import inf
 
 import numpy as np
 
-from streamreg import _checks
+from streamreg.core import checks
 from streamreg.io import limits
 from streamreg.io.choice import ChannelChoice
 from streamreg.io.options import ReadOptions
@@ -97,7 +97,7 @@ class GnuRadio(Raw):
         yield from self.flush()
         first, tags, payload = gnuradio.decode_tagged(frame)
         samples = self._format.from_bytes(payload)
-        start = _checks.whole("the index", first, least=0)
+        start = checks.whole("the index", first, least=0)
         if not self.description:
             # The tag keeps the radio's own rate through any decimation, so an option overrules it.
             rate = None if self._options.sample_rate else tags.get("rx_rate")
@@ -134,7 +134,7 @@ class Own(Decoder):
             return
         stated, samples, times = stream.description(), *map(block.arrays.get, ("samples", "times"))
         limits.check_channels(len(stated.channels))
-        _checks.positive("sample_rate", stream.sample_rate)
+        checks.positive("sample_rate", stream.sample_rate)
         shape = (len(stated.channels),) * bool(stated.channels)
         if samples is None or not samples.ndim or samples.shape[1:] != shape:
             raise ValueError("samples of another shape than the stream's")
@@ -145,7 +145,7 @@ class Own(Decoder):
             and not (times.shape == (len(samples),) and times.dtype == float and _rising(times))
         ):
             raise ValueError("times that are absent, or out of order")
-        start = _checks.whole("the index", block.start, least=0)
+        start = checks.whole("the index", block.start, least=0)
         if not self._stated:
             self._describe(stated)
             self._stated = stated
@@ -157,4 +157,4 @@ class Own(Decoder):
 
 
 def _rising(times: np.ndarray) -> bool:
-    return bool(_checks.present(times).all() and (np.diff(times) >= 0).all())
+    return bool(checks.present(times).all() and (np.diff(times) >= 0).all())

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamreg._types import Array, Floats
+from streamreg.core.types import Array, Floats
 from streamreg.io import limits
 from streamreg.io.options import ReadOptions
 from streamreg.io.samples import Piece, Report

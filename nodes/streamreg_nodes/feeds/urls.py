@@ -7,8 +7,8 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from pydantic import AfterValidator, ValidationInfo
 
-from streamreg.spelling import suggest
-from streamreg_nodes.runtime.addresses import local_address
+from streamreg.core.spelling import suggest
+from streamreg_nodes.graph.addresses import local_address
 
 SCHEMES = (
     "zmq+tcp", "zmq+ipc", "gnuradio+tcp", "gnuradio+ipc", "tcp", "tcp+listen", "udp", "serial",

@@ -7,10 +7,12 @@ from typing import ClassVar
 
 from pydantic import NonNegativeInt
 
-from streamreg import Status, _checks, _state
-from streamreg._types import State
+from streamreg import Status
 from streamreg.arrays.output import Schedule, blank_row, cube_places
-from streamreg_nodes.kinds.base import ConsumerSettings, Node
+from streamreg.core import checks
+from streamreg.core.state import pack, unpack
+from streamreg.core.types import State
+from streamreg_nodes.graph.node import ConsumerSettings, Node
 from streamreg_nodes.wire.messages import Block, Stream
 
 
@@ -56,9 +58,7 @@ class Beamformer(Node[BeamformerSettings]):
     def step(self, port: str, block: Block) -> Iterator[Block]:
         if port == "input":
             self._held = (
-                block._replace(
-                    arrays={"samples": _checks.numbers("input", block.arrays["samples"])}
-                )
+                block._replace(arrays={"samples": checks.numbers("input", block.arrays["samples"])})
                 if block.arrays
                 else None
             )
@@ -88,10 +88,10 @@ class Beamformer(Node[BeamformerSettings]):
             "trained": trained,
             "ended": self._ended,
         }
-        return _state.pack("beamformer node", contents)
+        return pack("beamformer node", contents)
 
     def set_state(self, state: State) -> None:
-        state = _state.unpack("beamformer node", state)
+        state = unpack("beamformer node", state)
         self._schedule.set_state(state["schedule"])
         self._ended = state["ended"]
         self._held = state["held"] and Block(*state["held"])

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import ClassVar
 
-from streamreg._types import State
 from streamreg.arrays.bearing import BearingTracker
-from streamreg_nodes.kinds.base import Node
-from streamreg_nodes.wideband import ArraySettings
+from streamreg.core.types import State
+from streamreg_nodes.graph.node import Node
+from streamreg_nodes.kinds._wideband import ArraySettings
 from streamreg_nodes.wire.messages import Block, Stream
 
 

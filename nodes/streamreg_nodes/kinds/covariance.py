@@ -6,12 +6,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from streamreg import _state
-from streamreg._types import State
 from streamreg.arrays.cells import GUARD_CELLS, Neighbours
-from streamreg.factor.svd import Svd
-from streamreg.training import HoppedCovariance, factor_snapshots
-from streamreg_nodes.kinds.base import ConsumerSettings, Node
+from streamreg.arrays.training import HoppedCovariance, factor_snapshots
+from streamreg.core.state import pack, unpack
+from streamreg.core.types import State
+from streamreg.linalg.svd import Svd
+from streamreg_nodes.graph.node import ConsumerSettings, Node
 from streamreg_nodes.wire.messages import Block, Stream
 
 
@@ -68,10 +68,10 @@ class Covariance(Node[CovarianceSettings]):
                 yield _report(start + first, start + stop, *factors)
 
     def get_state(self) -> State:
-        return _state.pack("covariance node", self._training.get_state())
+        return pack("covariance node", self._training.get_state())
 
     def set_state(self, state: State) -> None:
-        self._training.set_state(_state.unpack("covariance node", state))
+        self._training.set_state(unpack("covariance node", state))
 
 
 def _report(index: int, stop: int, svd: Svd | None, status: int) -> Block:

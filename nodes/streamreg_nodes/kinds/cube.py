@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from streamreg._types import Array
 from streamreg.arrays.cells import as_snapshots, in_order
+from streamreg.core.types import Array
 from streamreg.io.recording import map_numpy
-from streamreg_nodes.kinds.base import ConfigPath, Source, SourceSettings
+from streamreg_nodes.graph.node import ConfigPath, Source, SourceSettings
 from streamreg_nodes.wire.messages import Stream
 
 

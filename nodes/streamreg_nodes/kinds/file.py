@@ -7,12 +7,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from streamreg._types import State
+from streamreg.core.spelling import suggest
+from streamreg.core.types import State
 from streamreg.io import limits
 from streamreg.io.extras import require
 from streamreg.io.writers import WRITERS
-from streamreg.spelling import suggest
-from streamreg_nodes.kinds.base import ConfigPath, ConsumerSettings, Host, Node
+from streamreg_nodes.graph.node import ConfigPath, ConsumerSettings, Host, Node
 from streamreg_nodes.wire.messages import Block, Stream
 
 _GAP_ROWS = 4096  # written at a time

@@ -7,8 +7,8 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from streamreg import Forecaster
-from streamreg._types import State
-from streamreg_nodes.monitors import Monitor, Monitored, MonitoredSettings
+from streamreg.core.types import State
+from streamreg_nodes.kinds._monitors import Monitor, Monitored, MonitoredSettings
 from streamreg_nodes.wire.messages import Block, Stream
 
 

@@ -5,9 +5,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from streamreg import _state
-from streamreg._types import Array, State
-from streamreg_nodes.kinds.base import ConsumerSettings, Node
+from streamreg.core.state import pack, unpack
+from streamreg.core.types import Array, State
+from streamreg_nodes.graph.node import ConsumerSettings, Node
 from streamreg_nodes.wire.messages import Block, Stream
 
 
@@ -28,10 +28,10 @@ class Freeze(Node[ConsumerSettings]):
             yield Block(0, {**self._latest, "index": np.array([-1])})
 
     def get_state(self) -> State:
-        return _state.pack("freeze node", {"latest": self._latest})
+        return pack("freeze node", {"latest": self._latest})
 
     def set_state(self, state: State) -> None:
-        self._latest = _state.unpack("freeze node", state)["latest"]
+        self._latest = unpack("freeze node", state)["latest"]
 
 
 KIND = Freeze

@@ -9,12 +9,12 @@ import numpy as np
 import zmq
 from pydantic import NonNegativeInt, PositiveInt
 
-from streamreg._types import State
-from streamreg.spelling import suggest
-from streamreg_nodes.broadcast import TICK_SECONDS, Audience, socket_options
+from streamreg.core.spelling import suggest
+from streamreg.core.types import State
 from streamreg_nodes.feeds.urls import ConfigUrl, parse_url
-from streamreg_nodes.kinds.base import ConsumerSettings, Host, Node
-from streamreg_nodes.runtime.addresses import claim
+from streamreg_nodes.graph.addresses import claim
+from streamreg_nodes.graph.node import ConsumerSettings, Host, Node
+from streamreg_nodes.sockets.broadcast import TICK_SECONDS, Audience, socket_options
 from streamreg_nodes.wire.gnuradio import tag_header
 from streamreg_nodes.wire.messages import Block, Stream
 

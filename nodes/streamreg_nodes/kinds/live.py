@@ -16,7 +16,7 @@ from streamreg_nodes.feeds.backlog import Backlog
 from streamreg_nodes.feeds.connections import TICK_SECONDS
 from streamreg_nodes.feeds.feed import Feed
 from streamreg_nodes.feeds.urls import ConfigUrl, parse_url
-from streamreg_nodes.kinds.base import Host, Source, SourceSettings
+from streamreg_nodes.graph.node import Host, Source, SourceSettings
 from streamreg_nodes.wire.messages import Block, Stream
 
 _EXTRAS = {"serial": ("serial", "serial"), "mqtt": ("paho.mqtt", "mqtt")}

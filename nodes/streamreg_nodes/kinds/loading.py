@@ -8,12 +8,12 @@ from typing import ClassVar
 import numpy as np
 from pydantic import FiniteFloat, PositiveFloat, PositiveInt
 
-from streamreg._types import Array
 from streamreg.arrays.design import Design
-from streamreg.factor.svd import Svd
+from streamreg.core.types import Array
 from streamreg.io.recording import map_numpy
+from streamreg.linalg.svd import Svd
 from streamreg.steering import line, space_time
-from streamreg_nodes.kinds.base import ConfigPath, ConsumerSettings, Node
+from streamreg_nodes.graph.node import ConfigPath, ConsumerSettings, Node
 from streamreg_nodes.wire.messages import Block, Stream
 
 

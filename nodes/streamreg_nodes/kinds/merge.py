@@ -6,9 +6,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from streamreg import Status, _state
-from streamreg._types import Array, State
-from streamreg_nodes.kinds.base import ConsumerSettings, Node
+from streamreg import Status
+from streamreg.core.state import pack, unpack
+from streamreg.core.types import Array, State
+from streamreg_nodes.graph.node import ConsumerSettings, Node
 from streamreg_nodes.wire.messages import Block, Stream
 
 
@@ -43,10 +44,10 @@ class Merge(Node[MergeSettings]):
             yield first._replace(arrays=_side_by_side(first.arrays, block.arrays))
 
     def get_state(self) -> State:
-        return _state.pack("merge node", {"held": self._held})
+        return pack("merge node", {"held": self._held})
 
     def set_state(self, state: State) -> None:
-        held = _state.unpack("merge node", state)["held"]
+        held = unpack("merge node", state)["held"]
         self._held = held and Block(*held)
 
 

@@ -9,14 +9,14 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
-from streamreg.io.columns import flatten
+from streamreg.core.columns import flatten
 from streamreg.io.extras import require
 from streamreg.io.writers import json_lines
-from streamreg_nodes.broadcast import TICK_SECONDS
 from streamreg_nodes.errors import Aborted, PipelineError
 from streamreg_nodes.feeds.broker import Broker
 from streamreg_nodes.feeds.urls import ConfigUrl, parse_url
-from streamreg_nodes.kinds.base import ConsumerSettings, Host, Node
+from streamreg_nodes.graph.node import ConsumerSettings, Host, Node
+from streamreg_nodes.sockets.broadcast import TICK_SECONDS
 from streamreg_nodes.wire.messages import Block, Stream
 
 _PATIENCE_SECONDS = 5.0

@@ -6,10 +6,10 @@ from typing import ClassVar
 import zmq
 from pydantic import NonNegativeInt, PositiveInt
 
-from streamreg._types import State
-from streamreg_nodes.broadcast import TICK_SECONDS, Broadcast, socket_options
-from streamreg_nodes.kinds.base import ConsumerSettings, Host, Node
-from streamreg_nodes.runtime.frames import shorten_queue
+from streamreg.core.types import State
+from streamreg_nodes.graph.node import ConsumerSettings, Host, Node
+from streamreg_nodes.sockets.broadcast import TICK_SECONDS, Broadcast, socket_options
+from streamreg_nodes.sockets.frames import shorten_queue
 from streamreg_nodes.wire.messages import Block, Stream
 
 

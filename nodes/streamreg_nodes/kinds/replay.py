@@ -6,7 +6,7 @@ from pathlib import Path
 from streamreg.io import limits, open_recording
 from streamreg.io.options import ReadOptions
 from streamreg.io.samples import Piece
-from streamreg_nodes.kinds.base import ConfigPath, Source, SourceSettings
+from streamreg_nodes.graph.node import ConfigPath, Source, SourceSettings
 from streamreg_nodes.wire.messages import Stream
 
 

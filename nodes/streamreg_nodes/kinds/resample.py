@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import ClassVar
 
-from streamreg._types import State
+from streamreg.core.types import State
 from streamreg.io.options import Hertz
 from streamreg.io.resample import Resampler
-from streamreg_nodes.kinds.base import ConsumerSettings, Node
+from streamreg_nodes.graph.node import ConsumerSettings, Node
 from streamreg_nodes.wire.messages import Block, Stream
 
 

@@ -6,10 +6,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from streamreg import WindowRidge, _checks
-from streamreg._types import State
-from streamreg.spelling import suggest
-from streamreg_nodes.monitors import Monitor, Monitored, MonitoredSettings
+from streamreg import WindowRidge
+from streamreg.core import checks
+from streamreg.core.spelling import suggest
+from streamreg.core.types import State
+from streamreg_nodes.kinds._monitors import Monitor, Monitored, MonitoredSettings
 from streamreg_nodes.wire.messages import Block, Stream
 
 Channel = str | int
@@ -48,7 +49,7 @@ def _places(key: str, wanted: Channel | list[Channel], names: list[str]) -> list
         if isinstance(channel, str):
             places.append(names.index(channel))
         else:
-            places.append(_checks.whole(key, channel, most=len(names)) - 1)
+            places.append(checks.whole(key, channel, most=len(names)) - 1)
     if not places:
         raise ValueError(f"{key} must name at least one channel")
     return places
@@ -89,10 +90,10 @@ class Ridge(Monitored[RidgeSettings]):
     def step(self, port: str, block: Block) -> Iterator[Block]:
         if not block.arrays:
             return
-        samples, weights = _checks.numbers("input", block.arrays["samples"]), None
+        samples, weights = checks.numbers("input", block.arrays["samples"]), None
         for k in self._weights:
             # A row whose weight is missing is a missing row.
-            weights = np.where(_checks.present(samples[:, k]), samples[:, k].real, 0)
+            weights = np.where(checks.present(samples[:, k]), samples[:, k].real, 0)
         y = samples[:, self._targets]
         estimates = self._model.update(samples[:, self._columns], y, block.start, weights=weights)
         self.monitor.watch(block.start, y, estimates)

@@ -6,9 +6,9 @@ from typing import Literal
 
 from pydantic import FiniteFloat, PositiveInt
 
-from streamreg._types import Array
+from streamreg.core.types import Array
 from streamreg.simulate import FadingChannel, LineInterference, PlaneWaves, StapClutter
-from streamreg_nodes.kinds.base import Source, SourceSettings
+from streamreg_nodes.graph.node import Source, SourceSettings
 from streamreg_nodes.wire.messages import Stream
 
 _SCENES: dict[str, type[FadingChannel | StapClutter | LineInterference | PlaneWaves]] = {

@@ -4,9 +4,9 @@ import sys
 from collections.abc import Iterator
 from typing import ClassVar, Literal
 
-from streamreg._types import State
+from streamreg.core.types import State
 from streamreg.io.writers import WRITERS
-from streamreg_nodes.kinds.base import ConsumerSettings, Node
+from streamreg_nodes.graph.node import ConsumerSettings, Node
 from streamreg_nodes.wire.messages import Block, Stream
 
 

@@ -6,10 +6,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from streamreg._types import State
 from streamreg.arrays.wideband import WidebandBeamformer
-from streamreg_nodes.kinds.base import Node
-from streamreg_nodes.wideband import ArraySettings
+from streamreg.core.types import State
+from streamreg_nodes.graph.node import Node
+from streamreg_nodes.kinds._wideband import ArraySettings
 from streamreg_nodes.wire.messages import Block, Stream
 
 

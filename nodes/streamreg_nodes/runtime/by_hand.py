@@ -3,7 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from streamreg_nodes.config import Graph
+from streamreg_nodes.graph.config import Graph
 from streamreg_nodes.runtime import logs
 from streamreg_nodes.runtime.runner import Signals
 from streamreg_nodes.runtime.supervisor import prepare

@@ -10,9 +10,10 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from streamreg.io.extras import require
-from streamreg_nodes.config import Graph
 from streamreg_nodes.errors import BUSY, ConfigError, PipelineError
-from streamreg_nodes.runtime import agent, keys
+from streamreg_nodes.graph import keys
+from streamreg_nodes.graph.config import Graph
+from streamreg_nodes.runtime import agent
 from streamreg_nodes.runtime.processes import Process, job
 from streamreg_nodes.state import records
 from streamreg_nodes.state.folder import StateFolder

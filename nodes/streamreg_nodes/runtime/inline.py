@@ -9,10 +9,10 @@ from typing import Any
 
 import zmq
 
-from streamreg_nodes.check import check_places
-from streamreg_nodes.config import Graph
-from streamreg_nodes.kinds.base import Node, Source
-from streamreg_nodes.runtime.addresses import address_of, claim
+from streamreg_nodes.graph.addresses import address_of, claim
+from streamreg_nodes.graph.check import check_places
+from streamreg_nodes.graph.config import Graph
+from streamreg_nodes.graph.node import Node, Source
 from streamreg_nodes.runtime.stage import Stage
 from streamreg_nodes.wire.messages import Block, Stream
 

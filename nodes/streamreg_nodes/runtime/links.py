@@ -8,11 +8,11 @@ from typing import Any
 
 import zmq
 
-from streamreg_nodes.config import Graph
 from streamreg_nodes.errors import Aborted
-from streamreg_nodes.kinds.base import ConsumerSettings
-from streamreg_nodes.runtime.addresses import address_of, claim
-from streamreg_nodes.runtime.keys import Gate, Options, reader_options
+from streamreg_nodes.graph.addresses import address_of, claim
+from streamreg_nodes.graph.config import Graph
+from streamreg_nodes.graph.keys import Gate, Options, reader_options
+from streamreg_nodes.graph.node import ConsumerSettings
 from streamreg_nodes.runtime.transport import LINK_OPTIONS, OUTLET_OPTIONS, Inlet, Outlet
 from streamreg_nodes.state.checkpoint import Checkpoint
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, Protocol
 
-from streamreg_nodes.config import Graph
+from streamreg_nodes.graph.config import Graph
 from streamreg_nodes.state import health
 from streamreg_nodes.state.folder import StateFolder
 

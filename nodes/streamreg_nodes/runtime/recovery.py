@@ -10,7 +10,7 @@ from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from dataclasses import replace
 
-from streamreg._types import State
+from streamreg.core.types import State
 from streamreg_nodes.runtime.links import Links
 from streamreg_nodes.state.checkpoint import Checkpoint
 from streamreg_nodes.state.spool import Spool

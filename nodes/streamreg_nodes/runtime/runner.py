@@ -10,12 +10,12 @@ from threading import Event
 
 import zmq
 
-from streamreg_nodes.check import check_outputs_are_new
-from streamreg_nodes.config import Graph
-from streamreg_nodes.dashboard.glances import glancing
 from streamreg_nodes.errors import Aborted, PipelineError
-from streamreg_nodes.kinds import node_class
+from streamreg_nodes.graph.check import check_outputs_are_new
+from streamreg_nodes.graph.config import Graph
+from streamreg_nodes.graph.kinds import node_class
 from streamreg_nodes.runtime.links import POLL_MS, Links
+from streamreg_nodes.runtime.previews import previewing
 from streamreg_nodes.runtime.recovery import Checkpointer
 from streamreg_nodes.runtime.stage import Stage
 from streamreg_nodes.runtime.transport import Inlet
@@ -140,7 +140,7 @@ class Runner:
 
     def _stream_through(self, stage: Stage, stream: Stream) -> None:
         keeper, health = self._keeper, self._health
-        with glancing(self._name, stream, sink=not self._links.outlet) as self._show:
+        with previewing(self._name, stream, sink=not self._links.outlet) as self._show:
             for block in stage.blocks(partial(self._take, stage)):
                 self._send(block)
                 if self._is_source:

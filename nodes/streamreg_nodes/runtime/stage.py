@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterator
 
-from streamreg._types import State
-from streamreg_nodes.check import build
-from streamreg_nodes.config import Graph
-from streamreg_nodes.kinds.base import Host, Source
+from streamreg.core.types import State
+from streamreg_nodes.graph.check import build
+from streamreg_nodes.graph.config import Graph
+from streamreg_nodes.graph.node import Host, Source
 from streamreg_nodes.wire.messages import Block, Stream
 
 

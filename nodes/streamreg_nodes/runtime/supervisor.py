@@ -7,10 +7,11 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-from streamreg_nodes.check import check, check_places
-from streamreg_nodes.config import Graph
 from streamreg_nodes.errors import INTERRUPTED, ConfigError
-from streamreg_nodes.runtime import keys, logs
+from streamreg_nodes.graph import keys
+from streamreg_nodes.graph.check import check, check_places
+from streamreg_nodes.graph.config import Graph
+from streamreg_nodes.runtime import logs
 from streamreg_nodes.runtime.processes import Launcher, LocalLauncher
 from streamreg_nodes.runtime.runner import LOCK_SECONDS
 from streamreg_nodes.runtime.watch import Watch

@@ -8,7 +8,7 @@ from contextlib import suppress
 import zmq
 
 from streamreg_nodes.errors import WireError
-from streamreg_nodes.runtime.frames import readable, receive, send, widen
+from streamreg_nodes.sockets.frames import readable, receive, send, widen
 from streamreg_nodes.wire import codec
 from streamreg_nodes.wire.batches import Batcher
 from streamreg_nodes.wire.link import Receiver, Sender

@@ -19,8 +19,8 @@ from typing import Any
 
 import zmq
 
-from streamreg_nodes.config import Graph
 from streamreg_nodes.errors import BUSY, INTERRUPTED, Aborted, BusyError, ConfigError, PipelineError
+from streamreg_nodes.graph.config import Graph
 from streamreg_nodes.runtime import logs
 from streamreg_nodes.runtime.processes import folder_of
 from streamreg_nodes.runtime.runner import Runner, Signals

@@ -10,8 +10,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
-from streamreg_nodes.config import Graph
 from streamreg_nodes.errors import BusyError, ConfigError
+from streamreg_nodes.graph.config import Graph
 
 _PLACEMENT = (
     "process",

@@ -10,8 +10,8 @@ from statistics import median
 from threading import Event, Thread
 from typing import Any, Self
 
-from streamreg import _checks
-from streamreg_nodes.kinds.base import Node
+from streamreg.core import checks
+from streamreg_nodes.graph.node import Node
 from streamreg_nodes.state import records
 from streamreg_nodes.wire.messages import Block
 
@@ -71,8 +71,8 @@ class Health:
         if (lost := block.start - self._index) > 0 or block.restart:
             self._counts["gaps"] += 1
             self._counts["lost"] += lost
-        if not _checks.all_present(samples := block.arrays["samples"]):
-            missing = ~_checks.present(_checks.numbers("samples", samples))
+        if not checks.all_present(samples := block.arrays["samples"]):
+            missing = ~checks.present(checks.numbers("samples", samples))
             self._counts["rejected"] += int(missing.sum())
 
     def see(self, block: Block) -> None:

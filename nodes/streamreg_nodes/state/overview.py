@@ -10,8 +10,8 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from streamreg_nodes.config import Graph
 from streamreg_nodes.errors import PipelineError
+from streamreg_nodes.graph.config import Graph
 from streamreg_nodes.state import health
 from streamreg_nodes.state.folder import StateFolder
 

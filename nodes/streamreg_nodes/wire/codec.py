@@ -8,7 +8,7 @@ import msgpack
 import numpy as np
 from pydantic import TypeAdapter
 
-from streamreg._types import Array
+from streamreg.core.types import Array
 from streamreg_nodes.errors import WireError
 from streamreg_nodes.wire.messages import Batch, Block, Data, Notice, Request, Stream
 

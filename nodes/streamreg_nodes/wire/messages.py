@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamreg._types import Array
-from streamreg.io.columns import Layout
+from streamreg.core.columns import Layout
+from streamreg.core.types import Array
 from streamreg.io.samples import Description, Piece
 
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import polars as pl
 
-from streamreg._types import Array, Floats
+from streamreg.core.types import Array, Floats
 from streamreg.io import units
 from streamreg.io.choice import find_column
 from streamreg.io.options import ReadOptions

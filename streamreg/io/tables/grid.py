@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamreg._types import Array, Floats, Ints
+from streamreg.core.types import Array, Floats, Ints
 from streamreg.io.samples import Piece
 
 _JITTER = 0.01  # of a step: at most 1.8° of phase, at the highest frequency

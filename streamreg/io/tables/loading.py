@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from streamreg._types import Array, Floats
+from streamreg.core.types import Array, Floats
 from streamreg.io.options import ReadOptions
 from streamreg.io.recording import Recording
 from streamreg.io.samples import Piece, Report

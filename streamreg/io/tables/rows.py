@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from streamreg._types import Array, Floats
+from streamreg.core.types import Array, Floats
 from streamreg.io.choice import Channels, find_columns
 from streamreg.io.options import ReadOptions
 from streamreg.io.samples import Description, Report

@@ -9,7 +9,7 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from streamreg._types import Array
+from streamreg.core.types import Array
 
 MEMORY_BYTES = 2**23
 

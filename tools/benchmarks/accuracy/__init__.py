@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import Row, verdict
-from streamreg._types import Array
+from streamreg.core.types import Array
 
 DATA = Path(os.environ.get("STREAMREG_DATA", Path(__file__).parents[4] / "shared" / "data"))
 """The real recordings, which are not ours to ship."""

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from benchmarks import Cases, Row, accuracy
 from benchmarks.accuracy import DATA, finding, unmeasured
 from streamreg import Estimates, Forecaster
-from streamreg._types import Array
+from streamreg.core.types import Array
 from streamreg.simulate import FadingChannel
 
 _WINDOW, _SAMPLES = 256, 1200

@@ -9,9 +9,9 @@ from scipy.signal import hilbert, lfilter
 from benchmarks import Cases, Row
 from benchmarks.accuracy import DATA, finding, unmeasured
 from streamreg import beamform, steering
-from streamreg._types import Array
 from streamreg.arrays.design import Beams, Design, SingularError
-from streamreg.factor.svd import Svd
+from streamreg.core.types import Array
+from streamreg.linalg.svd import Svd
 from streamreg.simulate import ColouredNoise, LineInterference, StapClutter
 
 TRIALS = 500

@@ -13,7 +13,7 @@ from benchmarks.accuracy import DATA, finding, unmeasured
 from reference import gaussian
 from regression_reference import NIST, RULES, correct_digits, fitted, nist, scene
 from streamreg import Estimates, WindowRidge, ridge
-from streamreg._types import Array
+from streamreg.core.types import Array
 
 MEMORIES: dict[str, dict[str, Any]] = {
     "window 24": {"window": 24},

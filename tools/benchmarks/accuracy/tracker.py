@@ -12,7 +12,7 @@ from benchmarks import Cases, Row
 from benchmarks.accuracy import DATA, covered, finding, unmeasured
 from reference import ToneWindow, decibels, gaussian, phasors
 from streamreg import Estimates, SinusoidTracker, Status
-from streamreg._types import Array
+from streamreg.core.types import Array
 from streamreg.simulate import FadingChannel
 from streamreg.tracker.estimator import RULES
 

@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks import Cases, Row
 from benchmarks.growth import growth
 from streamreg import Beamformer, Forecaster
-from streamreg._types import Array
+from streamreg.core.types import Array
 from streamreg.simulate import FadingChannel, LineInterference
 
 BLOCK = 256

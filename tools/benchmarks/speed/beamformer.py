@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks import Cases, Row
 from benchmarks.speed import comparison, race
 from streamreg import Beamformer
-from streamreg._types import Array
+from streamreg.core.types import Array
 from streamreg.simulate import StapClutter
 
 WINDOW, HOP, HOPS = 128, 16, 100

@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks import Cases, Row
 from benchmarks.speed import comparison, race
 from streamreg import Forecaster
-from streamreg._types import Array
+from streamreg.core.types import Array
 from streamreg.simulate import FadingChannel
 
 COUNT, HORIZON = 16_384, 10

@@ -22,7 +22,7 @@ from benchmarks.speed import comparison
 from streamreg import SinusoidTracker
 from streamreg.simulate import FadingChannel
 from streamreg_nodes import Publisher
-from streamreg_nodes.subscriber import Message
+from streamreg_nodes.sockets.subscriber import Message
 
 SECONDS, PERIOD, SAMPLES = 1.2, 2**17, 2**26
 WINDOW, SMALL, LARGE = 256, 64, 2**16

@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks import Cases, Row
 from benchmarks.speed import comparison, race
 from streamreg import WindowRidge
-from streamreg._types import Array
+from streamreg.core.types import Array
 
 WINDOW = 512
 

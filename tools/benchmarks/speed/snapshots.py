@@ -10,7 +10,7 @@ from scipy.linalg.blas import zherk
 from benchmarks import Cases, Row
 from benchmarks.speed import comparison, race
 from streamreg import SnapshotCovariance
-from streamreg._types import Array
+from streamreg.core.types import Array
 
 
 def _snapshots(seed: int, *shape: int) -> Array:

@@ -11,9 +11,9 @@ from numpy.testing import assert_array_equal
 from benchmarks import Cases, Row
 from benchmarks.files import BLOCK, scratch
 from benchmarks.speed import comparison, race
-from streamreg._types import Array
+from streamreg.core.columns import Layout
+from streamreg.core.types import Array
 from streamreg.io import open_recording
-from streamreg.io.columns import Layout
 from streamreg.io.writers import CsvWriter
 
 _ROWS = 1_000_000

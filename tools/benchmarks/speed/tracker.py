@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from benchmarks import Cases, Row
 from benchmarks.speed import comparison, race
 from streamreg import Estimates, SinusoidTracker
-from streamreg._types import Array
+from streamreg.core.types import Array
 from streamreg.simulate import FadingChannel
 
 

@@ -9,7 +9,7 @@ from scipy.signal import lfilter
 from benchmarks import Cases, Row
 from benchmarks.sweep import microseconds
 from streamreg import Beamformer, Forecaster, SnapshotCovariance, steering
-from streamreg._types import Array
+from streamreg.core.types import Array
 from streamreg.simulate import FadingChannel, LineInterference
 
 

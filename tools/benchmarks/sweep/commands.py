@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks import Cases, Row, files, rounded
 from benchmarks.files import BLOCK, RATE, TONES, TRACK
 from streamreg import SinusoidTracker
-from streamreg._types import Array
+from streamreg.core.types import Array
 
 _SAMPLES = 2**19
 _COMMANDS = {

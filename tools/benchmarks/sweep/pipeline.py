@@ -15,7 +15,7 @@ import numpy as np
 from benchmarks import Cases, Row, rounded
 from benchmarks.pipelines import Nodes, chain, record, running
 from streamreg.simulate import FadingChannel
-from streamreg_nodes.runtime import keys
+from streamreg_nodes.graph import keys
 from streamreg_nodes.runtime.inline import Inline
 from streamreg_nodes.wire.messages import Block
 

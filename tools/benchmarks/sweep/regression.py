@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks import Cases, Row
 from benchmarks.sweep import by_call_size, microseconds
 from streamreg import WindowRidge, ridge
-from streamreg._types import Array
+from streamreg.core.types import Array
 
 VARIATIONS: dict[str, dict[str, Any]] = {
     "Defaults: 10 real columns, window 512": {},

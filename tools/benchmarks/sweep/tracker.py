@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks import Cases, Row
 from benchmarks.sweep import by_call_size
 from streamreg import SinusoidTracker
-from streamreg._types import Array
+from streamreg.core.types import Array
 
 _PERIOD = 2**17  # the input repeats after this many samples, in which each tone has whole cycles
 

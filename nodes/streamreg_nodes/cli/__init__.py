@@ -1,0 +1,1 @@
+"""The `streamreg` command: its options, and the jobs that need no config."""

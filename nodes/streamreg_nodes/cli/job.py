@@ -1,0 +1,257 @@
+"""One command's pipeline: a source, an estimator and an output, in one process."""
+
+import csv
+import math
+import re
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from streamreg.io import limits, units
+from streamreg.io.options import ReadOptions
+from streamreg.io.samples import Piece, bridged
+from streamreg.views.report import check_path
+from streamreg_nodes.cli.options import Common
+from streamreg_nodes.cli.progress import progress
+from streamreg_nodes.cli.summary import Summary
+from streamreg_nodes.dashboard.assets import plotly_folder
+from streamreg_nodes.errors import INTERRUPTED, ConfigError
+from streamreg_nodes.feeds.urls import is_live
+from streamreg_nodes.graph.node import Source
+from streamreg_nodes.kinds.file import File
+from streamreg_nodes.kinds.replay import Replay
+from streamreg_nodes.runtime import logs
+from streamreg_nodes.runtime.inline import Inline
+from streamreg_nodes.wire.messages import Block, Stream
+
+_BLOCK_VALUES = 2**15
+_LEAST_BLOCK = 1024
+_PACED_SECONDS = 0.05
+_BRIDGED_KINDS = ("sinusoids", "forecast", "ridge")
+_SHORT_GAP = 64  # samples: less than any window that an estimator picks for itself
+
+
+def _items(text: str | None) -> list[str]:
+    """A list with commas between its items, which may be quoted."""
+    return [item.strip() for item in next(csv.reader([text or ""]), []) if item.strip()]
+
+
+def _columns(text: str | None) -> list[str | int]:
+    columns: list[str | int] = []
+    for item in _items(text):
+        if span := re.fullmatch(r"(\d+)-(\d+)", item):
+            limits.check_channels(int(span[2]))
+        columns += range(int(span[1]), int(span[2]) + 1) if span else [item]
+    return columns
+
+
+class Job(Inline):
+    stream: Stream
+    """The samples that the estimator gets, to which all spans and frequencies refer."""
+
+    def __init__(self, common: Common) -> None:
+        super().__init__(common.overwrite)
+        self._common, self._summary = common, Summary()
+        logs.configure()
+        output = common.output or "-"
+        # A live source may be slow to start, and a table to read: find this out first.
+        if not (is_live(output) or common.overwrite) and Path(output).exists():
+            raise ConfigError(f"{output} exists; pass --overwrite to replace it")
+        if common.plot:
+            check_path(common.plot, common.overwrite)
+        self._served = common.dashboard or common.dashboard_port is not None
+        if self._served:
+            plotly_folder()
+
+    def add(self, kind: str, name: str | None = None, **settings: Any) -> str:
+        self.add_node(name or kind, kind=kind, **settings)
+        return name or kind
+
+    def _read(self, name: str, common: Common, **changes: Any) -> str:
+        settings = {key: getattr(common, key, None) for key in ReadOptions.model_fields}
+        settings |= {"columns": _columns(common.columns) or None, **changes}
+        with suppress(ValueError):
+            settings["pace"] = common.pace
+            settings["pace"] = float(common.pace or "")
+        if is_live(common.source):
+            settings |= {"url": common.source, "latency": common.latency, "timeout": common.timeout}
+            return self.add("live", name, **settings, duration=common.duration)
+        if common.duration or common.timeout or common.latency:
+            raise ConfigError("--duration, --timeout and --latency are for live inputs")
+        with progress(f"Reading {common.source}", None, common.quiet):
+            self.add("replay", name, path=common.source, **settings)
+        replay, stream = self.node(name), self.output(name)
+        assert isinstance(replay, Replay)
+        channels, values = len(stream.channels) or 1, _BLOCK_VALUES * (4 if common.decimate else 1)
+        rows = limits.block_rows(max(values // channels, _LEAST_BLOCK), channels)
+        paced = math.ceil(_PACED_SECONDS * stream.sample_rate)
+        replay.block = min(rows, paced) if common.pace else rows
+        return name
+
+    def samples(self, axes: str | None = None, **changes: Any) -> str:
+        """Add the source, and return the name of the node that gives the samples to work on."""
+        common = self._common
+        if axes:
+            self.add("cube", "input", path=common.source, axes=axes, sample_rate=common.sample_rate)
+        else:
+            self._read("input", common, **changes)
+        name = self._resampled("input")
+        self.stream = self.output(name)
+        return name
+
+    def _resampled(self, name: str) -> str:
+        common, stream = self._common, self.output(name)
+        if not common.shift and common.decimate is None:
+            return name
+        shift = units.frequency(common.shift or "0/sample", _rate(stream), stream.dated)
+        return self.add(
+            "resample", f"resampled {name}", input=name, shift=shift, decimate=common.decimate
+        )
+
+    def rows(self, target: str) -> tuple[str, list[int]]:
+        """Add the source of a regression, and say which of its channels are the targets."""
+        targets, others = _columns(target), _columns(self._common.columns)
+        if not targets:
+            raise ConfigError("--target must name a column")
+        changes: dict[str, Any] = {"columns": [*targets, *(others or ["*"])]}
+        name = self.samples(**changes, in_order=True)
+        self._summary.targets = list(range(len(targets)))
+        return name, [k + 1 for k in self._summary.targets]
+
+    def training(self, path: str) -> tuple[str, int]:
+        """Add a file of training snapshots, read as the input is, and count them."""
+        if is_live(path):
+            raise ConfigError("--train takes a file; a config can train on a second live feed")
+        common = replace(self._common, source=path, pace=None)
+        self._read("training", replace(common, duration=None, timeout=None, latency=None))
+        name, source = self._resampled("training"), self.node("training")
+        assert isinstance(source, Source)
+        stop = max((piece.stop for piece in source.pieces(0)), default=0)
+        if (factor := common.decimate or 1) > 1:
+            from streamreg.io.resample import SPAN
+
+            stop = stop // factor - SPAN
+        return name, max(stop, 1)
+
+    def span(self, name: str, text: str | None) -> int | None:
+        if isinstance(spans := self.spans(name, text), list):
+            raise ConfigError(f"--{name} takes one value")
+        return spans
+
+    def spans(self, name: str, text: str | None) -> Any:
+        """In samples: a number, a list of several, "auto", or None if not given."""
+        if text is None or text == "auto":
+            return text
+        counts = []
+        for item in _items(text) or [text]:
+            exact = units.samples(item, _rate(self.stream))
+            if not abs(exact) < 2**62 or (exact and not round(exact)):
+                raise ConfigError(f"--{name} {item} is {exact:.3g} samples")
+            counts.append(round(exact))
+        self._summary.spans[name] = counts
+        return counts if len(counts) > 1 else counts[0]
+
+    def frequencies(self, frequencies: str | None, periods: str | None) -> list[float]:
+        rate, dated = _rate(self.stream), self.stream.dated
+        tones = {item: units.frequency(item, rate, dated) for item in _items(frequencies)}
+        tones |= {item: units.frequency_of_period(item, rate) for item in _items(periods)}
+        self._summary.tones = tones
+        return list(tones.values())
+
+    def finish(self, kind: str, **settings: Any) -> None:
+        """Add the estimator, and run it."""
+        name = self.add(kind, **settings)
+        logs.CompileNotice([kind]).install()
+        self._summary.follow(self.stream, self.output(name))
+        self.watch(settings["input"], self._summary.see_samples)
+        self.watch(name, self._summary.see_estimates)
+        self.write(name)
+
+    def write(self, name: str) -> None:
+        """Run, sending a node's stream to the output."""
+        common, source = self._common, self.node("input")
+        assert isinstance(source, Source)
+        self._add_output(name)
+        if isinstance(source, Replay):
+            source.regroup = partial(self._regroup, source)
+        else:
+            self.watch("input", self._see_input)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self._interrupt)
+        with ExitStack() as watchers:
+            if self._served:
+                from streamreg_nodes.dashboard.watching import served
+
+                watchers.enter_context(served(self, common.dashboard_port))
+            if common.plot:
+                from streamreg_nodes.dashboard.watching import plotted
+
+                # An address may hold a password.
+                title = "Live feed" if is_live(common.source) else Path(common.source).name
+                watchers.enter_context(plotted(self, name, common.plot, title))
+            self._work(source)
+        if self.winding_down():
+            raise typer.Exit(INTERRUPTED)
+
+    def _see_input(self, block: Block) -> None:
+        if block.arrays:
+            self._summary.see_input(
+                Piece(block.start, block.arrays["samples"], None, block.restart)
+            )
+
+    def _regroup(self, replay: Replay, pieces: Iterator[Piece]) -> Iterator[Piece]:
+        """To an estimator a short gap is a run of NaN, which spares it a call for every gap."""
+        pieces = self._summary.counted(pieces)
+        reader = self.graph.nodes[self.graph.readers("input")[0]]
+        # A recording's own blocks give the live run's rounding.
+        if reader["kind"] not in _BRIDGED_KINDS or replay.settings.path.suffix.lower() == ".srec":
+            return pieces
+        window = reader.get("window")
+        return bridged(pieces, replay.block, window - 1 if isinstance(window, int) else _SHORT_GAP)
+
+    def _work(self, source: Source[Any]) -> None:
+        common = self._common
+        # Rows on the terminal are their own sign of progress.
+        hidden = common.quiet or (common.output in (None, "-") and sys.stdout.isatty())
+        with progress("Working", source.rows, hidden) as show:
+            self.watch("input", lambda _: show(self._summary.rows))
+            self.run("output")
+        if not common.quiet:
+            print(self._summary.text(source.output, self.stream, source.report), file=sys.stderr)
+
+    def _interrupt(self, *_: object) -> None:
+        if self.winding_down():
+            raise KeyboardInterrupt
+        self.wind_down.set()
+
+    def _add_output(self, name: str) -> None:
+        output = self._common.output or "-"
+        scheme = output.partition("://")[0].lower() if is_live(output) else None
+        if output == "-":
+            self.add("stdout", "output", input=name, format=str(self._common.format))
+        elif scheme is None:
+            file = self.node(self.add("file", "output", input=name, path=output))
+            assert isinstance(file, File)
+            file.durable = False
+        elif scheme.startswith("mqtt"):
+            self.add("mqtt", "output", input=name, url=output)
+        elif scheme.startswith(("zmq+", "gnuradio+")):
+            # A file would be over before a reader had connected.
+            readers = int(not is_live(self._common.source))
+            if scheme.startswith("zmq+"):
+                self.add("publish", "output", input=name, address=output[4:], wait_for=readers)
+            else:
+                self.add("gnuradio", "output", input=name, url=output, wait_for=readers)
+        else:
+            raise ConfigError("an output address starts with mqtt, gnuradio+tcp or zmq+tcp")
+
+
+def _rate(stream: Stream) -> float | None:
+    return stream.sample_rate if stream.rated else None

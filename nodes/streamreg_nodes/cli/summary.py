@@ -1,0 +1,184 @@
+"""What a command says when it is done."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from streamreg import Status
+from streamreg.core import checks
+from streamreg.core.text import flag_names
+from streamreg.core.types import Array
+from streamreg.io import units
+from streamreg.io.samples import Piece, Report
+from streamreg_nodes.wire.messages import Block, Stream
+
+_LISTED = 6
+
+
+def _listed(values: Array, names: Sequence[str] = ()) -> str:
+    words = [f"{value:.4g}" for value in np.ravel(values)[:_LISTED]]
+    if len(names) == np.size(values):
+        words = [f"{word} ({name})" for word, name in zip(words, names, strict=False)]
+    return ", ".join(words) + (", ..." if np.size(values) > _LISTED else "")
+
+
+def _both_forms(count: int, stream: Stream) -> str:
+    time = f" = {units.duration_text(count / stream.sample_rate)}" if stream.rated else ""
+    return f"{count:,} sample{'s' * (count != 1)}{time}"
+
+
+class _Errors:
+    """Holds forecasts at one horizon until the samples that they are for have come."""
+
+    def __init__(self, horizon: int) -> None:
+        self.horizon = horizon
+        self._waiting: list[tuple[Array, Array, Array]] = []
+        # For windows that are full, then for those still filling.
+        self._sums: dict[bool, Array] = {}
+
+    def expect(self, index: Array, predictions: Array, filling: Array) -> None:
+        self._waiting.append((index + self.horizon, predictions, filling))
+
+    def score(self, start: int, samples: Array) -> None:
+        while self._waiting and self._waiting[0][0][0] < start + len(samples):
+            index, predictions, filling = self._waiting.pop(0)
+            first, stop = np.searchsorted(index, [start, start + len(samples)])
+            with np.errstate(over="ignore", invalid="ignore"):
+                squares = np.abs(predictions[first:stop] - samples[index[first:stop] - start]) ** 2
+            for early in (False, True):
+                used = checks.present(squares) & (filling[first:stop] == early)
+                sums = np.array([np.sum(squares, axis=0, where=used), used.sum(axis=0)])
+                self._sums[early] = self._sums.get(early, 0) + sums
+            if stop < len(index):
+                self._waiting.insert(0, (index[stop:], predictions[stop:], filling[stop:]))
+
+    def rms(self) -> tuple[Array, bool] | None:
+        """For each channel, and whether it had to be taken from windows still filling."""
+        for early, (total, count) in self._sums.items():
+            if count.any():
+                return np.sqrt(total / np.where(count, count, np.nan)), early
+        return None
+
+
+class Summary:
+    def __init__(self) -> None:
+        self.spans: dict[str, list[int]] = {}
+        self.tones: dict[str, float] = {}
+        self.targets: list[int] | slice = slice(None)
+        self.rows = self._stop = self._gaps = self._absent = self._missing = self._restarts = 0
+        self._output: Stream | None = None
+        self._errors: list[_Errors] = []
+        self._samples: tuple[int, Array] | None = None
+        self._last: dict[str, Array] = {}
+        self._estimates = self._detections = 0
+
+    def follow(self, samples: Stream, estimates: Stream) -> None:
+        self._output = estimates
+        # A forecast from uneven times is for a moment at which there is no sample.
+        horizons = estimates.details.get("horizons", [])
+        self._errors = [_Errors(h) for h in horizons if not samples.uneven]
+
+    def counted(self, pieces: Iterator[Piece]) -> Iterator[Piece]:
+        """Each is counted once it has been used."""
+        for piece in pieces:
+            yield piece
+            self.see_input(piece)
+
+    def see_input(self, piece: Piece) -> None:
+        self.rows += len(piece.samples)
+        self._gaps += piece.start > self._stop
+        self._absent += piece.start - self._stop
+        self._restarts += piece.restart
+        self._stop = piece.stop
+        if not checks.all_present(values := checks.numbers("input", piece.samples)):
+            self._missing += int((~checks.present(values)).sum())
+
+    def see_samples(self, block: Block) -> None:
+        if block.arrays and self._errors:
+            samples = block.arrays["samples"]
+            self._samples = block.start, samples.reshape(len(samples), -1)[:, self.targets]
+            for errors in self._errors:
+                errors.score(*self._samples)
+
+    def see_estimates(self, block: Block) -> None:
+        if not (rows := len((arrays := block.arrays).get("index", ()))):
+            return
+        self._estimates += rows
+        self._detections += int(np.sum(arrays.get("detected", 0)))
+        status = arrays["status"].reshape(rows, -1)
+        if len(usable := np.flatnonzero((status & Status.EMPTY == 0).any(axis=1))):
+            self._last = {name: array[usable[-1]] for name, array in arrays.items()}
+        for k, errors in enumerate(self._errors if self._samples else ()):
+            predictions = arrays["prediction"].reshape(rows, -1, len(self._errors))[:, :, k]
+            errors.expect(arrays["index"], predictions, status & Status.FILLING != 0)
+            errors.score(*self._samples or (0, predictions[:0]))
+
+    def text(self, source: Stream, samples: Stream, report: Report | None) -> str:
+        lines = [*self._input_lines(source, report or Report()), *self._setting_lines(samples)]
+        lines += self._result_lines(samples, self._output) if self._output else []
+        lines += [("note", note) for note in report.notes] if report else []
+        return "\n".join(f"{label:<17}{text}" for label, text in lines)
+
+    def _input_lines(self, source: Stream, report: Report) -> Iterator[tuple[str, str]]:
+        rate = (
+            f"{source.sample_rate:.7g} Hz, one every {units.duration_text(1 / source.sample_rate)}"
+        )
+        rate = f"uneven, typically {rate}" if source.uneven else rate
+        channels = len(source.channels) or 1
+        yield "rows read", f"{self.rows:,}, of {channels} channel{'s' * (channels > 1)}"
+        yield "rate", rate if source.rated else "not given, so time is counted in samples"
+        reasons = "; ".join(f"{count:,} {reason}" for reason, count in report.skipped.items())
+        yield "rows skipped", f"{report.skipped.total():,}" + (f" ({reasons})" if reasons else "")
+        gaps = f"{self._gaps:,}, of {self._absent:,} samples in all" if self._gaps else "0"
+        yield "gaps", gaps + f"; {self._restarts:,} restarted the window" * bool(self._restarts)
+        if self._missing:
+            yield "missing values", f"{self._missing:,}"
+
+    def _setting_lines(self, stream: Stream) -> Iterator[tuple[str, str]]:
+        for name, counts in self.spans.items():
+            yield name, ", ".join(_both_forms(count, stream) for count in counts)
+        for given, frequency in self.tones.items():
+            forms = [f"{frequency / stream.sample_rate:.7g} cycles a sample"]
+            if stream.rated:
+                forms.insert(0, f"{frequency:.7g} Hz")
+                forms += [f"period {units.duration_text(1 / frequency)}"] if frequency else []
+            yield "frequency", f"{given}: {', '.join(forms)}"
+
+    def _result_lines(self, samples: Stream, output: Stream) -> Iterator[tuple[str, str]]:
+        last, names = self._last, output.channels
+        yield "estimates", f"{self._estimates:,}" + ("" if last else ", and none has a value")
+        if not last:
+            return
+        for k, name in enumerate(names[:_LISTED] or [""]) if "amplitudes" in last else ():
+            row = {
+                field: values[k] if name and values.ndim else values
+                for field, values in last.items()
+            }
+            label, values = self._amplitudes(row, output)
+            yield label * (not k), f"{name}: {values}" if name else values
+        for field in {"penalty", "loading"} & set(last):
+            yield "last λ", _listed(last[field], names)
+        if "noise_variance" in last:
+            yield "noise level", f"{_listed(np.sqrt(last['noise_variance']), names)} rms"
+        elif "prediction_std" in last:
+            yield "noise level", f"{_listed(last['prediction_std'], names)} rms about the forecast"
+        elif "amplitude_std" in last:
+            yield "noise level", f"{_listed(last['amplitude_std'], names)} rms in the amplitude"
+        for errors in self._errors:
+            if scored := errors.rms():
+                ahead = f", {_both_forms(errors.horizon, samples)} ahead" * (errors.horizon != 0)
+                early = ", before the window had filled" * scored[1]
+                yield "prediction error", f"{_listed(scored[0], names)} rms{ahead}{early}"
+        if "detected" in last:
+            yield "detections", f"{self._detections:,}"
+        if flags := flag_names(last["status"]):
+            yield "last status", ", ".join(flags)
+
+    def _amplitudes(self, row: dict[str, Array], output: Stream) -> tuple[str, str]:
+        amplitudes, labels = np.atleast_1d(row["amplitudes"]), list(self.tones)
+        if regressors := output.details.get("regressors"):
+            return "coefficients", _listed(amplitudes, regressors)
+        if "frequencies" in row:
+            amplitudes = amplitudes[found := np.isfinite(row["frequencies"])]
+            labels = [f"{f:.6g}{' Hz' * output.rated}" for f in row["frequencies"][found]]
+        return "last magnitude", _listed(np.abs(amplitudes), labels) or "no tone was found"

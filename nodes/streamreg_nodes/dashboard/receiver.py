@@ -1,0 +1,46 @@
+"""The dashboard's end of the previews that node processes send."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Event, Thread
+
+import zmq
+
+from streamreg_nodes.dashboard.board import Board
+from streamreg_nodes.graph.addresses import claim, private_address
+from streamreg_nodes.runtime.previews import ADDRESS_VARIABLE, QUEUE
+from streamreg_nodes.sockets.frames import readable, receive
+from streamreg_nodes.wire import codec
+
+_POLL_MS = 50
+
+
+@contextmanager
+def received(board: Board) -> Iterator[None]:
+    """Fill the board from the node processes that are started meanwhile."""
+
+    def listen() -> None:
+        while socket.poll(_POLL_MS) or not stopped.is_set():
+            if readable(socket):
+                frames = receive(socket)
+                name, message = str(frames[0], "utf-8"), codec.decode_data(frames[1:])
+                # A node that starts again goes back to its checkpoint.
+                if message.stream and not (message.sequence and name in board.streams):
+                    board.follow(name, message.stream)
+                board.streams[name].see(message.block)
+
+    address = private_address("dashboard", os.getpid())
+    with claim(address), zmq.Context() as context, context.socket(zmq.PULL) as socket:
+        socket.rcvhwm = QUEUE
+        socket.bind(address)
+        os.environ[ADDRESS_VARIABLE], stopped = address, Event()
+        listener = Thread(target=listen, daemon=True)
+        try:
+            listener.start()  # a signal may come while it starts
+            yield
+        finally:
+            del os.environ[ADDRESS_VARIABLE]
+            stopped.set()
+            if listener.ident:
+                listener.join()

@@ -1,0 +1,1 @@
+"""What a pipeline is made of: nodes, their settings, their addresses and keys, and the checks."""

@@ -1,0 +1,21 @@
+"""Finding a kind of node by its name in a config."""
+
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import Any
+
+from streamreg_nodes.graph.node import Node
+
+_PACKAGE = "streamreg_nodes.kinds"
+
+KINDS = sorted(
+    module.name
+    for module in iter_modules(import_module(_PACKAGE).__path__)
+    if not module.name.startswith("_")
+)
+
+
+def node_class(kind: str) -> type[Node[Any]]:
+    """Imported on demand, so that a process loads only what its own nodes need."""
+    found: type[Node[Any]] = import_module(f"{_PACKAGE}.{kind}").KIND
+    return found

@@ -1,0 +1,1 @@
+"""ZeroMQ outside the lossless links: publishing and subscribing."""

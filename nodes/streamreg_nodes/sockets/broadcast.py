@@ -1,0 +1,57 @@
+"""A stream offered to any number of subscribers, none of whom can hold it back."""
+
+import time
+
+import zmq
+
+from streamreg_nodes.sockets.frames import readable, send
+from streamreg_nodes.wire.codec import encode_data
+from streamreg_nodes.wire.messages import Block, Data, Stream
+
+TICK_SECONDS = 0.02
+_FAREWELL_SECONDS = 2.0
+
+
+def socket_options(backlog: int) -> dict[int, int]:
+    """For XPUB, which is PUB that also reports each subscriber's coming and going."""
+    return {zmq.XPUB_VERBOSER: 1, zmq.SNDHWM: backlog}
+
+
+class Audience:
+    """Counts those who subscribe to all that an XPUB socket sends under a key."""
+
+    def __init__(self, socket: zmq.Socket[bytes], key: bytes = b"") -> None:
+        self._socket, self._key, self._count = socket, key, 0
+
+    def count(self) -> int:
+        while readable(self._socket):
+            notice = self._socket.recv()
+            if self._key.startswith(notice[1:]):
+                self._count += {b"\x01": 1, b"\x00": -1}.get(notice[:1], 0)
+        return self._count
+
+
+class Broadcast:
+    def __init__(self, socket: zmq.Socket[bytes], sent: dict[str, int] | None = None) -> None:
+        self._socket, self.audience = socket, Audience(socket)
+        self.sent = sent or {"sequence": 0, "rows": 0, "stop": 0}
+
+    def _send(self, stream: Stream, block: Block) -> None:
+        message = Data(self.sent["sequence"], stream, block, self.sent["rows"])
+        send(self._socket, encode_data(message))
+
+    def send(self, stream: Stream, block: Block) -> None:
+        self.sent["stop"] = block.stop
+        if rows := len(next(iter(block.arrays.values()), ())):
+            if self.audience.count():
+                self._send(stream, block)
+            self.sent["sequence"] += 1
+            self.sent["rows"] += rows
+
+    def end(self, stream: Stream) -> None:
+        # A full backlog would drop the one message that ends a subscriber's wait.
+        self._socket.set(zmq.SNDHWM, 0)
+        deadline = time.monotonic() + _FAREWELL_SECONDS
+        while self.audience.count() and time.monotonic() < deadline:
+            self._send(stream, Block(self.sent["stop"], {}, last=True))
+            self._socket.poll(int(TICK_SECONDS * 1000))

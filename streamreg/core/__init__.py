@@ -1,0 +1,1 @@
+"""What every estimator shares: its base, settings, model, state, checks and results."""

@@ -1,0 +1,147 @@
+"""What a streaming estimator returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from streamreg.core.text import flag_names, listing, numbers
+from streamreg.core.types import Array
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from polars import DataFrame
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Estimates:
+    """Arrays with one row for each estimate. A field that does not apply is None.
+
+    With several channels, every field but `index` and `time` has a channel axis after the rows.
+    With a list of horizons, `prediction` and `prediction_std` have one more axis, last.
+    """
+
+    index: Array
+    """The last sample of the window."""
+    time: Array
+    """The time of that sample, in the unit that the sample rate is counted per."""
+    status: Array
+    """Bits of `Status`."""
+    amplitudes: Array | None = None
+    penalty: Array | None = None
+    loading: Array | None = None
+    amplitude_std: Array | None = None
+    intercept: Array | None = None
+    noise_variance: Array | None = None
+    prediction: Array | None = None
+    prediction_std: Array | None = None
+    """For the observation, noise included."""
+    running_error: Array | None = None
+    """The RMS error of recent forecasts."""
+    hold_error: Array | None = None
+    """The same for holding the last sample."""
+    window: Array | None = None
+    """The window that was used, where the estimator picks it."""
+    frequencies: Array | None = None
+    """Beside `amplitudes`, where the estimator finds them."""
+    threshold: Array | None = None
+    """The magnitude that noise alone exceeds at the false-alarm rate that was named."""
+    detected: Array | None = None
+    cube: Array | None = None
+    range: Array | None = None
+    """With `cube`, which cell of which radar cube the row is for."""
+    bearing: Array | None = None
+    """Where a wave comes from, in degrees clockwise from north."""
+    speed: Array | None = None
+    coherence: Array | None = None
+    """The share of the sensors' power that this wave explains."""
+
+    @classmethod
+    def of(cls, arrays: dict[str, Array]) -> Self:
+        """As `Estimates(**arrays)`, in a tenth of the time."""
+        made = object.__new__(cls)
+        made.__dict__.update(arrays)
+        return made
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __getitem__(self, rows: slice | Array) -> Self:
+        return type(self)(**{name: array[rows] for name, array in self.arrays().items()})
+
+    def __repr__(self) -> str:
+        if not len(self):
+            return f"Estimates: no rows of {', '.join(self.arrays())}"
+        lines = {name: numbers(array[-1]) for name, array in self.arrays().items()}
+        lines["status"] = ", ".join(flag_names(self.status[-1])) or "ok"
+        channels = f" × {self.status.shape[1]} channels" if self.status.ndim > 1 else ""
+        rows = f"{len(self)} row{'s' * (len(self) > 1)}{channels}"
+        return listing(f"Estimates: {rows} from index {self.index[0]}; the last is", lines)
+
+    def plot(
+        self,
+        y: ArrayLike | None = None,
+        horizon: int | Sequence[int] | None = None,
+        frequencies: ArrayLike = (),
+        channel: int = 0,
+        time_unit: str | None = None,
+    ) -> "Figure":
+        """Draw one channel: forecast, error, amplitudes, phases and λ, as far as they apply.
+
+        Parameters
+        ----------
+        y
+            The samples that were predicted, from sample 0, to draw beside the predictions.
+        horizon
+            The estimator's; 0 for regression. It is needed with `y`.
+        frequencies
+            The tracker's, to label its tones.
+        channel
+            Counted from 0.
+        time_unit
+            What the sample rate is counted per, such as "s" or "h".
+        """
+        from streamreg.views.drawing import figure
+        from streamreg.views.results import result_views
+        from streamreg.views.track import track_of
+
+        track = track_of(self.arrays(), y, horizon, frequencies, channel, time_unit)
+        return figure(result_views(track))
+
+    def to_frame(self) -> "DataFrame":
+        """A polars frame with a row for each index and channel, and the fields' own names.
+
+        A field with an axis of its own has a column for each entry, numbered from 0. A complex
+        column becomes two, which end in `_re` and `_im`.
+        """
+        from polars import DataFrame
+
+        rows, width = len(self), int(np.prod(self.status.shape[1:]))
+        columns = {name: np.repeat(getattr(self, name), width) for name in ("index", "time")}
+        if self.status.ndim > 1:
+            columns["channel"] = np.tile(np.arange(width), rows)
+        for name, array in self.arrays().items():
+            own = array.shape[self.status.ndim :]
+            for k in range(int(np.prod(own))) if name not in columns else ():
+                values = array.reshape(rows * width, int(np.prod(own)))[:, k]
+                label = f"{name}_{k}" if own else name
+                parts = {f"{label}_re": values.real, f"{label}_im": values.imag}
+                columns |= parts if values.dtype.kind == "c" else {label: values}
+        return DataFrame(columns)
+
+    def arrays(self) -> dict[str, Array]:
+        """The fields that apply, by name."""
+        held = vars(self)
+        return {name: held[name] for name in _FIELDS if held.get(name) is not None}
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        """Join the results of successive calls."""
+        # A result with no rows may date from before the stream's shape was known.
+        tables = [part.arrays() for part in parts if len(part)] or [parts[-1].arrays()]
+        return cls(**{name: np.concatenate([t[name] for t in tables]) for name in tables[0]})
+
+
+_FIELDS = tuple(field.name for field in fields(Estimates))

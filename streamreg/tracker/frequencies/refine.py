@@ -1,0 +1,120 @@
+"""Frequencies refined by least squares: Gauss-Newton steps, with the amplitudes projected out."""
+
+import cmath
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamreg._simd.jit import kernel
+from streamreg.core.types import Array, Floats
+from streamreg.linalg.spectrum import squared
+from streamreg.tracker.tones import columns
+
+_JITTER = 1e-11  # keeps tones that meet from making the equations singular
+_LONGEST_STEP = 0.4  # in resolution cells: beyond this the linearisation points anywhere
+_NOISELESS = 1e-14  # a smaller share of the energy left over counts as rounding
+
+
+class ToneFit(NamedTuple):
+    tones: Floats
+    """A row for each: its frequency at mid-window and, if it may drift, its change across it."""
+    rss: float
+    residual: Array
+    worth: Floats
+    """For each tone, how much the RSS would rise without it."""
+    step: Floats
+    gain: float
+    """How much the step should lower the RSS."""
+
+    @property
+    def frequencies(self) -> Floats:
+        return self.tones[:, 0]
+
+
+class Window:
+    """Samples with none missing, and their times in samples. Real ones get a mean of their own.
+
+    Each tone stands for `harmonics` sinusoids, at the multiples of its frequency. Refinement
+    stops after `steps`, or when one would gain less than `tolerance` of a sample's noise. Each fit
+    spends one of `budget`, and with none left there is no refinement.
+    """
+
+    def __init__(
+        self, values: Array, times: Floats, harmonics: int = 1,
+        steps: int = 20, tolerance: float = 1e-3, budget: float = math.inf,
+    ) -> None:  # fmt: skip
+        self.real, self.span = values.dtype.kind != "c", max(float(times[-1] - times[0]), 1.0)
+        if self.real:
+            values = values - values[0]
+            values -= values.mean()
+        self.values = values / max(np.abs(values).max(), 1e-300)
+        self.times = times - (times[0] + times[-1]) / 2
+        self.energy = max(float(squared(self.values).sum()), 1e-300)
+        self._multiples = np.arange(1, harmonics + 1)
+        self._steps, self._tolerance, self.budget = steps, tolerance, budget
+        # Cycles of phase for a unit of frequency, and for a unit of drift.
+        self._shapes = np.array([self.times, self.times**2 / (2 * self.span)])
+
+    def fit(self, tones: Floats) -> ToneFit:
+        (count, terms), y = tones.shape, self.values
+        if not count:
+            return ToneFit(tones, self.energy, y, np.empty(0), tones, 0.0)
+        self.budget -= 1
+        partials = (self._multiples[:, None, None] * tones).reshape(-1, terms)
+        phasors = np.empty((len(partials), len(y)), complex)
+        _chirps(partials, self.times, self.span, phasors)
+        basis = columns(phasors.T, self.real).T
+        if self.real:
+            basis -= basis.mean(axis=1, keepdims=True)
+        adjoint = basis.conj()
+        inverse = np.linalg.inv(adjoint @ basis.T + _JITTER * len(y) * np.eye(len(basis)))
+        amplitudes = inverse @ (adjoint @ y)
+        residual = y - amplitudes @ basis
+        worth = squared(amplitudes) / inverse.diagonal().real
+        worth = worth.reshape(len(self._multiples), count, -1).sum(axis=(0, 2))
+
+        if self.real:
+            amplitudes = amplitudes.view(complex)
+        turning = phasors * (2j * np.pi * amplitudes * self._multiples.repeat(count))[:, None]
+        if len(self._multiples) > 1:
+            turning = turning.reshape(-1, count, len(y)).sum(axis=0)
+        slopes = (turning.real if self.real else turning)[:, None] * self._shapes[:terms]
+        slopes = slopes.reshape(-1, len(y))
+        if self.real:
+            slopes -= slopes.mean(axis=1, keepdims=True)
+        slopes -= (inverse @ (adjoint @ slopes.T)).T @ basis
+        flat = slopes.view(float)
+        curvature, pull = flat @ flat.T, flat @ residual.view(float)
+        rss = max(float(np.vdot(residual, residual).real), _NOISELESS * self.energy, 1e-300)
+        # The damping is a prior of one cell's width, so a tone that the data hardly fix stays put.
+        damping = rss / len(y) * self.span**2 + _JITTER * curvature.diagonal()
+        step = np.linalg.solve(curvature + np.diag(damping), pull)
+        return ToneFit(tones, rss, residual, worth, step.reshape(tones.shape), float(step @ pull))
+
+    def refine(self, tones: Floats) -> ToneFit:
+        fit, reach = self.fit(tones), 1.0
+        longest = _LONGEST_STEP / self.span * np.array([1, 4])[: tones.shape[1]]
+        for _ in range(self._steps):
+            worthwhile = fit.gain * reach > self._tolerance * fit.rss / len(self.values)
+            if self.budget <= 0 or not worthwhile:
+                break
+            trial = self.fit(fit.tones + reach * np.clip(fit.step, -longest, longest))
+            fit, reach = (trial, 1.0) if trial.rss < fit.rss else (fit, reach / 4)
+        return fit
+
+
+@kernel
+def _chirps(tones: Floats, times: Floats, span: float, out: Array) -> None:
+    """`exp(2πj (f t + d t² / 2 span))` for each tone (f) or (f, d), by rotation where t is even."""
+    for k in range(len(tones)):
+        speed = 2 * math.pi * tones[k, 0]
+        bend = math.pi * tones[k, 1] / span if tones.shape[1] > 1 else 0.0
+        value, turn, twist = 0j, 0j, cmath.exp(2j * bend)
+        for n, t in enumerate(times):
+            if n % 256 and t - times[n - 1] == 1:
+                value, turn = value * turn, turn * twist
+            else:
+                value = cmath.exp(1j * (speed + bend * t) * t)
+                turn = cmath.exp(1j * (speed + bend * (2 * t + 1)))
+            out[k, n] = value
