@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 
 __all__ = ["RidgeRegressor"]
 
-_REAL, _FLOATS = np.dtype(float), (float, np.floating)
+_REAL = np.dtype(float)
+_FLOATS = (float, np.floating)
 _PIECE = 4096  # rows of a batch taken in at a time
 
 
@@ -71,9 +72,13 @@ class RidgeRegressor(base.Regressor):
         reselect_every: int | None = None,
         noise_variance: float | None = None,
     ) -> None:
-        self.window, self.penalty, self.forgetting = window, penalty, forgetting
-        self.intercept, self.standardize = intercept, standardize
-        self.reselect_every, self.noise_variance = reselect_every, noise_variance
+        self.window = window
+        self.penalty = penalty
+        self.forgetting = forgetting
+        self.intercept = intercept
+        self.standardize = standardize
+        self.reselect_every = reselect_every
+        self.noise_variance = noise_variance
         self._settings = WindowRidge(
             None if forgetting is not None and window == "auto" else window,
             penalty,
@@ -123,7 +128,8 @@ class RidgeRegressor(base.Regressor):
         if self._model and (values := self._usual(x, y)):
             self._model.learn(values, y, weight)
             return
-        target, features = _number("y", y), {name: _number(name, v) for name, v in x.items()}
+        target = _number("y", y)
+        features = {name: _number(name, v) for name, v in x.items()}
         self._admit(features).learn(self._in_order(features), target, weight)
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
@@ -150,7 +156,8 @@ class RidgeRegressor(base.Regressor):
 
     def predict_many(self, X: Any) -> Any:
         frame = utils.dataframe.into_frame(X)
-        rows, model = self._arranged(utils.dataframe.to_numpy(frame), frame.columns), self._model
+        rows = self._arranged(utils.dataframe.to_numpy(frame), frame.columns)
+        model = self._model
         guesses = model.predict_many(rows) if model else np.zeros(len(rows))
         return utils.dataframe.to_native_series(guesses, name=None, like=frame)
 
@@ -176,7 +183,8 @@ class RidgeRegressor(base.Regressor):
                 self._model = _Model(Stream(setup, _REAL, [0], 0), 0.0, np.empty(0))
             else:
                 self._model = _Model(old.stream.reshaped(setup, [0]), old.level, old.slopes)
-            self._order, self._columns = order, {name: k for k, name in enumerate(order)}
+            self._order = order
+            self._columns = {name: k for k, name in enumerate(order)}
             self._pick = itemgetter(*order or [None])
         return self._model
 
@@ -211,21 +219,27 @@ class _Model:
 
     def __init__(self, stream: Stream, level: float, slopes: Floats) -> None:
         n = stream.setup.prior.columns
-        self.stream, self.level, self.slopes = stream, level, np.pad(slopes, (0, n - len(slopes)))
-        self._row, out = np.zeros(n + 2), stream.setup.output(_REAL, 1, 1)
+        self.stream = stream
+        self.level = level
+        self.slopes = np.pad(slopes, (0, n - len(slopes)))
+        self._row = np.zeros(n + 2)
+        out = stream.setup.output(_REAL, 1, 1)
         self._entries: Any = self._row.data
         self._fill = partial(struct.Struct(f"{n}d").pack_into, self._entries, 0)
         X, Y, weights = np.split(self._row, [n, n + 1])
         self._step = stream.stepper(X[None], Y[None], weights, out)
-        self._first, self._rest = out.intercept[0].data, out.amplitudes[0, 0].data
-        self._slopes, self._lead = self.slopes.data, stream.setup.prior.lead
+        self._first = out.intercept[0].data
+        self._rest = out.amplitudes[0, 0].data
+        self._slopes = self.slopes.data
+        self._lead = stream.setup.prior.lead
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Model, (self.stream, self.level, self.slopes)
 
     def learn(self, values: Iterable[float], target: float, weight: float) -> None:
         self._fill(*values)
-        self._entries[-2], self._entries[-1] = target, weight
+        self._entries[-2] = target
+        self._entries[-1] = weight
         while not self._step():
             self.stream.attend()
         self._keep(self._first[0], self._rest)
@@ -239,7 +253,8 @@ class _Model:
     def _keep(self, first: float, slopes: memoryview) -> None:
         # If every sample in the window is missing, the last fit is the best there is.
         if first == first:
-            self.level, self._slopes[:] = first if self._lead else 0.0, slopes
+            self.level = first if self._lead else 0.0
+            self._slopes[:] = slopes
 
     def predict(self, values: Iterable[float]) -> float:
         self._fill(*values)

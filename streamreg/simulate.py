@@ -39,7 +39,8 @@ class FadingChannel:
         self, paths: int = 8, doppler: float = 0.02, snr_db: float = 20.0, seed: int = 0
     ) -> None:
         self._seed = checks.whole("seed", seed, least=0)
-        paths, rng = checks.whole("paths", paths), np.random.default_rng(seed)
+        paths = checks.whole("paths", paths)
+        rng = np.random.default_rng(seed)
         self.frequencies = doppler * np.cos(rng.uniform(0, 2 * np.pi, paths))
         self.amplitudes = _gaussian(rng, paths) / paths**0.5
         self.noise_variance = 10 ** (-snr_db / 10)
@@ -62,8 +63,10 @@ class ColouredNoise:
     def __init__(
         self, covariance: Array, steering: Array, target_amplitude: float = 0.0, seed: int = 0
     ) -> None:
-        self._seed, self._amplitude = checks.whole("seed", seed, least=0), target_amplitude
-        self.covariance, self.steering = covariance, steering
+        self._seed = checks.whole("seed", seed, least=0)
+        self._amplitude = target_amplitude
+        self.covariance = covariance
+        self.steering = steering
         self._colour = np.linalg.cholesky(covariance).T
 
     def noise(self, start: int, count: int) -> Array:
@@ -104,7 +107,8 @@ class StapClutter(ColouredNoise):
         ranges: int = 1,
         target_range: int = 0,
     ) -> None:
-        antennas, pulses = checks.whole("antennas", antennas), checks.whole("pulses", pulses)
+        antennas = checks.whole("antennas", antennas)
+        pulses = checks.whole("pulses", pulses)
         self._ranges = checks.whole("ranges", ranges)
         self._target_range = checks.whole("target_range", target_range, 0, ranges - 1)
         steering = np.kron(phase_ramp(antennas, 0), phase_ramp(pulses, target_doppler))
@@ -172,7 +176,8 @@ class PlaneWaves:
         edges = np.array([0.05, 0.4]) if band is None else np.divide(band, sample_rate)
         if edges.shape != (2,) or not 0 <= edges[0] < edges[1] <= 0.5:
             raise ValueError(f"band must be [low, high] within 0 to {sample_rate / 2:g}")
-        self._seed, rng = checks.whole("seed", seed, least=0), np.random.default_rng(seed)
+        self._seed = checks.whole("seed", seed, least=0)
+        rng = np.random.default_rng(seed)
         self._tones = rng.uniform(edges[0], edges[1], (len(bearings), _TONES))
         sizes = np.sqrt(2 * 10 ** (np.array(powers_db) / 10) / _TONES)
         self._amplitudes = sizes[:, None] * np.exp(2j * np.pi * rng.random(self._tones.shape))
@@ -193,6 +198,7 @@ class PlaneWaves:
         return self._sum(np.eye(len(self._tones))[:, None], start, count)
 
     def samples(self, start: int, count: int) -> Array:
-        shape, key = (_PAGE, self._sensors), [self._seed, 3]
+        shape = (_PAGE, self._sensors)
+        key = [self._seed, 3]
         noise = _paged(lambda rng: rng.standard_normal(shape), key, start, count)
         return self._sum(self._steering, start, count) + noise

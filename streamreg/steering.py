@@ -63,7 +63,8 @@ def leads(
     speeds = _real("speed", speed)
     if not (speeds > 0).all():
         raise ValueError("speed must be above 0")
-    turn, rise = np.radians(_real("bearing", bearing)), np.radians(_real("elevation", elevation))
+    turn = np.radians(_real("bearing", bearing))
+    rise = np.radians(_real("elevation", elevation))
     parts = np.sin(turn) * np.cos(rise), np.cos(turn) * np.cos(rise), np.sin(rise)
     towards = np.stack(np.broadcast_arrays(*parts), axis=-1)
     return towards @ sensor_positions(positions).T / speeds[..., None]

@@ -64,10 +64,12 @@ def fixed_error_covariance(
     >>> fixed_error_covariance([[1.0]], [2.0], penalty=1, noise_variance=1)
     array([[1.25]])
     """
-    ridge, s = _filter(A, penalty), checks.finite("amplitudes", amplitudes)
+    ridge = _filter(A, penalty)
+    s = checks.finite("amplitudes", amplitudes)
     if s.shape != ridge.lost.shape:
         raise ValueError(f"amplitudes has shape {s.shape}, but A has {len(ridge.lost)} columns")
-    bias, noise = ridge.matrix(ridge.lost) @ s, checks.positive("noise_variance", noise_variance)
+    bias = ridge.matrix(ridge.lost) @ s
+    noise = checks.positive("noise_variance", noise_variance)
     return np.outer(bias, bias.conj()) + noise * ridge.matrix(ridge.gain**2)
 
 
@@ -78,7 +80,8 @@ def random_error_covariance(
 
     By default their variance is `σ² / λ`, for which λ is the best, and the result is `σ² R⁻¹`.
     """
-    ridge, noise = _filter(A, penalty), checks.positive("noise_variance", noise_variance)
+    ridge = _filter(A, penalty)
+    noise = checks.positive("noise_variance", noise_variance)
     if amplitude_variance is not None:
         prior = checks.positive("amplitude_variance", amplitude_variance)
     elif ridge.penalty == 0 and ridge.lost.any():

@@ -99,6 +99,8 @@ def _extreme(sign: str) -> Callable[..., Any]:
     return lambda builder, x, y: builder.select(builder.fcmp_ordered(sign, y, x), y, x)
 
 
-total, least, greatest = _reduction(_sum), _reduction(_extreme("<")), _reduction(_extreme(">"))
+total = _reduction(_sum)
+least = _reduction(_extreme("<"))
+greatest = _reduction(_extreme(">"))
 running_total, running_peak = _scan(_sum), _scan(_extreme(">"))
 """Each lane takes in those before it. The peak starts from 0."""

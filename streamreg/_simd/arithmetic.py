@@ -47,7 +47,9 @@ class PackType(types.Type):
         return Conversion.safe if widest(self, other) == self else None
 
 
-REAL, COMPLEX, MASK = PackType("pack", 1), PackType("complex_pack", 2), PackType("mask", 0)
+REAL = PackType("pack", 1)
+COMPLEX = PackType("complex_pack", 2)
+MASK = PackType("mask", 0)
 
 
 @register_model(PackType)

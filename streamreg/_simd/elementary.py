@@ -42,7 +42,8 @@ def _exp(x: Any) -> Any:
     def exp(x: Pack) -> Pack:
         x = min(max(x, -708.0), 709.0)
         twos = math.floor(x * (1 / math.log(2)) + 0.5)
-        rest, series = x - twos * _LOG_2[0] - twos * _LOG_2[1], 0.0
+        rest = x - twos * _LOG_2[0] - twos * _LOG_2[1]
+        series = 0.0
         for term in _EXP_SERIES:
             series = series * rest + term
         return series * _two_to(twos)
@@ -55,7 +56,8 @@ def _log(x: Any) -> Any:
     def log(x: Pack) -> Pack:
         twos = _exponent(x * math.sqrt(2))
         near_one = x * _two_to(-twos)
-        ratio, series = (near_one - 1) / (near_one + 1), 0.0
+        ratio = (near_one - 1) / (near_one + 1)
+        series = 0.0
         for term in _ATANH_SERIES:
             series = series * (ratio * ratio) + term
         return twos * _LOG_2[0] + (twos * _LOG_2[1] + series * ratio)

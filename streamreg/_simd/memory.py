@@ -34,7 +34,9 @@ class _Place:
     def __init__(self, context: Any, builder: Any, kinds: list[Any], values: list[Any]) -> None:
         # Code on packs is vectorised already. Unrolling its loops only makes it slow to compile.
         builder.function.attributes.add("optsize")
-        array, self._builder, self._count = kinds[0], builder, None
+        array = kinds[0]
+        self._builder = builder
+        self._count = None
         if isinstance(kinds[-1], types.BaseTuple):
             kinds = [*kinds[:-1], *kinds[-1]]
             values = [*values[:-1], *cgutils.unpack_tuple(builder, values[-1])]
@@ -49,7 +51,8 @@ class _Place:
         self.first = cgutils.get_item_pointer(
             context, builder, array, held, indices, wraparound=False
         )
-        self.planes, self.whole = widest(array.dtype).planes, array.dtype == types.int64
+        self.planes = widest(array.dtype).planes
+        self.whole = array.dtype == types.int64
         self._number = _INDEX if self.whole else ir.DoubleType()
         self._vector = ir.VectorType(self._number, WIDTH * self.planes)
         self._name = f"v{self._vector.count}{'i64' if self.whole else 'f64'}.p0"
@@ -134,7 +137,8 @@ def _reader(cell: bool) -> Any:
 
 def _writer(cell: bool) -> Any:
     def write(typing: Any, *arguments: Any) -> Any:
-        array, wide = arguments[0], widest(arguments[0].dtype, arguments[-1])
+        array = arguments[0]
+        wide = widest(arguments[0].dtype, arguments[-1])
 
         def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             *given, value = cgutils.unpack_tuple(builder, values[0])
@@ -160,4 +164,7 @@ def _writer(cell: bool) -> Any:
     return intrinsic(write)
 
 
-load, store, get, put = _reader(False), _writer(False), _reader(True), _writer(True)
+load = _reader(False)
+store = _writer(False)
+get = _reader(True)
+put = _writer(True)

@@ -63,7 +63,8 @@ def beamform(
     """
     rule = checks.number_or_rule("loading", loading, (*RULES, "reference"))
     design = Design(steering, 0 if rule == "reference" else rule, joint, mismatch)
-    rate, block = output.false_alarm_rate(false_alarm), sensor_block("Y", Y, design.sensors)
+    rate = output.false_alarm_rate(false_alarm)
+    block = sensor_block("Y", Y, design.sensors)
     noise = sensor_block("training", training, design.sensors)
     if use_test and rule not in ("ml", "bayes"):
         raise ValueError(f'use_test applies to "ml" and "bayes", not to {rule!r}')

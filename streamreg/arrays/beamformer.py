@@ -62,9 +62,11 @@ class Beamformer(Restorable):
         sample_rate: float = 1.0,
     ) -> None:
         self._design = Design(steering, loading, joint, mismatch)
-        self.steering, self.rule = self._design.steering, self._design.rule
+        self.steering = self._design.steering
+        self.rule = self._design.rule
         self._training = HoppedCovariance(window, hop)
-        self.window, self.hop = self._training.window, self._training.hop
+        self.window = self._training.window
+        self.hop = self._training.hop
         self.guard = checks.whole("guard", guard, least=0)
         self.false_alarm = output.false_alarm_rate(false_alarm)
         self.sample_rate = checks.positive("sample_rate", sample_rate)
@@ -132,14 +134,16 @@ class Beamformer(Restorable):
         """`estimate` with error bars and detections. The rows are numbered from 0."""
         block = sensor_block("Y", Y, self._design.sensors)
         rate = output.false_alarm_rate(false_alarm) or self.false_alarm
-        index, fields = np.arange(len(block)), output.apply(self._current().row, block, rate)
+        index = np.arange(len(block))
+        fields = output.apply(self._current().row, block, rate)
         return Estimates(index, index / self.sample_rate, **fields)
 
     def update(self, Y: ArrayLike, index: int | None = None) -> Estimates:
         """Estimate in each snapshot with weights from those before it, and then train on it."""
         block = sensor_block("Y", Y, self._design.sensors)
         start = checks.block_start(index, self._training.index)
-        parts, done = [], 0
+        parts = []
+        done = 0
         for stop in self._training.hops(block, start):
             self._schedule.add(stop + self.guard, self._design.row(*self._training.factors()))
             # Applied as they come, so that a long block does not pile up weights.

@@ -66,7 +66,8 @@ class BearingTracker(Restorable):
             raise ValueError("speed and bearings must each hold at least one value")
         times = leads(centred(positions), self.speeds, self.bearings[:, None])
         self._frames = frames = Frames(times, sample_rate, frame, band)
-        self.frame, self.frequencies = frames.frame, frames.frequencies
+        self.frame = frames.frame
+        self.frequencies = frames.frequencies
         if times.size * len(self.frequencies) > _MOST_ENTRIES:
             raise ValueError("there are too many waves to try: narrow band, bearings or speed")
         cycles = self.frequencies[:, None, None] * times.reshape(-1, times.shape[-1])
@@ -103,10 +104,13 @@ class BearingTracker(Restorable):
         return Estimates(last, time, status, bearing=bearing, speed=speed, coherence=coherence)
 
     def _estimate(self) -> tuple[int, float, float, float]:
-        status, spectra, shares = self._bins[0].status(), [], []
+        status = self._bins[0].status()
+        spectra = []
+        shares = []
         self.loadings = np.full(len(self._bins), np.nan)
         for k, training in enumerate(self._bins):
-            svd, steering = training.factors()[0], self._steering[k]
+            svd = training.factors()[0]
+            steering = self._steering[k]
             if svd and svd.S[0] > 0:
                 with suppress(SingularError):
                     share = _beam_share(svd.U, svd.S, steering)

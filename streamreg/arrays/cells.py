@@ -22,7 +22,8 @@ def in_order(cubes: Array, axes: str | Sequence[str]) -> Array:
     if len(names) != cubes.ndim or not cubes.size:
         raise ValueError(f"axes names {len(names)} axes, but the array has shape {cubes.shape}")
     if "cube" not in names:
-        cubes, names = cubes[None], ["cube", *names]
+        cubes = cubes[None]
+        names = ["cube", *names]
     return cubes.transpose([names.index(name) for name in _AXES])
 
 
@@ -38,8 +39,10 @@ class Neighbours:
     """
 
     def __init__(self, ranges: int, window: int, guard: int, hop: int) -> None:
-        self.ranges, self.window = ranges, checks.whole("window", window)
-        self._guard, self._hop = checks.whole("guard", guard, least=0), checks.whole("hop", hop)
+        self.ranges = ranges
+        self.window = checks.whole("window", window)
+        self._guard = checks.whole("guard", guard, least=0)
+        self._hop = checks.whole("hop", hop)
         if ranges < (needed := window + 2 * guard + hop):
             raise ValueError(
                 f"window + 2 × guard + hop is {needed} range cells, but a cube has only {ranges}"
@@ -49,6 +52,7 @@ class Neighbours:
         """Each run's first cell, its stop, and its training cells."""
         for first in range(0, self.ranges, self._hop):
             stop = min(first + self._hop, self.ranges)
-            near, far = max(first - self._guard, 0), min(stop + self._guard, self.ranges)
+            near = max(first - self._guard, 0)
+            far = min(stop + self._guard, self.ranges)
             before = min(near, max(self.window // 2, self.window - (self.ranges - far)))
             yield first, stop, np.r_[near - before : near, far : far + self.window - before]

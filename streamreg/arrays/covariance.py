@@ -61,7 +61,8 @@ class SnapshotCovariance(Restorable):
 
         A snapshot with a missing value keeps its place in time, and is left out and counted.
         """
-        block, start = snapshots("Z", Z), checks.block_start(index, self.index)
+        block = snapshots("Z", Z)
+        start = checks.block_start(index, self.index)
         gap = start - self.index
         if self._memory is None:
             if not len(block):

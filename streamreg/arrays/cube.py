@@ -32,16 +32,15 @@ def beamform_cube(
     `guard` cells on each side, and `hop` neighbouring cells share their weights. The rest
     is as for `Beamformer`. The result has a row for each cell, placed by `cube` and `range`.
     """
-    ordered, design = (
-        in_order(np.asanyarray(cube), axes),
-        Design(steering, loading, joint, mismatch),
-    )
+    ordered = in_order(np.asanyarray(cube), axes)
+    design = Design(steering, loading, joint, mismatch)
     _, ranges, antennas, pulses = ordered.shape
     if design.sensors != antennas * pulses:
         raise ValueError(
             f"steering has {design.sensors} entries for {antennas} antennas × {pulses} pulses"
         )
-    neighbours, rate = Neighbours(ranges, window, guard, hop), output.false_alarm_rate(false_alarm)
+    neighbours = Neighbours(ranges, window, guard, hop)
+    rate = output.false_alarm_rate(false_alarm)
     design.check_window(window)
     parts = [
         output.apply(design.row(*factor_snapshots(cells[training])), cells[first:stop], rate)

@@ -56,12 +56,14 @@ class Design:
         joint: bool = False,
         mismatch: float | str = "auto",
     ) -> None:
-        self.steering, self.joint = steering_vectors(steering), bool(joint)
+        self.steering = steering_vectors(steering)
+        self.joint = bool(joint)
         self.rule = checks.number_or_rule("loading", loading, RULES)
         self.mismatch = checks.number_or_rule("mismatch", mismatch, ["auto"])
         if not isinstance(self.mismatch, str) and self.mismatch >= 1:
             raise ValueError(f"mismatch must be below 1, not {mismatch}")
-        self.shape, self.sensors = self.steering.shape[:-1], self.steering.shape[-1]
+        self.shape = self.steering.shape[:-1]
+        self.sensors = self.steering.shape[-1]
         self.vectors = self.steering.reshape(-1, self.sensors)
         self.directions = _directions(self.vectors)
         if self.joint and not _independent(self.vectors):
@@ -105,14 +107,17 @@ class Beams:
     def __init__(
         self, design: Design, svd: Svd, status: int = 0, test: Array | None = None
     ) -> None:
-        sample, vectors, self._shape = Sample(svd), design.vectors, design.shape
+        sample = Sample(svd)
+        vectors = design.vectors
+        self._shape = design.shape
         self._real = sample.real
         # A dead sensor looks free of noise, so it would get all the weight.
         dead = sample.silent_sensors(_DEAD if isinstance(design.rule, str) else 0.0)
         self.dead_sensors = dead.nonzero()[0]
         if len(self.dead_sensors):
             sample = sample.without(1.0 * (np.arange(len(dead))[:, None] == self.dead_sensors))
-            vectors, status = vectors * ~dead, status | Status.MISSING | Status.RANK_DEFICIENT
+            vectors = vectors * ~dead
+            status = status | Status.MISSING | Status.RANK_DEFICIENT
             test = None if test is None else test * ~dead
             if not vectors.any(axis=1).all() or (design.joint and not _independent(vectors)):
                 raise SingularError(
@@ -174,9 +179,11 @@ class Beams:
 
 def _choose(rule: float | str, sample: Sample, vectors: Array, test: Array | None) -> _Choice:
     if not isinstance(rule, str):
-        gamma, status = sample.gamma(rule), 0
+        gamma = sample.gamma(rule)
+        status = 0
     elif not sample.rank:
-        gamma, status = float(sample.count), Status.NO_SOLUTION
+        gamma = float(sample.count)
+        status = Status.NO_SOLUTION
     elif rule in ("ledoit_wolf", "oas"):
         gamma, status = shrinkage(sample, rule)
     else:
@@ -202,7 +209,8 @@ class _Group:
         scale: float,
     ) -> None:
         vectors, self._lengths = directions
-        self._sample, self._aims = sample, (aims := sample.split(vectors))
+        self._sample = sample
+        self._aims = (aims := sample.split(vectors))
         self.status: Ints
         if choice is None:
             self._gammas, self.status = self._by_held_out_power(design)
@@ -229,7 +237,9 @@ class _Group:
         return held_out.fair_hold_out(self._sample)
 
     def _by_held_out_power(self, design: Design) -> tuple[Floats, Ints]:
-        sample, aims, count = self._sample, self._aims, len(self._lengths)
+        sample = self._sample
+        aims = self._aims
+        count = len(self._lengths)
         if not sample.rank:
             return np.full(count, float(sample.count)), np.full(count, int(Status.NO_SOLUTION))
         if design.rule == "loo":
@@ -243,7 +253,8 @@ class _Group:
         for k in range(count if design.mismatch else 0):
             safe = protect(sample.eigen, aims.power[k], aims.rest[k], *spared, gammas[k])
             if safe > gammas[k]:
-                gammas[k], status[k] = safe, Status.MISFIT
+                gammas[k] = safe
+                status[k] = Status.MISFIT
         return gammas, status
 
     def loading(self) -> Floats:
@@ -261,7 +272,8 @@ class _Group:
 
     def spread(self) -> tuple[Floats, Floats]:
         """The power of the output's noise, and how many independent snapshots that rests on."""
-        sample, aims = self._sample, self._aims
+        sample = self._sample
+        aims = self._aims
         if not sample.rank:
             return np.full(len(aims.rest), np.nan), np.full(len(aims.rest), np.nan)
         measured = [self._fair.measure(aims, k, gamma) for k, gamma in enumerate(self._gammas)]

@@ -30,7 +30,8 @@ class Frames:
         crossing = float(np.ptp(leads, axis=-1).max()) * self.sample_rate
         if frame is None:
             frame = 2 ** math.ceil(math.log2(max(8 * crossing, 256)))
-        self.frame, self._sensors = checks.whole("frame", frame, 4, 2**24), leads.shape[-1]
+        self.frame = checks.whole("frame", frame, 4, 2**24)
+        self._sensors = leads.shape[-1]
         # A delay is a phase in each bin only while it is a small part of the frame.
         if frame % 2 or frame < 2 * crossing:
             raise ValueError(
@@ -46,7 +47,8 @@ class Frames:
         self.frequencies: Floats = self.transform.f[self.bins]
         self.index = 0
         # Unfinished samples, from where frame `_next` begins. Before sample 0 there is silence.
-        self._next, self._held = 0, np.zeros((self.step, self._sensors))
+        self._next = 0
+        self._held = np.zeros((self.step, self._sensors))
 
     def _bins(self) -> Array:
         every = self.transform.f
@@ -60,7 +62,8 @@ class Frames:
 
     def update(self, samples: ArrayLike, index: int | None) -> list[tuple[int, Array]]:
         """Runs of finished frames: the first one's number, and (frames, bins, sensors)."""
-        block, start = checks.numbers("samples", samples), checks.block_start(index, self.index)
+        block = checks.numbers("samples", samples)
+        start = checks.block_start(index, self.index)
         block = (
             block.reshape(-1, self._sensors) if block.shape in [(0,), (self._sensors,)] else block
         )
@@ -69,10 +72,12 @@ class Frames:
                 f"samples must be real, with a column for each of the {self._sensors} positions; "
                 f"not {block.dtype} of shape {block.shape}"
             )
-        runs, gap = [], start - self.index
+        runs = []
+        gap = start - self.index
         if gap > 2 * self.frame:
             runs += self._extend(np.full((self.frame, self._sensors), np.nan))
-            self._next, self._held = start // self.step, self._held[:0]
+            self._next = start // self.step
+            self._held = self._held[:0]
             gap = self.step + start % self.step
         self.index = start + len(block)
         lost = np.full((gap, self._sensors), np.nan)
@@ -83,7 +88,8 @@ class Frames:
         if (count := len(self._held) // self.step - 1) < 1:
             return []
         spectra = self.transform.stft(self._held.T, p0=1, p1=1 + count)[:, self.bins].T
-        first, self._next = self._next, self._next + count
+        first = self._next
+        self._next = self._next + count
         self._held = self._held[count * self.step :].copy()
         return [(first, spectra)]
 
@@ -91,4 +97,6 @@ class Frames:
         return {"index": self.index, "next": self._next, "held": self._held}
 
     def set_state(self, state: State) -> None:
-        self.index, self._next, self._held = state["index"], state["next"], state["held"]
+        self.index = state["index"]
+        self._next = state["next"]
+        self._held = state["held"]

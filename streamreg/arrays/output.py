@@ -38,7 +38,8 @@ def blank_row(shape: tuple[int, ...], dtype: DTypeLike, status: int) -> dict[str
 
 def _exceeded(probability: float, row: dict[str, Array]) -> Floats:
     """The output power that noise exceeds so often. Over its estimate, it has an F distribution."""
-    half, freedom = row["parts"] / 2, row["freedom"]
+    half = row["parts"] / 2
+    freedom = row["freedom"]
     share = betaincinv(half * freedom, half, probability)
     with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
         return row["noise_variance"] * freedom * (1 / share - 1)
@@ -91,7 +92,8 @@ class Schedule:
 
     def __init__(self, blank: dict[str, Array], false_alarm: float | None) -> None:
         self._false_alarm = false_alarm_rate(false_alarm)
-        self._starts, self._rows = [0], [_judged(blank, self._false_alarm)]
+        self._starts = [0]
+        self._rows = [_judged(blank, self._false_alarm)]
 
     def add(self, start: int, row: dict[str, Array]) -> None:
         self._starts.append(start)
@@ -99,7 +101,9 @@ class Schedule:
 
     def apply(self, block: Array, start: int) -> dict[str, Array]:
         """Fields of `Estimates` for snapshots numbered from `start`, which never goes back."""
-        parts, done, passed = [], 0, 0
+        parts = []
+        done = 0
+        passed = 0
         while passed + 1 < len(self._starts) and self._starts[passed + 1] <= start + len(block):
             if (edge := self._starts[passed + 1] - start) > done:
                 parts.append(_outputs(self._rows[passed], block[done:edge]))
@@ -115,4 +119,5 @@ class Schedule:
         return {"starts": self._starts, "rows": rows}
 
     def set_state(self, state: State) -> None:
-        self._starts, self._rows = state["starts"], state["rows"]
+        self._starts = state["starts"]
+        self._rows = state["rows"]

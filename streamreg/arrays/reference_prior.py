@@ -24,7 +24,8 @@ def sample_amplitudes(
     svd: Svd, design: Design, block: Array, draws: int, seed: int
 ) -> dict[str, Array]:
     """Each snapshot's posterior mean and standard deviation, and the split R̂ of its chains."""
-    draws, seed = checks.whole("draws", draws, least=4), checks.whole("seed", seed, least=0)
+    draws = checks.whole("draws", draws, least=4)
+    seed = checks.whole("seed", seed, least=0)
     sample = Sample(svd)
     if design.sensors > _MOST_SENSORS:
         raise ValueError(
@@ -59,7 +60,8 @@ def split_r_hat(draws: Array) -> Floats:
     """Gelman and Rubin's ratio over the halves of each chain; `draws` is (steps, chains, ...)."""
     half = len(draws) // 2
     halves = np.concatenate([draws[:half], draws[-half:]], axis=1)
-    within, between = halves.var(axis=0, ddof=1).mean(axis=0), halves.mean(axis=0).var(0, ddof=1)
+    within = halves.var(axis=0, ddof=1).mean(axis=0)
+    between = halves.mean(axis=0).var(0, ddof=1)
     # A quantity that varies only by rounding has nothing to converge to.
     floor = 1e-24 * squared(halves).mean(axis=(0, 1)) + np.finfo(float).tiny
     return np.sqrt((half - 1) / half + between / (within + floor))
@@ -71,8 +73,10 @@ def _adjoint(matrices: Array) -> Array:
 
 class _Chains:
     def __init__(self, sample: Sample, steering: Array, snapshot: Array, seed: int) -> None:
-        self._rng, self._real = np.random.default_rng(seed), sample.real
-        self._half, self._count = 0.5 if sample.real else 1.0, sample.count + 1
+        self._rng = np.random.default_rng(seed)
+        self._real = sample.real
+        self._half = 0.5 if sample.real else 1.0
+        self._count = sample.count + 1
         self._sensors = n = len(snapshot)
         # U is never needed, only U^H times these: a root of S, the snapshot and the steering.
         columns = np.column_stack([sample.basis * np.sqrt(sample.eigen), snapshot, steering])
@@ -86,8 +90,10 @@ class _Chains:
 
     def step(self) -> tuple[Array, Floats]:
         """Move on, and return the amplitudes' mean and variance given the Q that was left."""
-        n, root = self._sensors, np.sqrt(self._precision)[..., None]
-        snapshot, steering = self._turned[..., n : n + 1], self._turned[..., n + 1 :]
+        n = self._sensors
+        root = np.sqrt(self._precision)[..., None]
+        snapshot = self._turned[..., n : n + 1]
+        steering = self._turned[..., n + 1 :]
         q, r = np.linalg.qr(root * steering)
         spread = np.linalg.inv(r)
         mean = spread @ (_adjoint(q) @ (root * snapshot))
@@ -100,18 +106,22 @@ class _Chains:
 
     def _turn(self, noise: Array, pairs: Array) -> None:
         """Redraw each pair of eigenvectors within the plane that it spans."""
-        rows, precision = noise[:, pairs], self._precision[:, pairs]
+        rows = noise[:, pairs]
+        precision = self._precision[:, pairs]
         energies, axes = np.linalg.eigh(rows @ _adjoint(rows))
         # The first vector's share x of the stronger axis has density ∝ exp(−pull x).
         pull = self._half * np.diff(energies)[..., 0] * (precision[..., 0] - precision[..., 1])
         if self._real:
             angle = self._rng.vonmises(0, np.abs(pull) / 2) / 2
-            likely, unlikely = np.cos(angle), np.sin(angle)
+            likely = np.cos(angle)
+            unlikely = np.sin(angle)
         else:
             rate = np.maximum(np.abs(pull), 1e-12)
             share = -np.log1p(self._rng.random(pull.shape) * np.expm1(-rate)) / rate
             phase = np.exp(2j * np.pi * self._rng.random(pull.shape))
-            likely, unlikely = np.sqrt(1 - share), np.sqrt(share) * phase
-        weak, strong = np.where(pull > 0, likely, unlikely), np.where(pull > 0, unlikely, likely)
+            likely = np.sqrt(1 - share)
+            unlikely = np.sqrt(share) * phase
+        weak = np.where(pull > 0, likely, unlikely)
+        strong = np.where(pull > 0, unlikely, likely)
         turn = np.stack([weak, strong, -strong.conj(), weak.conj()], axis=-1).reshape(axes.shape)
         self._turned[:, pairs] = turn @ _adjoint(axes) @ self._turned[:, pairs]

@@ -12,7 +12,9 @@ from streamreg.core.types import Array, State
 from streamreg.linalg.memories import Sliding
 from streamreg.linalg.svd import Svd, decompose
 
-_FILLING, _MISSING, _EMPTY = int(Status.FILLING), int(Status.MISSING), int(Status.EMPTY)
+_FILLING = int(Status.FILLING)
+_MISSING = int(Status.MISSING)
+_EMPTY = int(Status.EMPTY)
 
 
 def sensor_block(name: str, values: ArrayLike, sensors: int) -> Array:
@@ -34,7 +36,8 @@ class HoppedCovariance:
     """Snapshots after the last index where `(index + 1) % hop == 0` wait for the next one."""
 
     def __init__(self, window: int, hop: int) -> None:
-        self.window, self.hop = checks.whole("window", window), checks.whole("hop", hop)
+        self.window = checks.whole("window", window)
+        self.hop = checks.whole("hop", hop)
         self.missing = 0
         self.index = 0
         """The number that the next snapshot will have."""
@@ -55,7 +58,9 @@ class HoppedCovariance:
 
     def hops(self, block: Array, start: int) -> Iterator[int]:
         """Like `update`, but pauses to yield `settled` at the end of each hop."""
-        hop, end, block = self.hop, start + len(block), snapshots("Y", block)
+        hop = self.hop
+        end = start + len(block)
+        block = snapshots("Y", block)
         if not self._accepts("Y", block, start):
             return
         # The hops inside a gap matter only until the window has emptied.
@@ -83,7 +88,8 @@ class HoppedCovariance:
 
     def _take(self, block: Array, start: int) -> None:
         end = start + len(block)
-        due, boundary = self.settled + self.hop, end - end % self.hop
+        due = self.settled + self.hop
+        boundary = end - end % self.hop
         self.missing += start - self.index
         if not checks.all_present(block):
             self.missing += int(np.count_nonzero(~checks.present(block).all(axis=1)))
@@ -91,7 +97,8 @@ class HoppedCovariance:
         if boundary >= due and first % self.hop:
             self._hold(block, start, due)
             self._settle(self._waiting, due)
-            self._waiting[:], first = np.nan, due
+            self._waiting[:] = np.nan
+            first = due
         if boundary > first:
             self._settle(block[max(first - start, 0) : max(boundary - start, 0)], boundary)
         if end > boundary:
@@ -101,7 +108,8 @@ class HoppedCovariance:
     def _hold(self, block: Array, start: int, due: int) -> None:
         """Keep those of the snapshots that will be in the window at `due`."""
         oldest = due - len(self._waiting)
-        first, stop = max(start, oldest), min(start + len(block), due)
+        first = max(start, oldest)
+        stop = min(start + len(block), due)
         if stop > first:
             self._waiting[first - oldest : stop - oldest] = block[first - start : stop - start]
 
@@ -114,8 +122,10 @@ class HoppedCovariance:
 
     def status(self) -> int:
         """Of the window that ends with the last hop."""
-        seen, count = self.settled - self._began, self._memory.weight() if self._memory else 0
-        filling, missing = seen < self.window, count < min(seen, self.window)
+        seen = self.settled - self._began
+        count = self._memory.weight() if self._memory else 0
+        filling = seen < self.window
+        missing = count < min(seen, self.window)
         return filling * _FILLING | missing * _MISSING | (not count) * _EMPTY
 
     def factors(self) -> tuple[Svd | None, int]:
@@ -133,8 +143,11 @@ class HoppedCovariance:
         }
 
     def set_state(self, state: State) -> None:
-        self.missing, self.index, self._began = state["missing"], state["index"], state["began"]
-        self._waiting, self._memory = state["waiting"], None
+        self.missing = state["missing"]
+        self.index = state["index"]
+        self._began = state["began"]
+        self._waiting = state["waiting"]
+        self._memory = None
         if state["memory"]:
             self._memory = Sliding(self._waiting.shape[1], self._waiting.dtype, self.window)
             self._memory.set_state(state["memory"])

@@ -59,7 +59,8 @@ class WidebandBeamformer(Restorable):
         if times.ndim != 1:
             raise ValueError("speed, bearing and elevation must be single numbers")
         self._frames = frames = Frames(times, sample_rate, frame, band)
-        self.frame, self.frequencies = frames.frame, frames.frequencies
+        self.frame = frames.frame
+        self.frequencies = frames.frequencies
         self._bins = [
             Beamformer(steering, window, loading, hop, guard=guard, mismatch=mismatch)
             for steering in np.exp(2j * np.pi * np.outer(self.frequencies, times))
@@ -96,7 +97,8 @@ class WidebandBeamformer(Restorable):
         return rows[rows.index < self._frames.index]
 
     def _synthesise(self, first: int, spectra: Array) -> Estimates:
-        frames, (number, previous) = self._frames, self._last
+        frames = self._frames
+        (number, previous) = self._last
         outputs = np.zeros((len(spectra), previous.shape[1]), complex)
         status = np.zeros(len(spectra), np.int64)
         for k, beam in enumerate(self._bins):
@@ -109,7 +111,8 @@ class WidebandBeamformer(Restorable):
             status |= found.status & _OF_THE_STREAM
         self._last = first + len(outputs) - 1, outputs[-1:].copy()
         if number == first - 1:
-            first, outputs = number, np.concatenate([previous, outputs])
+            first = number
+            outputs = np.concatenate([previous, outputs])
         # Samples are whole between the centres of the first frame and the last.
         count = (len(outputs) - 1) * frames.step
         waveform = frames.transform.istft(outputs.T, k1=count) if count else np.empty(0)

@@ -30,7 +30,8 @@ def flatten(arrays: dict[str, Array], layout: Layout) -> dict[str, Array]:
     Where frequencies move, phase is given at the row's own time: at time 0 it would leap with
     every small change of frequency.
     """
-    rows, channels = len(arrays["index"]), max(len(layout.channels), 1)
+    rows = len(arrays["index"])
+    channels = max(len(layout.channels), 1)
 
     def by_channel(values: Array) -> Array:
         return np.repeat(values, channels) if channels > 1 else values
@@ -68,7 +69,8 @@ def flatten(arrays: dict[str, Array], layout: Layout) -> dict[str, Array]:
             elif name == "frequencies":
                 table[f"frequency{label}"] = values
             elif values.dtype.kind == "c":
-                table[f"{title}{label}_re"], table[f"{title}{label}_im"] = values.real, values.imag
+                table[f"{title}{label}_re"] = values.real
+                table[f"{title}{label}_im"] = values.imag
             else:
                 table[title + label] = values
     return table

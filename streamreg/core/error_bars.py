@@ -34,7 +34,8 @@ WIDENING = {
 @bare
 def widened(variance: Pack, freedom: Pack, widening: Floats) -> Pack:
     """An estimated variance, raised so that the normal 95% interval is Student's."""
-    inverse, factor = 1 / where(freedom > 1, freedom, 1.0), 0.0
+    inverse = 1 / where(freedom > 1, freedom, 1.0)
+    factor = 0.0
     for power in range(8, -1, -1):
         factor = factor * inverse + widening[power]
     return where(freedom > 0, variance * factor, np.inf)
@@ -49,7 +50,8 @@ def judge_correlation(
     The fit took the share `fitted` of the noise out of the residuals, and `taken` of its lag-1
     correlation with it. That is put back.
     """
-    re, im = raw_re * (1 - fitted) + taken_re, raw_im * (1 - fitted) + taken_im
+    re = raw_re * (1 - fitted) + taken_re
+    im = raw_im * (1 - fitted) + taken_im
     evidence = (count - count * fitted) * (re * re + im * im)
     # White noise gives evidence near 1, and should leave the bars alone.
     belief = where(evidence > 6, 1 - 36 / (evidence * evidence), 0.0)

@@ -118,7 +118,8 @@ class Estimates:
         """
         from polars import DataFrame
 
-        rows, width = len(self), int(np.prod(self.status.shape[1:]))
+        rows = len(self)
+        width = int(np.prod(self.status.shape[1:]))
         columns = {name: np.repeat(getattr(self, name), width) for name in ("index", "time")}
         if self.status.ndim > 1:
             columns["channel"] = np.tile(np.arange(width), rows)

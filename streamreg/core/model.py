@@ -48,7 +48,9 @@ class Prior:
         self, columns: int, intercept: bool, mean: ArrayLike | None, cov: ArrayLike | str | None,
         standardize: bool,
     ) -> None:  # fmt: skip
-        self.columns, self.lead, self.free = columns, int(intercept), int(intercept)
+        self.columns = columns
+        self.lead = int(intercept)
+        self.free = int(intercept)
         self.mean = None if mean is None else checks.finite("prior_mean", mean).copy()
         if self.mean is not None and self.mean.shape not in ((), (columns,)):
             raise ValueError(f"prior_mean has shape {self.mean.shape}, for {columns} columns")
@@ -71,7 +73,8 @@ class Prior:
         """The columns that multiply the unknowns, and then the targets less what is expected."""
         size = self.lead + self.columns
         table = np.empty((len(X), size + Y.shape[1]), np.result_type(X, Y, self.dtype), order="F")
-        table[:, : self.lead], table[:, self.lead : size] = 1, self.design(X)
+        table[:, : self.lead] = 1
+        table[:, self.lead : size] = self.design(X)
         table[:, size:] = Y - self.expected(X)
         return table
 

@@ -10,8 +10,11 @@ class RecentRows:
     """Holds at least the last `reach` rows. A row with a missing value is stored as zeros."""
 
     def __init__(self, width: int, dtype: np.dtype, reach: int) -> None:
-        self.reach, self.stop, self._offset = reach, 0, 0
-        self.width, self.dtype = width, dtype
+        self.reach = reach
+        self.stop = 0
+        self._offset = 0
+        self.width = width
+        self.dtype = dtype
         self._rows: Array = np.empty((0, width), dtype)
         self._present: Array = np.empty(0, bool)
 
@@ -26,7 +29,8 @@ class RecentRows:
         if self.stop + len(block) - self._offset > len(self._rows):
             self._make_room(len(block))
         place = slice(self.stop - self._offset, self.stop - self._offset + len(block))
-        self._rows[place], self._present[place] = block, True
+        self._rows[place] = block
+        self._present[place] = True
         self.stop += len(block)
         if present is None:
             return 0
@@ -43,13 +47,14 @@ class RecentRows:
 
     def _make_room(self, count: int) -> None:
         first = max(self.stop + count - self.reach, self._offset)
-        rows, present = self.rows(first, self.stop), self.present(first, self.stop)
+        rows = self.rows(first, self.stop)
+        present = self.present(first, self.stop)
         if (size := 2 * (len(rows) + count)) > len(self._rows):
-            self._rows, self._present = (
-                np.empty((size, self.width), self.dtype),
-                np.empty(size, bool),
-            )
-        self._rows[: len(rows)], self._present[: len(rows)], self._offset = rows, present, first
+            self._rows = np.empty((size, self.width), self.dtype)
+            self._present = np.empty(size, bool)
+        self._rows[: len(rows)] = rows
+        self._present[: len(rows)] = present
+        self._offset = first
 
     def rows(self, start: int, stop: int) -> Array:
         return self._rows[start - self._offset : stop - self._offset]
@@ -59,7 +64,8 @@ class RecentRows:
 
     def usable(self, start: int, stop: int) -> Array:
         """The rows in the range that have no missing value."""
-        rows, present = self.rows(start, stop), self.present(start, stop)
+        rows = self.rows(start, stop)
+        present = self.present(start, stop)
         return rows if present.all() else rows[present]
 
     def get_state(self) -> State:
@@ -71,5 +77,7 @@ class RecentRows:
         }
 
     def set_state(self, state: State) -> None:
-        self._rows, self._present, self.stop = state["rows"], state["present"], state["stop"]
+        self._rows = state["rows"]
+        self._present = state["present"]
+        self.stop = state["stop"]
         self._offset = self.stop - len(self._rows)

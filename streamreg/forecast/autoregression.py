@@ -14,8 +14,10 @@ def refit_predictor(
     horizons: Ints, edges: Ints, filters: Array, lines: Array, levels: Array,
 ) -> None:  # fmt: skip
     """Fit each channel's `window` samples before `stop`, with as many lags as `model` has taps."""
-    first, order = edges[model], edges[model + 1] - edges[model]
-    gram, cross = np.empty((order, order), np.complex128), np.empty(order, np.complex128)
+    first = edges[model]
+    order = edges[model + 1] - edges[model]
+    gram = np.empty((order, order), np.complex128)
+    cross = np.empty(order, np.complex128)
     for c in range(len(history)):
         values, present, count = centred(history[c], stop, window, dominance, levels[c, model])
         products, rows = _lagged_products(values, present, order + 1)
@@ -40,10 +42,12 @@ def refit_predictor(
 @helper
 def _lagged_products(values: Array, present: Array, size: int) -> tuple[Array, int]:
     """`Σ conj(z) z^T` over the stretches z of `size` samples with none missing, and their count."""
-    out, turned = np.zeros((size, size), np.complex128), np.empty(len(values), np.complex128)
+    out = np.zeros((size, size), np.complex128)
+    turned = np.empty(len(values), np.complex128)
     for t in range(len(values)):
         turned[t] = values[t].conjugate()
-    start, rows = 0, 0
+    start = 0
+    rows = 0
     for stop in range(len(values) + 1):
         if stop < len(values) and present[stop]:
             continue
@@ -73,9 +77,11 @@ def _add_run(turned: Array, run: Array, count: int, out: Array) -> None:
 @helper
 def _iterate(one_step: Array, horizons: Ints, filters: Array, first: int) -> None:
     """Feed the predictor its own forecasts. It gives none for a horizon of 0 or less."""
-    order, farthest = len(one_step), 1
+    order = len(one_step)
+    farthest = 1
     for slot in range(len(horizons)):
-        farthest, filters[slot, first] = max(farthest, horizons[slot]), np.nan
+        farthest = max(farthest, horizons[slot])
+        filters[slot, first] = np.nan
     taps = np.empty(order, np.complex128)
     for k in range(order):
         filters[-1, first + k] = taps[k] = one_step[k]

@@ -48,7 +48,9 @@ class Bank:
     """Holds the `arrays` that `filters` describes, each with an axis of channels first."""
 
     def __init__(self, window: int, horizons: Ints, channels: int, real: bool) -> None:
-        self._fits, self._horizons, self._real = _fits(window, real), horizons, real
+        self._fits = _fits(window, real)
+        self._horizons = horizons
+        self._real = real
         each = [fit for fit in self._fits for _ in range(fit.models)]
         self.windows = [fit.window for fit in each]
         self.longest_stride = max(fit.stride for fit in each)
@@ -67,7 +69,8 @@ class Bank:
 
     def refit(self, history: Array, stop: int, age: int) -> int:
         """Make the fits that are due before sample `stop`, and say when any may next be."""
-        model, wait = 0, self._shortest_stride - stop % self._shortest_stride
+        model = 0
+        wait = self._shortest_stride - stop % self._shortest_stride
         for fit, early in zip(self._fits, self._early, strict=True):
             if stop % fit.stride == 0 or age in early:
                 if fit.order:

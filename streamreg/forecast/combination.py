@@ -55,26 +55,34 @@ def combine(
     Model 0 holds the last sample. Model `mean` is the fallback, and is scored in place of any with
     no forecast. `own` is overwritten.
     """
-    models, block = len(weights), index // BLOCK % len(squares)
+    models = len(weights)
+    block = index // BLOCK % len(squares)
     if index % BLOCK == 0:
         _weigh(squares, block, mean, real, horizon, weights, figures, spare)
-    made, total, voting, fallback = pending[index % len(pending)], 0j, 0.0, forecasts[mean]
+    made = pending[index % len(pending)]
+    total = 0j
+    voting = 0.0
+    fallback = forecasts[mean]
     for k in range(models):
         usable = abs2(forecasts[k]) < _HUGE and own[k] < 0.99
         made[k], own[k] = (forecasts[k], own[k]) if usable else (fallback, own[mean])
         if usable:
-            total, voting = total + weights[k] * made[k], voting + weights[k]
+            total = total + weights[k] * made[k]
+            voting = voting + weights[k]
     departure = total * (1 / voting) - fallback if figures[LEADER] >= 0 and voting > 1e-200 else 0j
 
     # The record says nothing of a swing far beyond those in it. It may be a spike, so it is
     # followed only as far as two samples in a row bear it out.
-    place, limit = index % len(history), (_BOLDEST * figures[_MEAN_ERROR]) ** 2
-    last, before = abs2(history[place] - fallback), abs2(history[place - 1] - fallback)
+    place = index % len(history)
+    limit = (_BOLDEST * figures[_MEAN_ERROR]) ** 2
+    last = abs2(history[place] - fallback)
+    before = abs2(history[place - 1] - fallback)
     limit = min(last, before) if last > limit and before > limit else limit
     excess = math.sqrt(abs2(departure) / limit)
     made[models] = fallback + departure * (1 / excess if excess > 1 else 1.0)
 
-    forecast, slot = made[models], (index - max(horizon, 0)) % len(pending)
+    forecast = made[models]
+    slot = (index - max(horizon, 0)) % len(pending)
     _score(history[place + min(horizon, 0)], pending[slot], pending[slot - 1], own, squares[block])
 
     # Missing samples lengthen the horizon, until the mean would do as well.
@@ -85,7 +93,8 @@ def combine(
 
 @bare
 def _score(target: complex, due: Array, last: Array, own: Floats, sums: Floats) -> None:
-    models, scored = len(own), abs2(target - due[-1]) >= 0
+    models = len(own)
+    scored = abs2(target - due[-1]) >= 0
     for k in range(models + 1):
         due[k] = target - due[k] if scored else np.nan
     if not scored:
@@ -105,7 +114,10 @@ def _weigh(
     weights: Floats, figures: Floats, spare: Floats,
 ) -> None:  # fmt: skip
     """Set the weights and figures from the errors, the newer counting for more. Drop the oldest."""
-    blocks, models, scores, recent = len(squares), len(weights), spare[0], spare[1]
+    blocks = len(squares)
+    models = len(weights)
+    scores = spare[0]
+    recent = spare[1]
     for k in range(len(scores)):
         scores[k] = recent[k] = 0.0
     concentration = 0.0
@@ -119,14 +131,17 @@ def _weigh(
         concentration += taper * taper * row[models + 1]
     for k in range(len(scores)):
         squares[oldest, k] = 0.0
-    count, lately, best = scores[models + 1], recent[models + 1], mean
+    count = scores[models + 1]
+    lately = recent[models + 1]
+    best = mean
     for k in range(models):
         best = k if scores[k] < scores[best] else best
     figures[ERROR] = math.sqrt(scores[models] / count)
     figures[HOLD_ERROR] = math.sqrt(scores[0] / count)
     figures[_MEAN_ERROR] = math.sqrt(max(scores[mean] / count, recent[mean] / max(lately, 1)))
     if count == 0:
-        figures[_STD], figures[LEADER] = np.inf, NO_RECORD
+        figures[_STD] = np.inf
+        figures[LEADER] = NO_RECORD
         return
     effective = count * count / concentration * (0.5 if real else 1.0)
     predictable = scores[mean] > scores[best] * min(math.exp(_EVIDENCE / effective), _CLEARLY)
@@ -137,7 +152,8 @@ def _weigh(
     variance = voting = 0.0
     for k in range(models):
         weights[k] = ((scores[best] + 1e-300) / (scores[k] + 1e-300)) ** _SHARPNESS
-        vote, error = weights[k] if predictable else 1.0 * (k == mean), scores[k] / count
+        vote = weights[k] if predictable else 1.0 * (k == mean)
+        error = scores[k] / count
         variance += vote * ((error + recent[k] / lately) / 2 if lately else error)
         voting += vote
     figures[_STD] = math.sqrt(variance / voting * (1 + 2 / independent))

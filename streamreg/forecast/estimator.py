@@ -13,9 +13,12 @@ from streamreg.core.types import Array, Floats, State
 from streamreg.forecast.stream import ForecastStream
 
 AUTO_WINDOW = 1024
-_SHORTEST_WINDOW, _LONGEST_WINDOW, _FARTHEST = 16, 2**16, 2**16
+_SHORTEST_WINDOW = 16
+_LONGEST_WINDOW = 2**16
+_FARTHEST = 2**16
 _JITTER = 0.05  # of the time between two samples
-_REAL, _COMPLEX = np.dtype(float), np.dtype(complex)
+_REAL = np.dtype(float)
+_COMPLEX = np.dtype(complex)
 
 
 class Forecaster(Restorable):
@@ -102,8 +105,10 @@ class Forecaster(Restorable):
             Each sample's time, given in every call or in none. The models need even spacing, so
             a step that is over 5% off `1 / sample_rate` is refused.
         """
-        block, start = series.samples(y), checks.block_start(index, self.index)
-        stream, shape = self._stream, self._shape
+        block = series.samples(y)
+        start = checks.block_start(index, self.index)
+        stream = self._stream
+        shape = self._shape
         stamps = series.stamps(times, len(block), stream is not None, self._latest_time)
         if stamps is not None:
             self._check_spacing(stamps, start)
@@ -111,7 +116,8 @@ class Forecaster(Restorable):
             shape = block.shape[1:]
             stream = self._new_stream(shape, block.dtype.kind != "c", start)
             if len(block):
-                self._stream, self._shape = stream, shape
+                self._stream = stream
+                self._shape = shape
         elif len(block):
             checks.fits_stream("y", block, _REAL if stream.real else _COMPLEX, shape)
         if start == stream.stop:
@@ -142,12 +148,14 @@ class Forecaster(Restorable):
     def _advance(
         self, stream: ForecastStream, shape: tuple[int, ...], block: Array, stamps: Floats | None
     ) -> Estimates:
-        start, hop = stream.stop, self.hop
+        start = stream.stop
+        hop = self.hop
         first = (-start - 1) % hop
         index = np.arange(start + first, start + len(block), hop)
         rows = len(index), *shape
         prediction = np.empty(rows + self._horizon_axis, complex)
-        errors, marks = np.empty((3, *prediction.shape)), np.empty((2, *rows), np.int64)
+        errors = np.empty((3, *prediction.shape))
+        marks = np.empty((2, *rows), np.int64)
         samples = block.astype(complex, "C").ravel()
         stream.advance(samples, hop, prediction.ravel(), errors.ravel(), marks.ravel())
         if stamps is not None:
@@ -198,7 +206,8 @@ class Forecaster(Restorable):
         state = unpack("Forecaster", state)
         restored = cls(**state["settings"])
         if saved := state["stream"]:
-            restored._shape, restored._latest_time = tuple(saved["shape"]), saved["latest_time"]
+            restored._shape = tuple(saved["shape"])
+            restored._latest_time = saved["latest_time"]
             restored._stream = restored._new_stream(restored._shape, saved["real"], saved["began"])
             restored._stream.set_state(saved)
         return restored

@@ -29,21 +29,29 @@ def centred(
     The level is the mean if that has `dominance` times the variance's power, and otherwise 0. Gives
     the values, with 0 for a missing one; where they are present; and how many are of any use.
     """
-    values, present = np.zeros(window, np.complex128), np.empty(window, np.bool_)
-    place, count, total = (stop - window) % len(history), 0, 0j
+    values = np.zeros(window, np.complex128)
+    present = np.empty(window, np.bool_)
+    place = (stop - window) % len(history)
+    count = 0
+    total = 0j
     for t in range(window):
         present[t] = history[place] == history[place]
         if present[t]:
-            values[t], count, total = history[place], count + 1, total + history[place]
+            values[t] = history[place]
+            count = count + 1
+            total = total + history[place]
         place = place + 1 if place + 1 < len(history) else 0
-    mean, spread, reach = total * (1 / max(count, 1)), 0.0, 0.0
+    mean = total * (1 / max(count, 1))
+    spread = 0.0
+    reach = 0.0
     for t in range(window):
         spread += abs2(values[t] - mean) if present[t] else 0.0
     mean = mean if abs2(mean) * count > spread * dominance else 0j
     for t in range(window):
         values[t] -= mean if present[t] else 0j
         reach = max(reach, abs2(values[t]))
-    level[0], level[1] = mean, math.sqrt(reach)
+    level[0] = mean
+    level[1] = math.sqrt(reach)
     for t in range(window):
         values[t] *= 1 / max(level[1].real, 1e-300)
     return values, present, count if reach > 0 and count >= FEWEST else 0
@@ -71,13 +79,17 @@ def run_filters(
     `own` gets the weight that a smoother gives its target.
     """
     for k in range(len(levels)):
-        first, stop, level = edges[k], edges[k + 1], levels[k, 0]
-        line, place = lines[first:stop], index % (stop - first)
+        first = edges[k]
+        stop = edges[k + 1]
+        level = levels[k, 0]
+        line = lines[first:stop]
+        place = index % (stop - first)
         if sample == sample:
             line[place] = sample - level
         else:
             line[place] = bridge(_output(filters[-1, first:stop], line, place), levels[k, 1].real)
         for slot in range(len(horizons)):
-            taps, lag = filters[slot, first:stop], -horizons[slot]
+            taps = filters[slot, first:stop]
+            lag = -horizons[slot]
             out[k, slot] = level + _output(taps, line, place + 1)
             own[k, slot] = taps[-1 - lag].real if 0 <= lag < len(taps) else 0.0

@@ -26,10 +26,12 @@ def run_means(
     out: Array, own: Floats,
 ) -> int:  # fmt: skip
     """Like `run_filters`, and counts the longest mean's samples. One with none stays as it was."""
-    first, count = 0, 0.0
+    first = 0
+    count = 0.0
     entry = (sample.real, sample.imag, 1.0) if sample == sample else (0.0, 0.0, 0.0)
     for k, length in enumerate(lengths):
-        lap, place = laps[first : first + length + 2], index % length
+        lap = laps[first : first + length + 2]
+        place = index % length
         first += length + 2
         for part in range(3):
             lap[place, part] = entry[part]
@@ -39,10 +41,13 @@ def run_means(
                 for part in range(3):
                     lap[t, part] += lap[t + 1, part]
             lap[length, 0] = lap[length, 1] = lap[length, 2] = 0.0
-        older, newer, mean = lap[place + 1 if place + 1 < length else 0], lap[length], lap[-1]
+        older = lap[place + 1 if place + 1 < length else 0]
+        newer = lap[length]
+        mean = lap[-1]
         count = older[2] + newer[2]
         if count:
-            mean[0], mean[1] = (older[0] + newer[0]) / count, (older[1] + newer[1]) / count
+            mean[0] = (older[0] + newer[0]) / count
+            mean[1] = (older[1] + newer[1]) / count
         for slot in range(len(horizons)):
             out[k, slot] = complex(mean[0], mean[1])
             own[k, slot] = 1 / max(count, 1.0) if 0 <= -horizons[slot] < length else 0.0

@@ -25,19 +25,26 @@ def fit_normal(
     """
     n = len(gram)
     eigen, flat = diagonalise(gram.view(np.float64))
-    right, along = flat.view(np.complex128), np.zeros(n, np.complex128)
-    singular, power, rank, residual = np.zeros((1, n)), np.zeros((n + 1, 1)), 0, energy
+    right = flat.view(np.complex128)
+    along = np.zeros(n, np.complex128)
+    singular = np.zeros((1, n))
+    power = np.zeros((n + 1, 1))
+    rank = 0
+    residual = energy
     while rank < min(n, samples) and eigen[rank] > _FAINTEST * eigen[0]:
         for i in range(n):
             along[rank] += right[rank, i].conjugate() * cross[i]
-        singular[0, rank], power[rank, 0] = math.sqrt(eigen[rank]), abs2(along[rank]) / eigen[rank]
+        singular[0, rank] = math.sqrt(eigen[rank])
+        power[rank, 0] = abs2(along[rank]) / eigen[rank]
         residual -= power[rank, 0]
         rank += 1
     power[n, 0] = max(residual, _FAINTEST * energy) if rank < samples else 0.0
-    count, penalty = np.empty(1), np.empty(1)
+    count = np.empty(1)
+    penalty = np.empty(1)
     count[0] = samples
     select_by_ml(singular, count, power, penalty, np.empty(1, np.int64))
-    amplitudes, leverage = np.zeros(n, np.complex128), np.zeros(n)
+    amplitudes = np.zeros(n, np.complex128)
+    leverage = np.zeros(n)
     for k in range(rank):
         inverse = 1 / (eigen[k] + penalty[0])
         for i in range(n):

@@ -40,10 +40,13 @@ class Sinusoids:
     """A window's fit at some frequencies, each with a prior variance."""
 
     def __init__(self, values: Array, present: Array, frequencies: Floats, prior: Floats) -> None:
-        self._values, self._absent, self.frequencies = values, ~present, frequencies
+        self._values = values
+        self._absent = ~present
+        self.frequencies = frequencies
         self._adjoint, self._whole = _conjugate_basis(frequencies, len(values))
         gaps = self._adjoint[self._absent]
-        self._gram, self._cross = self._whole - gaps.T @ gaps.conj(), values @ self._adjoint
+        self._gram = self._whole - gaps.T @ gaps.conj()
+        self._cross = values @ self._adjoint
         self._totals = float(np.vdot(values, values).real), len(values) - len(gaps)
         self._fit(prior)
 
@@ -58,7 +61,8 @@ class Sinusoids:
         self._fit(squared(self.amplitudes) / np.maximum(self.leverage, 1e-300))
 
     def model(self, horizons: Ints) -> Model:
-        root, window = self._root[:, None], len(self._values)
+        root = self._root[:, None]
+        window = len(self._values)
         ahead = np.exp(np.outer(2j * np.pi * self.frequencies, (window - 1) / 2 + horizons))
         normal = self._whole * root * root.T
         normal.flat[:: len(root) + 1] += max(self._penalty, _JITTER * window)
@@ -84,7 +88,8 @@ def spectral_models(values: Array, present: Array, horizons: Ints, real: bool) -
 
 def _occupied(values: Array, present: Array, real: bool) -> tuple[Floats, Floats]:
     """The periodogram's strongest frequencies, thinned if the band is wide, and their power."""
-    size, seen = _FINENESS * len(values), values[present.argmax() :]
+    size = _FINENESS * len(values)
+    seen = values[present.argmax() :]
     taper = np.sin((np.arange(len(seen)) + 0.5) * (np.pi / len(seen)))
     power = squared(scipy.fft.fft(seen * taper, size))
     if real:
@@ -102,7 +107,8 @@ def _occupied(values: Array, present: Array, real: bool) -> tuple[Floats, Floats
 
 def _tones(grid: Sinusoids, values: Array, present: Array, real: bool) -> Floats:
     """The peaks of the grid's amplitudes, refined by least squares."""
-    size, cycles = np.abs(grid.amplitudes), grid.frequencies
+    size = np.abs(grid.amplitudes)
+    cycles = grid.frequencies
     apart = np.abs(cycles[:, None] - cycles)
     near = np.minimum(apart, 1 - apart) * len(values) < 1.1
     # A peak is the largest within about a resolution cell, and the data fix an amplitude there.
@@ -124,7 +130,8 @@ def _tones(grid: Sinusoids, values: Array, present: Array, real: bool) -> Floats
 def _conjugate_basis(frequencies: Floats, window: int) -> tuple[Array, Floats]:
     """`conj(A)` and `A^H A`, for the columns `exp(2πj f t)` over a complete window."""
     n = len(frequencies)
-    basis, gram = np.empty((window, n), np.complex128), np.empty((n, n))
+    basis = np.empty((window, n), np.complex128)
+    gram = np.empty((n, n))
     turns = np.empty(n, np.complex128)
     for i in range(n):
         turns[i] = cmath.exp(-2j * math.pi * frequencies[i])
@@ -136,7 +143,8 @@ def _conjugate_basis(frequencies: Floats, window: int) -> tuple[Array, Floats]:
             total = math.sin(window * angle) / math.sin(angle) if angle else window
             gram[i, j] = gram[j, i] = -total if whole * (window - 1) % 2 else total
     for t in range(1, window):
-        before, row = basis[t - 1], basis[t]
+        before = basis[t - 1]
+        row = basis[t]
         for i in range(n):
             row[i] = before[i] * turns[i]
     return basis, gram

@@ -12,8 +12,12 @@ from streamreg.forecast.combination import BLOCK, ERROR, HOLD_ERROR, LEADER, NO_
 from streamreg.forecast.filters import run_filters
 from streamreg.forecast.means import mean_windows, new_laps, run_means
 
-_RECORD, _LONGEST_RECORD = 512, 4096  # errors kept: at most, and at most for a far horizon
-_FILLING, _MISSING, _EMPTY = int(Status.FILLING), int(Status.MISSING), int(Status.EMPTY)
+# errors kept: at most, and at most for a far horizon
+_RECORD = 512
+_LONGEST_RECORD = 4096
+_FILLING = int(Status.FILLING)
+_MISSING = int(Status.MISSING)
+_EMPTY = int(Status.EMPTY)
 _UNPREDICTABLE = int(Status.UNPREDICTABLE)
 
 
@@ -21,11 +25,14 @@ class ForecastStream:
     """Works in complex numbers throughout; a real stream's forecasts are their real parts."""
 
     def __init__(self, window: int, horizons: Ints, channels: int, real: bool, began: int) -> None:
-        self.real, self.channels = real, channels
+        self.real = real
+        self.channels = channels
         self.began = self.stop = self._due = began
         self.missing = 0
-        self._bank, means = Bank(window, horizons, channels, real), mean_windows(window)
-        windows, farthest = np.array([*means, *self._bank.windows]), max(int(horizons.max()), 0)
+        self._bank = Bank(window, horizons, channels, real)
+        means = mean_windows(window)
+        windows = np.array([*means, *self._bank.windows])
+        farthest = max(int(horizons.max()), 0)
         # A fit's time in service and the record of its errors share the second window.
         errors = min(window - self._bank.longest_stride, max(_RECORD, 4 * farthest))
         blocks = min(errors, _LONGEST_RECORD) // BLOCK - 1
@@ -51,7 +58,8 @@ class ForecastStream:
         `prediction` is (rows, channels, horizons). `errors` stacks three such: the std, the running
         error and that of holding. `marks` stacks status and window, each (rows, channels).
         """
-        start, end = self.stop, self.stop + len(samples) // self.channels
+        start = self.stop
+        end = self.stop + len(samples) // self.channels
         while self.stop < end:
             if self.stop >= self._due:
                 self._due = self._bank.refit(self._history, self.stop, self.stop - self.began)
@@ -66,7 +74,8 @@ class ForecastStream:
         return {"stop": self.stop, "missing": self.missing, "arrays": self._state}
 
     def set_state(self, state: State) -> None:
-        self.stop, self.missing = state["stop"], state["missing"]
+        self.stop = state["stop"]
+        self.missing = state["missing"]
         for array, saved in zip(self._state, state["arrays"], strict=True):
             array[...] = saved
 
@@ -81,20 +90,25 @@ def _advance(
     forecasts: Array, own: Floats, spare: Floats,
 ) -> int:  # fmt: skip
     """Indices `first` to `stop` of a block that begins at `start`. Counts the missing samples."""
-    (channels, window), means, missing = history.shape, len(windows) - levels.shape[1], 0
+    (channels, window) = history.shape
+    means = len(windows) - levels.shape[1]
+    missing = 0
     for c in range(channels):
         for index in range(first, stop):
             sample = samples[(index - start) * channels + c]
             if not abs2(sample) <= LARGEST_SAMPLE**2:
-                sample, missing = complex(np.nan, np.nan), missing + 1
+                sample = complex(np.nan, np.nan)
+                missing = missing + 1
             history[c, index % window] = sample
             count = run_means(windows[:means], laps[c], horizons, index, sample, forecasts, own)
             run_filters(
                 edges, filters[c], lines[c], levels[c], horizons,
                 index, sample, forecasts[means:], own[means:],
             )  # fmt: skip
-            reported, row = (index + 1) % hop == 0, (index // hop - start // hop) * channels + c
-            farthest, unpredictable = 0, True
+            reported = (index + 1) % hop == 0
+            row = (index // hop - start // hop) * channels + c
+            farthest = 0
+            unpredictable = True
             for slot in range(len(horizons)):
                 if not count:
                     forecasts[means - 1, slot] = np.nan
@@ -107,11 +121,15 @@ def _advance(
                 farthest = slot if horizons[slot] > horizons[farthest] else farthest
                 unpredictable &= known[LEADER] == NO_LEADER
                 if reported:
-                    at, size = row * len(horizons) + slot, len(prediction)
-                    prediction[at], errors[at] = made, std if count else np.nan
-                    errors[size + at], errors[2 * size + at] = known[ERROR], known[HOLD_ERROR]
+                    at = row * len(horizons) + slot
+                    size = len(prediction)
+                    prediction[at] = made
+                    errors[at] = std if count else np.nan
+                    errors[size + at] = known[ERROR]
+                    errors[2 * size + at] = known[HOLD_ERROR]
             if reported:
-                seen, leader = min(index - began + 1, window), int(figures[c, farthest, LEADER])
+                seen = min(index - began + 1, window)
+                leader = int(figures[c, farthest, LEADER])
                 status = (seen < window) * _FILLING | (count < seen) * _MISSING
                 marks[row] = status | (count == 0) * _EMPTY | unpredictable * _UNPREDICTABLE
                 marks[len(marks) // 2 + row] = windows[leader] if leader >= 0 else window

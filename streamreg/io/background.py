@@ -19,9 +19,12 @@ class Background(Generic[_Item]):
     """
 
     def __init__(self, store: Callable[[list[_Item]], None]) -> None:
-        self._store, self._thread, self._changed = store, ThreadPoolExecutor(1), Condition()
+        self._store = store
+        self._thread = ThreadPoolExecutor(1)
+        self._changed = Condition()
         self._waiting: list[_Item] = []
-        self._bytes, self._busy = 0, False
+        self._bytes = 0
+        self._busy = False
         self._failure: BaseException | None = None
 
     def put(self, item: _Item, size: int) -> None:
@@ -53,7 +56,9 @@ class Background(Generic[_Item]):
 
     def _take(self) -> list[_Item]:
         with self._changed:
-            items, self._waiting, self._bytes = self._waiting, [], 0
+            items = self._waiting
+            self._waiting = []
+            self._bytes = 0
             self._busy = bool(items)
             self._changed.notify_all()
             return items

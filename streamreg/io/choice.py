@@ -43,7 +43,8 @@ def find_columns(
 
 
 def _is_pair(first: str, second: str) -> bool:
-    first, second = first.lower(), second.lower()
+    first = first.lower()
+    second = second.lower()
     return any(
         first[: part.start()] + partner + first[part.end() :] == second
         for part in _REAL_PART.finditer(first)
@@ -104,7 +105,8 @@ class ChannelChoice:
     """Applies `columns` and `iq` to samples that are arrays already."""
 
     def __init__(self, given: Description, options: ReadOptions) -> None:
-        self.description, self._channels = given, None
+        self.description = given
+        self._channels = None
         if options.columns or options.iq:
             names = given.channels or ["1"]
             self._chosen = find_columns(options.columns, names, range(len(names)))

@@ -69,7 +69,8 @@ def open_journal(path: Path, options: ReadOptions) -> Recording:
 
     def pieces(size: int, start: int) -> Iterator[Piece]:
         # `size` is ignored: the same blocks give the same rounding as in the live run.
-        values, stop = _values(path, report), 0
+        values = _values(path, report)
+        stop = 0
         try:
             next(values)
             for value in values:

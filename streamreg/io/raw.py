@@ -28,7 +28,8 @@ class RawFormat:
         if not (match := _DATATYPE.fullmatch(_ALIASES.get(name.lower(), name.lower()))):
             raise ValueError(f"{name!r} is not a datatype like cf32, ci16, cu8, rf32 or ri16_be")
         limits.check_channels(channels)
-        order, kind = ">" if match[3] == "b" else "<", match[2][0].replace("s", "i")
+        order = ">" if match[3] == "b" else "<"
+        kind = match[2][0].replace("s", "i")
         return cls(np.dtype(f"{order}{kind}{int(match[2][1:]) // 8}"), match[1] != "c", channels)
 
     @property

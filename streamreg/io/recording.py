@@ -65,7 +65,8 @@ class Recording:
 
 def open_recording(path: str | PathLike[str], **options: Any) -> Recording:
     """Open a file by its suffix; any other is a text table. The options are `ReadOptions`."""
-    path, given = Path(path), ReadOptions(**options)
+    path = Path(path)
+    given = ReadOptions(**options)
     if not path.is_file():
         raise ValueError(f"{path} {'is not a file' if path.exists() else 'does not exist'}")
     suffix = path.suffix.lower()
@@ -79,7 +80,8 @@ def open_recording(path: str | PathLike[str], **options: Any) -> Recording:
 
 def with_rate(stated: Description, options: ReadOptions, source: str) -> Description:
     """The options may supply a rate, but not contradict one."""
-    ours, theirs = options.sample_rate, stated.sample_rate
+    ours = options.sample_rate
+    theirs = stated.sample_rate
     if ours and theirs and not math.isclose(ours, theirs, rel_tol=_RATE_AGREEMENT):
         raise ValueError(f"sample_rate is {ours:.10g}, but {source} states {theirs:.10g}")
     return replace(stated, sample_rate=theirs or ours)

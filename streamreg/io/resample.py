@@ -54,17 +54,20 @@ class Resampler:
         samples = self._shifted(start, samples) if self._shift else samples
         if (factor := self._factor) == 1:
             return Piece(start, samples)
-        stop, shape = start + len(samples), samples.shape[1:]
+        stop = start + len(samples)
+        shape = samples.shape[1:]
         if start == self._stop and self._rest is not None:
             samples = np.concatenate([self._rest, samples])
         else:
             self._sums = None
             skip = -(start + self._half) % factor
-            samples, self._rest = samples[skip:], None
+            samples = samples[skip:]
+            self._rest = None
             if skip > stop - start:
                 return Piece(0, samples)
         count = len(samples) // factor
-        self._stop, self._rest = stop, samples[count * factor :].copy()
+        self._stop = stop
+        self._rest = samples[count * factor :].copy()
         # Each frame of `factor` samples adds to `SPAN` outputs: one matrix product for them all.
         width = math.prod(shape) * samples.itemsize // 8
         frames = np.ascontiguousarray(samples[: count * factor]).view(float)
@@ -83,4 +86,6 @@ class Resampler:
 
     def set_state(self, state: State) -> None:
         state = unpack("Resampler", state)
-        self._stop, self._rest, self._sums = state["stop"], state["rest"], state["sums"]
+        self._stop = state["stop"]
+        self._rest = state["rest"]
+        self._sums = state["sums"]

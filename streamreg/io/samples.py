@@ -55,7 +55,8 @@ def bridged(pieces: Iterable[Piece], size: int, longest: int) -> Iterator[Piece]
     """Even pieces joined up to `size`, with NaN in gaps of no more than `longest` samples."""
 
     def joined(parts: list[Piece]) -> Piece:
-        start, like = parts[0].start, parts[0].samples
+        start = parts[0].start
+        like = parts[0].samples
         if len(parts) == 1:
             return parts[0]
         samples = np.full((parts[-1].stop - start, *like.shape[1:]), np.nan, like.dtype)

@@ -111,7 +111,8 @@ def _archive(path: Path) -> tuple[_Meta, _Samples]:
             names = [name[:-4] for name in files if name.endswith(".sigmf-meta")]
             if len(names) != 1:
                 raise ValueError(f"{path} holds {len(names)} recordings; unpack it, and name one")
-            dataset, file = files.get(f"{names[0]}data"), archive.extractfile(f"{names[0]}meta")
+            dataset = files.get(f"{names[0]}data")
+            file = archive.extractfile(f"{names[0]}meta")
             if not (dataset and file) or dataset.issparse():
                 raise ValueError(f"{path} holds no plain {names[0]}data")
             return _metadata(file, path), _Samples(path, dataset.offset_data, dataset.size)
@@ -120,7 +121,8 @@ def _archive(path: Path) -> tuple[_Meta, _Samples]:
 
 
 def _segments(meta: _Meta, stored: _Samples, form: RawFormat) -> list[Segment]:
-    path, row_bytes = stored.path, form.size
+    path = stored.path
+    row_bytes = form.size
     captures = meta.captures or [_Capture.model_validate({})]
     size = stored.size - meta.header.trailing_bytes - sum(c.header_bytes for c in captures)
     if size <= 0 or size % row_bytes:
@@ -133,15 +135,18 @@ def _segments(meta: _Meta, stored: _Samples, form: RawFormat) -> list[Segment]:
     if edges != sorted(edges):
         raise ValueError(f"{path}: captures must be in order and within its {edges[-1]} samples")
     segments: list[Segment] = []
-    offset, index = stored.offset, 0
+    offset = stored.offset
+    index = 0
     for number, capture in enumerate(captures):
         if number and (lost := _lost(captures[number - 1], capture, meta.header.sample_rate)):
             if lost < 0:
                 raise ValueError(f"{path}: capture {number + 1} starts before the last one ends")
             index += lost
-        count, offset = edges[number + 1] - edges[number], offset + capture.header_bytes
+        count = edges[number + 1] - edges[number]
+        offset = offset + capture.header_bytes
         segments.append(Segment(path, index, (count, *form.shape), form.number, offset))
-        index, offset = index + count, offset + count * row_bytes
+        index = index + count
+        offset = offset + count * row_bytes
     return segments
 
 
@@ -151,7 +156,8 @@ def _lost(before: _Capture, after: _Capture, rate: float | None) -> int:
     if after.global_index is not None:
         earlier = before.sample_start if before.global_index is None else before.global_index
         return after.global_index - earlier - recorded
-    began, resumed = before.utc(), after.utc()
+    began = before.utc()
+    resumed = after.utc()
     if not (rate and began and resumed):
         return 0
     late = (resumed - began).total_seconds() - recorded / rate

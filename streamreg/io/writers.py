@@ -61,7 +61,8 @@ def json_lines(flat: _Arrays, layout: Layout, source: Description) -> bytes:
     """The columns that `flatten` gives, with null for NaN and infinity, which JSON lacks."""
     import polars as pl
 
-    frame, text = _to_frame(flat, layout, source), io.BytesIO()
+    frame = _to_frame(flat, layout, source)
+    text = io.BytesIO()
     if source.start_time:
         frame = frame.with_columns(pl.selectors.datetime().dt.to_string(_date_format(source)))
     frame.write_ndjson(text)
@@ -74,7 +75,9 @@ class Writer:
     def __init__(
         self, file: IO[bytes], layout: Layout, rows: int = 0, source: Description | None = None
     ) -> None:
-        self._file, self._layout, self.rows = file, layout, rows
+        self._file = file
+        self._layout = layout
+        self.rows = rows
         self._source = source or Description(real=True)
         self._started = rows > 0
         self._background = Background(self._append)
@@ -159,7 +162,8 @@ def _as_text(text: str) -> str:
 class CsvWriter(Writer):
     def _store(self, blocks: list[_Arrays]) -> None:
         layout = replace(self._layout, channels=list(map(_as_text, self._layout.channels)))
-        frame, text = _to_frame(_joined(blocks), layout, self._source), io.BytesIO()
+        frame = _to_frame(_joined(blocks), layout, self._source)
+        text = io.BytesIO()
         if not self._started:
             frame = frame.rename(_as_text)
         frame.write_csv(
@@ -193,7 +197,8 @@ class ParquetWriter(Writer):
 
     def _write_group(self) -> None:
         table = _to_frame(_joined(self._group), self._layout, self._source).to_arrow()
-        self._group, self._bytes = [], 0
+        self._group = []
+        self._bytes = 0
         # Only these repeat: a dictionary of measured values is work for nothing.
         self._writer = self._writer or self._parquet.ParquetWriter(
             self._file, table.schema, use_dictionary=["channel", "status"]
@@ -225,7 +230,8 @@ class JournalWriter(Writer):
         if not len(index := arrays["index"]):
             return b""
         times = arrays["time"] if self._source.uneven else None
-        restart, self._restart = self._restart, False
+        restart = self._restart
+        self._restart = False
         return journal.encode_piece(Piece(int(index[0]), arrays["samples"], times, restart))
 
     def _store(self, blocks: list[bytes]) -> None:

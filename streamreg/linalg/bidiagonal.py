@@ -34,7 +34,8 @@ def _bidiagonalise(
                 products = products + table[i, j].conjugate() * load(table[i], k)
             store(sums, k, products)
         target, scale = reflection(sums[j].real, top[j])
-        diagonal[j], head = target, top[j] - target
+        diagonal[j] = target
+        head = top[j] - target
         for k in packs(0, width):
             old = load_from(top, k, j + 1)
             shift = scale * (load_from(sums, k, j + 1) - target * old)
@@ -46,7 +47,9 @@ def _bidiagonalise(
         above[j + 1], scale = reflection(inner(mirror, mirror, size).real, top[j + 1])
         mirror[j + 1] -= above[j + 1]
         for i in range(j + 1, size):
-            row, entry, products = table[i], table[i, j], zeros(top)
+            row = table[i]
+            entry = table[i, j]
+            products = zeros(top)
             for k in packs(j + 1, width):
                 reflected = load(row, k) - entry * load(sums, k)
                 store(row, k, reflected)
@@ -59,9 +62,11 @@ def _bidiagonalise(
 @bare
 def _rotate(table: Array, i: int, j: int, cos: float, sin: float) -> None:
     """Rotate the targets' entries in two rows."""
-    one, other = table[i], table[j]
+    one = table[i]
+    other = table[j]
     for k in packs(len(table), len(one)):
-        a, b = load(one, k), load(other, k)
+        a = load(one, k)
+        b = load(other, k)
         store(one, k, cos * a + sin * b)
         store(other, k, cos * b - sin * a)
 
@@ -83,15 +88,25 @@ def _chase(
     """Move a bulge past row i. In place of one, row `low` is given the shift."""
     f, g, here, beside = bulge
     if i == low:
-        f, g, here, beside = d[low] ** 2 - f, d[low] * e[low + 1], d[low], e[low + 1]
+        f = d[low] ** 2 - f
+        g = d[low] * e[low + 1]
+        here = d[low]
+        beside = e[low + 1]
     # The columns are rotated by (f, g) and the rows by (p, q). Both are normalised last, so that
     # neither waits for the other's root.
     f, columns = _usable(f, g, 1e-50)
-    p, q, r, s = f * here + g * beside, g * d[i + 1], f * beside - g * here, f * d[i + 1]
+    p = f * here + g * beside
+    q = g * d[i + 1]
+    r = f * beside - g * here
+    s = f * d[i + 1]
     p, rows = _usable(p, q, 1e-125)
-    width, height, share = math.sqrt(columns), math.sqrt(rows), 1 / rows
-    narrow, after = width * (1 / columns), e[i + 2] if i + 1 < high else 0.0
-    d[i], e[i] = height * narrow, width if i > low else 0.0
+    width = math.sqrt(columns)
+    height = math.sqrt(rows)
+    share = 1 / rows
+    narrow = width * (1 / columns)
+    after = e[i + 2] if i + 1 < high else 0.0
+    d[i] = height * narrow
+    e[i] = width if i > low else 0.0
     e[i + 1] = f = (p * r + q * s) * share * narrow * height
     d[i + 1] = here = (p * s - q * r) * share * narrow * height
     _rotate(table, i, i + 1, p * share * height, q * share * height)
@@ -106,10 +121,12 @@ def _sweep(d: Floats, e: Floats, table: Array, low: int, high: int, twice: bool)
     eigenvalue for its shift, can follow close behind at little cost.
     """
     before = e[high - 1] if high - 1 > low else 0.0
-    last, coupling = d[high] ** 2 + e[high] ** 2, d[high - 1] * e[high]
+    last = d[high] ** 2 + e[high] ** 2
+    coupling = d[high - 1] * e[high]
     gap = (d[high - 1] ** 2 + before**2 - last) / 2
     reach = gap + math.copysign(math.sqrt(gap**2 + coupling**2), gap)
-    leader, follower = (last - coupling**2 / reach, 0.0, 0.0, 0.0), (last + reach, 0.0, 0.0, 0.0)
+    leader = (last - coupling**2 / reach, 0.0, 0.0, 0.0)
+    follower = (last + reach, 0.0, 0.0, 0.0)
     for i in range(low, high + _LAG * twice):
         if i < high:
             leader = _chase(d, e, table, i, low, high, leader)
@@ -120,14 +137,17 @@ def _sweep(d: Floats, e: Floats, table: Array, low: int, high: int, twice: bool)
 @bare
 def _clear_row(d: Floats, e: Floats, table: Array, row: int, high: int) -> None:
     """Rotate away the one entry of a row whose diagonal is zero."""
-    stray, e[row + 1] = e[row + 1], 0.0
+    stray = e[row + 1]
+    e[row + 1] = 0.0
     for i in range(row + 1, high + 1):
         pivot, energy = _usable(d[i], stray, 1e-125)
         d[i] = math.sqrt(energy)
-        cos, sin = pivot / d[i], stray / d[i]
+        cos = pivot / d[i]
+        sin = stray / d[i]
         _rotate(table, i, row, cos, sin)
         if i < high:
-            stray, e[i + 1] = -sin * e[i + 1], cos * e[i + 1]
+            stray = -sin * e[i + 1]
+            e[i + 1] = cos * e[i + 1]
 
 
 @bare
@@ -137,7 +157,9 @@ def decompose(table: Array, singular: Floats, power: Floats, reals: Floats, spar
     A is square, of norm near 1 and as large as `singular`, and ends on the table's diagonal. The
     table is overwritten, as are two padded rows each of `reals` and `spare`.
     """
-    size, d, e = len(table), reals[0], reals[1]
+    size = len(table)
+    d = reals[0]
+    e = reals[1]
     first = size - len(singular)
     _bidiagonalise(table, first, d, e, spare[0], spare[1])
     for high in range(size - 1, first, -1):

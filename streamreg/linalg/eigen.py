@@ -30,22 +30,28 @@ def eigen(matrix: Array) -> tuple[Floats, Array]:
 def diagonalise(matrix: Floats) -> tuple[Floats, Floats]:
     """`eigen` on a real view of the matrix."""
     n, width = matrix.shape
-    parts, scale = width // n, 1e-300
+    parts = width // n
+    scale = 1e-300
     # Padded so that loops run over whole vectors and four rows at a time.
-    rows, columns = n + -n % 4, (n + -n % 4) * parts + 7 & -8
+    rows = n + -n % 4
+    columns = (n + -n % 4) * parts + 7 & -8
     raw = np.zeros((2 * rows + 3) * columns + 8)
     skip = -np.int64(raw.ctypes.data) % 64 // 8
     space = raw[skip : skip + len(raw) - 8].reshape(2 * rows + 3, columns)
-    table, basis, spare = space[:rows], space[rows : 2 * rows], space[2 * rows :]
+    table = space[:rows]
+    basis = space[rows : 2 * rows]
+    spare = space[2 * rows :]
     for i in range(n):
         scale = max(scale, matrix[i, parts * i])
     for i in range(n):
         for k in range(width):
             table[i, k] = matrix[i, k] * (1 / scale)
-    diagonal, beside = np.empty(n), np.zeros(n)
+    diagonal = np.empty(n)
+    beside = np.zeros(n)
     _tridiagonalise(table, basis, parts, diagonal, beside, spare)
     _iterate(diagonal, beside, table)
-    values, vectors = np.empty(n), np.empty((n, width))
+    values = np.empty(n)
+    vectors = np.empty((n, width))
     for i in range(n):
         place = 0
         for k in range(n):
@@ -70,7 +76,8 @@ def _put(row: Floats, parts: int, k: int, value: complex) -> None:
 @bare
 def _times_j(row: Floats, parts: int, out: Floats) -> None:
     for k in range(len(out) // 2 if parts == 2 else 0):
-        out[2 * k], out[2 * k + 1] = -row[2 * k + 1], row[2 * k]
+        out[2 * k] = -row[2 * k + 1]
+        out[2 * k + 1] = row[2 * k]
 
 
 @bare
@@ -79,11 +86,19 @@ def _combine(u: Floats, rows: Floats, parts: int, count: int, out: Floats, other
     for k in range(len(out)):
         out[k] = other[k] = 0.0
     for i in range(0, count, 4):
-        a, b = _entry(u, parts, i), _entry(u, parts, i + 1)
-        c, d = _entry(u, parts, i + 2), _entry(u, parts, i + 3)
-        w, x, y, z = rows[i], rows[i + 1], rows[i + 2], rows[i + 3]
+        a = _entry(u, parts, i)
+        b = _entry(u, parts, i + 1)
+        c = _entry(u, parts, i + 2)
+        d = _entry(u, parts, i + 3)
+        w = rows[i]
+        x = rows[i + 1]
+        y = rows[i + 2]
+        z = rows[i + 3]
         for k in range(len(out)):
-            p, q, r, s = w[k], x[k], y[k], z[k]
+            p = w[k]
+            q = x[k]
+            r = y[k]
+            s = z[k]
             out[k] = out[k] + a.real * p + b.real * q + c.real * r + d.real * s
             other[k] = other[k] + a.imag * p + b.imag * q + c.imag * r + d.imag * s
     for k in range(len(out) // 2 if parts == 2 else 0):
@@ -96,11 +111,17 @@ def _subtract(rows: Floats, parts: int, count: int, u: Floats, x: Floats, jx: Fl
     """Take `conj(u_i) x` from each of the first `count` rows."""
     _times_j(x, parts, jx)
     for i in range(0, count, 4):
-        a, b = _entry(u, parts, i), _entry(u, parts, i + 1)
-        c, d = _entry(u, parts, i + 2), _entry(u, parts, i + 3)
-        first, second, third, fourth = rows[i], rows[i + 1], rows[i + 2], rows[i + 3]
+        a = _entry(u, parts, i)
+        b = _entry(u, parts, i + 1)
+        c = _entry(u, parts, i + 2)
+        d = _entry(u, parts, i + 3)
+        first = rows[i]
+        second = rows[i + 1]
+        third = rows[i + 2]
+        fourth = rows[i + 3]
         for k in range(len(jx)):
-            p, q = x[k], jx[k]
+            p = x[k]
+            q = jx[k]
             first[k] = first[k] - a.real * p + a.imag * q
             second[k] = second[k] - b.real * p + b.imag * q
             third[k] = third[k] - c.real * p + c.imag * q
@@ -113,10 +134,14 @@ def _tridiagonalise(
 ) -> None:
     """Reduce `table` to a real tridiagonal matrix, and leave the new basis in its rows."""
     n = len(diagonal)
-    r, other, phases = spare[0], spare[1], spare[2]
+    r = spare[0]
+    other = spare[1]
+    phases = spare[2]
     phase = 1 + 0j
     for k in range(n - 1, -1, -1):
-        u, width, energy = table[k], parts * k + 7 & -8, 0.0
+        u = table[k]
+        width = parts * k + 7 & -8
+        energy = 0.0
         diagonal[k] = u[parts * k]
         _put(phases, parts, k, phase)
         for j in range(parts * k, len(u)):
@@ -126,15 +151,14 @@ def _tridiagonalise(
         if energy < _NEGLIGIBLE:
             continue
         # Row k becomes the reflector `I − conj(u) u^T`, which leaves one entry of it.
-        last, norm = _entry(u, parts, k - 1), math.sqrt(energy)
+        last = _entry(u, parts, k - 1)
+        norm = math.sqrt(energy)
         size = math.sqrt(last.real**2 + last.imag**2)
         turn = last * (1 / size) if size > _NEGLIGIBLE else 1 + 0j
         _put(u, parts, k - 1, last + turn * norm)
-        beside[k - 1], phase, scale = (
-            norm,
-            -phase * turn.conjugate(),
-            (energy + size * norm) ** -0.5,
-        )
+        beside[k - 1] = norm
+        phase = -phase * turn.conjugate()
+        scale = (energy + size * norm) ** -0.5
         for j in range(width):
             u[j] *= scale
         _combine(u, table, parts, k, r[:width], other)
@@ -167,21 +191,33 @@ def _iterate(d: Floats, e: Floats, rows: Floats) -> None:
                 break
             g = (d[low + 1] - d[low]) / (2 * e[low])
             g = d[high] - d[low] + e[low] / (g + math.copysign(math.sqrt(g * g + 1), g))
-            sin, cos, p = 1.0, 1.0, 0.0
+            sin = 1.0
+            cos = 1.0
+            p = 0.0
             for i in range(high - 1, low - 1, -1):
-                f, b = sin * e[i], cos * e[i]
+                f = sin * e[i]
+                b = cos * e[i]
                 energy = f * f + g * g
                 # The root and the reciprocal do not wait for each other.
-                e[i + 1], inverse = math.sqrt(energy), 1 / energy
-                sin, cos = f * inverse * e[i + 1], g * inverse * e[i + 1]
+                e[i + 1] = math.sqrt(energy)
+                inverse = 1 / energy
+                sin = f * inverse * e[i + 1]
+                cos = g * inverse * e[i + 1]
                 if energy < 1e-290:
-                    sin, cos = 0.0, 1.0
+                    sin = 0.0
+                    cos = 1.0
                 g = d[i + 1] - p
                 r = (d[i] - g) * sin + 2 * cos * b
                 p = sin * r
-                d[i + 1], g = g + p, cos * r - b
-                upper, lower = rows[i], rows[i + 1]
+                d[i + 1] = g + p
+                g = cos * r - b
+                upper = rows[i]
+                lower = rows[i + 1]
                 for k in range(len(upper)):
-                    x, y = upper[k], lower[k]
-                    upper[k], lower[k] = cos * x - sin * y, sin * x + cos * y
-            d[low], e[low], e[high] = d[low] - p, g, 0.0
+                    x = upper[k]
+                    y = lower[k]
+                    upper[k] = cos * x - sin * y
+                    lower[k] = sin * x + cos * y
+            d[low] = d[low] - p
+            e[low] = g
+            e[high] = 0.0

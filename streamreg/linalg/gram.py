@@ -38,21 +38,25 @@ def _mirror(upper: Array, scale: float, out: Array) -> None:
         for j in range(first, len(upper)):
             for i in range(first, min(first + 4, j + 1)):
                 value = upper[i, j] * scale
-                out[i, j], out[j, i] = value.conjugate(), value
+                out[i, j] = value.conjugate()
+                out[j, i] = value
 
 
 class SlidingGram:
     """Catches up with its rows when read. They must reach back two windows."""
 
     def __init__(self, rows: RecentRows, window: int) -> None:
-        self._rows, self._window = rows, window
+        self._rows = rows
+        self._window = window
         self._total = self._peak = np.empty(0)
         self._stop = self._rebuilt = -window
         self._blocks: dict[tuple[int, int], Array] = {}
 
     def lower(self) -> Array:
-        stop, window = self._rows.stop, self._window
-        arrived, start = stop - self._stop, max(stop - window, 0)
+        stop = self._rows.stop
+        window = self._window
+        arrived = stop - self._stop
+        start = max(stop - window, 0)
         if 2 * arrived > window or stop - self._rebuilt > _WINDOWS_BETWEEN_REBUILDS * window:
             self._rebuild(start, stop)
         elif arrived:
@@ -80,7 +84,8 @@ class SlidingGram:
 
     def _rebuild(self, start: int, stop: int) -> None:
         self._total = lower_gram(self._rows.rows(start, stop))
-        self._peak, self._rebuilt = self._total.diagonal().real.copy(), stop
+        self._peak = self._total.diagonal().real.copy()
+        self._rebuilt = stop
 
     def get_state(self) -> State:
         return {
@@ -91,5 +96,7 @@ class SlidingGram:
         }
 
     def set_state(self, state: State) -> None:
-        self._total, self._peak = np.asfortranarray(state["total"]), state["peak"]
-        self._stop, self._rebuilt = state["stop"], state["rebuilt"]
+        self._total = np.asfortranarray(state["total"])
+        self._peak = state["peak"]
+        self._stop = state["stop"]
+        self._rebuilt = state["rebuilt"]

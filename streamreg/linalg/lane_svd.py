@@ -66,10 +66,17 @@ def decompose(tables: Array, skip: int, count: int) -> Decomposed:
 
 @kernel
 def _decompose(tables: Array, skip: int, singular: Floats, right: Array, projected: Array) -> None:
-    n, targets = singular.shape[1], projected.shape[1]
+    n = singular.shape[1]
+    targets = projected.shape[1]
     vectors = cells((n + targets) * n, tables.dtype).reshape(-1, n, WIDTH)
-    v, b, reflector = vectors[:n], vectors[n:], cells(n, tables.dtype)
-    d, e, order, of_columns, of_rows = cells(n), cells(n + 1), cells(n), cells(2 * n), cells(2 * n)
+    v = vectors[:n]
+    b = vectors[n:]
+    reflector = cells(n, tables.dtype)
+    d = cells(n)
+    e = cells(n + 1)
+    order = cells(n)
+    of_columns = cells(2 * n)
+    of_rows = cells(2 * n)
     for pack in range(len(tables)):
         table = tables[pack]
         _bidiagonalise(table, skip, d, e, v, reflector)
@@ -80,14 +87,16 @@ def _decompose(tables: Array, skip: int, singular: Floats, right: Array, project
                 put(b, target, k, get(table, skip + k, skip + n + target))
         for _ in range(30 * n):
             start, end, shift = _unfinished(d, e, EPS * norm)
-            low, high = int(least(start)), int(greatest(end))
+            low = int(least(start))
+            high = int(greatest(end))
             if low >= high:
                 break
             _sweep(d, e, low, high, start, shift, EPS * norm, of_columns, of_rows)
             _rotate(v, of_columns, low, high)
             _rotate(b, of_rows, low, high)
         for k in range(n):
-            sigma, place = abs(get(d, k)), packed(0.0)
+            sigma = abs(get(d, k))
+            place = packed(0.0)
             for j in range(n):
                 other = abs(get(d, j))
                 place += where(other >= sigma if j < k else other > sigma, 1.0, 0.0)
@@ -103,7 +112,8 @@ def _decompose(tables: Array, skip: int, singular: Floats, right: Array, project
 @bare
 def _make_reflector(reflector: Array, first: int) -> tuple[Pack, Pack]:
     """Turn x, from `first` on, into the v of its `reflection`, and return that."""
-    energy, lead = packed(0.0), get(reflector, first)
+    energy = packed(0.0)
+    lead = get(reflector, first)
     for k in range(first, len(reflector)):
         energy += abs2(get(reflector, k))
     target, scale = reflection(energy, lead)
@@ -154,7 +164,10 @@ def _bidiagonalise(
 @bare
 def _unfinished(d: Floats, e: Floats, negligible: Pack) -> tuple[Pack, Pack, Pack]:
     """Where each lane's last coupled block starts and ends, and Wilkinson's shift for it."""
-    low, high, start, smallest = packed(len(d)), packed(0.0), packed(0.0), abs(get(d, 0))
+    low = packed(len(d))
+    high = packed(0.0)
+    start = packed(0.0)
+    smallest = abs(get(d, 0))
     before = upper = coupling = lower = packed(0.0)
     singular = smallest < 0
     for i in range(1, len(d)):
@@ -162,11 +175,15 @@ def _unfinished(d: Floats, e: Floats, negligible: Pack) -> tuple[Pack, Pack, Pac
         put(e, i, where(coupled, get(e, i), 0.0))
         start = where(coupled, start, i)
         smallest = where(coupled, min(smallest, abs(get(d, i))), abs(get(d, i)))
-        low, high = where(coupled, start, low), where(coupled, i, high)
-        before, upper = where(coupled, get(e, i - 1), before), where(coupled, get(d, i - 1), upper)
-        coupling, lower = where(coupled, get(e, i), coupling), where(coupled, get(d, i), lower)
+        low = where(coupled, start, low)
+        high = where(coupled, i, high)
+        before = where(coupled, get(e, i - 1), before)
+        upper = where(coupled, get(d, i - 1), upper)
+        coupling = where(coupled, get(e, i), coupling)
+        lower = where(coupled, get(d, i), lower)
         singular = where(coupled, smallest <= 4 * negligible, singular)
-    last, cross = lower * lower + coupling * coupling, upper * coupling
+    last = lower * lower + coupling * coupling
+    cross = upper * coupling
     gap = (upper * upper + before * before - last) * 0.5
     root = math.sqrt(gap * gap + cross * cross)
     shift = last - cross * cross / (gap + where(gap < 0, -root, root))
@@ -178,8 +195,11 @@ def _unfinished(d: Floats, e: Floats, negligible: Pack) -> tuple[Pack, Pack, Pac
 def _givens(a: Pack, b: Pack) -> tuple[Pack, Pack, Pack]:
     energy = a * a + b * b
     # The root and the reciprocal do not wait for each other.
-    norm, inverse, live = math.sqrt(energy), 1 / energy, energy > _TINY
-    cos, sin = where(live, a * inverse * norm, 1.0), where(live, b * inverse * norm, 0.0)
+    norm = math.sqrt(energy)
+    inverse = 1 / energy
+    live = energy > _TINY
+    cos = where(live, a * inverse * norm, 1.0)
+    sin = where(live, b * inverse * norm, 0.0)
     return cos, sin, where(live, norm, a)
 
 
@@ -189,24 +209,33 @@ def _sweep(
     right: Floats, left: Floats,
 ) -> None:  # fmt: skip
     """One step of the QR iteration. `right` and `left` get each rotation's cosine and sine."""
-    f, g, here, beside = get(e, low), packed(0.0), get(d, low), get(e, low + 1)
+    f = get(e, low)
+    g = packed(0.0)
+    here = get(d, low)
+    beside = get(e, low + 1)
     for i in range(low, high):
         # Where no bulge comes down from above, a new one starts. Blocks above a lane's last wait.
-        fresh, scale = abs(f) + abs(g) <= negligible, where(shift == 0, 1.0, here)
+        fresh = abs(f) + abs(g) <= negligible
+        scale = where(shift == 0, 1.0, here)
         waits = start > i
-        a, b = where(fresh, here * scale - shift, f), where(fresh, beside * scale, g)
+        a = where(fresh, here * scale - shift, f)
+        b = where(fresh, beside * scale, g)
         cos, sin, norm = _givens(where(waits, 1.0, a), where(waits, 0.0, b))
         put(e, i, where(waits, f, where(fresh, 0.0, norm)))
         put(right, 2 * i, cos)
         put(right, 2 * i + 1, sin)
-        f, beside = cos * here + sin * beside, cos * beside - sin * here
-        g, here = sin * get(d, i + 1), cos * get(d, i + 1)
+        f = cos * here + sin * beside
+        beside = cos * beside - sin * here
+        g = sin * get(d, i + 1)
+        here = cos * get(d, i + 1)
         cos, sin, norm = _givens(f, g)
         put(d, i, norm)
         put(left, 2 * i, cos)
         put(left, 2 * i + 1, sin)
-        f, here = cos * beside + sin * here, cos * here - sin * beside
-        g, beside = sin * get(e, i + 2), cos * get(e, i + 2)
+        f = cos * beside + sin * here
+        here = cos * here - sin * beside
+        g = sin * get(e, i + 2)
+        beside = cos * get(e, i + 2)
     put(e, high, f)
     put(d, high, here)
 
@@ -217,7 +246,9 @@ def _rotate(rows: Array, turns: Floats, low: int, high: int) -> None:
     for row in range(len(rows)):
         carried = get(rows, row, low)
         for i in range(low, high):
-            cos, sin, following = get(turns, 2 * i), get(turns, 2 * i + 1), get(rows, row, i + 1)
+            cos = get(turns, 2 * i)
+            sin = get(turns, 2 * i + 1)
+            following = get(rows, row, i + 1)
             put(rows, row, i, cos * carried + sin * following)
             carried = cos * following - sin * carried
         put(rows, row, high, carried)

@@ -40,11 +40,13 @@ def _eliminate(
     upper: Array, pivots: Floats, j: int, energy: float, row: Array, weight: float
 ) -> float:
     """Rotate a row's entry j into the factor, and return the weight of what is left of the row."""
-    entry, line = row[j], upper[j]
+    entry = row[j]
+    line = upper[j]
     pivots[j], kept, gain, weight = _rotation(pivots[j], weight, entry, energy)
     push = gain * entry.conjugate()
     for k in packs(j + 1, len(line)):
-        old, value = load(line, k), load_from(row, k, j + 1)
+        old = load(line, k)
+        value = load_from(row, k, j + 1)
         store(row, k, value - entry * old)
         store(line, k, kept * old + push * value)
     return weight
@@ -70,11 +72,16 @@ def exchange(
     new: Array, new_weight: float, old: Array, old_weight: float,
 ) -> bool:  # fmt: skip
     """Add one row and remove another in one pass. False if that cancelled, spoiling the factor."""
-    limit, (size, width) = old_weight / LOSS, upper.shape
+    limit = old_weight / LOSS
+    (size, width) = upper.shape
     for j in range(len(pivots)):
-        entering, leaving, own = new[j], old[j], energy[j if j < size else j + skipped]
+        entering = new[j]
+        leaving = old[j]
+        own = energy[j if j < size else j + skipped]
         grown, kept, gain, lighter = _rotation(pivots[j], new_weight, entering, own)
-        left, pull, heavier = grown - old_weight * abs2(leaving), 0.0, old_weight
+        left = grown - old_weight * abs2(leaving)
+        pull = 0.0
+        heavier = old_weight
         peaks[j] = peak = grown if grown > peaks[j] else peaks[j]
         if left > LOSS * peak and old_weight <= limit:
             pull = old_weight / left
@@ -86,10 +93,14 @@ def exchange(
         pivots[j] = left
         if j >= size:
             continue
-        new_weight, old_weight, line = lighter, heavier, upper[j]
-        push, back = gain * entering.conjugate(), pull * leaving.conjugate()
+        new_weight = lighter
+        old_weight = heavier
+        line = upper[j]
+        push = gain * entering.conjugate()
+        back = pull * leaving.conjugate()
         for k in packs(j + 1, width):
-            before, value = load(line, k), load_from(new, k, j + 1)
+            before = load(line, k)
+            value = load_from(new, k, j + 1)
             between = kept * before + push * value
             rest = load_from(old, k, j + 1) - leaving * between
             store(new, k, value - entering * before)
@@ -130,7 +141,8 @@ def penalise(upper: Array, pivots: Floats, penalties: Floats, rows: Array, weigh
     size, width = upper.shape
     for j in range(size):
         clear(rows[j, :width])
-        rows[j, j], weights[j] = 1.0, penalties[j]
+        rows[j, j] = 1.0
+        weights[j] = penalties[j]
     for j in range(size):
         for i in range(j, -1, -1):
             if weights[i] > 0:
@@ -148,19 +160,30 @@ def substitute(upper: Array, row: Array) -> None:
     size = len(upper)
     # Four rows at a time, since each sum has to wait for the unknown before it.
     for stop in range(size, 0, -4):
-        a, b, c, d = max(stop - 4, 0), max(stop - 3, 0), max(stop - 2, 0), stop - 1
-        first, second, third, fourth = upper[a], upper[b], upper[c], upper[d]
+        a = max(stop - 4, 0)
+        b = max(stop - 3, 0)
+        c = max(stop - 2, 0)
+        d = stop - 1
+        first = upper[a]
+        second = upper[b]
+        third = upper[c]
+        fourth = upper[d]
         p = q = r = s = zeros(row)
         for k in packs(stop, size):
             known = load_from(row, k, stop)
-            p, q = p + load(first, k) * known, q + load(second, k) * known
-            r, s = r + load(third, k) * known, s + load(fourth, k) * known
+            p = p + load(first, k) * known
+            q = q + load(second, k) * known
+            r = r + load(third, k) * known
+            s = s + load(fourth, k) * known
         # At the top, row 0 stands in for those before it. Its zero diagonal makes that harmless.
         z = row[d] - total(s)
         y = row[c] - total(r) - third[d] * z
         x = row[b] - total(q) - second[d] * z - second[c] * y
         w = row[a] - total(p) - first[d] * z - first[c] * y - first[b] * x
-        row[a], row[b], row[c], row[d] = w, x, y, z
+        row[a] = w
+        row[b] = x
+        row[c] = y
+        row[d] = z
 
 
 @bare
@@ -169,7 +192,10 @@ def leverage(upper: Array, pivots: Floats, row: Array) -> float:
     size = len(upper)
     # Four rows at a time, since each entry has to wait for those before it.
     for j in range(0, size - 3, 4):
-        first, second, third, fourth = upper[j], upper[j + 1], upper[j + 2], upper[j + 3]
+        first = upper[j]
+        second = upper[j + 1]
+        third = upper[j + 2]
+        fourth = upper[j + 3]
         w = row[j]
         x = row[j + 1] - w * first[j + 1]
         y = row[j + 2] - w * first[j + 2] - x * second[j + 2]
@@ -181,7 +207,8 @@ def leverage(upper: Array, pivots: Floats, row: Array) -> float:
         add_multiple(row, -row[j], upper[j], j + 1, size)
     shares = zeros(row)
     for k in packs(0, size):
-        entries, energies = load_until(row, k, size), load(pivots, (k, size - k))
+        entries = load_until(row, k, size)
+        energies = load(pivots, (k, size - k))
         scaled = entries.conjugate() * where(energies > 0, 1 / energies, 0.0)
         store(row, k, scaled)
         shares += entries * scaled

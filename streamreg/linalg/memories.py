@@ -22,7 +22,8 @@ class _Memory:
         self._thin_stop = 0
 
     def _thin_svd(self, window: int, fade: float = 1.0) -> Svd:
-        rows, stop = self.rows, self.rows.stop
+        rows = self.rows
+        stop = self.rows.stop
         if stop - self._thin_stop > _MOST_STEPS:
             self._thin = None
         for index in range(self._thin_stop, stop):
@@ -54,8 +55,10 @@ class _Memory:
 class Sliding(_Memory):
     def __init__(self, width: int, dtype: np.dtype, window: int) -> None:
         super().__init__(RecentRows(width, dtype, window + max(window // 2, _MOST_STEPS)))
-        self._window, self._gram = window, SlidingGram(self.rows, window)
-        self.append, self.skip = self.rows.append, self.rows.skip
+        self._window = window
+        self._gram = SlidingGram(self.rows, window)
+        self.append = self.rows.append
+        self.skip = self.rows.skip
 
     def _span(self) -> tuple[int, int]:
         return max(self.rows.stop - self._window, 0), self.rows.stop
@@ -88,7 +91,9 @@ class Fading(_Memory):
         super().__init__(RecentRows(width, dtype, max(width, _BATCH)))
         self._forgetting = forgetting
         self._total = np.zeros((0, 0), dtype, order="F")
-        self._weight, self._folded, self._newest = 0.0, 0, 0
+        self._weight = 0.0
+        self._folded = 0
+        self._newest = 0
 
     def append(self, block: Array) -> int:
         missing = 0
@@ -118,7 +123,8 @@ class Fading(_Memory):
         weights, fade, self._newest = self._waiting()
         block = self.rows.usable(self._folded, self.rows.stop) * weights[:, None] ** 0.5
         self._total = add_gram(self._total, block, fade=fade) if self._weight else lower_gram(block)
-        self._weight, self._folded = fade * self._weight + weights.sum(), self.rows.stop
+        self._weight = fade * self._weight + weights.sum()
+        self._folded = self.rows.stop
 
     def weight(self) -> float:
         weights, fade, _ = self._waiting()
@@ -129,13 +135,16 @@ class Fading(_Memory):
         return hermitian(self._total, 1 / self._weight)
 
     def svd(self) -> Svd:
-        stop, width = self.rows.stop, self.rows.width
+        stop = self.rows.stop
+        width = self.rows.width
         if stop < width and self.rows.present(stop - 1, stop)[0]:
             left, singular, _ = self._thin_svd(width, self._forgetting**0.5)
         else:
             self._fold()
             values, rows = eigen(hermitian(self._total, 1.0))
-            self._thin, left, singular = None, rows.T, np.sqrt(values)
+            self._thin = None
+            left = rows.T
+            singular = np.sqrt(values)
         return Svd(left, singular, np.empty((len(singular), 0), self.rows.dtype))
 
     def get_state(self) -> State:
@@ -144,5 +153,7 @@ class Fading(_Memory):
 
     def set_state(self, state: State) -> None:
         super().set_state(state)
-        self._total, self._weight = np.asfortranarray(state["total"]), state["weight"]
-        self._folded, self._newest = state["folded"], state["newest"]
+        self._total = np.asfortranarray(state["total"])
+        self._weight = state["weight"]
+        self._folded = state["folded"]
+        self._newest = state["newest"]

@@ -59,7 +59,8 @@ def packs(typing: Any, start: Any, stop: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         starts = context.make_helper(builder, _STARTS)
         first = builder.and_(values[0], values[0].type(-WIDTH))
-        starts.next, starts.stop = cgutils.alloca_once_value(builder, first), values[1]
+        starts.next = cgutils.alloca_once_value(builder, first)
+        starts.stop = values[1]
         return starts._getvalue()
 
     return _STARTS(types.intp, types.intp), lower

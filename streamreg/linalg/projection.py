@@ -35,7 +35,8 @@ def column_norms(table: Array) -> Floats:
 
 
 def project(table: Array, free: int) -> Projection:
-    columns, rest = table[:, :free], table[:, free:].copy("F")
+    columns = table[:, :free]
+    rest = table[:, free:].copy("F")
     coefficients = np.zeros((free, rest.shape[1]), table.dtype)
     if not free:
         return Projection(rest, coefficients, columns, np.zeros((0, 0)))
@@ -43,7 +44,8 @@ def project(table: Array, free: int) -> Projection:
     norms[norms == 0] = 1
     left, singular, right_h = np.linalg.svd(columns / norms, full_matrices=False)
     kept = above_rounding(singular, 1.0)
-    basis, root = left[:, kept], right_h[kept].conj().T / singular[kept] / norms[:, None]
+    basis = left[:, kept]
+    root = right_h[kept].conj().T / singular[kept] / norms[:, None]
     floor = NEGLIGIBLE**0.5 * column_norms(rest)
     # The second pass removes the first one's rounding.
     for _ in range(2):

@@ -20,11 +20,15 @@ _MOST_STEPS = 60
 @helper
 def _sums(z: Floats, poles: Floats, x: Floats, out: Floats) -> None:
     """For each root's trial x: the terms of the poles below it and above it, and their slopes."""
-    below, below_slope, above, above_slope = out[0], out[1], out[2], out[3]
+    below = out[0]
+    below_slope = out[1]
+    above = out[2]
+    above_slope = out[3]
     for i in range(len(x)):
         below[i] = below_slope[i] = above[i] = above_slope[i] = 0.0
     for k in range(len(z)):
-        weight, pole = z[k] * z[k], poles[k]
+        weight = z[k] * z[k]
+        pole = poles[k]
         for i in range(len(x)):
             inverse = 1 / (pole[i] - x[i])
             under = weight * inverse if k <= i else 0.0
@@ -38,7 +42,8 @@ def _sums(z: Floats, poles: Floats, x: Floats, out: Floats) -> None:
 @helper
 def _measure_from(d: Floats, origins: Floats, poles: Floats) -> None:
     for k in range(len(d)):
-        here, pole = d[k], poles[k]
+        here = d[k]
+        pole = poles[k]
         for i in range(len(d)):
             pole[i] = (here - origins[i]) * (here + origins[i])
 
@@ -47,8 +52,12 @@ def _measure_from(d: Floats, origins: Floats, poles: Floats) -> None:
 def _roots(d: Floats, z: Floats, rho: float) -> tuple[Floats, Floats]:
     """The singular values, and `d[k]² − values[i]²` as (k, i). NaN if a root does not converge."""
     n = len(d)
-    poles, sums, origins = np.empty((n, n)), np.empty((4, n)), d.copy()
-    x, low, high = np.empty(n), np.zeros(n), np.empty(n)
+    poles = np.empty((n, n))
+    sums = np.empty((4, n))
+    origins = d.copy()
+    x = np.empty(n)
+    low = np.zeros(n)
+    high = np.empty(n)
     _measure_from(d, origins, poles)
     for i in range(n):
         x[i] = high[i] = poles[i + 1, i] / 2 if i < n - 1 else rho
@@ -67,10 +76,13 @@ def _roots(d: Floats, z: Floats, rho: float) -> tuple[Floats, Floats]:
                 continue
             low[i], high[i] = (x[i], high[i]) if value < 0 else (low[i], x[i])
             # The root of `c + r / (left − x) + s / (right − x)`, fitted to the sums and slopes.
-            left, right = poles[i, i], poles[i + 1, i] if i < n - 1 else 2 * rho
-            r, s = sums[1, i] * (left - x[i]) ** 2, sums[3, i] * (right - x[i]) ** 2
+            left = poles[i, i]
+            right = poles[i + 1, i] if i < n - 1 else 2 * rho
+            r = sums[1, i] * (left - x[i]) ** 2
+            s = sums[3, i] * (right - x[i]) ** 2
             c = value - sums[1, i] * (left - x[i]) - sums[3, i] * (right - x[i])
-            a, b = c * (left + right) + r + s, r * right + s * left
+            a = c * (left + right) + r + s
+            b = r * right + s * left
             root = math.sqrt(abs(a * a - 4 * b * c))
             there = 2 * b / (a + root) if a > 0 else (a - root) / (2 * c)
             there = there if low[i] <= there <= high[i] and there else (low[i] + high[i]) / 2
@@ -90,13 +102,15 @@ def _roots(d: Floats, z: Floats, rho: float) -> tuple[Floats, Floats]:
 @shared_kernel
 @summing
 def _vectors(d: Floats, z: Floats, gaps: Floats, right: Floats, left: Floats) -> None:
-    right_norm, left_norm = 0.0, 1.0
+    right_norm = 0.0
+    left_norm = 1.0
     for k in range(len(d)):
         right[k] = z[k] / gaps[k]
     for k in range(len(d)):
         right_norm += right[k] ** 2
         left_norm += (d[k] * right[k]) ** 2
-    right_scale, left_scale = 1 / math.sqrt(right_norm), 1 / math.sqrt(left_norm)
+    right_scale = 1 / math.sqrt(right_norm)
+    left_scale = 1 / math.sqrt(left_norm)
     for k in range(len(d)):
         left[k] = d[k] * right[k] * left_scale
     for k in range(len(d)):
@@ -112,7 +126,8 @@ def append_row(diagonal: Floats, row: Floats, weight: float) -> tuple[Floats, Fl
     values rise too, and are all NaN on failure.
     """
     n = len(diagonal)
-    d, z = np.empty(n), np.empty(n)
+    d = np.empty(n)
+    z = np.empty(n)
     for k in range(n):
         # Nudging by a few rounding errors does the work of deflation: no ties and no zeros.
         d[k] = max(diagonal[k], d[k - 1] + 4 * EPS) if k else diagonal[k]
@@ -124,13 +139,16 @@ def append_row(diagonal: Floats, row: Floats, weight: float) -> tuple[Floats, Fl
         for i in range(n):
             gaps[i, k] = by_pole[k, i]
     for i in range(n - 1):
-        gap, below, above = gaps[i], d[i], d[i + 1]
+        gap = gaps[i]
+        below = d[i]
+        above = d[i + 1]
         for k in range(n):
             other = below if i < k else above
             z[k] *= gap[k] / ((d[k] - other) * (d[k] + other))
     for k in range(n):
         z[k] = math.sqrt(abs(z[k]))
-    right, left = np.empty((n, n)), np.empty((n, n + 1))
+    right = np.empty((n, n))
+    left = np.empty((n, n + 1))
     for i in range(n):
         _vectors(d, z, gaps[i], right[i], left[i])
     return values, right, left

@@ -73,7 +73,8 @@ def gather(
     residual[kept.sum(axis=1) >= samples] = 0
     by_lane = (projection * kept[..., None]).transpose(1, 0, 2).reshape(n, residual.size)
     power = np.empty((n + 1, residual.size))
-    power[:n], power[n] = squared(by_lane), residual.ravel()
+    power[:n] = squared(by_lane)
+    power[n] = residual.ravel()
     return Spectrum(singular * kept, samples, planes(by_lane), power)
 
 
@@ -82,7 +83,8 @@ def load_bases(
     singular: Floats, samples: Floats, at: tuple[int, int], shared: int, out: Floats, spare: Floats
 ) -> Pack:
     """Fill cells with σ for a pack of lanes, of which each basis has `shared`. Returns their N."""
-    basis, last = at[0] // shared, (at[0] + min(at[1], WIDTH) - 1) // shared
+    basis = at[0] // shared
+    last = (at[0] + min(at[1], WIDTH) - 1) // shared
     if basis == last:
         for k in range(len(out)):
             put(out, k, singular[basis, k])
@@ -97,8 +99,10 @@ def load_bases(
 
 def solve(spectrum: Spectrum, penalty: Floats) -> Solution:
     """Solve each lane at its own λ."""
-    n, lanes = spectrum.singular.shape[1], len(penalty)
-    shrunk, inverse = aligned(len(spectrum.projection), n, lanes), aligned(n, lanes)
+    n = spectrum.singular.shape[1]
+    lanes = len(penalty)
+    shrunk = aligned(len(spectrum.projection), n, lanes)
+    inverse = aligned(n, lanes)
     solution = Solution(shrunk, inverse, np.empty(lanes), np.empty(lanes))
     _solve(*spectrum, penalty, *solution)
     return solution
@@ -109,8 +113,12 @@ def _solve(
     singular: Floats, samples: Floats, projection: Floats, power: Floats, penalty: Floats,
     shrunk: Floats, inverse: Floats, noise_variance: Floats, freedom: Floats,
 ) -> None:  # fmt: skip
-    (bases, n), lanes = singular.shape, len(penalty)
-    sigmas, reciprocals, solved, counts = cells(n), cells(n), cells(len(shrunk) * n), packed(0.0)
+    (bases, n) = singular.shape
+    lanes = len(penalty)
+    sigmas = cells(n)
+    reciprocals = cells(n)
+    solved = cells(len(shrunk) * n)
+    counts = packed(0.0)
     for first in range(0, lanes, WIDTH):
         at = first, lanes - first
         if bases > 1 or first == 0:
@@ -132,7 +140,9 @@ def solve_pack(
     lam: Pack, shrunk: Floats, inverse: Floats,
 ) -> tuple[Pack, Pack]:  # fmt: skip
     """A pack's `Solution`: fills in the first two fields as cells, and returns the others."""
-    rss, whole, shares = load(power, len(sigmas), at), samples, 0.0
+    rss = load(power, len(sigmas), at)
+    whole = samples
+    shares = 0.0
     for k in range(len(sigmas)):
         sigma = get(sigmas, k)
         eigen = sigma * sigma + lam
@@ -140,7 +150,8 @@ def solve_pack(
         f = lam * reciprocal
         rss += f * f * load(power, k, at)
         # N − rank + Σ f: unlike N − Σ (1 − f), this cannot cancel.
-        whole, shares = where(sigma > 0, whole - 1, whole), where(sigma > 0, shares + f, shares)
+        whole = where(sigma > 0, whole - 1, whole)
+        shares = where(sigma > 0, shares + f, shares)
         put(inverse, k, reciprocal)
         for plane in range(len(projection)):
             b = load(projection, plane, k, at)

@@ -33,7 +33,8 @@ def decompose(matrix: Array, rank: int | None = None, gram: Array | None = None)
     values, rows = eigen(matrix @ matrix.conj().T if gram is None else gram)
     values = values[:rank]
     if keeps_digits(values):
-        singular, rows = np.sqrt(values), rows[:rank]
+        singular = np.sqrt(values)
+        rows = rows[:rank]
         return Svd(rows.T, singular, (rows.conj() * (1 / singular)[:, None]) @ matrix)
     # Strong components drown the weak in one Gram matrix, but once they are known, the rest can
     # have its own. Two components' right vectors then overlap by about ε σ₁² / (σ σ′).

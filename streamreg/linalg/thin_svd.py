@@ -26,15 +26,18 @@ class ThinSvd:
 
     def __init__(self, svd: Svd, peak: float = 0.0, steps: int = 0) -> None:
         left, self._values, right = svd
-        self._left, self._right = _with_spare_column(left), np.ascontiguousarray(right)
-        self._peak, self._steps = peak or self._values[0], steps
+        self._left = _with_spare_column(left)
+        self._right = np.ascontiguousarray(right)
+        self._peak = peak or self._values[0]
+        self._steps = steps
 
     @property
     def svd(self) -> Svd:
         return Svd(self._left[:, :-1], self._values, self._right)
 
     def scale(self, factor: float) -> None:
-        self._values, self._peak = self._values * factor, self._peak * factor
+        self._values = self._values * factor
+        self._peak = self._peak * factor
 
     def step(self, snapshot: Array, drop_oldest: bool) -> bool:
         """Append a column. False means that the result would be inexact: start afresh."""
@@ -53,7 +56,9 @@ class ThinSvd:
         # As a real product on interleaved parts: BLAS does those much faster than complex ones.
         left = np.empty((len(self._left), len(values) + 1), self._left.dtype)
         np.matmul(self._left.view(float), rotation, out=left[:, :-1].view(float))
-        self._left, self._values, self._right = left, values, right
+        self._left = left
+        self._values = values
+        self._right = right
         return True
 
     def _extend_basis(self, snapshot: Array) -> tuple[Array, Array] | None:
@@ -61,14 +66,17 @@ class ThinSvd:
 
         Returns the snapshot's coordinates, and what the spare column has along the others.
         """
-        basis, rest = self._left[:, :-1], snapshot
+        basis = self._left[:, :-1]
+        rest = snapshot
         coordinates = np.zeros(basis.shape[1] + 1, basis.dtype)
         for _ in range(4):
             along = (rest.conj() @ basis).conj()
             coordinates[:-1] += along
-            whole, inside = np.vdot(rest, rest).real, np.vdot(along, along).real
+            whole = np.vdot(rest, rest).real
+            inside = np.vdot(along, along).real
             if inside < whole / 2:
-                coordinates[-1], self._left[:, -1] = (whole - inside) ** 0.5, rest
+                coordinates[-1] = (whole - inside) ** 0.5
+                self._left[:, -1] = rest
                 return coordinates, along
             rest = rest - basis @ along
         return None
@@ -81,7 +89,9 @@ class ThinSvd:
 @helper
 def _polar(vector: Array) -> tuple[Floats, Array, float]:
     """Magnitudes scaled to unit norm, phases, and the norm."""
-    sizes, phases, total = np.empty(len(vector)), np.empty_like(vector), 0.0
+    sizes = np.empty(len(vector))
+    phases = np.empty_like(vector)
+    total = 0.0
     for k in range(len(vector)):
         sizes[k] = abs(vector[k])
         phases[k] = vector[k] * (1 / sizes[k]) if sizes[k] > 1e-300 else 1
@@ -107,7 +117,8 @@ def _small_step(
     and Vh, and the largest value on the way. Inside, values are in rising order.
     """
     m = len(values)
-    diagonal, column = np.zeros(m + 1), np.empty_like(coordinates)
+    diagonal = np.zeros(m + 1)
+    column = np.empty_like(coordinates)
     for k in range(m + 1):
         column[k] = coordinates[m - k]
     sizes, phases, norm = _polar(column)
@@ -115,18 +126,22 @@ def _small_step(
     for k in range(m):
         diagonal[m - k] = values[k] / unit
     grown, in_basis, in_columns = append_row(diagonal, sizes, norm / unit)
-    left, columns = np.empty((m + 1, m + 1), right.dtype), np.zeros((m + 2, m + 1), right.dtype)
+    left = np.empty((m + 1, m + 1), right.dtype)
+    columns = np.zeros((m + 2, m + 1), right.dtype)
     for k in range(m + 1):
         for i in range(m + 1):
             left[i, m - k] = in_basis[i, k] * phases[k]
         for j in range(m if k else 0):
             columns[k, j] = right[m - k, j] * phases[k].conjugate()
     columns[m + 1, m] = 1
-    columns, peak, kept = _mix(in_columns, columns), grown[m], m + 1
+    columns = _mix(in_columns, columns)
+    peak = grown[m]
+    kept = m + 1
 
     if drop_oldest:
         for k in range(m + 1):
-            column[k], diagonal[k] = columns[k, 0], grown[k] / peak
+            column[k] = columns[k, 0]
+            diagonal[k] = grown[k] / peak
         sizes, phases, norm = _polar(column)
         for k, phase in enumerate(phases):
             for j in range(m + 1):
@@ -138,11 +153,14 @@ def _small_step(
             grown[i] *= peak
             for k in range(m + 1):
                 trimmed[i, k] = in_basis[i, k]
-        left, columns, kept = _mix(trimmed, left), _mix(in_columns, columns), m
+        left = _mix(trimmed, left)
+        columns = _mix(in_columns, columns)
+        kept = m
 
     parts = left.view(np.float64).shape[1] // (m + 1)
     rotation = np.empty((parts * (m + 1), parts * kept))
-    new_values, new_right = np.empty(kept), np.empty((kept, kept), right.dtype)
+    new_values = np.empty(kept)
+    new_right = np.empty((kept, kept), right.dtype)
     for i in range(kept):
         source = kept - 1 - i
         new_values[i] = grown[source] * unit
@@ -154,5 +172,6 @@ def _small_step(
             rotation[parts * k, parts * i] = entry.real
             if parts == 2:
                 rotation[2 * k + 1, 2 * i + 1] = entry.real
-                rotation[2 * k, 2 * i + 1], rotation[2 * k + 1, 2 * i] = entry.imag, -entry.imag
+                rotation[2 * k, 2 * i + 1] = entry.imag
+                rotation[2 * k + 1, 2 * i] = -entry.imag
     return rotation, new_values, new_right, peak * unit

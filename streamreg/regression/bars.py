@@ -22,8 +22,12 @@ def account(memory: Memory, w: int, g: int, place: int, sign: float) -> None:
 
     `sign` is −1 before the row comes, and 1 after it has left.
     """
-    upper, variances, pull = memory.ridge[w, g], memory.variances[w, g], memory.spare[2]
-    size, weight, growth = len(upper), memory.weights[place], 1 / memory.plan[0].fade
+    upper = memory.ridge[w, g]
+    variances = memory.variances[w, g]
+    pull = memory.spare[2]
+    size = len(upper)
+    weight = memory.weights[place]
+    growth = 1 / memory.plan[0].fade
     copy(memory.rows[place], pull, size)
     relief = 1 + weight * ldl.leverage(upper, memory.ridge_columns[w, g, PIVOTS], pull)
     ldl.substitute(upper, pull)
@@ -51,15 +55,24 @@ def _residual_correlation(
     memory: Memory, w: int, t: int, index: int, scales: Floats
 ) -> tuple[complex, float]:
     """At lag 1, and how much of N the stored rows stand for. Fills in their weights' roots."""
-    size, unknowns = len(memory.table), memory.unknowns[w, t]
-    faded, count, energy, lagged, later = 1.0, 0.0, 0.0, 0j, 0j
+    size = len(memory.table)
+    unknowns = memory.unknowns[w, t]
+    faded = 1.0
+    count = 0.0
+    energy = 0.0
+    lagged = 0j
+    later = 0j
     for age in range(len(scales)):
         place = (index - age) & (len(memory.rows) - 1)
-        row, weight = memory.rows[place], faded * memory.weights[place]
+        row = memory.rows[place]
+        weight = faded * memory.weights[place]
         scales[age] = scale = 1.0 if weight == 1 else math.sqrt(weight)
         residual = scale * (row[size + t] - dot(row, unknowns, size))
-        energy, lagged = energy + abs2(residual), lagged + later * residual.conjugate()
-        count, faded, later = count + faded * (scale > 0), faded * memory.plan[0].fade, residual
+        energy = energy + abs2(residual)
+        lagged = lagged + later * residual.conjugate()
+        count = count + faded * (scale > 0)
+        faded = faded * memory.plan[0].fade
+        later = residual
     if not energy > 1e-24 * memory.columns[w, ENERGY, size + t] + 1e-290:
         return 0j, 0.0
     return lagged * (1 / energy), count
@@ -74,7 +87,9 @@ def _inflate(
     Returns the trace of their difference.
     """
     size, width = cross.shape
-    past, inflation, trace = memory.spare[0, :width], memory.inflation[w, t], 0.0
+    past = memory.spare[0, :width]
+    inflation = memory.inflation[w, t]
+    trace = 0.0
     clear(past)
     for age in range(len(white) - 1, -1, -1):
         for j in range(size):
@@ -94,8 +109,12 @@ def _inflate(
 
 @helper
 def _measure_colour(memory: Memory, w: int, t: int, index: int, dof: float) -> None:
-    window, fit, size = memory.windows[w], memory.fits[w, t], len(memory.table)
-    fit.colour, fit.misfit, width = 1.0, 0, memory.unknowns.shape[2]
+    window = memory.windows[w]
+    fit = memory.fits[w, t]
+    size = len(memory.table)
+    fit.colour = 1.0
+    fit.misfit = 0
+    width = memory.unknowns.shape[2]
     for k in range(memory.inflation.shape[2]):
         memory.inflation[w, t, k] = 1.0
     scales = np.empty(min(window.reach, index + 1 - memory.plan[0].began))
@@ -107,7 +126,8 @@ def _measure_colour(memory: Memory, w: int, t: int, index: int, dof: float) -> N
         or not judge_correlation(abs(raw), 0.0, count, fitted, dof / count, 0.0)[0]
     ):
         return
-    white, taken = np.empty((len(scales), width), memory.table.dtype), 0j
+    white = np.empty((len(scales), width), memory.table.dtype)
+    taken = 0j
     for age in range(len(white)):
         row = memory.rows[(index - age) & (len(memory.rows) - 1)]
         ldl.times_root(row, scales[age], memory.table, size, white[age])
@@ -119,7 +139,8 @@ def _measure_colour(memory: Memory, w: int, t: int, index: int, dof: float) -> N
     if re or im:
         # ρ in the rows' own type, real or complex.
         parts = memory.spare[0].view(np.float64)
-        parts[0], parts[1] = re, im
+        parts[0] = re
+        parts[1] = im
         cross = np.empty((size, width), white.dtype)
         for j in range(size):
             clear(cross[j])
@@ -139,11 +160,15 @@ def _degrees_of_freedom(own: Floats, variances: Floats, size: int) -> float:
 @stage
 def assess(memory: Memory, w: int, t: int, index: int) -> None:
     """Bring the noise's variance and colour up to date, and the variances for unit noise."""
-    plan, window = memory.plan[0], memory.windows[w]
-    fit, g = memory.fits[w, t], t * memory.plan[0].own
-    factor, own = memory.factors[w, g], memory.ridge_columns[w, g]
+    plan = memory.plan[0]
+    window = memory.windows[w]
+    fit = memory.fits[w, t]
+    g = t * memory.plan[0].own
+    factor = memory.factors[w, g]
+    own = memory.ridge_columns[w, g]
     variances = memory.variances[w, g]
-    size, axis = len(memory.table), memory.spare[0, : memory.unknowns.shape[2]]
+    size = len(memory.table)
+    axis = memory.spare[0, : memory.unknowns.shape[2]]
     # Colour takes a pass over the window, so it is measured eight times a window.
     stamp = (index + 1) // max(min(window.length, index + 1 - plan.began) // 8, 4)
     if stamp != fit.stamp or not factor.watched:
@@ -156,7 +181,8 @@ def assess(memory: Memory, w: int, t: int, index: int) -> None:
     freedom = window.count - dof if window.count - dof > 1e-9 else 0.0
     fit.noise = max(fit.rss, 0.0) / freedom if freedom else np.nan
     if plan.known_noise:
-        fit.noise, freedom = plan.known_noise, np.inf
+        fit.noise = plan.known_noise
+        freedom = np.inf
     fit.spread = widened(fit.noise, freedom, memory.widening)
     if stamp != fit.stamp:
         fit.stamp = stamp
@@ -165,7 +191,8 @@ def assess(memory: Memory, w: int, t: int, index: int) -> None:
 
 @bare
 def amplitude_std(memory: Memory, w: int, t: int, out: Floats) -> None:
-    window, inflation = memory.windows[w], memory.inflation[w, t]
+    window = memory.windows[w]
+    inflation = memory.inflation[w, t]
     variances = memory.variances[w, t * memory.plan[0].own, -len(out) :]
     scale = memory.fits[w, t].spread * window.count2 / window.count
     for k in range(len(out)):
@@ -175,8 +202,11 @@ def amplitude_std(memory: Memory, w: int, t: int, out: Floats) -> None:
 @bare
 def prediction_std(memory: Memory, w: int, t: int, row: Array, weight: float) -> float:
     """For an observation of that weight, as of the last `assess`."""
-    window, fit, g = memory.windows[w], memory.fits[w, t], t * memory.plan[0].own
-    upper, reduced = memory.ridge[w, g], memory.spare[0, : memory.unknowns.shape[2]]
+    window = memory.windows[w]
+    fit = memory.fits[w, t]
+    g = t * memory.plan[0].own
+    upper = memory.ridge[w, g]
+    reduced = memory.spare[0, : memory.unknowns.shape[2]]
     copy(row, reduced, len(upper))
     leverage = ldl.leverage(upper, memory.ridge_columns[w, g, PIVOTS], reduced)
     return math.sqrt(

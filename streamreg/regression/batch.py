@@ -76,7 +76,8 @@ class Fit:
 
     def predict(self, A: ArrayLike) -> Array:
         """The fitted values for new rows."""
-        rows, columns = checks.numbers("A", A), self.amplitudes.shape[-1]
+        rows = checks.numbers("A", A)
+        columns = self.amplitudes.shape[-1]
         if rows.shape[-1:] != (columns,):
             raise ValueError(f"A has shape {rows.shape}, but the fit has {columns} columns")
         fitted: Array = rows @ self.amplitudes.T + self.intercept
@@ -135,7 +136,8 @@ def ridge(
     >>> ridge([[1, 0], [0, 1], [1, 1]], [1, 2, 3], penalty=1).amplitudes.round(3)
     array([0.875, 1.375])
     """
-    rule, observed = Rule(penalty, noise_variance, folds), checks.numbers("y", y)
+    rule = Rule(penalty, noise_variance, folds)
+    observed = checks.numbers("y", y)
     options = (intercept, noise_cov, prior_mean, prior_cov, weights, standardize)
     problems = list(_problems(A, observed, rule, *options))
     parts = [problem.fit(rule) for problem in problems]
@@ -165,7 +167,8 @@ def penalty_curve(
 
     The other arguments are those of `ridge`, for one target.
     """
-    judge, observed = Rule(rule, noise_variance, folds), checks.numbers("y", y)
+    judge = Rule(rule, noise_variance, folds)
+    observed = checks.numbers("y", y)
     if observed.ndim != 1:
         raise ValueError(f"a curve is for one target, but y has shape {observed.shape}")
     options = (intercept, noise_cov, prior_mean, prior_cov, weights, standardize)
@@ -198,16 +201,19 @@ def _problems(
         raise ValueError("there is no row without a missing value")
     noise = None if noise_cov is None else model.covariance("noise_cov", noise_cov, len(design))
     if noise is not None and noise.ndim == 1:
-        precision, noise = 1 / noise, None
+        precision = 1 / noise
+        noise = None
     shared = (usable == usable[:, :1]).all()
     for group in [slice(None)] if shared else [slice(t, t + 1) for t in range(targets.shape[1])]:
         kept = usable[:, group][:, 0]
         whole = bool(kept.all())
-        X, Y = design if whole else design[kept], targets[kept, group]
+        X = design if whole else design[kept]
+        Y = targets[kept, group]
         table = prior.table(X, Y)
         mass = float(len(X))
         if precision is not None:
-            table, mass = table * precision[kept, None] ** 0.5, precision[kept].sum()
+            table = table * precision[kept, None] ** 0.5
+            mass = precision[kept].sum()
         elif noise is not None:
             colour = model.root("noise_cov", noise[np.ix_(kept, kept)])
             table = np.linalg.solve(colour, np.hstack([table, np.ones((len(X), 1))]))
@@ -222,9 +228,11 @@ class _Problem:
     def __init__(
         self, rows: Rows, prior: model.Prior, mass: float | None, plain: bool, whole: bool
     ) -> None:
-        self.rows, self._prior = rows, prior
+        self.rows = rows
+        self._prior = prior
         self._free = project(rows.table, rows.free)
-        table, penalised = self._free.rest, slice(rows.free, -rows.targets)
+        table = self._free.rest
+        penalised = slice(rows.free, -rows.targets)
         n = table.shape[1] - rows.targets
         scales = np.ones(n)
         if mass is not None:
@@ -235,7 +243,8 @@ class _Problem:
         norms = column_norms(rows.table[:, penalised])
         norms[norms == 0] = 1
         factor = np.asarray(np.linalg.qr(table, mode="r"))
-        triangle, samples = factor[:n, :n], len(table) - self._free.basis.shape[1]
+        triangle = factor[:n, :n]
+        samples = len(table) - self._free.basis.shape[1]
 
         # The rank is judged on unit-norm columns, so that it does not depend on their units.
         balanced = np.linalg.svd(triangle / norms, compute_uv=False)
@@ -266,7 +275,9 @@ class _Problem:
         )
 
     def fit(self, rule: Rule) -> dict[str, Array]:
-        prior, free, n = self._prior, self._free, len(self._right)
+        prior = self._prior
+        free = self._free
+        n = len(self._right)
         penalty, status = rule.select(self.spectrum, [self.rows])
         solution = rule.solve(self.spectrum, penalty)
         penalised = self._right @ from_planes(solution.shrunk)

@@ -12,13 +12,17 @@ _HANDICAP = 1.01  # of each window against the next longer, so that luck alone s
 @bare
 def compete(memory: Memory, t: int, row: Array, present: bool) -> None:
     """Record each window's error on a row that it has yet to see."""
-    place, size = memory.plan[0].index % RECORD, len(memory.table)
+    place = memory.plan[0].index % RECORD
+    size = len(memory.table)
     for w in range(len(memory.windows)):
-        fit, errors, y = memory.fits[w, t], memory.errors[w, t], row[size + t]
+        fit = memory.fits[w, t]
+        errors = memory.errors[w, t]
+        y = row[size + t]
         error = abs(y - dot(row, memory.unknowns[w, t], size))
         # A window that was empty is taken to have predicted 0.
         error = min(error if error == error else abs(y), 1e300) if present else 0.0
-        leaving, errors[place] = errors[place], error
+        leaving = errors[place]
+        errors[place] = error
         fit.score += error - leaving
         if place == 0 or leaving > fit.score:
             fit.score = _sum(errors, 0, RECORD)
@@ -26,11 +30,13 @@ def compete(memory: Memory, t: int, row: Array, present: bool) -> None:
 
 @bare
 def choose(memory: Memory, t: int) -> int:
-    best, bar = 0, memory.fits[0, t].score
+    best = 0
+    bar = memory.fits[0, t].score
     for w in range(1, len(memory.windows)):
         bar /= _HANDICAP
         if memory.fits[w, t].score < bar and memory.windows[w].count > 0:
-            best, bar = w, memory.fits[w, t].score
+            best = w
+            bar = memory.fits[w, t].score
     return best
 
 
@@ -54,16 +60,22 @@ def schedule(memory: Memory, w: int, collapsed: bool, unread: int) -> None:
 
     No λ is selected that another would replace within the next `unread` rows.
     """
-    plan, window, columns = memory.plan[0], memory.windows[w], memory.columns[w]
-    size, filling = len(memory.table), plan.index - plan.began < window.length
+    plan = memory.plan[0]
+    window = memory.windows[w]
+    columns = memory.columns[w]
+    size = len(memory.table)
+    filling = plan.index - plan.began < window.length
     x_energy = _sum(columns[ENERGY], plan.lead, size)
     pivots = memory.ridge_columns[w, 0, PIVOTS] if window.lapsed else columns[PIVOTS]
     few = window.count > 0 and (filling or 2 * window.count < window.length)
     evidence = max(window.count - size, min(window.count, size))
     wait = -(plan.index + 1) % window.every
-    wanted, window.due = plan.selection != FIXED and (wait or window.every) > unread, 0
+    wanted = plan.selection != FIXED and (wait or window.every) > unread
+    window.due = 0
     for t in range(len(memory.targets)):
-        fit, y_energy, residual = memory.fits[w, t], columns[ENERGY, size + t], pivots[size + t]
+        fit = memory.fits[w, t]
+        y_energy = columns[ENERGY, size + t]
+        residual = pivots[size + t]
         upheaval = collapsed | _changed(x_energy, fit.x_mark) | _changed(y_energy, fit.y_mark)
         upheaval |= window.count > 2 * size + 8 and _changed(residual, fit.residual_mark)
         resting = plan.rest > 1 and memory.targets[t].chosen != w
@@ -74,10 +86,15 @@ def schedule(memory: Memory, w: int, collapsed: bool, unread: int) -> None:
         if resting and filling and w > 0:
             # It has the same rows as the longest window, and takes that one's λ.
             longest = memory.fits[0, t]
-            fit.penalty, fit.flags, fit.due = longest.penalty, longest.flags, 0
+            fit.penalty = longest.penalty
+            fit.flags = longest.flags
+            fit.due = 0
             due = longest.since == 0
         if due:
-            fit.x_mark, fit.y_mark, fit.residual_mark, fit.since = x_energy, y_energy, residual, 0
+            fit.x_mark = x_energy
+            fit.y_mark = y_energy
+            fit.residual_mark = residual
+            fit.since = 0
         if due and (plan.selection != FIXED or plan.standardize) and not plan.corrects:
             memory.factors[w, t * plan.own].slides = 0
         if upheaval:

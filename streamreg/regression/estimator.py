@@ -17,7 +17,8 @@ from streamreg.selection.rules import FOLDS, Curve, Rule
 
 DEFAULT_WINDOW = 512
 AUTO_WINDOWS = (1024, 256, 64, 16)
-_LEAST_AUTO_PERIOD, _AUTO_REST = 8, 4
+_LEAST_AUTO_PERIOD = 8
+_AUTO_REST = 4
 _BARS = ["amplitude_std", "prediction_std", "noise_variance"]
 _LARGEST_STORE = 2**28  # rows × columns
 
@@ -79,7 +80,8 @@ class WindowRidge(Restorable):
         sample_rate: float = 1.0,
     ) -> None:
         self._rule = Rule(penalty, noise_variance, folds)
-        self.penalty, self.folds = self._rule.penalty, self._rule.folds
+        self.penalty = self._rule.penalty
+        self.folds = self._rule.folds
         self.noise_variance = self._rule.noise_variance
         self.window = DEFAULT_WINDOW if window is None and forgetting is None else window
         self.forgetting = None if forgetting is None else checks.positive("forgetting", forgetting)
@@ -87,7 +89,8 @@ class WindowRidge(Restorable):
         self.hop = checks.whole("hop", hop)
         self.reselect_every = _optional_whole("reselect_every", reselect_every)
         self.taps = _optional_whole("taps", taps)
-        self.intercept, self.error_bars = bool(intercept), bool(error_bars)
+        self.intercept = bool(intercept)
+        self.error_bars = bool(error_bars)
         self.standardize = bool(standardize)
         competing = self.window is not None and not isinstance(self.window, int | np.integer)
         self._fields = ["prediction", "penalty", "status"] + ["intercept"] * self.intercept
@@ -101,7 +104,9 @@ class WindowRidge(Restorable):
         sizes = [len(v) for v in (self.prior_mean, self.prior_cov) if np.ndim(v)]  # type: ignore[arg-type]
         self._setup = self.setup(sizes[0] if sizes else 3)
         self._streams: list[Stream] = []
-        self._index, self._inputs, self._targets = 0, 0, 0
+        self._index = 0
+        self._inputs = 0
+        self._targets = 0
         self._target_shape: tuple[int, ...] = ()
         self._delayed: Array = np.empty((0, 0))
         self._latest_time: float | None = None
@@ -111,7 +116,9 @@ class WindowRidge(Restorable):
         prior = Prior(columns, self.intercept, self.prior_mean, self.prior_cov, self.standardize)
         if self.forgetting is None and self._lengths[0] * (columns + 2) > _LARGEST_STORE:
             raise ValueError(f"window is too long to store for {columns} columns; use forgetting")
-        lengths, least, rest = self._lengths, 1, 1
+        lengths = self._lengths
+        least = 1
+        rest = 1
         if self.window == "auto":
             # A window too short to determine the unknowns sits out.
             lengths = tuple(size for size in lengths if size > columns) or lengths[:1]
@@ -157,9 +164,11 @@ class WindowRidge(Restorable):
         weights
             Each row's weight: the inverse of its noise variance, but for a common factor.
         """
-        inputs, targets = checks.numbers("X", X), checks.numbers("y", y)
+        inputs = checks.numbers("X", X)
+        targets = checks.numbers("y", y)
         if targets.ndim == 0:
-            inputs, targets = inputs.reshape(1, -1) if inputs.ndim < 2 else inputs, targets[None]
+            inputs = inputs.reshape(1, -1) if inputs.ndim < 2 else inputs
+            targets = targets[None]
         inputs = inputs[:, None] if inputs.ndim == 1 else inputs
         if inputs.ndim != 2 or inputs.shape[1] == 0:
             raise ValueError(f"X must have shape (time, columns), not {inputs.shape}")
@@ -186,7 +195,8 @@ class WindowRidge(Restorable):
 
         With `std`, also the observations' standard deviations. Nothing is learnt.
         """
-        prior, rows = self._fitted().prior, checks.numbers("X", X)
+        prior = self._fitted().prior
+        rows = checks.numbers("X", X)
         if rows.ndim not in (1, 2) or rows.shape[-1] != prior.columns:
             raise ValueError(f"X has shape {rows.shape}, but the fit has {prior.columns} columns")
         checks.fits_stream("X", rows.ravel(), self._delayed.dtype, ())
@@ -220,7 +230,9 @@ class WindowRidge(Restorable):
         dtype = np.result_type(dtype, setup.prior.dtype)
         self._targets = shape[0] if shape else 1
         self._streams = [Stream(setup, dtype, list(range(self._targets)), start)]
-        self._inputs, self._target_shape, self._index = inputs, shape, start
+        self._inputs = inputs
+        self._target_shape = shape
+        self._index = start
         # What came before the stream is unknown, so the first rows of a filter are missing.
         self._delayed = np.full(((self.taps or 1) - 1, inputs), np.nan, dtype)
 
@@ -260,7 +272,8 @@ class WindowRidge(Restorable):
 
     def _standard(self, X: Array) -> tuple[Array, Array | None]:
         """The columns for the unknowns after the intercept, and what the prior mean predicts."""
-        prior, expected = self._setup.prior, None
+        prior = self._setup.prior
+        expected = None
         if prior.mean is not None or prior.basis is not None:
             X = _blanked(X)
             expected = None if prior.mean is None else prior.expected(X)
@@ -270,11 +283,14 @@ class WindowRidge(Restorable):
     def _advance(
         self, inputs: Array, targets: Array, weights: Floats, stamps: Floats | None
     ) -> Estimates:
-        start, prior, hop = self._index, self._setup.prior, self.hop
+        start = self._index
+        prior = self._setup.prior
+        hop = self.hop
         emitted = slice((-start - 1) % hop, len(inputs), hop)
         index = np.arange(start + emitted.start, start + len(inputs), hop)
         design, expected = self._standard(self._regressors(inputs))
-        Y, weights = targets.reshape(len(inputs), self._targets), _plain(weights, weights.dtype)
+        Y = targets.reshape(len(inputs), self._targets)
+        weights = _plain(weights, weights.dtype)
         Y = _plain(Y if expected is None else Y - expected, design.dtype)
         out = self._setup.output(design.dtype, len(index), self._targets)
         self._streams = [
@@ -309,11 +325,13 @@ class WindowRidge(Restorable):
     @classmethod
     def from_state(cls, state: State) -> Self:
         state = unpack("WindowRidge", state)
-        model, delayed = cls(**state["settings"]), state["delayed"]
+        model = cls(**state["settings"])
+        delayed = state["delayed"]
         if state["streams"]:
             shape = tuple(state["target_shape"])
             model._begin(delayed.shape[1], shape, delayed.dtype, state["index"])
-            model._delayed, model._latest_time = delayed, state["latest_time"]
+            model._delayed = delayed
+            model._latest_time = state["latest_time"]
             model._streams = []
             for saved in state["streams"]:
                 stream = Stream(model._setup, delayed.dtype, saved["targets.place"].tolist(), 0)

@@ -40,7 +40,8 @@ class Pinned:
     """A named tuple of contiguous arrays, whose fields a kernel reads as it would the tuple's."""
 
     def __init__(self, arrays: Any) -> None:
-        self._arrays, self._table = arrays, np.zeros((len(arrays), _SLOTS), np.intp)
+        self._arrays = arrays
+        self._table = np.zeros((len(arrays), _SLOTS), np.intp)
         for slots, array in zip(self._table, arrays, strict=True):
             assert array.flags.carray
             slots[: 1 + array.ndim] = array.ctypes.data, *array.shape
@@ -76,7 +77,8 @@ def stage(function: _Function) -> _Function:
 
     @lower_builtin(function, _PinnedType, *numbers)
     def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        convention, kinds = context.call_conv, signature.args
+        convention = context.call_conv
+        kinds = signature.args
         shape = convention.get_function_type(result, kinds)
         callee = cgutils.get_or_insert_function(builder.module, shape, symbol(kinds[0]))
         status, value = convention.call_function(builder, callee, result, kinds, arguments)
@@ -130,7 +132,8 @@ class _Fields(AttributeTemplate):
 
 @lower_getattr_generic(_PinnedType)
 def _field(context: Any, builder: Any, kind: _PinnedType, table: Any, name: str) -> Any:
-    wanted, first = kind.fields[name], _SLOTS * list(kind.fields).index(name)
+    wanted = kind.fields[name]
+    first = _SLOTS * list(kind.fields).index(name)
     slots = (builder.gep(table, [ir.IntType(32)(first + k)]) for k in range(1 + wanted.ndim))
     address, *shape = map(builder.load, slots)
     array = context.make_array(wanted)(context, builder)

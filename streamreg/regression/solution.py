@@ -19,28 +19,40 @@ from streamreg.regression.window import can_slide, narrow
 
 _TRACE = 1e-18  # a penalty this far below the least pivot only picks the solution of least norm
 _COLUMNS_A_STEP = 4  # a new factor costs about as much as one correction for each this many
-_FEWEST_STEPS, _MOST_STEPS = 3, 12
-_SMALL, _UNSEEN = 1e-9, 1e-15  # the size of the last correction made, and of the likely next
+_FEWEST_STEPS = 3
+_MOST_STEPS = 12
+# the size of the last correction made, and of the likely next
+_SMALL = 1e-9
+_UNSEEN = 1e-15
 
 
 @stage
 def _penalise(memory: Memory, w: int, g: int, index: int) -> None:
-    free, plain, columns = memory.plan[0].free, memory.plain[w], memory.columns[w]
-    factor, upper, own = memory.factors[w, g], memory.ridge[w, g], memory.ridge_columns[w, g]
-    size, penalty, least = len(upper), memory.fits[w, g].penalty, np.inf
+    free = memory.plan[0].free
+    plain = memory.plain[w]
+    columns = memory.columns[w]
+    factor = memory.factors[w, g]
+    upper = memory.ridge[w, g]
+    own = memory.ridge_columns[w, g]
+    size = len(upper)
+    penalty = memory.fits[w, g].penalty
+    least = np.inf
     for k in range(free, size if memory.windows[w].dead else 0):
         pivot = columns[PIVOTS, k] / columns[SCALES, k]
         least = min(least, pivot if pivot > 0 else np.inf)
     applied = max(penalty, _TRACE * least) if least < np.inf else penalty
     for j in range(size):
         narrow(plain[j], size, g, own.shape[1] - size, upper[j])
-        own[PIVOTS, j], own[HELD, j] = columns[PIVOTS, j], applied * columns[SCALES, j]
+        own[PIVOTS, j] = columns[PIVOTS, j]
+        own[HELD, j] = applied * columns[SCALES, j]
     for j in range(size, own.shape[1]):
         own[PIVOTS, j] = columns[PIVOTS, j + g]
     ldl.penalise(upper, own[PIVOTS], own[HELD], memory.table, memory.reals[0])
     for k in range(own.shape[1]):
         own[PEAKS, k] = own[PIVOTS, k]
-    factor.made, factor.watched, factor.slides = index, 0, can_slide(memory, w, penalty)
+    factor.made = index
+    factor.watched = 0
+    factor.slides = can_slide(memory, w, penalty)
 
 
 @bare
@@ -57,9 +69,11 @@ def _correct(
     unknowns: Array, step: Array, excess: Floats, steps: int,
 ) -> bool:  # fmt: skip
     """Sum the series in `F⁻¹ (held − wanted)`, for the factored F. False if it is too slow."""
-    size, held = len(upper), own[HELD]
+    size = len(upper)
+    held = own[HELD]
     for k in packs(0, size):
-        now, wanted = load(held, (k, size - k)), penalty * load(scales, (k, size - k))
+        now = load(held, (k, size - k))
+        wanted = penalty * load(scales, (k, size - k))
         if some(2 * abs(now - wanted) > now):
             return False
         store(excess, k, now - wanted)
@@ -75,7 +89,9 @@ def _correct(
         ldl.substitute(upper, step)
         add_multiple(unknowns, 1.0, step, 0, size)
         energy = _penalty_paid(held, step, size)
-        share, rate, last = energy / whole, energy / last, energy
+        share = energy / whole
+        rate = energy / last
+        last = energy
         if share * rate < _UNSEEN**2 and share < _SMALL**2:
             return True
         if not share * rate ** (left + 1) < _UNSEEN**2:
@@ -86,9 +102,14 @@ def _correct(
 @stage
 def solve(memory: Memory, w: int, t: int, index: int, given: bool) -> None:
     """Unless they are to be `given` out, the unknowns may be those for the penalty that is held."""
-    plan, fit, g = memory.plan[0], memory.fits[w, t], t * memory.plan[0].own
-    factor, upper, own = memory.factors[w, g], memory.ridge[w, g], memory.ridge_columns[w, g]
-    size, unknowns = len(upper), memory.spare[1, : memory.unknowns.shape[2]]
+    plan = memory.plan[0]
+    fit = memory.fits[w, t]
+    g = t * memory.plan[0].own
+    factor = memory.factors[w, g]
+    upper = memory.ridge[w, g]
+    own = memory.ridge_columns[w, g]
+    size = len(upper)
+    unknowns = memory.spare[1, : memory.unknowns.shape[2]]
     steps = min(size // _COLUMNS_A_STEP, _MOST_STEPS)
     drifts = given and (plan.standardize or plan.fade < 1 or plan.corrects) and factor.made != index
     stale = factor.made != index and (not factor.slides or (drifts and steps < _FEWEST_STEPS))
@@ -107,7 +128,8 @@ def solve(memory: Memory, w: int, t: int, index: int, given: bool) -> None:
             fit.rss = own[PIVOTS, size + t - g] - _penalty_paid(own[HELD], unknowns, size)
         if stale or not drifts:
             break
-        scales, room = memory.columns[w, SCALES], (memory.spare[0], memory.reals[0])
+        scales = memory.columns[w, SCALES]
+        room = (memory.spare[0], memory.reals[0])
         if _correct(upper, own, fit.penalty, scales, unknowns, *room, steps):
             break
         stale = True

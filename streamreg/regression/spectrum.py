@@ -24,18 +24,26 @@ from streamreg.selection.penalty import select_by_ml
 @stage
 def measure(memory: Memory, w: int, index: int) -> None:
     """Bring `SPREADS` up to date, and `SCALES` if columns are standardised."""
-    plan, window = memory.plan[0], memory.windows[w]
-    upper, columns = memory.plain[w], memory.columns[w]
+    plan = memory.plan[0]
+    window = memory.windows[w]
+    upper = memory.plain[w]
+    columns = memory.columns[w]
     if window.measured == index:
         return
-    window.measured, size, pivots, sums = index, len(upper), columns[PIVOTS], memory.spare[0]
+    window.measured = index
+    size = len(upper)
+    pivots = columns[PIVOTS]
+    sums = memory.spare[0]
     for k in packs(0, size):
         above = zeros(sums)
         for j in range(min(k + WIDTH, size) - 1, plan.free - 1, -1):
             entries = load(upper[j], k)
             above += pivots[j] * entries * entries.conjugate()
         store(sums, k, above)
-    spreads, energy, scales, mass = columns[SPREADS], columns[ENERGY], columns[SCALES], window.mass
+    spreads = columns[SPREADS]
+    energy = columns[ENERGY]
+    scales = columns[SCALES]
+    mass = window.mass
     for k in range(unsigned(plan.free), unsigned(size)):
         spreads[k] = pivots[k] + sums[k].real
     for k in range(unsigned(plan.free), unsigned(size if plan.standardize else 0)):
@@ -47,21 +55,29 @@ def measure(memory: Memory, w: int, index: int) -> None:
 @stage
 def find_spectrum(memory: Memory, w: int, index: int) -> None:
     measure(memory, w, index)
-    free, window = memory.plan[0].free, memory.windows[w]
-    upper, columns = memory.plain[w], memory.columns[w]
-    singular, power, shrink = memory.singular[w], memory.power[w], memory.reals[0]
-    (size, width), n, energy = upper.shape, len(singular), 1e-300
+    free = memory.plan[0].free
+    window = memory.windows[w]
+    upper = memory.plain[w]
+    columns = memory.columns[w]
+    singular = memory.singular[w]
+    power = memory.power[w]
+    shrink = memory.reals[0]
+    (size, width) = upper.shape
+    n = len(singular)
+    energy = 1e-300
     for k in range(free, size):
         energy += columns[SPREADS, k] / columns[SCALES, k]
     norm = math.sqrt(energy)
     for k in packs(0, width):
-        scales, place = load(columns, SCALES, (k, columns.shape[1] - k)), get(LANES) + k
+        scales = load(columns, SCALES, (k, columns.shape[1] - k))
+        place = get(LANES) + k
         penalised = (place >= free) & (place < size)
         store(shrink, k, where(penalised, 1 / (norm * math.sqrt(scales)), 1.0))
     # Moved down the diagonal to end with the last pack, the problem spans the fewest packs.
     shift = width - columns.shape[1]
     for j in range(free, size):
-        root, row = math.sqrt(columns[PIVOTS, j]), memory.square[j + shift]
+        root = math.sqrt(columns[PIVOTS, j])
+        row = memory.square[j + shift]
         for k in packs(0, width):
             store(row, k + shift, root * load(upper[j], k) * load(shrink, k))
         row[j + shift] = root * shrink[j]
@@ -72,7 +88,8 @@ def find_spectrum(memory: Memory, w: int, index: int) -> None:
     for k in range(n):
         singular[k] *= norm if k < rank else 0.0
     for t in range(power.shape[1]):
-        explained, residual = 0.0, columns[PIVOTS, size + t]
+        explained = 0.0
+        residual = columns[PIVOTS, size + t]
         for k in range(rank):
             explained += power[k, t]
         for k in range(rank, n):
@@ -86,13 +103,17 @@ def find_spectrum(memory: Memory, w: int, index: int) -> None:
 
 @helper
 def _select_by_ml(memory: Memory, w: int) -> None:
-    fits, room = memory.fits[w], memory.reals
-    samples, penalty = room[0, :1], room[0, 1 : 1 + len(fits)]
-    samples[0], status = memory.windows[w].samples, room[1].view(np.int64)
+    fits = memory.fits[w]
+    room = memory.reals
+    samples = room[0, :1]
+    penalty = room[0, 1 : 1 + len(fits)]
+    samples[0] = memory.windows[w].samples
+    status = room[1].view(np.int64)
     select_by_ml(memory.singular[w : w + 1], samples, memory.power[w], penalty, status)
     for t in range(len(fits)):
         if fits[t].due:
-            fits[t].penalty, fits[t].flags = penalty[t], status[t]
+            fits[t].penalty = penalty[t]
+            fits[t].flags = status[t]
 
 
 @stage

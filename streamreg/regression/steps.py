@@ -23,7 +23,9 @@ from streamreg.regression.solution import solve
 from streamreg.regression.spectrum import find_spectrum, select
 from streamreg.regression.window import lacks_free, move, rebuild
 
-_FILLING, _MISSING, _EMPTY = int(Status.FILLING), int(Status.MISSING), int(Status.EMPTY)
+_FILLING = int(Status.FILLING)
+_MISSING = int(Status.MISSING)
+_EMPTY = int(Status.EMPTY)
 _RANK_DEFICIENT = int(Status.RANK_DEFICIENT)
 _LARGEST_ENERGY = LARGEST_SAMPLE**2 * (1 + 1e-15)
 
@@ -41,7 +43,9 @@ def _load(x: Array, lead: int, row: Array) -> int:
 @bare
 def _complete(memory: Memory, row: Array, y: Array, weight: float) -> int:
     """Put the targets after the columns, and count those that are present."""
-    size, found, gain = len(memory.table), 0, max(weight, 1.0)
+    size = len(memory.table)
+    found = 0
+    gain = max(weight, 1.0)
     for k in range(size if weight > 1 else 0):
         weight = weight if gain * abs2(row[k]) <= _LARGEST_ENERGY else 0.0
     for t in range(len(memory.targets)):
@@ -54,8 +58,12 @@ def _complete(memory: Memory, row: Array, y: Array, weight: float) -> int:
 
 @bare
 def _write(memory: Memory, t: int, out: Output, at: int) -> None:
-    plan, w, place = memory.plan[0], memory.targets[t].chosen, memory.targets[t].place
-    window, fit, amplitudes = memory.windows[w], memory.fits[w, t], out.amplitudes[at, place]
+    plan = memory.plan[0]
+    w = memory.targets[t].chosen
+    place = memory.targets[t].place
+    window = memory.windows[w]
+    fit = memory.fits[w, t]
+    amplitudes = out.amplitudes[at, place]
     unknowns = memory.unknowns[w, t, plan.lead :]
     for k in range(len(amplitudes)):
         amplitudes[k] = unknowns[k]
@@ -64,7 +72,8 @@ def _write(memory: Memory, t: int, out: Output, at: int) -> None:
     deficient = window.dead or (lacks_free(window, plan.free) and window.count > plan.free - 0.5)
     fitted = fit.flags | fit.misfit | (_RANK_DEFICIENT if deficient else 0)
     out.status[at, place] = flags | (_EMPTY if window.count < 1e-200 else fitted)
-    out.penalty[at, place], out.window[at, place] = fit.penalty, window.length
+    out.penalty[at, place] = fit.penalty
+    out.window[at, place] = window.length
     out.intercept[at, place] = memory.unknowns[w, t, 0]
     if plan.bars:
         out.noise_variance[at, place] = fit.noise
@@ -74,7 +83,8 @@ def _write(memory: Memory, t: int, out: Output, at: int) -> None:
 @bare
 def _predict(memory: Memory, row: Array, weight: float, blank: int, out: Output, at: int) -> None:
     for t in range(len(memory.targets)):
-        w, place = memory.targets[t].chosen, memory.targets[t].place
+        w = memory.targets[t].chosen
+        place = memory.targets[t].place
         guess = dot(row, memory.unknowns[w, t], len(memory.table))
         out.prediction[at, place] = np.nan if blank else guess
         if memory.plan[0].bars:
@@ -93,16 +103,22 @@ def advance(
     `memory` comes `Pinned`, and `Output` as a plain tuple, which numba takes in sooner.
     """
     out = Output(*outputs)
-    plan, windows, targets, hop = memory.plan[0], memory.windows, memory.targets, memory.plan[0].hop
-    at, ahead = ((plan.index - start) % hop + start) // hop, -(plan.index + 1) % hop
+    plan = memory.plan[0]
+    windows = memory.windows
+    targets = memory.targets
+    hop = memory.plan[0].hop
+    at = ((plan.index - start) % hop + start) // hop
+    ahead = -(plan.index + 1) % hop
     for i in range(start, len(X)):
-        emits, ahead = ahead == 0, ahead - 1 if ahead else hop - 1
+        emits = ahead == 0
+        ahead = ahead - 1 if ahead else hop - 1
         # The next row's prediction is made from this row's solution.
         unread = 0 if emits else ahead
         if plan.stage != TAKEN:
             place = plan.index & (len(memory.rows) - 1)
             row = memory.spare[2] if plan.peeking else memory.rows[place]
-            blank, weight = _load(X[i], plan.lead, row), weights[i] if len(weights) else 1.0
+            blank = _load(X[i], plan.lead, row)
+            weight = weights[i] if len(weights) else 1.0
             if emits and plan.stage == FRESH:
                 _predict(memory, row, weight, blank, out, at)
             if plan.peeking:
@@ -116,7 +132,8 @@ def advance(
                 compete(memory, t, row, found > 0)
             memory.weights[place] = weight if found else 0.0
             if not found:
-                plan.missing, plan.last_missing = plan.missing + 1, plan.index
+                plan.missing = plan.missing + 1
+                plan.last_missing = plan.index
                 for k in range(len(row)):
                     row[k] = 0.0
             skippable = min(unread, len(X) - 1 - i) if len(windows) == 1 else 0

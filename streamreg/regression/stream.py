@@ -42,7 +42,8 @@ class Setup(NamedTuple):
     error_bars: bool
 
     def output(self, dtype: np.dtype, rows: int, targets: int) -> Output:
-        shape, n = (rows, targets), self.prior.columns
+        shape = (rows, targets)
+        n = self.prior.columns
         bars = shape if self.error_bars else (0, 0)
         return Output(
             np.empty((rows, targets, n), dtype), np.empty(shape, dtype), np.empty(shape, dtype),
@@ -52,33 +53,53 @@ class Setup(NamedTuple):
 
 
 def _empty_memory(setup: Setup, dtype: np.dtype, places: list[int], began: int) -> Memory:
-    prior, penalty, count = setup.prior, setup.rule.penalty, len(setup.lengths)
-    size, n, by_rule = prior.lead + prior.columns, prior.penalised, isinstance(penalty, str)
-    every, width = (count, len(places)), size + len(places)
+    prior = setup.prior
+    penalty = setup.rule.penalty
+    count = len(setup.lengths)
+    size = prior.lead + prior.columns
+    n = prior.penalised
+    by_rule = isinstance(penalty, str)
+    every = (count, len(places))
+    width = size + len(places)
     each, narrow = (every, size + 1) if by_rule else ((count, 1), width)
 
     plan = np.zeros(1, layout.PLAN)
-    plan["lead"], plan["free"], plan["standardize"] = prior.lead, prior.free, setup.standardize
-    plan["hop"], plan["sparse"] = setup.hop, count == 1 and setup.hop > max(size // 2, 4)
-    plan["fade"], plan["bars"], plan["own"] = setup.fade, setup.error_bars, by_rule
+    plan["lead"] = prior.lead
+    plan["free"] = prior.free
+    plan["standardize"] = setup.standardize
+    plan["hop"] = setup.hop
+    plan["sparse"] = count == 1 and setup.hop > max(size // 2, 4)
+    plan["fade"] = setup.fade
+    plan["bars"] = setup.error_bars
+    plan["own"] = by_rule
     plan["corrects"] = by_rule and setup.periods == (1,) and not setup.error_bars
-    plan["rest"], plan["known_noise"] = setup.rest, setup.rule.noise_variance or 0
-    plan["began"], plan["index"], plan["last_missing"] = began, began, -(2**61)
-    targets, windows = np.zeros(len(places), layout.TARGET), np.zeros(count, layout.WINDOW)
-    targets["place"], windows["measured"] = places, -1
+    plan["rest"] = setup.rest
+    plan["known_noise"] = setup.rule.noise_variance or 0
+    plan["began"] = began
+    plan["index"] = began
+    plan["last_missing"] = -(2**61)
+    targets = np.zeros(len(places), layout.TARGET)
+    windows = np.zeros(count, layout.WINDOW)
+    targets["place"] = places
+    windows["measured"] = -1
     windows["length"] = windows["reach"] = setup.lengths
     windows["every"] = 1 if penalty == "bayes" else setup.periods
     if setup.fade < 1:
         windows["reach"] = min(_FADED_LENGTHS * setup.lengths[0], _MOST_FADED_ROWS)
-    fits, factors = np.zeros(every, layout.FIT), np.zeros(each, layout.FACTOR)
-    fits["stamp"], fits["spread"], factors["made"] = -1, np.nan, -1
+    fits = np.zeros(every, layout.FIT)
+    factors = np.zeros(each, layout.FACTOR)
+    fits["stamp"] = -1
+    fits["spread"] = np.nan
+    factors["made"] = -1
     if isinstance(penalty, str):
         plan["selection"] = _SELECTIONS.get(penalty, layout.BY_CALLER)
     else:
         fits["penalty"] = penalty
 
-    columns, unknowns = np.zeros((count, SCALES + 1, width)), padded(dtype, *every, size)
-    columns[:, SCALES, prior.free : size], unknowns[..., :size] = 1, np.nan
+    columns = np.zeros((count, SCALES + 1, width))
+    unknowns = padded(dtype, *every, size)
+    columns[:, SCALES, prior.free : size] = 1
+    unknowns[..., :size] = np.nan
     axes = padded(dtype, 0 if prior.basis is None else prior.columns, size)
     axes[:, :size] = prior.readout() if len(axes) else 0
     ring = 1 << int(windows["reach"][0]).bit_length()
@@ -103,7 +124,9 @@ class Stream:
     """`places` tells which of the caller's targets are its own."""
 
     def __init__(self, setup: Setup, dtype: np.dtype, places: list[int], began: int) -> None:
-        self.setup, self.dtype, self.places = setup, dtype, places
+        self.setup = setup
+        self.dtype = dtype
+        self.places = places
         self.memory = _empty_memory(setup, dtype, places, began)
         self._size = len(self.memory.table)
         self._pinned: Any = Pinned(self.memory)
@@ -122,7 +145,8 @@ class Stream:
 
         Returns the streams that go on: itself, or its parts if its targets came to differ.
         """
-        going, finished = [(self, 0)], []
+        going = [(self, 0)]
+        finished = []
         while going:
             stream, at = going.pop()
             at = steps.advance(stream._pinned, X, Y, weights, at, out[:])
@@ -154,7 +178,9 @@ class Stream:
 
     def skip(self, count: int) -> None:
         """Pass over missing rows, once every stored row is a missing one."""
-        plan, windows, fade = self.memory.plan, self.memory.windows, self.setup.fade**count
+        plan = self.memory.plan
+        windows = self.memory.windows
+        fade = self.setup.fade**count
         plan["index"] += count
         plan["missing"] += count
         plan["last_missing"] = plan["index"] - 1
@@ -164,7 +190,9 @@ class Stream:
             windows[name] *= fade**power
 
     def _select(self, w: int) -> None:
-        memory, rule, fits = self.memory, self.setup.rule, self.memory.fits[w]
+        memory = self.memory
+        rule = self.setup.rule
+        fits = self.memory.fits[w]
         penalty, flags = rule.select(_spectrum(memory, w), self._rows(memory, w, 0))
         due = fits["due"] == 1
         np.copyto(fits["penalty"], penalty, where=due)
@@ -174,7 +202,9 @@ class Stream:
 
     def _rows(self, memory: Memory, w: int, behind: int) -> Iterator[Rows]:
         """The window's stored rows, weighted and standardised, when asked for."""
-        free, size, count = self.setup.prior.free, self._size, len(self.places)
+        free = self.setup.prior.free
+        size = self._size
+        count = len(self.places)
         ages = np.arange(memory.windows["reach"][w])[::-1]
         places = (memory.plan["index"][0] - behind - ages) % len(memory.rows)
         weights = memory.weights[places] * self.setup.fade**ages
@@ -183,8 +213,11 @@ class Stream:
         yield Rows(table, free, count)
 
     def _average(self, w: int, penalty: Floats) -> None:
-        memory, free, size = self.memory, self.setup.prior.free, self._size
-        pivots, scales = memory.columns[w, PIVOTS], memory.columns[w, SCALES, free:size] ** 0.5
+        memory = self.memory
+        free = self.setup.prior.free
+        size = self._size
+        pivots = memory.columns[w, PIVOTS]
+        scales = memory.columns[w, SCALES, free:size] ** 0.5
         upper = memory.plain[w, :, : len(pivots)] + np.eye(size, len(pivots))
         table = upper[free:] * pivots[free:size, None] ** 0.5
         left, singular, right_h = np.linalg.svd(table[:, free:size] / scales)
@@ -214,39 +247,50 @@ class Stream:
         """Fill in `out` from its second row on, for rows that are not taken in."""
         scratch, pinned = self._scratch()
         # The first row of `out` is for the latest row taken in, which is solved again.
-        plan, rows = scratch.plan, np.concatenate([np.zeros((1, X.shape[1]), X.dtype), X])
-        plan["index"], plan["stage"] = plan["index"][0] - 1, layout.TAKEN
+        plan = scratch.plan
+        rows = np.concatenate([np.zeros((1, X.shape[1]), X.dtype), X])
+        plan["index"] = plan["index"][0] - 1
+        plan["stage"] = layout.TAKEN
         plan["peeking"] = plan["hop"] = 1
         plan["bars"] = len(out.prediction_std) > 0
         steps.advance(pinned, rows, rows, UNWEIGHTED, 0, out[:])
 
     def curve(self, rule: Rule, t: int, penalties: Any) -> Curve:
-        (scratch, pinned), w = self._scratch(), self.memory.targets["chosen"][t]
+        (scratch, pinned) = self._scratch()
+        w = self.memory.targets["chosen"][t]
         steps.prepare_curve(pinned, w)
-        spectrum, (table, free, _) = _spectrum(scratch, w), next(self._rows(scratch, w, 1))
+        spectrum = _spectrum(scratch, w)
+        (table, free, _) = next(self._rows(scratch, w, 1))
         alone = Rows(table[:, [*range(self._size), self._size + t]], free, 1)
         return rule.curve(spectrum._replace(power=spectrum.power[:, [t]].copy()), alone, penalties)
 
     def recent_means(self) -> Array:
         """Each column's mean over the stored rows."""
-        rows, weights = self.memory.rows[:, self.setup.prior.lead : self._size], self.memory.weights
+        rows = self.memory.rows[:, self.setup.prior.lead : self._size]
+        weights = self.memory.weights
         return weights @ rows / (weights.sum() or 1.0)
 
     def reshaped(self, setup: Setup, kept: list[int]) -> "Stream":
         """A stream with only some targets, or with more columns as if those had always been 0."""
         stream = Stream(setup, self.dtype, [self.places[t] for t in kept], 0)
-        new, old, size, count = stream.memory, self.memory, self._size, len(setup.lengths)
+        new = stream.memory
+        old = self.memory
+        size = self._size
+        count = len(setup.lengths)
         sources = [*range(size), *(size + t for t in kept)]
         places = [*range(size), *range(stream._size, stream._size + len(kept))]
         for name in "began", "index", "stage", "missing", "last_missing":
             new.plan[name] = old.plan[name]
-        new.targets[:], new.weights[:] = old.targets[kept], old.weights
+        new.targets[:] = old.targets[kept]
+        new.weights[:] = old.weights
         new.targets["chosen"] = np.minimum(new.targets["chosen"], count - 1)
-        new.windows[:], new.windows["measured"] = old.windows[:count], -1
+        new.windows[:] = old.windows[:count]
+        new.windows["measured"] = -1
         new.fits[:] = old.fits[:count, kept]
         new.errors[:] = old.errors[:count, kept, : new.errors.shape[2]]
         new.inflation[..., : old.inflation.shape[2]] = old.inflation[:count, kept]
-        new.unknowns[:], new.unknowns[..., :size] = 0, old.unknowns[:count, kept, :size]
+        new.unknowns[:] = 0
+        new.unknowns[..., :size] = old.unknowns[:count, kept, :size]
         new.rows[:, places] = old.rows[:, sources]
         new.columns[..., places] = old.columns[:count, :, sources]
         # The penalised factors are made afresh at the next row, as is a plain one that has lapsed.

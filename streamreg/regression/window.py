@@ -43,7 +43,8 @@ def _grow(
     window.count = fade * window.count + (weight > 0)
     window.count2 = fade * fade * window.count2 + (weight > 0)
     window.mass = fade * window.mass + weight
-    pivots, energy = columns[PIVOTS], columns[ENERGY]
+    pivots = columns[PIVOTS]
+    energy = columns[ENERGY]
     for k in range(len(pivots)):
         pivots[k] *= fade
         energy[k] = fade * energy[k] + weight * abs2(row[k])
@@ -52,8 +53,10 @@ def _grow(
 
 @stage
 def rebuild(memory: Memory, w: int, index: int) -> None:
-    window, columns = memory.windows[w], memory.columns[w]
-    plain, row = memory.plain[w], memory.spare[0]
+    window = memory.windows[w]
+    columns = memory.columns[w]
+    plain = memory.plain[w]
+    row = memory.spare[0]
     window.count = window.count2 = window.mass = 0.0
     window.age = window.lapsed = 0
     for j in range(len(plain)):
@@ -73,11 +76,16 @@ def _trade_energy(
     columns: Floats, size: int, new: Array, gained: float, old: Array, lost: float
 ) -> tuple[int, int]:
     """How many columns lose nearly all their energy with the old row: of all, and of A's."""
-    energy, peaks, collapsed, among_first = columns[ENERGY], columns[ENERGY_PEAKS], 0, 0
+    energy = columns[ENERGY]
+    peaks = columns[ENERGY_PEAKS]
+    collapsed = 0
+    among_first = 0
     for k in range(len(energy)):
         grown = energy[k] + gained * abs2(new[k])
-        peak, left = grown if grown > peaks[k] else peaks[k], grown - lost * abs2(old[k])
-        energy[k], peaks[k] = left, peak
+        peak = grown if grown > peaks[k] else peaks[k]
+        left = grown - lost * abs2(old[k])
+        energy[k] = left
+        peaks[k] = peak
         collapsed += left < ldl.LOSS * peak
     for k in range(size if collapsed else 0):
         among_first += energy[k] < ldl.LOSS * peaks[k]
@@ -90,8 +98,10 @@ def _clearly_independent(columns: Floats, size: int, margin: float) -> bool:
 
     The pivot of one that does falls to a small multiple of λ.
     """
-    pivots, peaks = columns[PIVOTS], columns[PEAKS]
-    floor, doubts = 4 * margin * columns[HELD, size - 1], 0
+    pivots = columns[PIVOTS]
+    peaks = columns[PEAKS]
+    floor = 4 * margin * columns[HELD, size - 1]
+    doubts = 0
     for k in range(size):
         doubts += (pivots[k] <= floor) | (16 * pivots[k] <= peaks[k])
     return doubts == 0
@@ -106,7 +116,9 @@ def lacks_free(window: Any, free: int) -> bool:
 @bare
 def can_slide(memory: Memory, w: int, penalty: float) -> bool:
     """False if sliding would let rounding into a direction that the penalty holds only faintly."""
-    free, window, columns = memory.plan[0].free, memory.windows[w], memory.columns[w]
+    free = memory.plan[0].free
+    window = memory.windows[w]
+    columns = memory.columns[w]
     most = 0.0
     for k in range(free, memory.plain.shape[1] if window.dead else 0):
         most = max(most, columns[PIVOTS, k] / columns[SCALES, k])
@@ -116,11 +128,17 @@ def can_slide(memory: Memory, w: int, penalty: float) -> bool:
 @bare
 def _follow(memory: Memory, w: int, g: int, entering: int, leaving: int) -> bool:
     """Move a penalised factor on, given two places in the ring. False if it could not."""
-    plan, factor, upper = memory.plan[0], memory.factors[w, g], memory.ridge[w, g]
-    columns, energy = memory.ridge_columns[w, g], memory.columns[w, ENERGY]
+    plan = memory.plan[0]
+    factor = memory.factors[w, g]
+    upper = memory.ridge[w, g]
+    columns = memory.ridge_columns[w, g]
+    energy = memory.columns[w, ENERGY]
     size, width = upper.shape
-    new, old, count = memory.spare[0, :width], memory.spare[1, :width], columns.shape[1] - size
-    gained, lost = memory.weights[entering], memory.weights[leaving]
+    new = memory.spare[0, :width]
+    old = memory.spare[1, :width]
+    count = columns.shape[1] - size
+    gained = memory.weights[entering]
+    lost = memory.weights[leaving]
     if plan.fade < 1:
         for k in range(columns.shape[1]):
             columns[PIVOTS, k] *= plan.fade
@@ -143,11 +161,21 @@ def _follow(memory: Memory, w: int, g: int, entering: int, leaving: int) -> bool
 @stage
 def move(memory: Memory, w: int, index: int) -> bool:
     """Take in the stored row `index`. True if a row has left that was nearly all of a column."""
-    plan, window, columns = memory.plan[0], memory.windows[w], memory.columns[w]
-    plain, new, old, factors = memory.plain[w], memory.spare[0], memory.spare[1], memory.factors[w]
-    size, ring = len(plain), len(memory.rows) - 1
-    entering, leaving = index & ring, (index - window.length) & ring
-    gained, lost, sound, collapsed = memory.weights[entering], memory.weights[leaving], True, 0
+    plan = memory.plan[0]
+    window = memory.windows[w]
+    columns = memory.columns[w]
+    plain = memory.plain[w]
+    new = memory.spare[0]
+    old = memory.spare[1]
+    factors = memory.factors[w]
+    size = len(plain)
+    ring = len(memory.rows) - 1
+    entering = index & ring
+    leaving = (index - window.length) & ring
+    gained = memory.weights[entering]
+    lost = memory.weights[leaving]
+    sound = True
+    collapsed = 0
     copy(memory.rows[entering], new, columns.shape[1])
     if plan.fade < 1:
         _grow(plain, columns, window, new, gained, plan.fade)
@@ -176,7 +204,8 @@ def move(memory: Memory, w: int, index: int) -> bool:
         dead = ldl.retire(plain, columns[PIVOTS], columns[PEAKS], columns[ENERGY], new)
     for k in range(plan.free if dead else 0):
         free_dead += columns[PIVOTS, k] == 0
-    window.dead, window.samples = dead - free_dead, max(window.count - plan.free + free_dead, 0.0)
+    window.dead = dead - free_dead
+    window.samples = max(window.count - plan.free + free_dead, 0.0)
     for g in range(len(factors) if dead else 0):
         factors[g].slides &= can_slide(memory, w, memory.fits[w, g].penalty)
     window.lapsed = idle and not dead

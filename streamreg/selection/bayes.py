@@ -27,7 +27,8 @@ from streamreg.selection.single import search_range
 
 def log_posterior(spectrum: Spectrum, penalties: Floats) -> Floats:
     """The log density of log λ, but for a constant, for a spectrum with one lane."""
-    samples, power = max(float(spectrum.samples[0]), 1.0), spectrum.power[:, 0]
+    samples = max(float(spectrum.samples[0]), 1.0)
+    power = spectrum.power[:, 0]
     shares = power / power.sum() if power.any() else np.ones_like(power)
     scores = score_weights("ml", spectrum.singular[0] ** 2, samples, penalties) @ shares
     return -len(spectrum.projection) / 2 * samples * np.log(scores)
@@ -56,16 +57,20 @@ def _means(spectrum: Spectrum, gains: int) -> Floats:
 def _integrate(
     singular: Floats, samples: Floats, sharpness: float, power: Floats, means: Floats
 ) -> None:
-    (bases, n), rows = singular.shape, len(means)
-    shared, eigen = power.shape[1] // bases, cells(n)
+    (bases, n) = singular.shape
+    rows = len(means)
+    shared = power.shape[1] // bases
+    eigen = cells(n)
     for basis in range(bases):
         low, high = search_range(singular[basis])
         # The posterior of log λ is never narrower than 1 / √n.
         points = int(math.log(high / low) * 1.5 * math.sqrt(n + 16))
-        step, count = math.log(high / low) / (points - 1), max(samples[basis], 1.0)
+        step = math.log(high / low) / (points - 1)
+        count = max(samples[basis], 1.0)
         packs = packs_for(points)
         weights = cells(packs * (n + 1)).reshape(packs, n + 1, WIDTH)
-        values, density = cells(packs * rows).reshape(packs, rows, WIDTH), cells(packs)
+        values = cells(packs * rows).reshape(packs, rows, WIDTH)
+        density = cells(packs)
         for k in range(n):
             put(eigen, k, singular[basis, k] ** 2)
         for pack in range(packs):
@@ -89,7 +94,9 @@ def _weigh(
     weights: Floats, power: Floats, lane: int, exponent: float, points: int, density: Floats
 ) -> Pack:
     """Fill in each point's weight in the trapezium rule, and return their sum."""
-    whole, peak, mass = 0.0, packed(-np.inf), packed(0.0)
+    whole = 0.0
+    peak = packed(-np.inf)
+    mass = packed(0.0)
     for k in range(len(power)):
         whole += power[k, lane]
     for pack in range(len(density)):

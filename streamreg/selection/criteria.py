@@ -18,7 +18,8 @@ Data: TypeAlias = tuple[Floats, Floats, Floats, Pack, Pack]
 def ml_weights(data: Data, lam: Pack) -> None:
     """Marginal likelihood, `log q − Σ log f / N` with `q = r0 + Σ f |b|²`, exponentiated."""
     eigen, _, weights, samples, _ = data
-    n, log_product = len(eigen), 0.0
+    n = len(eigen)
+    log_product = 0.0
     for first in range(0, n, 8):  # so few factors cannot underflow
         product = packed(1.0)
         for k in range(first, min(first + 8, n)):
@@ -35,13 +36,21 @@ def ml_weights(data: Data, lam: Pack) -> None:
 @bare
 def ml_slope(data: Data, lam: Pack) -> tuple[Pack, Pack]:
     eigen, power, _, samples, _ = data
-    q, q1, q2, dof, bend = get(power, len(eigen)), 0.0, 0.0, 0.0, 0.0
+    q = get(power, len(eigen))
+    q1 = 0.0
+    q2 = 0.0
+    dof = 0.0
+    bend = 0.0
     for k in range(len(eigen)):
         inverse = 1 / (get(eigen, k) + lam)
-        f, h = lam * inverse, get(eigen, k) * inverse
+        f = lam * inverse
+        h = get(eigen, k) * inverse
         term = f * get(power, k)
-        q, q1, q2 = q + term, q1 + h * term, q2 + h * (h - f) * term
-        dof, bend = dof + h, bend + f * h
+        q = q + term
+        q1 = q1 + h * term
+        q2 = q2 + h * (h - f) * term
+        dof = dof + h
+        bend = bend + f * h
     inverse = samples / q
     rise = q1 * inverse
     return rise - dof, (q2 - q1 * rise * (1 / samples)) * inverse + bend
@@ -64,12 +73,22 @@ def gcv_weights(data: Data, lam: Pack) -> None:
 @bare
 def gcv_slope(data: Data, lam: Pack) -> tuple[Pack, Pack]:
     eigen, power, _, _, free = data
-    rss, rss1, rss2, free1, free2 = get(power, len(eigen)), 0.0, 0.0, 0.0, 0.0
+    rss = get(power, len(eigen))
+    rss1 = 0.0
+    rss2 = 0.0
+    free1 = 0.0
+    free2 = 0.0
     for k in range(len(eigen)):
         inverse = 1 / (get(eigen, k) + lam)
-        f, h = lam * inverse, get(eigen, k) * inverse
+        f = lam * inverse
+        h = get(eigen, k) * inverse
         term = f * f * get(power, k)
-        rss, rss1, rss2 = rss + term, rss1 + 2 * h * term, rss2 + 2 * h * (2 * h - f) * term
-        free, free1, free2 = free + where(h > 0, f, 0.0), free1 + f * h, free2 + f * h * (h - f)
-    rise, gain = rss1 / rss, free1 / free
+        rss = rss + term
+        rss1 = rss1 + 2 * h * term
+        rss2 = rss2 + 2 * h * (2 * h - f) * term
+        free = free + where(h > 0, f, 0.0)
+        free1 = free1 + f * h
+        free2 = free2 + f * h * (h - f)
+    rise = rss1 / rss
+    gain = free1 / free
     return rise - 2 * gain, rss2 / rss - rise * rise - 2 * (free2 / free - gain * gain)

@@ -39,7 +39,8 @@ class Scoreboard:
     """
 
     def __init__(self, rule: str, window: int, lead: int, channels: int, columns: int) -> None:
-        self.lead, self._always = lead, rule == "forward"
+        self.lead = lead
+        self._always = rule == "forward"
         # Odd, so as not to meet a tone with a period of 2, 4 or 8 samples always at one phase.
         self.stride = -(-max(window, lead) // RULES[rule]) | 1
         # Counting back from the forecasts' origins, so that all is forgotten in two windows.
@@ -56,7 +57,8 @@ class Scoreboard:
         }
         for array in self._arrays.values():
             array.fill(0 if array.dtype == float else _NEVER)
-        self._gains, self._scores = aligned(columns, GRID), aligned(GRID + WIDTH)
+        self._gains = aligned(columns, GRID)
+        self._scores = aligned(GRID + WIDTH)
 
     def choose(
         self, spectrum: Spectrum, rows: Array, scored: int, period: int, level: Floats, lead: int,
@@ -98,11 +100,17 @@ def _tolerated(scores: Floats, lowest: float, grid: Floats, step: float) -> tupl
     """The range of λ whose record is not clearly worse than the best."""
     # The best of many λ looks better than it is, and the more so after few errors.
     bar = lowest * (1.1 + 16 / scores[GRID])
-    first, last = packed(GRID), packed(-1.0)
+    first = packed(GRID)
+    last = packed(-1.0)
     for g in range(0, GRID, WIDTH):
-        good, point = load(scores, g) <= bar, get(LANES) + g
-        first, last = where(good, min(first, point), first), where(good, point, last)
-    low, high, below, above = int(least(first)), int(greatest(last)), 0.0, np.inf
+        good = load(scores, g) <= bar
+        point = get(LANES) + g
+        first = where(good, min(first, point), first)
+        last = where(good, point, last)
+    low = int(least(first))
+    high = int(greatest(last))
+    below = 0.0
+    above = np.inf
     if low > 0:
         below = grid[low] * growth(step * (scores[low] - bar) / (scores[low - 1] - scores[low]))
     if high < GRID - 1:
@@ -122,11 +130,14 @@ def _best(scores: Floats, lowest: float, grid: Floats, step: float) -> tuple[Pac
     shift = vertex(scores[g - 1], scores[g], scores[g + 1])
     if 1 < g < GRID - 2 and lowest > 0:
         # One Newton step from there, on the quartic through five log scores.
-        near_left, near_right = math.log(scores[g - 1] / lowest), math.log(scores[g + 1] / lowest)
-        far_left, far_right = math.log(scores[g - 2] / lowest), math.log(scores[g + 2] / lowest)
+        near_left = math.log(scores[g - 1] / lowest)
+        near_right = math.log(scores[g + 1] / lowest)
+        far_left = math.log(scores[g - 2] / lowest)
+        far_right = math.log(scores[g + 2] / lowest)
         d3 = (far_right - far_left) / 2 - (near_right - near_left)
         d4 = far_right + far_left - 4 * (near_right + near_left)
-        d1, d2 = (near_right - near_left) / 2 - d3 / 6, near_right + near_left - d4 / 12
+        d1 = (near_right - near_left) / 2 - d3 / 6
+        d2 = near_right + near_left - d4 / 12
         bend = d2 + shift * (d3 + shift * d4 / 2)
         move = (d1 + shift * (d2 + shift * (d3 / 2 + shift * d4 / 6))) / bend
         shift -= move if bend > 0 and abs(move) < 0.5 else 0.0
@@ -136,7 +147,8 @@ def _best(scores: Floats, lowest: float, grid: Floats, step: float) -> tuple[Pac
 @bare
 def _record(errors: Floats, place: int, forecast: Floats, truth: complex) -> None:
     """Put a forecast's errors in the ring. A NaN truth leaves a blank."""
-    laps, known = len(errors) - 2, truth == truth
+    laps = len(errors) - 2
+    known = truth == truth
     if place == 0:
         for g in range(0, GRID + WIDTH, WIDTH):
             later = packed(0.0)
@@ -193,22 +205,36 @@ def _follow(
     penalty: Floats, status: Ints, error: Floats, gains: Floats, scores: Floats,
 ) -> None:  # fmt: skip
     """A *tick* is a scored sample: tick t is sample `t × stride − 1`."""
-    ring, laps, step = ticks.shape[1], all_errors.shape[1] - 2, math.log(grid[1] / grid[0])
-    gains_basis, own = -1, rows.shape[3] > 2
+    ring = ticks.shape[1]
+    laps = all_errors.shape[1] - 2
+    step = math.log(grid[1] / grid[0])
+    gains_basis = -1
+    own = rows.shape[3] > 2
     for slot, c in enumerate(channels):
-        errors, due, stale = all_errors[c], all_due[c], True
+        errors = all_errors[c]
+        due = all_due[c]
+        stale = True
         tick = -(-(ends[0] + lead + 1) // stride)
         # Divisions are slow, so the places in both rings are counted along.
-        target, source, place = tick % ring, due % ring, due % laps
-        chosen, flags, lowest, recent, below, above = 0.0, 0, 0.0, 0.0, 0.0, np.inf
+        target = tick % ring
+        source = due % ring
+        place = due % laps
+        chosen = 0.0
+        flags = 0
+        lowest = 0.0
+        recent = 0.0
+        below = 0.0
+        above = np.inf
         for i in range(len(ends)):
-            lane, end = slot * len(ends) + i, ends[i]
+            lane = slot * len(ends) + i
+            end = ends[i]
             if tick * stride - 1 < end + lead:
                 tick = -(-(end + lead + 1) // stride)
                 target = tick % ring
             if due == _NEVER or (due + laps + ring) * stride < end:
                 due = (end + 1) // stride
-                source, place = due % ring, due % laps
+                source = due % ring
+                place = due % laps
                 for earlier in range(laps + 2):
                     for g in range(0, GRID + WIDTH, WIDTH):
                         store(errors, earlier, g, 0.0)
@@ -219,23 +245,31 @@ def _follow(
                         sigma = singular[basis, k]
                         for g in range(0, GRID, WIDTH):
                             store(gains, k, g, sigma / (sigma * sigma + load(grid, g)))
-                    gains_basis, ticks[c, target] = basis, tick
+                    gains_basis = basis
+                    ticks[c, target] = tick
                     pack, within = divmod(lane % period, WIDTH) if own else (0, 0)
-                    row, out = rows[pack, scored], forecasts[c, target]
+                    row = rows[pack, scored]
+                    out = forecasts[c, target]
                     _forecast(projection, lane, row, within, level[lane], gains, out)
-                tick, target = tick + 1, target + 1 if target + 1 < ring else 0
+                tick = tick + 1
+                target = target + 1 if target + 1 < ring else 0
             while due * stride - 1 <= end:
                 at = due * stride - 1 - offset
                 truth = samples[c, at] if at >= 0 and ticks[c, source] == due else np.nan
                 _record(errors, place, forecasts[c, source], truth)
                 source = source + 1 if source + 1 < ring else 0
                 place = place + 1 if place + 1 < laps else 0
-                due, stale = due + 1, True
+                due = due + 1
+                stale = True
             if wanted[i] < 0:
                 continue
             if stale:
-                stale, lowest = False, _score(errors, (place if place else laps) - 1, scores)
-                flags, recent, below, above = 0, 0.0, 0.0, np.inf
+                stale = False
+                lowest = _score(errors, (place if place else laps) - 1, scores)
+                flags = 0
+                recent = 0.0
+                below = 0.0
+                above = np.inf
                 if scores[GRID]:
                     recent = lowest / scores[GRID]
                     below, above = (
@@ -245,5 +279,6 @@ def _follow(
             if not below <= penalty[lane] <= above:
                 if not flags:
                     chosen, flags = _best(scores, lowest, grid, step)
-                penalty[lane], status[lane] = chosen, flags
+                penalty[lane] = chosen
+                status[lane] = flags
         all_due[c] = due

@@ -55,12 +55,15 @@ def _leave_one_out(rows: Rows) -> Iterator[Errors]:
     room = 1 - squared(fit.basis).sum(axis=1)
     # A row that alone fixes an unpenalised column cannot be predicted at any λ.
     scored = room > _FULL_LEVERAGE
-    left, y = left[scored], fit.rest[scored, -rows.targets :]
+    left = left[scored]
+    y = fit.rest[scored, -rows.targets :]
     leverage = np.ascontiguousarray(squared(left))
     slack = room[scored] - leverage @ np.ones(len(singular))
     slack[slack < _FULL_LEVERAGE] = 0
     base = (y - left @ b) * (slack > 0)[:, None]
-    edges, eigen, factors = np.array([0, len(y)]), singular[None] ** 2, aligned(len(b), WIDTH)
+    edges = np.array([0, len(y)])
+    eigen = singular[None] ** 2
+    factors = aligned(len(b), WIDTH)
     for t in range(rows.targets):
         terms = planes(left * b[:, t])
         yield Errors(edges, eigen, planes(base[:, t]), terms, slack, leverage, factors)
@@ -68,8 +71,10 @@ def _leave_one_out(rows: Rows) -> Iterator[Errors]:
 
 def _leave_blocks_out(rows: Rows, folds: int, forward: bool) -> Iterator[Errors]:
     """Predict each block from all other rows, or the blocks of the later half from earlier ones."""
-    table, count = rows.table, len(rows.table)
-    n, first = table.shape[1] - rows.free - rows.targets, (count + 1) // 2 if forward else 0
+    table = rows.table
+    count = len(rows.table)
+    n = table.shape[1] - rows.free - rows.targets
+    first = (count + 1) // 2 if forward else 0
     sizes = [len(part) for part in np.array_split(table[first:], min(folds, count - first))]
     edges = np.cumsum([0, *sizes])
     eigen = np.zeros((len(sizes), n))
@@ -80,7 +85,8 @@ def _leave_blocks_out(rows: Rows, folds: int, forward: bool) -> Iterator[Errors]
         others = table[: block.start] if forward else np.delete(table, block, axis=0)
         fit, _, singular, right, b = _decompose(others, rows)
         held = table[block, rows.free :] - table[block, : rows.free] @ fit.coefficients
-        eigen[fold, : len(singular)], base[:, start:stop] = singular**2, held[:, n:].T
+        eigen[fold, : len(singular)] = singular**2
+        base[:, start:stop] = held[:, n:].T
         terms[:, start:stop, : len(singular)] = held[:, :n] @ right / singular * b.T[:, None]
     rest = np.empty(0), np.empty((0, 0)), aligned(n, WIDTH)
     for t in range(rows.targets):
@@ -90,7 +96,8 @@ def _leave_blocks_out(rows: Rows, folds: int, forward: bool) -> Iterator[Errors]
 def errors(rule: str, rows: Rows, folds: int) -> Iterator[Errors]:
     """The held-out errors of each target."""
     if len(rows.table) < 2:
-        none, edges = np.empty((0, 0)), np.zeros(1, np.int64)
+        none = np.empty((0, 0))
+        edges = np.zeros(1, np.int64)
         nothing = Errors(edges, none, none, np.empty((0, 0, 0)), np.empty(0), none, none)
         return iter([nothing] * rows.targets)
     if rule == "loo":
@@ -100,7 +107,9 @@ def errors(rule: str, rows: Rows, folds: int) -> Iterator[Errors]:
 
 @bare
 def _mean_square(held: Errors, lam: Pack) -> Pack:
-    total, divided, factors = packed(0.0), len(held.slack) > 0, held.factors
+    total = packed(0.0)
+    divided = len(held.slack) > 0
+    factors = held.factors
     for group in range(len(held.eigen)):
         for k, eigen in enumerate(held.eigen[group]):
             put(factors, k, (lam if divided else -eigen) / (eigen + lam))
@@ -124,7 +133,8 @@ def _combined(base: float, terms: Floats, factors: Floats) -> Pack:
     return result
 
 
-_minimise, _tabulate = minimiser(_mean_square), tabulator(_mean_square)
+_minimise = minimiser(_mean_square)
+_tabulate = tabulator(_mean_square)
 
 
 @kernel

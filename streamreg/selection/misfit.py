@@ -23,10 +23,13 @@ _Data: TypeAlias = tuple[int, Floats, Floats]
 def _measure(data: _Data, lam: Pack) -> Pack:
     """RSS, `d RSS / dλ`, or the curvature of (log RSS, log ‖ŝ‖²)."""
     which, singular, power = data
-    rss, rise, size = power[-1], 0.0, 0.0
+    rss = power[-1]
+    rise = 0.0
+    size = 0.0
     for k in range(len(singular)):
         inverse = 1 / (singular[k] ** 2 + lam)
-        f, h = lam * inverse, singular[k] ** 2 * inverse
+        f = lam * inverse
+        h = singular[k] ** 2 * inverse
         rss += f * f * power[k]
         rise += 2 * f * f * h * power[k]  # d RSS / d log λ
         size += f * h * power[k]  # λ ‖ŝ‖²
@@ -47,7 +50,8 @@ def _score(data: _Data, lam: Pack) -> Pack:
     return where(measure > 0, 1 / size, size)
 
 
-_minimise, _tabulate = minimiser(_score), tabulator(_measure)
+_minimise = minimiser(_score)
+_tabulate = tabulator(_measure)
 
 
 @kernel
@@ -62,11 +66,14 @@ def _match(goals: Floats, singular: Floats, powers: Floats, penalty: Floats, sta
     """RSS rises with λ, so bisection finds the only root."""
     for lane in range(len(penalty)):
         basis = lane * len(singular) // len(penalty)
-        data, (low, high) = (_RSS, singular[basis], powers[lane]), search_range(singular[basis])
+        data = (_RSS, singular[basis], powers[lane])
+        (low, high) = search_range(singular[basis])
         if _measure(data, high) <= goals[basis]:
-            low, status[lane] = high, NO_SOLUTION | AT_UPPER
+            low = high
+            status[lane] = NO_SOLUTION | AT_UPPER
         elif _measure(data, low) > goals[basis]:
-            high, status[lane] = low, NO_SOLUTION | AT_LOWER
+            high = low
+            status[lane] = NO_SOLUTION | AT_LOWER
         for _ in range(50):
             middle = low * math.sqrt(high / low)
             low, high = (low, middle) if _measure(data, middle) > goals[basis] else (middle, high)
@@ -75,7 +82,8 @@ def _match(goals: Floats, singular: Floats, powers: Floats, penalty: Floats, sta
 
 def select(rule: str, spectrum: Spectrum, noise_variance: float | None) -> tuple[Floats, Ints]:
     powers = np.ascontiguousarray(spectrum.power.T)
-    penalty, status = np.empty(len(powers)), np.zeros(len(powers), np.int64)
+    penalty = np.empty(len(powers))
+    status = np.zeros(len(powers), np.int64)
     if rule == "discrepancy":
         assert noise_variance is not None
         _match(noise_variance * spectrum.samples, spectrum.singular, powers, penalty, status)

@@ -46,11 +46,14 @@ def _load_bases(
 ) -> tuple[Grid, Pack, Pack]:
     """Fill in σ² for a pack of lanes. Returns their grid, N, and N less the rank."""
     counts = load_bases(singular, samples, at, shared, eigen, spare)
-    largest, smallest, rank = packed(0.0), packed(0.0), packed(0.0)
+    largest = packed(0.0)
+    smallest = packed(0.0)
+    rank = packed(0.0)
     for k in range(len(eigen)):
         value = get(eigen, k) * get(eigen, k)
         put(eigen, k, value)
-        largest, smallest = max(largest, value), where(value > 0, value, smallest)
+        largest = max(largest, value)
+        smallest = where(value > 0, value, smallest)
         rank += where(value > 0, 1.0, 0.0)
     counts = max(counts, 1.0)
     return grid_for(largest, smallest), counts, counts - rank
@@ -59,7 +62,8 @@ def _load_bases(
 @bare
 def _load_powers(power: Floats, at: tuple[int, int], eigen: Floats, out: Floats) -> None:
     """In units of r0, so that scores lie close and cannot overflow."""
-    rest, fitted = load(power, len(power) - 1, at), 0.0
+    rest = load(power, len(power) - 1, at)
+    fitted = 0.0
     for k in range(len(eigen)):
         put(out, k, where(get(eigen, k) > 0, load(power, k, at), 0.0))
         fitted += get(out, k)
@@ -81,20 +85,25 @@ def _contenders(table: Floats, strip: Floats, packs: int, bounds: Floats) -> Spa
     for k in range(len(table)):
         low = high = get(strip, 0, k)
         for pack in range(1, packs):
-            low, high = min(low, get(strip, pack, k)), max(high, get(strip, pack, k))
+            low = min(low, get(strip, pack, k))
+            high = max(high, get(strip, pack, k))
         for g in range(0, GRID, WIDTH):
             store(bounds, 0, g + 1, load(bounds, 0, g + 1) + load(table, k, g) * least(low))
             store(bounds, 1, g + 1, load(bounds, 1, g + 1) + load(table, k, g) * greatest(high))
     bounds[0, 0], bounds[0, GRID + 1] = bounds[0, 1], bounds[0, GRID]
-    bar, start, stop = packed(np.inf), packed(GRID), packed(0.0)
+    bar = packed(np.inf)
+    start = packed(GRID)
+    stop = packed(0.0)
     for g in range(0, GRID, WIDTH):
         bar = min(bar, load(bounds, 1, g + 1))
     for g in range(0, GRID, WIDTH):
         floor = hope(load(bounds, 0, g), load(bounds, 0, g + 1), load(bounds, 0, g + 2))
-        contends, point = floor <= least(bar) * (1 + 10 * TIE), get(LANES) + g
+        contends = floor <= least(bar) * (1 + 10 * TIE)
+        point = get(LANES) + g
         start = where(contends, min(start, point - 1), start)
         stop = where(contends, point + 2, stop)
-    first, last = max(int(least(start)), 0), min(int(greatest(stop)), GRID)
+    first = max(int(least(start)), 0)
+    last = min(int(greatest(stop)), GRID)
     return (first, last) if first < last else (0, GRID)
 
 
@@ -115,7 +124,8 @@ def _rule(weigh: _Weights, slope: Callable[[Data, Pack], tuple[Pack, Pack]]) -> 
         eigen: Floats, weights: Floats, scores: Floats, table: Floats, bounds: Floats,
         strip: Floats,
     ) -> None:  # fmt: skip
-        lanes, shared = len(penalty), len(penalty) // len(singular)
+        lanes = len(penalty)
+        shared = len(penalty) // len(singular)
         # A basis with several lanes, or one alone, has its grid's weights tabulated.
         tabulated = shared * 4 >= min(lanes, WIDTH)
         run = shared if tabulated else WIDTH
@@ -136,14 +146,16 @@ def _rule(weigh: _Weights, slope: Callable[[Data, Pack], tuple[Pack, Pack]]) -> 
                 if tabulated:
                     span = _contenders(table, strip, packs_for(width), bounds)
                 for pack in range(packs_for(width)):
-                    data, lam = (eigen, strip[pack], weights, count, free), grid[0]
+                    data = (eigen, strip[pack], weights, count, free)
+                    lam = grid[0]
                     for g in range(span[0], span[1]):
                         score = packed(0.0)
                         if tabulated:
                             for k in range(len(table)):
                                 score += table[k, g] * get(strip, pack, k)
                         else:
-                            score, lam = value(data, lam), lam * grid[2]
+                            score = value(data, lam)
+                            lam = lam * grid[2]
                         put(scores, g, score)
                     lam, flags = search(data, grid, scores, span)
                     at = first + pack * WIDTH, width - pack * WIDTH
@@ -154,9 +166,11 @@ def _rule(weigh: _Weights, slope: Callable[[Data, Pack], tuple[Pack, Pack]]) -> 
     def select(
         singular: Floats, samples: Floats, power: Floats, penalty: Floats, status: Ints
     ) -> None:
-        n, packs = singular.shape[1], packs_for(min(len(penalty), _STRIP))
+        n = singular.shape[1]
+        packs = packs_for(min(len(penalty), _STRIP))
         # One allocation, since a single problem takes hardly longer than six would.
-        weights, scores = n, 2 * n + 1
+        weights = n
+        scores = 2 * n + 1
         table = scores + GRID
         bounds = table + (n + 1) * GRID // WIDTH
         strip = bounds + 2 * (GRID // WIDTH + 1)
@@ -171,7 +185,8 @@ def _rule(weigh: _Weights, slope: Callable[[Data, Pack], tuple[Pack, Pack]]) -> 
     return select
 
 
-_by_ml, _by_gcv = _rule(ml_weights, ml_slope), _rule(gcv_weights, gcv_slope)
+_by_ml = _rule(ml_weights, ml_slope)
+_by_gcv = _rule(gcv_weights, gcv_slope)
 
 
 # numba can cache a plain function, but not the closures above.
@@ -193,7 +208,8 @@ _KERNELS = {"ml": select_by_ml, "gcv": _gcv}
 def select_penalty(spectrum: Spectrum, rule: float | str) -> tuple[Floats, Ints]:
     """λ and status bits for each lane, by "ml", by "gcv" or at a fixed number."""
     lanes = spectrum.power.shape[1]
-    penalty, status = np.empty(lanes), np.zeros(lanes, np.int64)
+    penalty = np.empty(lanes)
+    status = np.zeros(lanes, np.int64)
     if isinstance(rule, str):
         _KERNELS[rule](spectrum.singular, spectrum.samples, spectrum.power, penalty, status)
     else:
@@ -210,7 +226,8 @@ def score_weights(rule: str, eigen: Floats, samples: float, penalties: Floats) -
 
 @kernel
 def _tabulate(ml: bool, values: Floats, samples: float, penalties: Floats, table: Floats) -> None:
-    eigen, weights = cells(len(values)), cells(len(table))
+    eigen = cells(len(values))
+    weights = cells(len(table))
     for k in range(len(values)):
         put(eigen, k, values[k])
     data = eigen, eigen, weights, packed(samples), packed(samples - len(values))

@@ -42,14 +42,16 @@ class Rule:
 
     def select(self, spectrum: Spectrum, windows: Iterable[Rows]) -> tuple[Floats, Ints]:
         """λ and status bits for each lane. Only the rules that hold rows out read `windows`."""
-        name, lanes = self.penalty, spectrum.power.shape[1]
+        name = self.penalty
+        lanes = spectrum.power.shape[1]
         if name == "bayes":
             return bayes.select(spectrum)
         if isinstance(name, str) and name in misfit.RULES:
             return misfit.select(name, spectrum, self.noise_variance)
         if not isinstance(name, str) or name not in held_out.RULES:
             return select_penalty(spectrum, name)
-        penalty, status = np.empty(lanes), np.zeros(lanes, np.int64)
+        penalty = np.empty(lanes)
+        status = np.zeros(lanes, np.int64)
         targets = (held for rows in windows for held in held_out.errors(name, rows, self.folds))
         for lane, held in enumerate(targets):
             singular = spectrum.singular[lane * len(spectrum.singular) // lanes]
@@ -61,12 +63,15 @@ class Rule:
         if self.penalty == "bayes":
             bayes.average(spectrum, solution)
         if self.noise_variance is not None:
-            solution.noise_variance[:], solution.freedom[:] = self.noise_variance, np.inf
+            solution.noise_variance[:] = self.noise_variance
+            solution.freedom[:] = np.inf
         return solution
 
     def curve(self, spectrum: Spectrum, rows: Rows, penalties: ArrayLike | None) -> Curve:
         """The curve of a spectrum with one lane; by default, over the whole range of the search."""
-        name, singular, power = self.penalty, spectrum.singular[0], spectrum.power[:, 0].copy()
+        name = self.penalty
+        singular = spectrum.singular[0]
+        power = spectrum.power[:, 0].copy()
         if not isinstance(name, str):
             raise ValueError(f"only a rule has a curve, and {name!r} is a number")
         if penalties is None:

@@ -21,7 +21,8 @@ from streamreg.core.status import Status
 from streamreg.core.types import Floats
 
 GRID = 48
-AT_LOWER, AT_UPPER = int(Status.AT_LOWER), int(Status.AT_UPPER)
+AT_LOWER = int(Status.AT_LOWER)
+AT_UPPER = int(Status.AT_UPPER)
 NO_SOLUTION = int(Status.NO_SOLUTION)
 
 TIE = 1e-10  # scores closer than this, relatively, differ only by rounding
@@ -87,12 +88,17 @@ def _around(scores: Floats, span: Span, g: int) -> tuple[Pack, Pack, Pack]:
 def _best_point(scores: Floats, span: Span) -> tuple[Pack, Pack, Pack, Pack, Pack]:
     """The best grid point, its score, the vertex near it, its status, and the count of minima."""
     first, lowest, after = _around(scores, span, span[0])
-    best, left, right, dips = float(span[0]), first, after, where(lowest < after, 1.0, 0.0)
+    best = float(span[0])
+    left = first
+    right = after
+    dips = where(lowest < after, 1.0, 0.0)
     for g in range(span[0] + 1, span[1]):
         before, here, after = _around(scores, span, g)
         lower = here < lowest
-        best, lowest = where(lower, g, best), where(lower, here, lowest)
-        left, right = where(lower, before, left), where(lower, after, right)
+        best = where(lower, g, best)
+        lowest = where(lower, here, lowest)
+        left = where(lower, before, left)
+        right = where(lower, after, right)
         dips += where((here < before) & (here <= after), 1.0, 0.0)
     ends = where(span[0] == 0, first, np.inf), where(span[1] == GRID, after, np.inf)
     best, status = settle(best, lowest, *ends)
@@ -102,12 +108,15 @@ def _best_point(scores: Floats, span: Span) -> tuple[Pack, Pack, Pack, Pack, Pac
 @bare
 def _rival_point(scores: Floats, span: Span, best: Pack, lowest: Pack) -> tuple[Pack, Pack]:
     """Another minimum that might be the deepest between grid points, or 0, and its vertex."""
-    rival, shift, to_beat = 0.0, 0.0, lowest * (1 - TIE)
+    rival = 0.0
+    shift = 0.0
+    to_beat = lowest * (1 - TIE)
     for g in range(span[0] + 1, span[1] - 1):
         left, middle, right = _around(scores, span, g)
         deepest = hope(left, middle, right)
         takes = (abs(best - g) > 0) & (left > middle) & (middle <= right) & (deepest < to_beat)
-        rival, to_beat = where(takes, g, rival), where(takes, deepest, to_beat)
+        rival = where(takes, g, rival)
+        to_beat = where(takes, deepest, to_beat)
         shift = where(takes, vertex(left, middle, right), shift)
     return rival, shift
 
@@ -125,7 +134,8 @@ def search_by(
         for turn in range(2):
             lam = grid[0] * math.exp(grid[1] * point)
             inside = (point > 0) & (point < GRID - 1)
-            low, high = where(inside, lam / grid[2], lam), where(inside, lam * grid[2], lam)
+            low = where(inside, lam / grid[2], lam)
+            high = where(inside, lam * grid[2], lam)
             lam, move = lam * growth(grid[1] * shift), 0 * lam
             for _ in range(_MOST_STEPS if some(inside) else 0):
                 lam, low, high, move = _narrowed(lam, low, high, move, *slope(data, lam))
@@ -150,7 +160,8 @@ def _narrowed(
     lam: Pack, low: Pack, high: Pack, last: Pack, slope: Pack, bend: Pack
 ) -> tuple[Pack, Pack, Pack, Pack]:
     """One Newton step within a bracket. A closed bracket holds its lane still while others move."""
-    low, high = where(slope > 0, low, lam), where(slope > 0, lam, high)
+    low = where(slope > 0, low, lam)
+    high = where(slope > 0, lam, high)
     move = -slope / bend
     # A step in λ itself: where λ is small beside σ², slopes are straight lines in it.
     newton = lam + lam * move

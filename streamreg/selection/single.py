@@ -15,7 +15,8 @@ Score = Callable[[Any, Pack], Pack]
 
 # Derivatives by log λ come from a polynomial through nine scores. Fewer would have to lie so close
 # together that rounding would hide a flat minimum.
-_OFFSETS, _REACH = np.array([0, -1, 1, -2, 2, -3, 3, -4, 4]), 0.03
+_OFFSETS = np.array([0, -1, 1, -2, 2, -3, 3, -4, 4])
+_REACH = 0.03
 _STENCIL = np.exp(np.pad(_REACH * _OFFSETS, (0, WIDTH - len(_OFFSETS))))
 _FIRST, _SECOND = (
     np.pad(np.linalg.inv(np.vander(_OFFSETS, increasing=True))[k], (0, WIDTH - len(_OFFSETS)))
@@ -70,7 +71,8 @@ def minimiser(score: Score) -> Callable[[Any, Floats], tuple[float, int]]:
 
     @helper
     def minimise(data: Any, singular: Floats) -> tuple[float, int]:
-        grid, scores = _grid(singular), np.empty(GRID)
+        grid = _grid(singular)
+        scores = np.empty(GRID)
         for g in range(0, GRID, WIDTH):
             store(scores, g, score(data, grid[0] * math.exp(grid[1] * (get(LANES) + g))))
         penalty, status = search(data, grid, scores, (0, len(scores)))

@@ -33,7 +33,9 @@ def noise_colour(
 
     `steps[:, 1]` is each tone's phasor one sample on.
     """
-    turn, fitted, each = 0j, packed(0.0), 1 / max(count, 1.0)
+    turn = 0j
+    fitted = packed(0.0)
+    each = 1 / max(count, 1.0)
     for k in range(len(steps)):
         turn += steps[k, 1].real if real else steps[k, 1]
     for k in range(len(sigmas)):
@@ -54,7 +56,10 @@ def scale_bars(
     The residual is taken as AR(1), and each tone's variance is scaled by that spectrum at its
     frequency. Where `recent` forecasts were worse than this model allows, their record counts.
     """
-    tones, size, colour, excess = len(steps), abs2(rho), packed(0.0), packed(0.0)
+    tones = len(steps)
+    size = abs2(rho)
+    colour = packed(0.0)
+    excess = packed(0.0)
     coloured = some(size > 0)
     for k in range(tones):
         density = packed(1.0)

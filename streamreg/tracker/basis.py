@@ -19,7 +19,9 @@ class Basis:
     """
 
     def __init__(self, model: Model) -> None:
-        window, real, n = model.window, model.real, model.columns
+        window = model.window
+        real = model.real
+        n = model.columns
         phasors = model.tones.at(np.arange(-1, window + 1)).T
         self.centre = np.sqrt(phasors[window]).conj()
         """The phasors at a window's start. Its centre may lie between two samples."""
@@ -30,28 +32,34 @@ class Basis:
         left, singular, right = _full_svd(design[1:-1] - means)
         kept = above_rounding(singular, max(singular[0], window**0.5))
         kept &= np.arange(n) < window - real
-        self.singular, self.perfect = singular * kept, bool(kept.sum() >= window - real)
+        self.singular = singular * kept
+        self.perfect = bool(kept.sum() >= window - real)
         gains = np.divide(1, singular, out=np.zeros(n), where=kept)
         self.growth = np.append(window * gains**2, np.ones(int(real)))
         """From |b|² to the energy of the least-squares amplitudes."""
 
         # With the mean as one more tone, at ω = 0: its cosine is 1, and its sine is 0.
-        root, size = window**0.5, n + 2 * real
-        solver, maker = np.zeros((size, n + real)), np.zeros((n + real, size))
-        solver[:n, :n], maker[:n, :n] = right * gains, (right * self.singular).T
+        root = window**0.5
+        size = n + 2 * real
+        solver = np.zeros((size, n + real))
+        maker = np.zeros((n + real, size))
+        solver[:n, :n] = right * gains
+        maker[:n, :n] = (right * self.singular).T
         ends = design[[0, -1]]
         ahead = columns(phasors[window] * self.centre * model.ahead.T, real) - means
         if real:
             solver[n] = np.append(-means @ solver[:n, :n], 1 / root)
             maker[n, : n + 1] = root * np.append(means, 1)
-            ends, ahead = np.hstack([ends, [[1, 0], [1, 0]]]), np.vstack([ahead, -means])
+            ends = np.hstack([ends, [[1, 0], [1, 0]]])
+            ahead = np.vstack([ahead, -means])
         self.from_sums, self.from_tones = solver.T.copy(), maker
         """To b: from sums, and from the amplitudes of samples that are all signal."""
         self.to_tones = solver[::2] + 1j * solver[1::2] if real else solver.astype(complex)
         """From b to least-squares amplitudes."""
         self.left = np.zeros((n + real, window + WIDTH), model.dtype)
         """U, transposed."""
-        self.left[:n, :window], self.left[n:, :window] = (left * kept).T, 1 / root
+        self.left[:n, :window] = (left * kept).T
+        self.left[n:, :window] = 1 / root
         self.lag_form = _lag_form(self.left[:, :window].T, ends @ solver)
         self.readout = Readout(
             np.ascontiguousarray(right[None]),
@@ -92,7 +100,8 @@ def _lag_form(left: Array, beyond: Array) -> Array:
     n = left.shape[1]
     form = np.zeros((n + 2, n + 2), left.dtype)
     form[:n, :n] = left[:-1].conj().T @ left[1:]
-    first, last = np.append(-left[0], [1, 0]), np.append(-left[-1], [0, 1])
+    first = np.append(-left[0], [1, 0])
+    last = np.append(-left[-1], [0, 1])
     form[:, :n] -= np.outer(last.conj(), beyond[1])
     form[:n] -= np.outer(beyond[0].conj(), first)
     return form

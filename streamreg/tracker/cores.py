@@ -43,7 +43,9 @@ class Level(NamedTuple):
 
 class Cores:
     def __init__(self, model: Model, history: History, design: Design) -> None:
-        self._model, self._history, self._design = model, history, design
+        self._model = model
+        self._history = history
+        self._design = design
         self._size = model.columns + model.real
         none = np.empty((0,) * 4, model.dtype), np.empty((0,) * 3)
         self._nothing = Level(np.empty(0, np.int64), 1, *none)
@@ -55,8 +57,13 @@ class Cores:
         return self._level(channels, ends, 0, self._kept((channels.shape, channels.tobytes())))
 
     def _level(self, channels: Ints, numbers: Ints, bits: int, kept: dict[int, Level]) -> Level:
-        model, history, design, size = self._model, self._history, self._design, self._size
-        core, ways, targets = self._rows(bits + _BITS), self._ways(bits), channels.shape[1]
+        model = self._model
+        history = self._history
+        design = self._design
+        size = self._size
+        core = self._rows(bits + _BITS)
+        ways = self._ways(bits)
+        targets = channels.shape[1]
         parent = self._cores(channels, numbers, bits + _BITS, kept) if core else self._nothing
         packs = -(-len(channels) * len(numbers) * ways // WIDTH)
         factors = aligned(packs, size, size + targets, WIDTH, dtype=model.dtype)
@@ -69,10 +76,12 @@ class Cores:
 
     def _cores(self, channels: Ints, members: Ints, bits: int, kept: dict[int, Level]) -> Level:
         """A level that holds the cores of `members`."""
-        first, last = members.item(0) >> _BITS, members.item(-1) >> _BITS
+        first = members.item(0) >> _BITS
+        last = members.item(-1) >> _BITS
         if bits in kept:
             held = kept[bits].numbers
-            low, high = held.item(0), held.item(-1)
+            low = held.item(0)
+            high = held.item(-1)
             if low <= first and last <= high and len(held) == high - low + 1:
                 return kept[bits]
         # Lanes that would be idle work ahead, as far as there are samples.
@@ -106,7 +115,8 @@ def _extend(
 ) -> None:  # fmt: skip
     """Fill in a level from its parent, whose windows have `core` rows."""
     packs, size, width, _ = factors.shape
-    spare, spare_tallies = cells(max(_BATCH, size) * width, factors.dtype), cells(tallies.shape[1])
+    spare = cells(max(_BATCH, size) * width, factors.dtype)
+    spare_tallies = cells(tallies.shape[1])
     rows = spare.reshape(-1, width, WIDTH)
     # Lanes are moved one by one, as real numbers.
     planes = cells_as(spare, np.float64).reshape(len(rows), -1, WIDTH)
@@ -114,17 +124,23 @@ def _extend(
     given = cells_as(parent_factors, np.float64).reshape(len(parent_factors), *own.shape[1:])
     own.fill(0.0)
     tallies.fill(0.0)
-    count, plan, parent = window + 1 - (1 << bits) - core, np.empty((4, WIDTH), np.int64), 0
+    count = window + 1 - (1 << bits) - core
+    plan = np.empty((4, WIDTH), np.int64)
+    parent = 0
     share = -(-count // ways)
-    batches, merges = -(-share // _BATCH), int(math.log2(ways))
+    batches = -(-share // _BATCH)
+    merges = int(math.log2(ways))
     for pack in range(packs):
-        factor, tally = factors[pack], tallies[pack]
+        factor = factors[pack]
+        tally = tallies[pack]
         for lane in range(WIDTH):
             item, way = divmod(pack * WIDTH + lane, ways)
             group, place = divmod(item, len(numbers))
-            start, high = ((numbers[place] + 1) << bits) - window, numbers[place] >> _BITS
+            start = ((numbers[place] + 1) << bits) - window
+            high = numbers[place] >> _BITS
             used = group < len(channels)
-            plan[_GROUP, lane], plan[_START, lane] = group * used, start + way * share
+            plan[_GROUP, lane] = group * used
+            plan[_START, lane] = start + way * share
             plan[_STOP, lane] = start + min((way + 1) * share, count) * used
             plan[_CORE, lane] = ((high + 1) << bits + _BITS) - window
             if core and way == 0 and used:
@@ -150,7 +166,10 @@ def _extend(
 def _copy_lane(
     factors: Floats, tallies: Floats, source: int, to_factors: Floats, to_tallies: Floats, lane: int
 ) -> None:
-    pack, place, to_pack, to_place = source // WIDTH, source % WIDTH, lane // WIDTH, lane % WIDTH
+    pack = source // WIDTH
+    place = source % WIDTH
+    to_pack = lane // WIDTH
+    to_place = lane % WIDTH
     for i in range(factors.shape[1]):
         for j in range(i, factors.shape[2]):
             to_factors[to_pack, i, j, to_place] = factors[pack, i, j, place]
@@ -164,13 +183,17 @@ def _gather(
     core: int, first: int, height: int, planes: Floats, tally: Floats,
 ) -> None:  # fmt: skip
     """Lay each lane's next rows `[A Y]` in cells. A missing sample's row is zero."""
-    real, tones, targets = int(samples.itemsize == 8), len(phasors), channels.shape[1]
+    real = int(samples.itemsize == 8)
+    tones = len(phasors)
+    targets = channels.shape[1]
     for row in range(height):
         for lane in range(WIDTH):
-            group, index = plan[_GROUP, lane], plan[_START, lane] + first + row
+            group = plan[_GROUP, lane]
+            index = plan[_START, lane] + first + row
             present = index < plan[_STOP, lane]
             index += core if index >= plan[_CORE, lane] else 0
-            at, column = np.uint64(index - offset), np.uint64(index - phasors_offset)
+            at = np.uint64(index - offset)
+            column = np.uint64(index - phasors_offset)
             if not present or np.isnan(samples[channels[group, 0], at].real):
                 for j in range(planes.shape[1]):
                     planes[row, j, lane] = 0.0
@@ -178,7 +201,8 @@ def _gather(
             tally[targets, lane] += 1
             planes[row, 0, lane] = 1.0
             for k in range(tones):
-                cos, phasor = np.uint64(real + 2 * k), phasors[k, column]
+                cos = np.uint64(real + 2 * k)
+                phasor = phasors[k, column]
                 planes[row, cos, lane] = phasor.real
                 planes[row, cos + np.uint64(1), lane] = -phasor.imag if real else phasor.imag
             for target in range(targets):

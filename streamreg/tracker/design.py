@@ -10,7 +10,8 @@ from streamreg.tracker.tones import Tones
 
 class Design:
     def __init__(self, tones: Tones, history: History) -> None:
-        self._tones, self._history = tones, history
+        self._tones = tones
+        self._history = history
         self.phasors: Array = np.empty((len(tones), 0), complex)
         """As (tones, time), from sample `offset`. They go on for a pack more than was asked for."""
         self.offset = self._stop = 0
@@ -25,7 +26,8 @@ class Design:
             kept = self.phasors[:, keep - self.offset : self._stop - self.offset]
             if self.phasors.shape[1] < (size := 2 * (stop - keep) + WIDTH):
                 self.phasors = np.zeros((len(kept), size + size // 4), complex)
-            self.phasors[:, : kept.shape[1]], self.offset = kept, keep
+            self.phasors[:, : kept.shape[1]] = kept
+            self.offset = keep
         if stop > self._stop:
             new = self.at(np.arange(self._stop, stop))
             self.phasors[:, self._stop - self.offset : stop - self.offset] = new

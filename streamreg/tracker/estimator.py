@@ -96,9 +96,11 @@ class SinusoidTracker(Restorable):
         if isinstance(self.frequencies, str):
             if self.harmonics > 1:
                 raise ValueError("harmonics need a fundamental in frequencies, not 'auto'")
-            self._initial, self._moving = np.full(self.max_tones, np.nan), True
+            self._initial = np.full(self.max_tones, np.nan)
+            self._moving = True
         else:
-            self._initial, self._moving = self.frequencies, self.follow
+            self._initial = self.frequencies
+            self._moving = self.follow
         self.tones = with_harmonics(self._initial, self.harmonics)
         """The frequency that each amplitude starts at; NaN where it is to be found."""
         followed = int(np.isfinite(self.tones).sum())
@@ -108,13 +110,15 @@ class SinusoidTracker(Restorable):
         if self._moving and self.penalty == "forward":
             raise ValueError("penalty 'forward' needs fixed frequencies; use 'ml' or 'gcv'")
         rule = Rule("ml" if self.penalty == "auto" else self.penalty, noise_variance, folds)
-        self.noise_variance, self.folds = rule.noise_variance, rule.folds
+        self.noise_variance = rule.noise_variance
+        self.folds = rule.folds
         self.sample_rate = checks.positive("sample_rate", sample_rate)
         self._one_horizon = np.ndim(horizon) == 0
         self._horizons = series.horizons(horizon, -LARGEST_DESIGN, LARGEST_DESIGN)
         self.horizon = self._horizons[0] if self._one_horizon else self._horizons
         self.hop = checks.whole("hop", hop)
-        self.error_bars, self.allow_aliasing = bool(error_bars), bool(allow_aliasing)
+        self.error_bars = bool(error_bars)
+        self.allow_aliasing = bool(allow_aliasing)
         self.check_aliasing(real=False)
         self._stream: Stream | MovingStream | None = None
         self._shape: tuple[int, ...] = ()
@@ -132,7 +136,8 @@ class SinusoidTracker(Restorable):
 
     def check_aliasing(self, real: bool) -> None:
         """Refuse frequencies that real, or complex, samples cannot tell from others."""
-        limit, highest = self.sample_rate / (2 if real else 1), np.abs(self.tones).max()
+        limit = self.sample_rate / (2 if real else 1)
+        highest = np.abs(self.tones).max()
         if highest > limit and not self.allow_aliasing:
             raise ValueError(
                 f"frequencies must be within ±{limit:g} for {'real' if real else 'any'} input at a "
@@ -156,7 +161,8 @@ class SinusoidTracker(Restorable):
             Each sample's time, for uneven sampling: given in every call or in none. Phase then
             refers to time 0, and a horizon is `horizon / sample_rate` of time.
         """
-        block, expected = series.samples(y), self.index
+        block = series.samples(y)
+        expected = self.index
         start = checks.block_start(index, expected)
         stamps = series.stamps(times, len(block), self._stream is not None, self._latest_time)
         if self._stream is None:
@@ -218,7 +224,8 @@ class SinusoidTracker(Restorable):
         return self._stream
 
     def _nothing(self, block: Array) -> Estimates:
-        real, channels = block.dtype.kind != "c", (*block.shape, 1)[1]
+        real = block.dtype.kind != "c"
+        channels = (*block.shape, 1)[1]
         if self._moving:
             stream = self._moving_stream(real, channels, 0, False)
             rows = stream.advance(block.reshape(0, channels), None)
@@ -230,8 +237,10 @@ class SinusoidTracker(Restorable):
         self, stream: "Stream | MovingStream", start: int, stamps: Floats | None
     ) -> Estimates:
         """Move on to `start`, estimating while the window still holds a sample."""
-        history, gap = stream.history, start - self.index
-        channels, filled = len(history.samples), min(gap, history.reach)
+        history = stream.history
+        gap = start - self.index
+        channels = len(history.samples)
+        filled = min(gap, history.reach)
         times = series.gap_times(self._latest_time, stamps, gap, filled)
         table = stream.advance(np.full((filled, channels), np.nan), times)
         if gap > filled:

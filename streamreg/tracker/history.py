@@ -27,7 +27,9 @@ class History:
     """Holds the newest block and `reach` samples before it. What is missing or unseen is NaN."""
 
     def __init__(self, channels: int, dtype: np.dtype, reach: int, start: int, timed: bool) -> None:
-        self.reach, self.timed, self._channels = reach, timed, np.arange(channels)[None]
+        self.reach = reach
+        self.timed = timed
+        self._channels = np.arange(channels)[None]
         self.samples: Array = np.empty((channels, 0), dtype)
         """As (channels, time), from sample `offset`. There is room for a pack past the newest."""
         self.times: Floats = np.empty(0)
@@ -37,7 +39,8 @@ class History:
         """Continue at `index`, with nothing known before it."""
         self.samples = np.full((len(self.samples), self.reach), np.nan, self.samples.dtype)
         self.times = np.zeros(self.reach if self.timed else 0)
-        self.offset, self.stop = index - self.reach, index
+        self.offset = index - self.reach
+        self.stop = index
         self.oldest = self.offset
         """The first sample that is promised. How many earlier ones remain depends on chance."""
         self._newest_gap = index - 1
@@ -47,17 +50,21 @@ class History:
 
     def append(self, block: Array, times: Floats | None) -> int:
         """Add samples of shape (time, channels), and return how many are missing."""
-        start, count = self.stop, len(block)
+        start = self.stop
+        count = len(block)
         if start + count + WIDTH - self.offset >= self.samples.shape[1]:
             self._make_room(count)
         place = slice(start - self.offset, start - self.offset + count)
         self.samples[:, place] = block.T
         if times is not None:
             self.times[place] = times
-        self.oldest, self.stop, self._gaps_so_far = start - self.reach, start + count, self._gaps
+        self.oldest = start - self.reach
+        self.stop = start + count
+        self._gaps_so_far = self._gaps
         if checks.all_present(block):
             return 0
-        missing, index = ~checks.present(block), np.arange(start, self.stop)[:, None]
+        missing = ~checks.present(block)
+        index = np.arange(start, self.stop)[:, None]
         self.samples[:, place][missing.T] = np.nan
         self._gaps_so_far = np.maximum.accumulate(np.where(missing, index, self._gaps))
         self._gaps = self._gaps_so_far[-1:]
@@ -73,7 +80,8 @@ class History:
         if size > self.samples.shape[1]:
             self.samples = np.zeros((len(samples), size), samples.dtype)
             self.times = np.empty(size if self.timed else 0)
-        self.samples[:, : self.reach], self.times[: len(times)] = samples, times
+        self.samples[:, : self.reach] = samples
+        self.times[: len(times)] = times
         self.offset = self.stop - self.reach
 
     def recent(self) -> tuple[Array, Floats]:
@@ -92,7 +100,8 @@ class History:
         apart = self._own_gaps >= first
         groups = [[channel] for channel in np.flatnonzero(apart).tolist()]
         groups += [] if apart.all() else [np.flatnonzero(~apart).tolist()]
-        changes, opening = (regular[1:] != regular[:-1]).any(axis=0).tolist(), regular[0].tolist()
+        changes = (regular[1:] != regular[:-1]).any(axis=0).tolist()
+        opening = regular[0].tolist()
         alike = defaultdict(list)
         for group in groups:
             column = regular[:, group[0]]

@@ -38,13 +38,16 @@ _AT_SAMPLE_ZERO = np.empty(0, complex)
 
 class IrregularWindows:
     def __init__(self, model: Model, history: History) -> None:
-        self._model, self._history = model, history
+        self._model = model
+        self._history = history
         self._design = Design(model.tones, history)
         self._cores, self._late_cores = (Cores(model, history, self._design) for _ in range(2))
 
     def rows(self, channels: Ints, ends: Ints) -> Iterator[Rows]:
         """Each lane's window in turn, for the rules that hold rows out."""
-        model, history, design = self._model, self._history, self._design
+        model = self._model
+        history = self._history
+        design = self._design
         design.cover(ends.item(0) + 1 - model.window, ends.item(-1) + 1)
         for channel in channels.tolist():
             for end in ends.tolist():
@@ -57,7 +60,9 @@ class IrregularWindows:
 
     def factor(self, channels: Ints, ends: Ints, wanted: Ints) -> Windows:
         """`channels` is (groups, targets). A row negative in `wanted` gets no correlation."""
-        model, history, design = self._model, self._history, self._design
+        model = self._model
+        history = self._history
+        design = self._design
         windows, fits = self._factor(self._cores, channels, ends, ends, model.ahead)
         if model.error_bars:
             _correlate(
@@ -76,11 +81,16 @@ class IrregularWindows:
     def _factor(
         self, cores: Cores, channels: Ints, ends: Ints, origins: Ints, ahead: Array
     ) -> tuple[Windows, Array]:
-        model, n, real = self._model, self._model.columns, int(self._model.real)
+        model = self._model
+        n = self._model.columns
+        real = int(self._model.real)
         _, _, factors, tallies = cores.factor(channels, ends)
-        period, packs, tones = len(channels) * len(ends), len(factors), len(model.tones)
+        period = len(channels) * len(ends)
+        packs = len(factors)
+        tones = len(model.tones)
         sigmas, right, projected = decompose(factors, real, period)
-        lanes, outputs = period * channels.shape[1], ahead.shape[1] + real
+        lanes = period * channels.shape[1]
+        outputs = ahead.shape[1] + real
         spectrum = Spectrum(
             np.empty((lanes, n)),
             np.empty(lanes),
@@ -92,7 +102,8 @@ class IrregularWindows:
             aligned(packs, outputs, n, WIDTH, dtype=model.dtype),
             aligned(packs, tones + outputs, n, WIDTH),
         )
-        level, counts = np.zeros(lanes), np.empty(lanes)
+        level = np.zeros(lanes)
+        counts = np.empty(lanes)
         fits = np.empty((lanes * model.error_bars, tones + 2), complex)
         phasors = self._design.at(
             origins if len(channels) == 1 else np.tile(origins, len(channels))
@@ -157,14 +168,20 @@ def _read(
     n = singular.shape[1]
     size = factors.shape[1]
     dtype = right.dtype
-    real, targets = size - n, tallies.shape[1] - 1
-    means, solved, fit = cells(n, dtype), cells(n, dtype), cells(n, dtype)
+    real = size - n
+    targets = tallies.shape[1] - 1
+    means = cells(n, dtype)
+    solved = cells(n, dtype)
+    fit = cells(n, dtype)
     ahead = cells(forecasts.shape[1] * n, dtype).reshape(-1, n, WIDTH)
     amplitudes = cells_as(fit, np.complex128)
     for pack in range(len(factors)):
-        factor, first, width = factors[pack], pack * WIDTH, min(period - pack * WIDTH, WIDTH)
+        factor = factors[pack]
+        first = pack * WIDTH
+        width = min(period - pack * WIDTH, WIDTH)
         count = get(tallies, pack, targets)
-        effective, per_sample = max(count - real, 0.0), real / math.sqrt(max(count, 1.0))
+        effective = max(count - real, 0.0)
+        per_sample = real / math.sqrt(max(count, 1.0))
         sigmas = all_sigmas[pack]
         rank = _cut_to_rank(sigmas, effective, count)
         for i in range(n):
@@ -172,12 +189,14 @@ def _read(
         _rows_ahead(phasors, (first, width), steps, means, ahead)
         fill_readout(right[pack], ahead, tones, forecasts[pack], spreads[pack])
         for target in range(targets):
-            at, column = (target * period + first, width), size + target
+            at = (target * period + first, width)
+            column = size + target
             mean = get(factor, 0, column).real * per_sample
             whole = rest = get(tallies, pack, target)
             for k in range(n):
                 energy = abs2(get(projected, pack, target, k))
-                whole, rest = whole + energy, where(get(sigmas, k) > 0, rest, rest + energy)
+                whole = whole + energy
+                rest = where(get(sigmas, k) > 0, rest, rest + energy)
             varies = whole > NEGLIGIBLE * count * mean * mean
             for k in range(n):
                 sigma = get(sigmas, k)
@@ -211,7 +230,8 @@ def _correlate(
     phasors: Array, phasors_offset: int, samples: Array, offset: int, channels: Ints, ends: Ints,
     wanted: Ints, length: int, fits: Array, correlation: Floats,
 ) -> None:  # fmt: skip
-    spare, tones = np.empty(length + WIDTH, samples.dtype), len(phasors)
+    spare = np.empty(length + WIDTH, samples.dtype)
+    tones = len(phasors)
     for lane in range(len(fits)):
         slot, row = divmod(lane, len(ends))
         if wanted[row] >= 0:
@@ -227,4 +247,5 @@ def _correlate(
             )
             energy, lagged = moments(spare, length)
             rho = correlation_of(lagged, energy, fits[lane, tones + 1].real)
-            correlation[0, lane], correlation[1, lane] = rho.real, rho.imag
+            correlation[0, lane] = rho.real
+            correlation[1, lane] = rho.imag

@@ -9,7 +9,10 @@ class Model:
     def __init__(
         self, tones: Tones, window: int, horizons: list[int], real: bool, error_bars: bool
     ) -> None:
-        self.tones, self.window, self.real, self.error_bars = tones, window, real, error_bars
+        self.tones = tones
+        self.window = window
+        self.real = real
+        self.error_bars = error_bars
         self.dtype = np.dtype(float if real else complex)
         self.columns = len(tones) * (2 if real else 1)
         self.horizons = len(horizons)

@@ -39,7 +39,8 @@ _DIRECT_COST = 6  # a sliding step costs about as much as this many samples of a
 
 class RegularWindows:
     def __init__(self, model: Model, channels: int, penalty: float | str) -> None:
-        self._model, self._basis = model, Basis(model)
+        self._model = model
+        self._basis = Basis(model)
         self.sums = SlidingSums(model, self._basis, channels)
         # Sums of A^H y lose a digit of b for each digit of the condition number.
         singular = self._basis.singular
@@ -47,7 +48,8 @@ class RegularWindows:
         self.slides = not self._basis.perfect and bool(
             least > 1e-14 and (isinstance(penalty, str) or least + penalty / model.window > 1e-7)
         )
-        basis, loaded = self._basis, lasting_cells(2 * self.sums.tones)
+        basis = self._basis
+        loaded = lasting_cells(2 * self.sums.tones)
         self._fixed = (
             basis.from_sums, basis.from_tones, basis.growth,
             basis.lag_form[: None if model.error_bars else 0], model.window, loaded,
@@ -56,7 +58,9 @@ class RegularWindows:
         self._make_room(0)
 
     def _make_room(self, lanes: int) -> None:
-        model, basis, n = self._model, self._basis, self._model.columns
+        model = self._model
+        basis = self._basis
+        n = self._model.columns
         spectrum = Spectrum(
             basis.singular[None],
             np.array([float(model.window - model.real)]),
@@ -68,13 +72,17 @@ class RegularWindows:
             np.array([float(model.window)]),
         )  # fmt: skip
         self._outputs = (*spectrum[2:], self._windows.level, self._windows.correlation)
-        padded, tones = lanes + 2 * WIDTH - lanes % WIDTH, self.sums.tones
-        self._sums, self._fits = aligned(2 * tones + EXTRA, padded), aligned(2 * tones, padded)
+        padded = lanes + 2 * WIDTH - lanes % WIDTH
+        tones = self.sums.tones
+        self._sums = aligned(2 * tones + EXTRA, padded)
+        self._fits = aligned(2 * tones, padded)
         self._doubtful = np.empty(lanes, np.int64)
 
     def factor(self, history: History, channels: Ints, ends: Ints) -> Windows:
         """The result holds until the next call."""
-        model, basis, lanes = self._model, self._basis, len(ends) * len(channels)
+        model = self._model
+        basis = self._basis
+        lanes = len(ends) * len(channels)
         if lanes != self._windows.period:
             self._make_room(lanes)
         span = ends.item(-1) - ends.item(0)
@@ -102,7 +110,8 @@ class RegularWindows:
         design = columns(model.tones.at(np.arange(model.window)).T, model.real)
         design = np.hstack([np.ones((model.window, int(model.real))), design])
         windows = sliding_window_view(history.samples, model.window, axis=1)
-        starts, batch = ends + 1 - model.window - history.offset, max(2**20 // design.size, 1)
+        starts = ends + 1 - model.window - history.offset
+        batch = max(2**20 // design.size, 1)
         for channel, first in product(channels.tolist(), range(0, len(ends), batch)):
             targets = windows[channel, starts[first : first + batch]]
             yield Rows(np.hstack([design, targets.T]), int(model.real), len(targets))
@@ -115,17 +124,23 @@ def _from_sums(
     projection: Floats, power: Floats, level: Floats, correlation: Floats, doubtful: Ints,
 ) -> int:  # fmt: skip
     """Fill in every lane. List those where r0 has cancelled, and return how many."""
-    size, found, extra = len(from_sums), 0, sums[len(fits) :]
-    x, mapped = spare[: size + 2], spare[size + 2 :]
+    size = len(from_sums)
+    found = 0
+    extra = sums[len(fits) :]
+    x = spare[: size + 2]
+    mapped = spare[size + 2 :]
     for pack in range(packs_for(len(level))):
         first = pack * WIDTH
         at = first, len(level) - first
         _load_rows(sums, first, loaded)
         multiply(from_sums, vectors, x)
-        rest, exposure = load(extra, ENERGY, first), packed(0.0)
+        rest = load(extra, ENERGY, first)
+        exposure = packed(0.0)
         for k in range(size):
-            rest, exposure = rest - abs2(get(x, k)), exposure + abs2(get(x, k)) * growth[k]
-        peak, lagged = load(extra, PEAK, first), _load_complex(extra, LAG, first)
+            rest = rest - abs2(get(x, k))
+            exposure = exposure + abs2(get(x, k)) * growth[k]
+        peak = load(extra, PEAK, first)
+        lagged = _load_complex(extra, LAG, first)
         share = rest / peak
         trusted = ((share > _TRUST) & (share * rest > _TRUST**2 * exposure)) | (
             peak + abs(rest) == 0
@@ -177,8 +192,10 @@ def _from_samples(
     perfect: bool, correlated: bool,
     projection: Floats, power: Floats, level: Floats, correlation: Floats,
 ) -> None:  # fmt: skip
-    n, window = projection.shape[1], left.shape[1] - WIDTH
-    b, spare = np.empty(len(left), left.dtype), np.empty(window + WIDTH, left.dtype)
+    n = projection.shape[1]
+    window = left.shape[1] - WIDTH
+    b = np.empty(len(left), left.dtype)
+    spare = np.empty(window + WIDTH, left.dtype)
     for lane in lanes:
         stop = ends[lane % len(ends)] + 1 - offset
         signal = samples[channels[lane // len(ends)], stop - window : stop]
@@ -189,8 +206,10 @@ def _from_samples(
         whole = rest + window * level[lane] ** 2
         for k in range(n):
             projection[-1, k, lane] = b[k].imag
-            projection[0, k, lane], power[k, lane] = b[k].real, abs2(b[k])
+            projection[0, k, lane] = b[k].real
+            power[k, lane] = abs2(b[k])
             whole += power[k, lane]
         power[n, lane] = 0.0 if perfect else rest
         rho = correlation_of(lagged, rest, whole) if correlated else 0j
-        correlation[0, lane], correlation[1, lane] = rho.real, rho.imag
+        correlation[0, lane] = rho.real
+        correlation[1, lane] = rho.imag

@@ -28,7 +28,8 @@ def subtract_fit(
     `columns` and `out` go on for a pack more.
     """
     for t in range(0, len(samples), WIDTH):
-        sample, fit = load(samples, (t, len(samples) - t)), 0.0
+        sample = load(samples, (t, len(samples) - t))
+        fit = 0.0
         for k in range(len(weights)):
             fit += weights[k] * load(columns, k, start + t)
         present = (get(LANES) < len(samples) - t) & (sample.real == sample.real)
@@ -39,7 +40,8 @@ def subtract_fit(
 @bare
 def moments(residual: Array, count: int) -> tuple[float, complex]:
     """The energy and the lag-1 product of what `subtract_fit` left."""
-    energy, lagged = packed(0.0), 0.0
+    energy = packed(0.0)
+    lagged = 0.0
     for t in range(0, count, WIDTH):
         earlier = load(residual, t)
         energy += abs2(earlier)

@@ -27,7 +27,11 @@ from streamreg.tracker.model import Model
 from streamreg.tracker.residuals import correlate, moments, subtract_fit
 
 # The output's rows after the planes of each tone's sum. The first three are complex.
-FIRST, LAST, LAG, ENERGY, PEAK = 0, 2, 4, 6, 7
+FIRST = 0
+LAST = 2
+LAG = 4
+ENERGY = 6
+PEAK = 7
 EXTRA = 8
 
 _NEVER = -(2**62)
@@ -69,7 +73,8 @@ class SlidingSums:
         return {"place": self._place, "sums": self._sums}
 
     def set_state(self, state: State) -> None:
-        self._place[:], self._sums[:] = state["place"], state["sums"]
+        self._place[:] = state["place"]
+        self._sums[:] = state["sums"]
 
 
 @bare
@@ -89,8 +94,10 @@ def _afresh(
     sums: Array, fit: Array, room: Array,
 ) -> bool:  # fmt: skip
     """Start a lap on this window. Returns whether a fit was taken out."""
-    tones, real = len(turns), window.itemsize == 8
-    b, spare = room[: len(left)], room[len(left) :]
+    tones = len(turns)
+    real = window.itemsize == 8
+    b = room[: len(left)]
+    spare = room[len(left) :]
     level = project(window, left, real, b, spare)
     rest = moments(spare, len(window))[0]
     whole = rest + len(window) * abs2(level)
@@ -125,20 +132,26 @@ def _advance(
 ) -> None:  # fmt: skip
     """Slide up to a pack of steps. `leaving` ends one sample late; `entering` starts one early."""
     # Lanes that do not move add nothing, so the last lane has the totals.
-    tones, last, moves = len(turns), WIDTH - 1, (get(LANES) + age > 0) & (get(LANES) < steps)
-    old, first = load(leaving, 0), load(leaving, 1)
-    before, new = load(entering, 0), load(entering, 1)
+    tones = len(turns)
+    last = WIDTH - 1
+    moves = (get(LANES) + age > 0) & (get(LANES) < steps)
+    old = load(leaving, 0)
+    first = load(leaving, 1)
+    before = load(entering, 0)
+    new = load(entering, 1)
     lagged = where(moves, new * before.conjugate() - first * old.conjugate(), 0.0)
     lagged = sums[tones] + running_total(lagged)
     _store_planes(out, 2 * tones + FIRST, column, first)
     _store_planes(out, 2 * tones + LAST, column, new)
     _store_planes(out, 2 * tones + LAG, column, lagged)
-    old, new = where(moves, old, 0.0), where(moves, new, 0.0)
+    old = where(moves, old, 0.0)
+    new = where(moves, new, 0.0)
     energy = sums[tones + 1].real + running_total(abs2(new) - abs2(old))
     peak = max(running_peak(energy), sums[tones + 1].imag)
     store(out, 2 * tones + ENERGY, column, energy)
     store(out, 2 * tones + PEAK, column, peak)
-    sums[tones], sums[tones + 1] = lagged[last], complex(energy[last], peak[last])
+    sums[tones] = lagged[last]
+    sums[tones + 1] = complex(energy[last], peak[last])
     for k in range(tones):
         # The totals are kept in the phase of the lap's first window, and turned to each one's own.
         turn = load(turns, k, age)
@@ -160,19 +173,29 @@ def _slide(
     place: Ints, all_sums: Array, spare: Floats, edges: Array, room: Array,
     samples: Array, offset: int, oldest: int, channels: Ints, ends: Ints, out: Floats, fits: Floats,
 ) -> bool:  # fmt: skip
-    tones, lap = len(turns), turns.shape[1] - window - WIDTH
-    work, fitted = spare[: len(out)], spare[len(out) :]
-    dense, any_referred = ends[-1] - ends[0] < len(ends), False
+    tones = len(turns)
+    lap = turns.shape[1] - window - WIDTH
+    work = spare[: len(out)]
+    fitted = spare[len(out) :]
+    dense = ends[-1] - ends[0] < len(ends)
+    any_referred = False
     for slot in range(len(channels)):
-        c, row = channels[slot], 0
-        end, age, referred = place[c, _END] + 1, place[c, _AGE], place[c, _REFERRED]
+        c = channels[slot]
+        row = 0
+        end = place[c, _END] + 1
+        age = place[c, _AGE]
+        referred = place[c, _REFERRED]
         # Between calls the sums may have fallen behind the samples that are kept.
         if not 0 <= ends[0] - end < window // 2 + 1 or end - window < oldest:
-            end, age = ends[0], lap
-        signal, sums, fit = samples[c], all_sums[c, 0], all_sums[c, 1, :tones]
+            end = ends[0]
+            age = lap
+        signal = samples[c]
+        sums = all_sums[c, 0]
+        fit = all_sums[c, 1, :tones]
         while row < len(ends):
             if age >= lap or not sums[tones + 1].real >= 1e-2 * sums[tones + 1].imag:
-                end, age = ends[row], 0
+                end = ends[row]
+                age = 0
                 whole = signal[end + 1 - offset - window : end + 1 - offset]
                 referred = _afresh(whole, turns, phases, left, to_tones, growth, sums, fit, room)
             if referred and not any_referred:
@@ -183,7 +206,9 @@ def _slide(
                 signal, offset, ends, row, end, age, lap, window, dense, turns, phases, sums,
                 fit[: tones * referred], edges, work, fitted, out, fits, column,
             )  # fmt: skip
-        place[c, _END], place[c, _AGE], place[c, _REFERRED] = end - 1, age, referred
+        place[c, _END] = end - 1
+        place[c, _AGE] = age
+        place[c, _REFERRED] = referred
     return any_referred
 
 
@@ -196,8 +221,10 @@ def _run(
     """Slide until the rows are done, or the sums must be taken afresh."""
     energies = len(turns) + 1
     while row < len(ends) and age < lap and sums[energies].real >= 1e-2 * sums[energies].imag:
-        steps, at = min(WIDTH, ends[-1] + 1 - end, lap - age), end - offset
-        leaving, entering = signal[at - window :], signal[at - 1 :]
+        steps = min(WIDTH, ends[-1] + 1 - end, lap - age)
+        at = end - offset
+        leaving = signal[at - window :]
+        entering = signal[at - 1 :]
         direct = dense and end == ends[row]
         if len(fit):
             for side in range(2):
@@ -206,7 +233,8 @@ def _run(
                 # Before a lap's first window there is no fit, and no sample is needed.
                 skip = int(start < 0)
                 subtract_fit(samples[skip:], 0.0, fit, turns, start + skip, edges[side, skip:])
-            leaving, entering = edges[0], edges[1]
+            leaving = edges[0]
+            entering = edges[1]
             for k in range(len(fit)):
                 _store_planes(fitted, 2 * k, 0, fit[k] * phases[0, k] * load(turns, k, age))
         _advance(
@@ -216,10 +244,13 @@ def _run(
         if direct:
             for k in range(2 * len(fit)):
                 store(fits, k, (column, steps), get(fitted, k))
-            row, column = row + steps, column + steps
+            row = row + steps
+            column = column + steps
         while not direct and row < len(ends) and ends[row] < end + steps:
             _pick(work, ends[row] - end, out, column)
             _pick(fitted, ends[row] - end, fits[: 2 * len(fit)], column)
-            row, column = row + 1, column + 1
-        end, age = end + steps, age + steps
+            row = row + 1
+            column = column + 1
+        end = end + steps
+        age = age + steps
     return row, end, age

@@ -26,7 +26,9 @@ from streamreg.tracker.table import Table
 from streamreg.tracker.tones import UNKNOWN, Clock, fill_phasors
 from streamreg.tracker.windows import Windows
 
-_FILLING, _MISSING, _EMPTY = int(Status.FILLING), int(Status.MISSING), int(Status.EMPTY)
+_FILLING = int(Status.FILLING)
+_MISSING = int(Status.MISSING)
+_EMPTY = int(Status.EMPTY)
 _RANK_DEFICIENT = int(Status.RANK_DEFICIENT)
 _UNSOLVED = Solution(np.empty((0, 0, 0)), np.empty((0, 0)), np.empty(0), np.empty(0))
 
@@ -49,13 +51,12 @@ _NO_OWN = {
 class Writer:
     def __init__(self, model: Model, channels: int, began: int, estimated: bool) -> None:
         """`estimated` is whether λ comes from the data."""
-        n, tones, dtype, outputs = (
-            model.columns,
-            len(model.tones),
-            model.dtype,
-            len(model.reach) + 1,
-        )
-        loaded, solved = lasting_cells(n * (1 if model.real else 2)), lasting_cells(n, dtype)
+        n = model.columns
+        tones = len(model.tones)
+        dtype = model.dtype
+        outputs = len(model.reach) + 1
+        loaded = lasting_cells(n * (1 if model.real else 2))
+        solved = lasting_cells(n, dtype)
         self._fixed = (
             channels, began, model.window, estimated, model.tones.clock, model.reach,
             WIDENING[model.real], loaded, recast(loaded, dtype), solved, recast(solved, complex),
@@ -63,7 +64,8 @@ class Writer:
             lasting_cells(2 * n + 1 + tones + outputs), np.empty((2, WIDTH + 1), np.int64),
             np.empty((1, WIDTH), np.int64),
         )  # fmt: skip
-        self._no_shared, self._no_own = _NO_SHARED[model.real], _NO_OWN[model.real]
+        self._no_shared = _NO_SHARED[model.real]
+        self._no_own = _NO_OWN[model.real]
 
     def write(
         self, table: Table, rows: Ints, channels: Ints, ends: Ints, windows: Windows,
@@ -127,11 +129,14 @@ def _locate(
 ) -> bool:
     """Put each lane's place in the outputs, and its window's end, in `plan`. Is any wanted?"""
     slot, row = divmod(first, len(rows))
-    wanted, in_order = False, rows[row] >= 0
+    wanted = False
+    in_order = rows[row] >= 0
     for lane in range(WIDTH):
         place = rows[row] * all_channels + channels[slot] if lane < width else -1
-        plan[0, lane], plan[1, lane] = max(place, -1), ends[row]
-        wanted, in_order = wanted | (place >= 0), in_order & (place == plan[0, 0] + lane)
+        plan[0, lane] = max(place, -1)
+        plan[1, lane] = ends[row]
+        wanted = wanted | (place >= 0)
+        in_order = in_order & (place == plan[0, 0] + lane)
         if lane + 1 < width:
             slot, row = (slot, row + 1) if row + 1 < len(rows) else (slot + 1, 0)
     plan[0, WIDTH] = in_order
@@ -153,22 +158,33 @@ def _write(
     to_status: Ints, to_intercept: Floats, to_amplitude_std: Floats, to_prediction_std: Floats,
 ) -> None:  # fmt: skip
     """`vectors` are the cells of `loaded` recast, and `amplitudes` are those of `solved`."""
-    (planes, n, lanes), tones = projection.shape, len(amplitudes)
-    real, horizons, outputs = planes == 1, len(to_prediction) // len(to_status), len(ahead)
-    phasors, known = complex_cells[:tones], complex_cells[tones:]
-    sigmas, variances = real_cells[:n], real_cells[n : 2 * n]
-    bars, spare = real_cells[2 * n : -1], real_cells[-1:]
-    places, origins, high, count = plan[0], plan[1, :WIDTH], UNKNOWN, packed(0.0)
+    (planes, n, lanes) = projection.shape
+    tones = len(amplitudes)
+    real = planes == 1
+    horizons = len(to_prediction) // len(to_status)
+    outputs = len(ahead)
+    phasors = complex_cells[:tones]
+    known = complex_cells[tones:]
+    sigmas = real_cells[:n]
+    variances = real_cells[n : 2 * n]
+    bars = real_cells[2 * n : -1]
+    spare = real_cells[-1:]
+    places = plan[0]
+    origins = plan[1, :WIDTH]
+    high = UNKNOWN
+    count = packed(0.0)
     for run in range(0, lanes, period):
         for first in range(run, run + period, WIDTH):
-            at, pack = (first, min(run + period - first, WIDTH)), (first - run) // WIDTH
+            at = (first, min(run + period - first, WIDTH))
+            pack = (first - run) // WIDTH
             if len(singular) > 1 or first == 0:
                 count = load_bases(singular, counts, at, lanes // len(singular), sigmas, spare)
             if not _locate(first, at[1], rows, channels, ends, all_channels, plan):
                 continue
             lam = load(penalty, at)
             if len(shrunk):
-                noise, freedom = load(noises, at), load(freedoms, at)
+                noise = load(noises, at)
+                freedom = load(freedoms, at)
                 for k in range(n):
                     put(variances, k, load(inverse, k, at))
                     for plane in range(planes):

@@ -38,8 +38,11 @@ class Stream:
         self, model: Model, penalty: float | str, hop: int, channels: int, began: int, timed: bool,
         noise_variance: float | None = None, folds: int = FOLDS,
     ) -> None:  # fmt: skip
-        self.model, self.began, self.missing = model, began, 0
-        self._hop, self._writer = hop, Writer(model, channels, began, isinstance(penalty, str))
+        self.model = model
+        self.began = began
+        self.missing = 0
+        self._hop = hop
+        self._writer = Writer(model, channels, began, isinstance(penalty, str))
         self._board = None
         if isinstance(penalty, str) and penalty in forward.RULES:
             self._board = forward.Scoreboard(
@@ -58,7 +61,8 @@ class Stream:
 
     def advance(self, block: Array, times: Floats | None) -> Table:
         """Take in samples of shape (time, channels), and estimate at every hop among them."""
-        start, (count, channels) = self.history.stop, block.shape
+        start = self.history.stop
+        (count, channels) = block.shape
         table = Table(self.model, multiples(self._hop, start, start + count), channels)
         if times is not None:
             table.time = times[table.index - start]
@@ -70,10 +74,14 @@ class Stream:
         return table
 
     def _estimate_since(self, start: int, table: Table) -> None:
-        hop, stop, board = self._hop, self.history.stop, self._board
+        hop = self._hop
+        stop = self.history.stop
+        board = self._board
         earlier = table.index.item(0) // hop if len(table.index) else stop // hop
-        first, last = start // hop - earlier, stop // hop - earlier
-        ends, rows = table.index[first:last], np.arange(first, last)
+        first = start // hop - earlier
+        last = stop // hop - earlier
+        ends = table.index[first:last]
+        rows = np.arange(first, last)
         if board and hop > 1:
             lead = 0 if self.history.timed else board.lead
             scored = multiples(board.stride, start + lead, stop + lead) - lead
@@ -91,7 +99,9 @@ class Stream:
 
     def _estimate(self, groups: Ints, ends: Ints, rows: Ints, regular: bool, table: Table) -> None:
         """`rows` are the table's for `ends`, and −1 where a window only makes a scored forecast."""
-        history, board, channels = self.history, self._board, groups.T.ravel()
+        history = self.history
+        board = self._board
+        channels = groups.T.ravel()
         if regular:
             windows = self._regular.factor(history, channels, ends)
             held_out = self._regular.rows(history, channels, ends)

@@ -11,10 +11,14 @@ _NONE = np.empty(0)
 
 class Table:
     def __init__(self, model: Model, index: Ints, channels: int) -> None:
-        self._model, self._channels = model, channels
-        self.index, self.time = index, index / model.tones.sample_rate
-        size, bars = len(index) * channels, model.error_bars
-        tones, horizons = size * len(model.tones.frequencies), size * model.horizons
+        self._model = model
+        self._channels = channels
+        self.index = index
+        self.time = index / model.tones.sample_rate
+        size = len(index) * channels
+        bars = model.error_bars
+        tones = size * len(model.tones.frequencies)
+        horizons = size * model.horizons
         self.arrays: tuple[Array, ...] = (
             np.empty(tones, complex),
             np.empty(horizons, model.dtype),
@@ -28,14 +32,17 @@ class Table:
         """Flat, in the order that `estimates` unpacks them."""
 
     def estimates(self, one_channel: bool, one_horizon: bool) -> Estimates:
-        model, rows = self._model, len(self.index)
+        model = self._model
+        rows = len(self.index)
         amplitudes, prediction, penalty, noise, status, intercept, spread, margin = self.arrays
         arrays = {"penalty": penalty, "noise_variance": noise, "status": status}
-        forecasts, tones = {"prediction": prediction}, {"amplitudes": amplitudes}
+        forecasts = {"prediction": prediction}
+        tones = {"amplitudes": amplitudes}
         if model.real:
             arrays["intercept"] = intercept
         if model.error_bars:
-            tones["amplitude_std"], forecasts["prediction_std"] = spread, margin
+            tones["amplitude_std"] = spread
+            forecasts["prediction_std"] = margin
         shape = (rows,) if one_channel else (rows, self._channels)
         if one_horizon:
             arrays |= forecasts
@@ -45,5 +52,6 @@ class Table:
             arrays[name] = array.reshape(*shape, model.horizons)
         for name, array in tones.items():
             arrays[name] = array.reshape(*shape, len(model.tones.frequencies))
-        arrays["index"], arrays["time"] = self.index, self.time
+        arrays["index"] = self.index
+        arrays["time"] = self.time
         return Estimates.of(arrays)

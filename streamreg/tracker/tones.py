@@ -21,7 +21,8 @@ UNKNOWN = -(2**62)
 
 class Tones:
     def __init__(self, frequencies: Floats, sample_rate: float) -> None:
-        self.frequencies, self.sample_rate = frequencies, sample_rate
+        self.frequencies = frequencies
+        self.sample_rate = sample_rate
         steps = [Fraction(f) / Fraction(sample_rate) % 1 * 2**64 for f in frequencies.tolist()]
         ticks = np.array([int(step) for step in steps], np.uint64)
         remainder = np.array([float(step % 1) for step in steps])
@@ -62,7 +63,8 @@ def _phasor(ticks: Array, remainder: Floats, tone: int, index: int) -> complex:
 @kernel
 def _table(ticks: Array, remainder: Floats) -> Array:
     # Rows of a whole number of pages would compete for the same cache lines.
-    table, side = np.empty((len(ticks), _LOW + 9), np.complex128), 1 << _LOW_BITS // 2
+    table = np.empty((len(ticks), _LOW + 9), np.complex128)
+    side = 1 << _LOW_BITS // 2
     for tone in range(len(ticks)):
         for index in range(side):
             table[tone, index] = _phasor(ticks, remainder, tone, index)
@@ -81,7 +83,8 @@ def fill_phasors(clock: Clock, indices: Ints, high: int, spare: Array, out: Arra
     (at first `UNKNOWN`); pass on the value returned.
     """
     ticks, remainder, table = clock
-    tones, low = len(ticks), indices[0] & _LOW
+    tones = len(ticks)
+    low = indices[0] & _LOW
     in_order = len(indices) >= WIDTH and low + WIDTH <= _LOW + 1
     for lane in range(WIDTH if in_order else 0):
         in_order &= indices[lane] == indices[0] + lane
@@ -92,19 +95,24 @@ def fill_phasors(clock: Clock, indices: Ints, high: int, spare: Array, out: Arra
             for k in range(tones):
                 spare[k, 0] = _phasor(ticks, remainder, k, high << _LOW_BITS)
         for k in range(0 if in_order else tones):
-            spare[tones + k, lane], spare[2 * tones + k, lane] = spare[k, 0], table[k, index & _LOW]
+            spare[tones + k, lane] = spare[k, 0]
+            spare[2 * tones + k, lane] = table[k, index & _LOW]
     for k in range(tones):
         if in_order:
-            coarse, fine = spare[k, 0], load(table, k, low)
+            coarse = spare[k, 0]
+            fine = load(table, k, low)
         else:
-            coarse, fine = load(spare, tones + k, 0), load(spare, 2 * tones + k, 0)
+            coarse = load(spare, tones + k, 0)
+            fine = load(spare, 2 * tones + k, 0)
         put(out, k, coarse * fine)
     return high
 
 
 @kernel
 def _phasors(clock: Clock, indices: Ints, out: Array) -> None:
-    spare, phasors, high = cells(3 * len(out), out.dtype), cells(len(out), out.dtype), UNKNOWN
+    spare = cells(3 * len(out), out.dtype)
+    phasors = cells(len(out), out.dtype)
+    high = UNKNOWN
     for first in range(0, len(indices), WIDTH):
         high = fill_phasors(clock, indices[first:], high, spare, phasors)
         for k in range(len(out)):

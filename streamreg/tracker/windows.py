@@ -42,7 +42,8 @@ class Windows(NamedTuple):
 @bare
 def fill_readout(right: Array, ahead: Array, tones: int, forecasts: Array, spreads: Floats) -> None:
     """From V and the design's rows `ahead`."""
-    n, each = len(right), len(right) // tones
+    n = len(right)
+    each = len(right) // tones
     for k in range(n):
         for tone in range(tones):
             energy = 0.0

@@ -10,7 +10,8 @@ from streamreg.views.forecasts import half_interval
 from streamreg.views.track import Track
 from streamreg.views.view import COLOURS, GREY, POWER_LABEL, RED, Series, View, decibels
 
-_MOST_LINES, _MOST_NAMES = 5, 24
+_MOST_LINES = 5
+_MOST_NAMES = 24
 _PHASES = (-180.0, 180.0)
 
 
@@ -31,11 +32,14 @@ def _settled(track: Track) -> Array:
 
 
 def beam_view(track: Track) -> View:
-    rows, values = track.rows, track.rows["amplitudes"]
+    rows = track.rows
+    values = track.rows["amplitudes"]
     size, label = track.clock.time(rows["time"])
-    x, magnitude = rows["time"] / size, np.abs(values)
+    x = rows["time"] / size
+    magnitude = np.abs(values)
     if "range" in rows:
-        x, label = rows["index"], "Range cell, counted through the cubes"
+        x = rows["index"]
+        label = "Range cell, counted through the cubes"
     series = [Series("output", x, decibels(magnitude**2))]
     if "amplitude_std" in rows:
         series.append(Series("noise level", x, decibels(rows["amplitude_std"] ** 2), GREY))
@@ -50,8 +54,10 @@ def beam_view(track: Track) -> View:
 
 class _Amplitudes:
     def __init__(self, track: Track) -> None:
-        rows, shown = track.rows, _settled(track)
-        self.values, time = rows["amplitudes"][shown], rows["time"][shown]
+        rows = track.rows
+        shown = _settled(track)
+        self.values = rows["amplitudes"][shown]
+        time = rows["time"][shown]
         self.spread = None
         if "amplitude_std" in rows:
             self.spread = half_interval(rows["amplitude_std"][shown], self.values)
@@ -69,7 +75,8 @@ class _Amplitudes:
         for k in np.isfinite(self.tones).nonzero()[0]:
             self.names[k] = f"{self.tones[k] / self.per:.5g} {self.unit}"
         size, self.time_label = track.clock.time(time)
-        self.time, self.complex = time / size, self.values.dtype.kind == "c"
+        self.time = time / size
+        self.complex = self.values.dtype.kind == "c"
         self.tonal = bool(len(self.tones)) or (self.complex and not track.regressors)
         strength = np.nan_to_num(np.abs(self.values[:: len(time) // 500 + 1])).sum(axis=0)
         self.lines = sorted(k for k in np.argsort(-strength)[:_MOST_LINES] if strength[k])
@@ -84,9 +91,12 @@ class _Amplitudes:
         return f"{'Magnitude' if self.complex else 'Coefficient'} (target/regressor)"
 
     def over_time(self) -> Iterator[View]:
-        sizes, phases, tones = [], [], []
+        sizes = []
+        phases = []
+        tones = []
         for colour, k in zip(COLOURS, self.lines, strict=False):
-            values, name = self.values[:, k], self.names[k]
+            values = self.values[:, k]
+            name = self.names[k]
             spread = None if self.spread is None else self.spread[:, k]
             sizes.append(Series(name, self.time, self._size(values), colour, spread=spread))
             # Dots, evenly picked: a line would cross the picture at every wrap.
@@ -102,15 +112,19 @@ class _Amplitudes:
             label = f"Frequency ({self.unit})"
             yield View("frequencies", "Frequencies" + self.some, self.time_label, label, tones)
         elif self.complex:
-            title, label = "Phases" + self.some, "Phase (degrees)"
+            title = "Phases" + self.some
+            label = "Phase (degrees)"
             yield View("phases", title, self.time_label, label, phases, y_range=_PHASES)
 
     def now(self) -> Iterator[View]:
         values = self.values[self.latest]
         spread = None if self.spread is None else self.spread[self.latest]
-        x, label, names = self.tones / self.per, f"Frequency ({self.unit})", None
+        x = self.tones / self.per
+        label = f"Frequency ({self.unit})"
+        names = None
         if not len(x):
-            x, label = np.arange(len(values)), "Tone" if self.tonal else "Regressor"
+            x = np.arange(len(values))
+            label = "Tone" if self.tonal else "Regressor"
             names = self.names if len(values) <= _MOST_NAMES else None
         bars = ", with 95% intervals" * (spread is not None)
         title = f"Latest {'amplitudes' if self.tonal else 'coefficients'}{bars}"

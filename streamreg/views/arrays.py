@@ -29,10 +29,12 @@ def pattern_view(weights: Array, spacing: float | None = None, pulses: int | Non
     grid = weights.conj().reshape(-1, pulses or 1)
     sweep = np.linspace(-1, 1, 91 if pulses else 541)
     if spacing:
-        x, label = 90 * sweep, "Angle from broadside (degrees)"
+        x = 90 * sweep
+        label = "Angle from broadside (degrees)"
         by_angle = line(len(grid), x, spacing) @ grid
     else:
-        x, label = sweep / 2, "Spatial frequency (cycles/sensor)"
+        x = sweep / 2
+        label = "Spatial frequency (cycles/sensor)"
         by_angle = phase_ramp(len(grid), x) @ grid
     doppler = np.linspace(-0.5, 0.5, 81) if pulses else np.zeros(1)
     gain = decibels(np.abs(phase_ramp(pulses or 1, doppler) @ by_angle.T) ** 2).clip(_FLOOR_DB)

@@ -46,6 +46,7 @@ def tone_curve(rule: str, cycles: Array, samples: Array) -> "Curve":
     """The tracker's curve for one window. `cycles` has each tone's phase at each sample."""
     from streamreg.regression.batch import penalty_curve
 
-    columns, real = np.exp(2j * np.pi * cycles), samples.dtype.kind != "c"
+    columns = np.exp(2j * np.pi * cycles)
+    real = samples.dtype.kind != "c"
     design = np.hstack([columns.real, columns.imag]) if real else columns
     return penalty_curve(design, samples, rule, intercept=real)

@@ -31,7 +31,9 @@ def _plain(text: str) -> str:
 
 
 def _draw_series(axes: Axes, series: Series) -> Any:
-    x, y, spread = series.x, series.y, series.spread
+    x = series.x
+    y = series.y
+    spread = series.spread
     if spread is not None and series.style == "points":
         axes.errorbar(x, y, spread, fmt="none", ecolor=series.colour, elinewidth=1, capsize=2)
     elif spread is not None:

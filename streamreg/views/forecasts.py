@@ -43,7 +43,8 @@ def signal_view(signal: Signal, clock: Clock) -> View:
 
 def forecast_view(track: Track) -> View:
     """The latest stretch only, since a forecast cannot be judged from afar."""
-    index, horizon = track.rows["index"], max(track.horizons, default=0)
+    index = track.rows["index"]
+    horizon = max(track.horizons, default=0)
     guess = _furthest(track, "prediction")
     last = (
         index[np.isfinite(guess)].max(initial=index[0]) if np.isfinite(guess).any() else index[-1]
@@ -90,9 +91,11 @@ def _running_rms(errors: Array, known: Array, span: int) -> Array:
 
 def error_view(track: Track) -> View | None:
     """Beside holding the last sample that was known when the forecast was made."""
-    rows, title = track.rows, "Running error"
+    rows = track.rows
+    title = "Running error"
     if track.signal and len(track.horizons):
-        index, horizon = rows["index"], max(track.horizons)
+        index = rows["index"]
+        horizon = max(track.horizons)
         truth = track.signal.at(index + horizon)
         held = track.signal.at(index + horizon - max(horizon, 1))
         errors = [_furthest(track, "prediction") - truth, held - truth]
@@ -102,7 +105,8 @@ def error_view(track: Track) -> View | None:
         span = 8 * max(len(index) // 200, 4)
         curves = [_running_rms(error, known, span) for error in errors]
         ends = np.arange(1, len(curves[0]) + 1) * (span // 8) - 1
-        time, title = rows["time"][ends.clip(max=len(index) - 1)], f"{title}, over {span} estimates"
+        time = rows["time"][ends.clip(max=len(index) - 1)]
+        title = f"{title}, over {span} estimates"
     elif "running_error" in rows:
         curves = [_furthest(track, name) for name in ("running_error", "hold_error")]
         time = rows["time"]

@@ -23,7 +23,9 @@ _OVER_TIME = {
 def _over_time(track: Track) -> Iterator[View]:
     size, label = track.clock.time(time := track.rows["time"])
     if "range" in track.rows:
-        size, label, time = 1, "Range cell, counted through the cubes", track.rows["index"]
+        size = 1
+        label = "Range cell, counted through the cubes"
+        time = track.rows["index"]
     for name, (title, y_label, log) in _OVER_TIME.items():
         if name not in track.rows:
             continue

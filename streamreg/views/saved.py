@@ -56,7 +56,8 @@ class _Columns:
     """Undoes `flatten` for one channel."""
 
     def __init__(self, frame: pl.DataFrame) -> None:
-        self._frame, self.names = frame, frame.columns
+        self._frame = frame
+        self.names = frame.columns
 
     def get(self, name: str) -> Array:
         if name not in self.names:

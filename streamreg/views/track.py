@@ -23,7 +23,8 @@ class Clock:
 
     def time(self, times: Array) -> tuple[float, str]:
         """What to divide times by, and the axis's label."""
-        unit, size = self.unit, 1.0
+        unit = self.unit
+        size = 1.0
         if unit == "s":
             reach = np.abs(times).max(initial=0)
             unit, size = next((span for span in _SPANS if reach >= 5 * span[1]), ("s", 1.0))
@@ -72,7 +73,8 @@ class Track:
     @property
     def step(self) -> float:
         """The time from one sample to the next."""
-        index, time = self.rows["index"], self.rows["time"]
+        index = self.rows["index"]
+        time = self.rows["time"]
         if len(index) > 1:
             return float((time[-1] - time[0]) / (index[-1] - index[0]))
         return float(time[0] / index[0]) if index[0] else 1.0

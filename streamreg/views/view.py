@@ -9,7 +9,8 @@ from streamreg.core.types import Array
 
 POINTS = 600
 """The most that a thinned series keeps."""
-GREY, RED = "#7d8590", "#d55e00"
+GREY = "#7d8590"
+RED = "#d55e00"
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#6b4c9a")
 """Told apart with any common kind of colour blindness."""
 POWER_LABEL = "Power (dB re 1 input unit²)"
@@ -37,7 +38,8 @@ class Series:
             return self
         size = -(-count // (POINTS // 2 - 1))
         stretches = np.pad(self.y.astype(float), (0, -count % size), "edge").reshape(-1, size)
-        absent, starts = np.isnan(stretches), np.arange(0, count, size)
+        absent = np.isnan(stretches)
+        starts = np.arange(0, count, size)
         lowest = starts + np.where(absent, np.inf, stretches).argmin(axis=1)
         highest = starts + np.where(absent, -np.inf, stretches).argmax(axis=1)
         kept = np.unique(np.r_[0, lowest, highest, count - 1].clip(max=count - 1))

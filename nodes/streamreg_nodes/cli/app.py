@@ -174,7 +174,8 @@ def tap(
         with subscriber:
             writer = None
             for message in subscriber:
-                layout, told = message.stream.layout(), message.stream.description()
+                layout = message.stream.layout()
+                told = message.stream.description()
                 writer = writer or WRITERS[f".{format}"](sys.stdout.buffer, layout, 0, told)
                 writer.write(message.arrays)
             if writer:

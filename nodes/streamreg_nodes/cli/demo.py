@@ -13,8 +13,14 @@ from streamreg_nodes.dashboard.watching import run_watched
 from streamreg_nodes.graph.config import Graph
 from streamreg_nodes.runtime import supervisor
 
-_PATHS, _WINDOW, _HORIZON, _SAMPLES = 30, 256, 25, 6000
-_TRAINING, _HOP, _SNAPSHOTS, _TARGET = 72, 36, 2000, 1.0
+_PATHS = 30
+_WINDOW = 256
+_HORIZON = 25
+_SAMPLES = 6000
+_TRAINING = 72
+_HOP = 36
+_SNAPSHOTS = 2000
+_TARGET = 1.0
 _METHODS = {"plain": 0, "tuned": "auto"}
 _SHOW_SECONDS = 30
 
@@ -82,7 +88,8 @@ def _line(job: str, truth: Array, estimates: list[Array]) -> str:
 
 
 def run_demo(dashboard: bool = False, port: int | None = None) -> int:
-    channel, radar = FadingChannel(paths=_PATHS), StapClutter()
+    channel = FadingChannel(paths=_PATHS)
+    radar = StapClutter()
     # Also before and after the supervisor minds signals, so that the folder is removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with TemporaryDirectory(prefix="streamreg-demo-") as name:

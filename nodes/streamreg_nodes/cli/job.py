@@ -58,7 +58,8 @@ class Job(Inline):
 
     def __init__(self, common: Common) -> None:
         super().__init__(common.overwrite)
-        self._common, self._summary = common, Summary()
+        self._common = common
+        self._summary = Summary()
         logs.configure()
         output = common.output or "-"
         # A live source may be slow to start, and a table to read: find this out first.
@@ -87,9 +88,11 @@ class Job(Inline):
             raise ConfigError("--duration, --timeout and --latency are for live inputs")
         with progress(f"Reading {common.source}", None, common.quiet):
             self.add("replay", name, path=common.source, **settings)
-        replay, stream = self.node(name), self.output(name)
+        replay = self.node(name)
+        stream = self.output(name)
         assert isinstance(replay, Replay)
-        channels, values = len(stream.channels) or 1, _BLOCK_VALUES * (4 if common.decimate else 1)
+        channels = len(stream.channels) or 1
+        values = _BLOCK_VALUES * (4 if common.decimate else 1)
         rows = limits.block_rows(max(values // channels, _LEAST_BLOCK), channels)
         paced = math.ceil(_PACED_SECONDS * stream.sample_rate)
         replay.block = min(rows, paced) if common.pace else rows
@@ -107,7 +110,8 @@ class Job(Inline):
         return name
 
     def _resampled(self, name: str) -> str:
-        common, stream = self._common, self.output(name)
+        common = self._common
+        stream = self.output(name)
         if not common.shift and common.decimate is None:
             return name
         shift = units.frequency(common.shift or "0/sample", _rate(stream), stream.dated)
@@ -117,7 +121,8 @@ class Job(Inline):
 
     def rows(self, target: str) -> tuple[str, list[int]]:
         """Add the source of a regression, and say which of its channels are the targets."""
-        targets, others = _columns(target), _columns(self._common.columns)
+        targets = _columns(target)
+        others = _columns(self._common.columns)
         if not targets:
             raise ConfigError("--target must name a column")
         changes: dict[str, Any] = {"columns": [*targets, *(others or ["*"])]}
@@ -131,7 +136,8 @@ class Job(Inline):
             raise ConfigError("--train takes a file; a config can train on a second live feed")
         common = replace(self._common, source=path, pace=None)
         self._read("training", replace(common, duration=None, timeout=None, latency=None))
-        name, source = self._resampled("training"), self.node("training")
+        name = self._resampled("training")
+        source = self.node("training")
         assert isinstance(source, Source)
         stop = max((piece.stop for piece in source.pieces(0)), default=0)
         if (factor := common.decimate or 1) > 1:
@@ -159,7 +165,8 @@ class Job(Inline):
         return counts if len(counts) > 1 else counts[0]
 
     def frequencies(self, frequencies: str | None, periods: str | None) -> list[float]:
-        rate, dated = _rate(self.stream), self.stream.dated
+        rate = _rate(self.stream)
+        dated = self.stream.dated
         tones = {item: units.frequency(item, rate, dated) for item in _items(frequencies)}
         tones |= {item: units.frequency_of_period(item, rate) for item in _items(periods)}
         self._summary.tones = tones
@@ -176,7 +183,8 @@ class Job(Inline):
 
     def write(self, name: str) -> None:
         """Run, sending a node's stream to the output."""
-        common, source = self._common, self.node("input")
+        common = self._common
+        source = self.node("input")
         assert isinstance(source, Source)
         self._add_output(name)
         if isinstance(source, Replay):

@@ -113,7 +113,8 @@ def with_common(command: Callable[..., None]) -> Callable[..., None]:
 
     own = list(inspect.signature(command).parameters.values())[1:]
     parameters = [*own, *inspect.signature(Common).parameters.values()]
-    run.__name__, run.__doc__ = command.__name__, command.__doc__
+    run.__name__ = command.__name__
+    run.__doc__ = command.__doc__
     run.__annotations__ = {p.name: p.annotation for p in parameters}
     signature = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in parameters])
     vars(run)["__signature__"] = signature

@@ -26,7 +26,8 @@ def progress(title: str, total: int | None, hidden: bool) -> Iterator[Callable[[
         transient=True,
         redirect_stdout=False,
     )
-    task, delay = bar.add_task(title, total=total, rows=""), Timer(_DELAY_SECONDS, bar.start)
+    task = bar.add_task(title, total=total, rows="")
+    delay = Timer(_DELAY_SECONDS, bar.start)
     delay.start()
     try:
         yield lambda rows: bar.update(task, completed=rows, rows=f"{rows:,} rows")

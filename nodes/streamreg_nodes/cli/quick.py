@@ -138,14 +138,17 @@ def beamform(
         raise ConfigError("--guard and --hop do not apply: --train gives one set of weights")
     with Job(common) as job:
         name = job.samples(axes)
-        size, gap = job.span("window", window), job.span("guard", guard)
-        step, training = job.span("hop", hop), name
+        size = job.span("window", window)
+        gap = job.span("guard", guard)
+        step = job.span("hop", hop)
+        training = name
         if train:
             training, step = job.training(train)
             size = min(size or _MOST_TRAINING, step)
         elif not axes:
             size = size or max(128, 2 * len(job.stream.channels))
-            step, gap = step or max(size // 8, 1), max(size // 8, 1) if gap is None else gap
+            step = step or max(size // 8, 1)
+            gap = max(size // 8, 1) if gap is None else gap
         in_cube = bool(axes and not train)
         job.add("covariance", input=training, window=size, hop=step, guard=gap if in_cube else None)
         weights = job.add(

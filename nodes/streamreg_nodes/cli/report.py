@@ -64,7 +64,8 @@ def _with_signal(track: "Track", path: str, column: str | None) -> "Track":
         raise ConfigError("--input needs --horizon here, since a .npy file does not record it")
     with Inline(overwrite=False) as pipeline:
         pipeline.add_node("input", kind="replay", path=path, columns=column and [column])
-        source, recent = pipeline.node("input"), Recent(pipeline.output("input"), WHOLE)
+        source = pipeline.node("input")
+        recent = Recent(pipeline.output("input"), WHOLE)
         assert isinstance(source, Source)
         if len(source.output.channels) > 1:
             raise ConfigError(f"{path} has several columns; name one with --column")

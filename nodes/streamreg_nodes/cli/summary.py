@@ -145,7 +145,8 @@ class Summary:
             yield "frequency", f"{given}: {', '.join(forms)}"
 
     def _result_lines(self, samples: Stream, output: Stream) -> Iterator[tuple[str, str]]:
-        last, names = self._last, output.channels
+        last = self._last
+        names = output.channels
         yield "estimates", f"{self._estimates:,}" + ("" if last else ", and none has a value")
         if not last:
             return
@@ -175,7 +176,8 @@ class Summary:
             yield "last status", ", ".join(flags)
 
     def _amplitudes(self, row: dict[str, Array], output: Stream) -> tuple[str, str]:
-        amplitudes, labels = np.atleast_1d(row["amplitudes"]), list(self.tones)
+        amplitudes = np.atleast_1d(row["amplitudes"])
+        labels = list(self.tones)
         if regressors := output.details.get("regressors"):
             return "coefficients", _listed(amplitudes, regressors)
         if "frequencies" in row:

@@ -10,7 +10,8 @@ USUAL_PORT = 8470
 
 def plotly_folder() -> Path:
     """Where the plotting script is. Raises if the extra is not installed."""
-    plotly, tornado = find_spec("plotly"), find_spec("tornado")
+    plotly = find_spec("plotly")
+    tornado = find_spec("tornado")
     if not (plotly and plotly.origin and tornado):
         raise ConfigError('the dashboard needs an extra: in a clone, pip install ".[dashboard]"')
     return Path(plotly.origin).with_name("package_data")

@@ -26,7 +26,8 @@ def _clock(stream: Stream) -> Clock:
 
 class Board:
     def __init__(self, nodes: dict[str, dict[str, Any]], reach: Reach = LIVE) -> None:
-        self._graph, self._reach = Graph(Path(), nodes), reach
+        self._graph = Graph(Path(), nodes)
+        self._reach = reach
         self.streams: dict[str, Recent] = {}
 
     def follow(self, name: str, stream: Stream) -> Recent:
@@ -38,7 +39,8 @@ class Board:
         """The graph, each node after its inputs. Settings stay here, for they may hold secrets."""
         nodes = []
         for name in self._graph.order():
-            recent, inputs = self.streams.get(name), list(self._graph.inputs(name).values())
+            recent = self.streams.get(name)
+            inputs = list(self._graph.inputs(name).values())
             node = {"name": name, "kind": self._graph.nodes[name]["kind"], "inputs": inputs}
             node |= recent.health() if recent else {"state": "waiting"}
             if recent and self._graph.readers(name):
@@ -61,7 +63,8 @@ class Board:
             return list(self._eigenvalues(name))
         if not (rows := recent.table(channel)):
             return []
-        clock, details = _clock(recent.stream), recent.stream.details
+        clock = _clock(recent.stream)
+        details = recent.stream.details
         if recent.stream.type == "samples":
             shown = slice(-self._reach.estimates, None)
             signal = Signal(*(rows[key][shown] for key in ("index", "time", "samples")))
@@ -82,7 +85,8 @@ class Board:
 
     def _source(self, name: str) -> Recent | None:
         """The samples behind a node's estimates. For merged shards, those before the split."""
-        channels, merged = self.channels(name), self._graph.nodes[name]["kind"] == "merge"
+        channels = self.channels(name)
+        merged = self._graph.nodes[name]["kind"] == "merge"
         for recent in map(self.streams.get, self._upstream(name)):
             if not recent or (
                 recent.stream.type == "samples"
@@ -126,7 +130,8 @@ class Board:
             return
         # Frozen weights are numbered -1, and come from the last covariance.
         index = float(latest["index"]) if latest["index"] >= 0 else np.inf
-        weights, loading = np.atleast_2d(latest["weights"])[target], latest["loading"].flat[target]
+        weights = np.atleast_2d(latest["weights"])[target]
+        loading = latest["loading"].flat[target]
         settings: dict[str, Any] = {}
         for other in self._upstream(name):
             settings = self._graph.nodes[other] | settings

@@ -25,7 +25,9 @@ def current_criterion(
     graph: Graph, name: str, track: Track, source: Recent, channel: int
 ) -> list[View]:
     """One view, or none: the node has no single criterion, or its window is not all at hand."""
-    table, rows, signal = graph.nodes[name], track.rows, track.signal
+    table = graph.nodes[name]
+    rows = track.rows
+    signal = track.signal
     if table["kind"] not in ("sinusoids", "ridge") or signal is None:
         return []
     usable = np.isfinite(rows["penalty"]) & (rows["index"] <= signal.index[-1])

@@ -24,7 +24,8 @@ def received(board: Board) -> Iterator[None]:
         while socket.poll(_POLL_MS) or not stopped.is_set():
             if readable(socket):
                 frames = receive(socket)
-                name, message = str(frames[0], "utf-8"), codec.decode_data(frames[1:])
+                name = str(frames[0], "utf-8")
+                message = codec.decode_data(frames[1:])
                 # A node that starts again goes back to its checkpoint.
                 if message.stream and not (message.sequence and name in board.streams):
                     board.follow(name, message.stream)
@@ -34,7 +35,8 @@ def received(board: Board) -> Iterator[None]:
     with claim(address), zmq.Context() as context, context.socket(zmq.PULL) as socket:
         socket.rcvhwm = QUEUE
         socket.bind(address)
-        os.environ[ADDRESS_VARIABLE], stopped = address, Event()
+        os.environ[ADDRESS_VARIABLE] = address
+        stopped = Event()
         listener = Thread(target=listen, daemon=True)
         try:
             listener.start()  # a signal may come while it starts

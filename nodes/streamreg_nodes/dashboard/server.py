@@ -84,10 +84,14 @@ def _listen(port: int | None) -> socket.socket:
 
 class Server:
     def __init__(self, board: Board, port: int | None) -> None:
-        self._board, self._asked, self._told_end = board, -np.inf, Event()
-        self._costs, listener = (0.0, 0.0), _listen(port)
+        self._board = board
+        self._asked = -np.inf
+        self._told_end = Event()
+        self._costs = (0.0, 0.0)
+        listener = _listen(port)
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}/"
-        self._loop, self._stop = asyncio.new_event_loop(), asyncio.Event()
+        self._loop = asyncio.new_event_loop()
+        self._stop = asyncio.Event()
         self._thread = Thread(target=self._run, args=[listener], daemon=True)
         self._thread.start()
         print(f"streamreg: the dashboard is at {self.url}", file=sys.stderr, flush=True)
@@ -116,8 +120,10 @@ class Server:
 
     def state(self, name: str, channel: str) -> str:
         """The graph, and the views of one node: by default, the last that gives estimates."""
-        began, self._asked = time.thread_time(), time.monotonic()
-        ended, nodes = self._board.ended(), self._board.nodes()
+        began = time.thread_time()
+        self._asked = time.monotonic()
+        ended = self._board.ended()
+        nodes = self._board.nodes()
         watched = [node for node in nodes if "type" in node]
         picked: dict[str, Any] = max(
             reversed(watched),

@@ -15,7 +15,8 @@ class Backlog:
     """Bounded: when it is full, the oldest samples go, and leave a gap in the index."""
 
     def __init__(self, capacity: int, latency: float) -> None:
-        self._capacity, self._latency = capacity, latency
+        self._capacity = capacity
+        self._latency = latency
         self._pieces: deque[tuple[float, Piece]] = deque()
         self._changed = Condition()
         self._bytes = self._rows = self._wanted = self.dropped = 0
@@ -56,7 +57,8 @@ class Backlog:
 
     def take(self, size: int, timeout: float) -> Piece | None:
         """Up to `size` consecutive samples: at once if there are so many, else when due."""
-        deadline, self._wanted = time.monotonic() + timeout, size
+        deadline = time.monotonic() + timeout
+        self._wanted = size
         with self._changed:
             while self._rows < size and not self._closed:
                 due = self._pieces[0][0] + self._latency if self._pieces else np.inf
@@ -83,6 +85,7 @@ class Backlog:
             parts.append(piece)
             size -= len(piece.samples)
         times = [part.times for part in parts if part.times is not None]
-        restart, self._restart = self._restart or parts[0].restart, False
+        restart = self._restart or parts[0].restart
+        self._restart = False
         samples = np.concatenate([part.samples for part in parts])
         return Piece(parts[0].start, samples, np.concatenate(times) if times else None, restart)

@@ -18,12 +18,15 @@ class Broker:
     def __init__(self, url: Url, topic: str | None = None) -> None:
         mqtt = require("paho.mqtt.client", "mqtt")
         self.client: Any = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2)
-        self._url, self._topic, self._refusal = url, topic, ""
+        self._url = url
+        self._topic = topic
+        self._refusal = ""
         if url.user:
             self.client.username_pw_set(url.user, url.password or os.environ.get(PASSWORD_VARIABLE))
         if url.protocol == "mqtts":
             self.client.tls_set()
-        self.client.on_connect, self.client.on_connect_fail = self._connected, self._failed
+        self.client.on_connect = self._connected
+        self.client.on_connect_fail = self._failed
         self.client.reconnect_delay_set(1, 2)
         self.client.connect_async(url.host, url.port, keepalive=15)
 

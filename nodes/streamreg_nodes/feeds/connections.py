@@ -107,7 +107,8 @@ def _serial(url: Url, report: Report) -> Arrivals:
 
 
 def _mqtt(url: Url, report: Report) -> Arrivals:
-    broker, inbox = Broker(url, url.path), Queue[Message](2**16)
+    broker = Broker(url, url.path)
+    inbox = Queue[Message](2**16)
 
     def deliver(message: Message) -> None:
         try:
@@ -121,7 +122,8 @@ def _mqtt(url: Url, report: Report) -> Arrivals:
         elif not message.retain:  # a retained message is from some time before
             deliver([memoryview(message.payload)])
 
-    broker.client.on_message, broker.client.on_disconnect = received, lambda *_: deliver(BREAK)
+    broker.client.on_message = received
+    broker.client.on_disconnect = lambda *_: deliver(BREAK)
     with broker:
         while True:
             broker.check()
@@ -135,10 +137,12 @@ def _mqtt(url: Url, report: Report) -> Arrivals:
 
 def _frames(receiver: zmq.Socket[bytes], report: Report) -> Message | None:
     frames: Message = []
-    size, more = 0, True
+    size = 0
+    more = True
     while more:
         frame = receiver.recv(zmq.NOBLOCK, copy=False)
-        size, more = size + len(frame), frame.more
+        size = size + len(frame)
+        more = frame.more
         if len(frames) <= limits.MESSAGE_FRAMES:
             frames.append(frame.buffer)
     if len(frames) > limits.MESSAGE_FRAMES or size > 2 * limits.MESSAGE_BYTES:

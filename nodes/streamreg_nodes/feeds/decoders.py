@@ -31,7 +31,8 @@ class Decoder:
     ended = False
 
     def __init__(self, options: ReadOptions, report: Report) -> None:
-        self._options, self._report = options, report
+        self._options = options
+        self._report = report
         self._count = 0
 
     def decode(self, message: Message) -> Iterator[Piece]:
@@ -66,7 +67,8 @@ class Raw(Decoder):
     def __init__(self, options: ReadOptions, report: Report, byte_stream: bool = False) -> None:
         super().__init__(options, report)
         self._format = RawFormat.named(options.dtype or "cf32", options.channels)
-        self._byte_stream, self._held = byte_stream, bytearray()
+        self._byte_stream = byte_stream
+        self._held = bytearray()
 
     def decode(self, message: Message) -> Iterator[Piece]:
         if not self._byte_stream:
@@ -76,7 +78,8 @@ class Raw(Decoder):
 
     def flush(self, final: bool = False) -> Iterator[Piece]:
         if whole := len(self._held) - len(self._held) % self._format.size:
-            held, self._held = self._held, self._held[whole:]
+            held = self._held
+            self._held = self._held[whole:]
             if not self.description:
                 self._describe(self._format.describe(None))
             yield self._next(self._choice(self._format.from_bytes(memoryview(held)[:whole])))

@@ -31,9 +31,12 @@ def _decoder(url: Url, options: ReadOptions, report: Report, latency: float) -> 
 
 class Feed:
     def __init__(self, url: Url, options: ReadOptions, backlog: Backlog, latency: float) -> None:
-        self._url, self._backlog, self.report = url, backlog, Report()
+        self._url = url
+        self._backlog = backlog
+        self.report = Report()
         self._decoder = _decoder(url, options, self.report, latency)
-        self._stop, self._thread = Event(), Thread(target=self._run, daemon=True)
+        self._stop = Event()
+        self._thread = Thread(target=self._run, daemon=True)
         self._timeline: Timeline | None = None
         self._said: set[str] = set()
         self._broken = self._connected = False
@@ -93,7 +96,8 @@ class Feed:
                 if len(piece.samples):
                     timeline = self._timeline or self._begin(piece)
                     placed = timeline.place(piece._replace(restart=piece.restart or self._broken))
-                    self._broken, self._connected = False, True
+                    self._broken = False
+                    self._connected = True
                     self._backlog.put(placed, wait=self._url.protocol == "-")
         except ValueError as error:
             self.report.skip(f"malformed message ({error})")
@@ -103,7 +107,8 @@ class Feed:
     def _begin(self, piece: Piece) -> Timeline:
         stated = self._decoder.description
         assert stated is not None
-        self._timeline, rate = Timeline(stated.sample_rate), stated.sample_rate
+        self._timeline = Timeline(stated.sample_rate)
+        rate = stated.sample_rate
         if stated.start_time:
             late = piece.start / (rate or 1) if piece.times is None else float(piece.times[0])
             try:

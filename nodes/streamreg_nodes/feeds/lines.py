@@ -35,15 +35,20 @@ class Lines(Decoder):
         joins_late: bool = False,
     ) -> None:
         super().__init__(options, report)
-        self._byte_stream, self._latency = byte_stream, latency
+        self._byte_stream = byte_stream
+        self._latency = latency
         utf8 = codecs.getincrementaldecoder("utf_8_sig")("replace")
         self._text = io.IncrementalNewlineDecoder(utf8, translate=True)
         self._lines: list[str] = []
-        self._rest, self._overlong = "", False
-        self._waiting_since, self._tried = 0.0, 0
+        self._rest = ""
+        self._overlong = False
+        self._waiting_since = 0.0
+        self._tried = 0
         self._table: TextTable | None = None
         self._grid: Grid | None = None
-        self._latest, self._behind, self._restart = -np.inf, 0, False
+        self._latest = -np.inf
+        self._behind = 0
+        self._restart = False
         # A serial port may open in the middle of a line.
         self._joins_late = self._partial = joins_late
 
@@ -63,7 +68,9 @@ class Lines(Decoder):
             long = sum(len(line) > limits.LINE_BYTES for line in lines)
             lines = [line for line in lines if len(line) <= limits.LINE_BYTES]
             if len(self._rest) > limits.LINE_BYTES or self._overlong:
-                self._rest, long, self._overlong = "", long + (not self._overlong), True
+                self._rest = ""
+                long = long + (not self._overlong)
+                self._overlong = True
             self._report.skip(f"line past the limit of {limits.LINE_BYTES:,} characters", long)
         if not self._lines:
             self._waiting_since = time.monotonic()
@@ -72,7 +79,9 @@ class Lines(Decoder):
     def interrupt(self) -> None:
         self._text.reset()
         self._report.skip("line cut short", bool(self._rest.strip()))
-        self._rest, self._overlong, self._partial = "", False, self._joins_late
+        self._rest = ""
+        self._overlong = False
+        self._partial = self._joins_late
 
     def due(self) -> bool:
         # Parsing has a fixed cost of many lines, so they gather for a small part of the latency.
@@ -84,7 +93,8 @@ class Lines(Decoder):
         if not self._lines or not (self._table or self._begin(final)):
             return
         assert self._table
-        text, self._lines = "\n".join([*self._lines, ""]), []
+        text = "\n".join([*self._lines, ""])
+        self._lines = []
         samples, times = self._table.rows.read(self._table.frame(text, self._report))
         if times is None or not self._grid:
             yield self._next(samples)
@@ -124,7 +134,8 @@ class Lines(Decoder):
             raise PipelineError(str(error)) from None
         self._report.notes += report.notes
         table.rows.report = self._report
-        self._table, self.indexed = table, bool(self._grid)
+        self._table = table
+        self.indexed = bool(self._grid)
         rate = self._options.sample_rate or table.sample_rate
         self.description = table.rows.describe(rate, self._grid)
         del self._lines[: table.headings]
@@ -148,10 +159,14 @@ class Lines(Decoder):
             yield from self._place(grid, samples[kept], times[kept])
             if stop < len(times):
                 self._grid = replace(grid, origin=float(times[stop]))
-                self._latest, self._behind, self._restart = -np.inf, 0, True
+                self._latest = -np.inf
+                self._behind = 0
+                self._restart = True
             else:
-                self._latest, self._behind = max(before[-1], order[-1]), int(behind[-1])
-            samples, times = samples[stop:], times[stop:]
+                self._latest = max(before[-1], order[-1])
+                self._behind = int(behind[-1])
+            samples = samples[stop:]
+            times = times[stop:]
 
     def _place(self, grid: Grid, samples: Array, times: Floats) -> Iterator[Piece]:
         if grid.even:

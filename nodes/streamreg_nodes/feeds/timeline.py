@@ -12,11 +12,15 @@ class Timeline:
 
     def __init__(self, sample_rate: float | None) -> None:
         self._rate = sample_rate
-        self._shift, self._time_shift = 0, 0.0
-        self._stop, self._time, self._heard = 0, 0.0, 0.0
+        self._shift = 0
+        self._time_shift = 0.0
+        self._stop = 0
+        self._time = 0.0
+        self._heard = 0.0
 
     def place(self, piece: Piece) -> Piece:
-        now, first = time.monotonic(), not self._heard
+        now = time.monotonic()
+        first = not self._heard
         restart = not first and (
             piece.restart
             or not self._stop <= piece.start + self._shift <= self._stop + _FARTHEST
@@ -30,6 +34,7 @@ class Timeline:
                 self._time_shift = self._time + silence - piece.times[0]
         times = None if piece.times is None else piece.times + self._time_shift
         placed = Piece(piece.start + self._shift, piece.samples, times, restart)
-        self._stop, self._heard = placed.stop, now
+        self._stop = placed.stop
+        self._heard = now
         self._time = 0.0 if times is None else times[-1]
         return placed

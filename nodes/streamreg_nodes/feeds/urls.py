@@ -59,11 +59,9 @@ def parse_url(text: str, folder: Path) -> Url:
         if name not in _PARAMETERS.get(protocol, []):
             known = ", ".join(_PARAMETERS.get(protocol, ["none"]))
             raise ValueError(f"{protocol} has no parameter {name!r}; it takes {known}")
-    pattern, key, baud = (
-        query.get("pattern", "pub"),
-        query.get("key", ""),
-        query.get("baud", "9600"),
-    )
+    pattern = query.get("pattern", "pub")
+    key = query.get("key", "")
+    baud = query.get("baud", "9600")
     if pattern not in ("pub", "push") or (key and pattern == "push"):
         raise ValueError("pattern must be pub or push, and only pub has a key")
     if protocol == "serial":
@@ -73,7 +71,8 @@ def parse_url(text: str, folder: Path) -> Url:
     if transport == "ipc":
         endpoint = local_address(f"ipc://{parts.netloc}{parts.path}", folder)
         return Url(protocol, endpoint=endpoint, pattern=pattern, key=key)
-    host, port = parts.hostname or "127.0.0.1", parts.port or _PORTS.get(protocol)
+    host = parts.hostname or "127.0.0.1"
+    port = parts.port or _PORTS.get(protocol)
     if not port:
         raise ValueError(f"the address needs a port, like {parts.scheme}://127.0.0.1:5555")
     if protocol in _PORTS and not parts.path[1:]:

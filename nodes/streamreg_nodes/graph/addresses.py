@@ -86,7 +86,8 @@ def _tidied_folder() -> Iterator[None]:
 @contextmanager
 def claim(address: str) -> Iterator[None]:
     """Hold an address for one node: a second bind to an ipc path would silently take it over."""
-    path, socket = _lock_file(address), Path(address.removeprefix("ipc://"))
+    path = _lock_file(address)
+    socket = Path(address.removeprefix("ipc://"))
     is_ipc = address.startswith("ipc://")
     if is_ipc and socket.exists() and not socket.is_socket():
         raise PipelineError(f"its address {socket} is a file, which binding would delete")

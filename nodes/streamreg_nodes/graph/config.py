@@ -102,7 +102,8 @@ def _explain(error: ValidationError, model: type[Settings]) -> str:
         return f"{key} is missing"
     if problems[0]["type"] == "value_error":
         return f"{key}: {problems[0]['msg'].removeprefix('Value error, ')}"
-    value, annotation = problems[0]["input"], model.model_fields[key].annotation
+    value = problems[0]["input"]
+    annotation = model.model_fields[key].annotation
     words = [
         w
         for part in (annotation, *get_args(annotation))

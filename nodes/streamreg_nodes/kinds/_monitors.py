@@ -57,7 +57,8 @@ class _Channel:
         # The logarithm frees the detectors from the data's units; a quarter of it has the spread
         # that their default thresholds suit.
         sizes = np.log(np.abs(truth - guess) + 1e-12 * np.abs(truth) + 1e-300) / 4
-        found, detector = [], self.detector
+        found = []
+        detector = self.detector
         for at, size in zip(index.tolist(), sizes.tolist(), strict=True) if detector else ():
             detector.update(size)
             if detector.drift_detected:
@@ -78,17 +79,19 @@ class Monitor:
     ) -> None:  # fmt: skip
         if not real and (unfit := set(settings.metrics) - set(_OF_THE_ERROR_ALONE)):
             raise ValueError(f"metrics {min(unfit)} is not defined for complex samples")
-        self._settings, self._names = settings, channels or [""]
-        self._horizon, self._on = (
-            int(np.ravel(horizon)[0]),
-            bool(settings.metrics or settings.drift),
-        )
+        self._settings = settings
+        self._names = channels or [""]
+        self._horizon = int(np.ravel(horizon)[0])
+        self._on = bool(settings.metrics or settings.drift)
         self._channels: list[_Channel] = []
         none = np.empty((0, len(self._names)))
         self._waiting: tuple[Array, ...] = (np.empty(0, np.int64), none, none.astype(np.int64))
-        self._recent, self._stop = none, 0
+        self._recent = none
+        self._stop = 0
         self._sampled: tuple[int, Array] | None = None
-        self._square, self._glances, self._glanced = 0.0, 0, 0.0
+        self._square = 0.0
+        self._glances = 0
+        self._glanced = 0.0
 
     def _glance(self, start: int, observed: Array, estimates: Estimates) -> None:
         """Score a prediction now and then, which costs next to nothing and so is always on."""
@@ -101,7 +104,8 @@ class Monitor:
             guess = estimates.prediction[0].reshape(len(self._names), -1)[:, 0]
             self._sampled = int(estimates.index[0] + self._horizon), guess
         if self._sampled[0] < start + len(observed):
-            (index, guess), self._sampled = self._sampled, None
+            (index, guess) = self._sampled
+            self._sampled = None
             error = guess - observed[max(index - start, 0)]
             if index >= start and checks.all_present(error):
                 self._glances = min(self._glances + 1, _GLANCES)
@@ -118,7 +122,8 @@ class Monitor:
         self._glance(start, observed, estimates)
         if not self._on or not len(observed):
             return
-        width, stop = len(self._names), start + len(observed)
+        width = len(self._names)
+        stop = start + len(observed)
         self._channels = self._channels or [_Channel(self._settings) for _ in self._names]
         if len(estimates) and estimates.prediction is not None:
             guesses = estimates.prediction.reshape(len(estimates), width, -1)[..., 0]
@@ -127,11 +132,13 @@ class Monitor:
         # A smoothed value is for a sample that may lie in an earlier block.
         earlier = self._recent if start == self._stop else self._recent[:0]
         samples = np.concatenate([earlier, checks.numbers("input", observed).reshape(-1, width)])
-        first, due = stop - len(samples), self._waiting[0] < stop
+        first = stop - len(samples)
+        due = self._waiting[0] < stop
         index, guesses, status = (part[due & (self._waiting[0] >= first)] for part in self._waiting)
         self._waiting = tuple(part[~due] for part in self._waiting)
         for c, (name, channel) in enumerate(zip(self._names, self._channels, strict=True)):
-            truth, guess = samples[index - first, c], guesses[:, c]
+            truth = samples[index - first, c]
+            guess = guesses[:, c]
             known = checks.present(truth) & checks.present(guess)
             channel.score(truth[known], guess[known])
             # Errors fall while the window fills, and that is no news.
@@ -140,8 +147,10 @@ class Monitor:
                 _log.warning(
                     "%s: the prediction error changed near sample %d", self._title(name), at
                 )
-        every, before = self._settings.report_every, self._stop
-        self._recent, self._stop = samples[max(len(samples) + self._horizon, 0) :], stop
+        every = self._settings.report_every
+        before = self._stop
+        self._recent = samples[max(len(samples) + self._horizon, 0) :]
+        self._stop = stop
         if every and stop // every > before // every:
             self.report()
 

@@ -26,7 +26,8 @@ class ArraySettings(ConsumerSettings):
         return [self.positions] if isinstance(self.positions, Path) else []
 
     def arguments(self, stream: Stream) -> dict[str, Any]:
-        positions, sensors = self._positions(), len(stream.channels) or 1
+        positions = self._positions()
+        sensors = len(stream.channels) or 1
         if not stream.details["real"]:
             raise ValueError("input must be real; for complex snapshots use the kind 'beamformer'")
         if positions.shape[:1] != (sensors,):

@@ -31,13 +31,16 @@ class Beamformer(Node[BeamformerSettings]):
 
     def __init__(self, settings: BeamformerSettings, inputs: dict[str, Stream]) -> None:
         super().__init__(settings, inputs)
-        samples, weights = inputs["input"], inputs["weights"]
-        shape, self._rate = tuple(weights.details["shape"]), samples.sample_rate
+        samples = inputs["input"]
+        weights = inputs["weights"]
+        shape = tuple(weights.details["shape"])
+        self._rate = samples.sample_rate
         if shape[-1] != len(samples.channels):
             raise ValueError(
                 f"weights are for {shape[-1]} sensors, but input has {len(samples.channels) or 1}"
             )
-        self._targets, self._ranges = shape[:-1], samples.details.get("ranges")
+        self._targets = shape[:-1]
+        self._ranges = samples.details.get("ranges")
         # Weights from a cube's neighbouring cells are numbered by the first cell that they serve.
         self._delay = 0 if weights.details["ranges"] else 1 + settings.guard
         if weights.details["ranges"] not in (None, self._ranges):
@@ -71,7 +74,8 @@ class Beamformer(Node[BeamformerSettings]):
         # Waiting for the whole block's weights, guard or no guard, keeps their path from backing
         # up into a source that feeds both inputs.
         if self._held and self._trained >= self._held.stop:
-            held, self._held = self._held, None
+            held = self._held
+            self._held = None
             yield self._apply(held)
 
     def _apply(self, block: Block) -> Block:

@@ -59,7 +59,8 @@ class Covariance(Node[CovarianceSettings]):
 
     def _in_cubes(self, block: Block) -> Iterator[Block]:
         assert self._neighbours
-        samples, ranges = block.arrays["samples"], self._neighbours.ranges
+        samples = block.arrays["samples"]
+        ranges = self._neighbours.ranges
         if block.start % ranges or block.stop % ranges:
             raise ValueError(f"input must come in whole cubes of {ranges} cells")
         for start in range(block.start, block.stop, ranges):

@@ -35,7 +35,8 @@ class File(Node[FileSettings]):
 
     def __init__(self, settings: FileSettings, inputs: dict[str, Stream]) -> None:
         super().__init__(settings, inputs)
-        self._stream, self._suffix = inputs["input"], settings.path.suffix.lower()
+        self._stream = inputs["input"]
+        self._suffix = settings.path.suffix.lower()
         if self._suffix not in WRITERS:
             raise ValueError(f"path must end in a known format; {suggest(self._suffix, WRITERS)}")
         if not settings.path.parent.is_dir():

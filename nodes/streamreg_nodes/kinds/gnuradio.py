@@ -40,7 +40,8 @@ class GnuRadio(Node[GnuRadioSettings]):
 
     def __init__(self, settings: GnuRadioSettings, inputs: dict[str, Stream]) -> None:
         super().__init__(settings, inputs)
-        self._url, self._items = parse_url(settings.url, Path()), 0
+        self._url = parse_url(settings.url, Path())
+        self._items = 0
         if self._url.protocol != "gnuradio":
             raise ValueError("url must be like gnuradio+tcp://127.0.0.1:5556")
 

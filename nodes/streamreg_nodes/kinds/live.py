@@ -55,7 +55,8 @@ class Live(Source[LiveSettings]):
         self._backlog = Backlog(int(settings.buffer_mb * 2**20), settings.latency)
         self._feed = Feed(self._url, settings, self._backlog, settings.latency)
         self.report, self._end = self._feed.report, self._end_at(1.0)
-        self._dropped, self._warned = 0, -_OVERLOAD_SECONDS
+        self._dropped = 0
+        self._warned = -_OVERLOAD_SECONDS
 
     def _end_at(self, rate: float | None) -> int:
         duration = self.settings.duration
@@ -71,9 +72,11 @@ class Live(Source[LiveSettings]):
             raise
 
     def _await_description(self) -> None:
-        began, said = time.monotonic(), False
+        began = time.monotonic()
+        said = False
         while True:
-            ended, waited = self._backlog.drained, time.monotonic() - began
+            ended = self._backlog.drained
+            waited = time.monotonic() - began
             if self._feed.description:
                 self.output = Stream.of_samples(self._feed.description)
                 self._end = self._end_at(self._feed.description.sample_rate)
@@ -90,7 +93,8 @@ class Live(Source[LiveSettings]):
 
     def blocks(self) -> Iterator[Block]:
         size = limits.block_rows(self.settings.block, len(self.output.channels))
-        heard, resumed = time.monotonic(), self.position
+        heard = time.monotonic()
+        resumed = self.position
         while not self._backlog.drained and self.position < self._end:
             if self.host.winding_down() or self._silent_since(heard):
                 self._feed.stop()
@@ -116,7 +120,8 @@ class Live(Source[LiveSettings]):
             yield Block.of_samples(next(piece.cut(self._end - piece.start)))
 
     def _mind_overload(self) -> None:
-        lost, self._dropped = (total := self._backlog.dropped) - self._dropped, total
+        lost = (total := self._backlog.dropped) - self._dropped
+        self._dropped = total
         self._feed.report.skip("dropped in overload", lost)
         if lost and time.monotonic() - self._warned > _OVERLOAD_SECONDS:
             self._warned = time.monotonic()

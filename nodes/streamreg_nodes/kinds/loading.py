@@ -50,7 +50,9 @@ def _given_steering(given: Path | list[float | str] | list[list[float | str]]) -
 
 
 def _steering(settings: LoadingSettings, sensors: int) -> Array:
-    angle, pulses, doppler = settings.angle, settings.pulses, settings.doppler
+    angle = settings.angle
+    pulses = settings.pulses
+    doppler = settings.doppler
     if settings.steering is not None:
         if any(key is not None for key in (angle, settings.spacing, pulses, doppler)):
             raise ValueError("steering takes the place of angle, spacing, pulses and doppler")
@@ -73,7 +75,8 @@ class Loading(Node[LoadingSettings]):
 
     def __init__(self, settings: LoadingSettings, inputs: dict[str, Stream]) -> None:
         super().__init__(settings, inputs)
-        training, sensors = inputs["input"], len(inputs["input"].channels)
+        training = inputs["input"]
+        sensors = len(inputs["input"].channels)
         steering = _steering(settings, sensors)
         self._design = design = Design(
             steering, settings.loading, settings.joint, settings.mismatch

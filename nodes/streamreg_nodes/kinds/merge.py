@@ -26,7 +26,8 @@ class Merge(Node[MergeSettings]):
 
     def __init__(self, settings: MergeSettings, inputs: dict[str, Stream]) -> None:
         super().__init__(settings, inputs)
-        first, rest = inputs["input"], inputs["rest"]
+        first = inputs["input"]
+        rest = inputs["rest"]
         self.output = replace(first, channels=[*first.channels, *rest.channels])
         self._held: Block | None = None
 
@@ -37,7 +38,8 @@ class Merge(Node[MergeSettings]):
         if self._held is None:
             self._held = block
             return
-        first, self._held = self._held, None
+        first = self._held
+        self._held = None
         if first.stop != block.stop or first.arrays.keys() != block.arrays.keys():
             raise ValueError("input and rest must be shards of one stream")
         if not block.last:

@@ -37,7 +37,8 @@ class Mqtt(Node[MqttSettings]):
 
     def __init__(self, settings: MqttSettings, inputs: dict[str, Stream]) -> None:
         super().__init__(settings, inputs)
-        self._stream, self._url = inputs["input"], parse_url(settings.url, Path())
+        self._stream = inputs["input"]
+        self._url = parse_url(settings.url, Path())
         if not self._url.protocol.startswith("mqtt") or {"#", "+"} & set(self._url.path):
             raise ValueError("url must name one topic, like mqtt://127.0.0.1/lab/estimates")
         require("paho.mqtt", "mqtt")
@@ -45,8 +46,10 @@ class Mqtt(Node[MqttSettings]):
 
     def open(self, host: Host) -> None:
         super().open(host)
-        broker, deadline = Broker(self._url), time.monotonic() + _PATIENCE_SECONDS
-        self._client, broker.client.on_publish = broker.client, self._confirm
+        broker = Broker(self._url)
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        self._client = broker.client
+        broker.client.on_publish = self._confirm
         with ExitStack() as cleanup:
             cleanup.enter_context(broker)
             while not self._client.is_connected():

@@ -26,7 +26,8 @@ class Replay(Source[ReplaySettings]):
         options = settings.model_dump(include=set(ReadOptions.model_fields))
         self._recording = recording = open_recording(settings.path, **options)
         self.output = Stream.of_samples(recording.description)
-        self.rows, self.report = recording.rows, recording.report
+        self.rows = recording.rows
+        self.report = recording.report
         self.block = limits.block_rows(settings.block, len(self.output.channels))
         self.regroup: Callable[[Iterator[Piece]], Iterator[Piece]] = iter
         """With `block`, for a command to set once it knows what the samples are for."""

@@ -24,7 +24,8 @@ class Resample(Node[ResampleSettings]):
 
     def __init__(self, settings: ResampleSettings, inputs: dict[str, Stream]) -> None:
         super().__init__(settings, inputs)
-        samples, rate = inputs["input"], inputs["input"].sample_rate
+        samples = inputs["input"]
+        rate = inputs["input"].sample_rate
         if abs(settings.shift) > rate / 2:
             raise ValueError(f"shift must be within ±{rate / 2:g}, which is half the sample rate")
         self._resampler = Resampler(settings.decimate, settings.shift / rate)

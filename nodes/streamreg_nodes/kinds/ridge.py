@@ -90,7 +90,8 @@ class Ridge(Monitored[RidgeSettings]):
     def step(self, port: str, block: Block) -> Iterator[Block]:
         if not block.arrays:
             return
-        samples, weights = checks.numbers("input", block.arrays["samples"]), None
+        samples = checks.numbers("input", block.arrays["samples"])
+        weights = None
         for k in self._weights:
             # A row whose weight is missing is a missing row.
             weights = np.where(checks.present(samples[:, k]), samples[:, k].real, 0)

@@ -94,7 +94,8 @@ class Simulate(Source[SimulateSettings]):
             self.output.details["ranges"] = settings.ranges
 
     def read(self, start: int) -> Iterator[tuple[int, Array]]:
-        cube, total = self.settings.ranges or 1, self.settings.samples or 2**62
+        cube = self.settings.ranges or 1
+        total = self.settings.samples or 2**62
         size = max(self.settings.block // cube, 1) * cube
         for index in range(start, total, size):
             yield index, self._scene.samples(index, min(size, total - index))

@@ -56,7 +56,8 @@ class Sinusoids(Monitored[SinusoidsSettings]):
 
     def step(self, port: str, block: Block) -> Iterator[Block]:
         if block.arrays:
-            samples, start = block.arrays["samples"], block.start
+            samples = block.arrays["samples"]
+            start = block.start
             estimates = self._tracker.update(samples, start, block.arrays.get("times"))
             yield Block(block.stop, estimates.arrays())
             self.monitor.watch(start, samples, estimates)

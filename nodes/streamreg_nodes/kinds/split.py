@@ -24,7 +24,9 @@ class Split(Node[SplitSettings]):
 
     def __init__(self, settings: SplitSettings, inputs: dict[str, Stream]) -> None:
         super().__init__(settings, inputs)
-        channels, part, parts = inputs["input"].channels, settings.part, settings.parts
+        channels = inputs["input"].channels
+        part = settings.part
+        parts = settings.parts
         if not part <= parts <= len(channels):
             raise ValueError(
                 f"shards must be at most the {len(channels) or 1} channels, not {parts}"

@@ -60,7 +60,8 @@ def _expire(lease: _Lease) -> None:
 def report(identity: str, names: list[str]) -> tuple[int | None, dict[str, Any], str]:
     """The exit status, each node's health, and what was said since the last report."""
     lease = _leases[identity]
-    lease.renewed, code = time.monotonic(), lease.process.poll()
+    lease.renewed = time.monotonic()
+    code = lease.process.poll()
     statuses = {name: lease.process.status(name) for name in names}
     return code, statuses, lease.errors.read().decode(errors="replace")
 

@@ -41,7 +41,9 @@ class DaskLauncher(ExitStack):
         except (OSError, ValueError) as error:
             raise ConfigError(f"--scheduler {scheduler}: {error}") from None
         self.callback(self._client.close)
-        self._given, self._folder, self._overwrite = graph, folder, overwrite
+        self._given = graph
+        self._folder = folder
+        self._overwrite = overwrite
         nodes = {name: dict(table) for name, table in graph.nodes.items()}
         self.graph = Graph(graph.path, nodes, run_keys=keys.for_one_run(nodes))
         self._fresh = set(graph.nodes) if fresh else set()
@@ -64,7 +66,8 @@ class DaskLauncher(ExitStack):
 
     def _place(self, names: list[str]) -> str:
         """The worker that they had, else one on the same host, else the least busy."""
-        before, deadline = self._workers.get(names[0], ""), time.monotonic() + _NO_WORKER_SECONDS
+        before = self._workers.get(names[0], "")
+        deadline = time.monotonic() + _NO_WORKER_SECONDS
         while time.monotonic() < deadline:
             load = Counter(self._workers.values())
             workers = sorted(
@@ -101,7 +104,8 @@ class DaskLauncher(ExitStack):
         return _RemoteProcess(self, worker, identity, names, self._folder)
 
     def moved(self) -> set[str]:
-        moved, self._moved = self._moved, set()
+        moved = self._moved
+        self._moved = set()
         return moved
 
     def clear(self) -> None:
@@ -125,8 +129,12 @@ class _RemoteProcess:
         names: list[str],
         folder: StateFolder,
     ) -> None:
-        self._launcher, self._worker, self._identity = launcher, worker, identity
-        self._names, self._folder, self._asked = names, folder, 0.0
+        self._launcher = launcher
+        self._worker = worker
+        self._identity = identity
+        self._names = names
+        self._folder = folder
+        self._asked = 0.0
         self._code: int | None = None if identity else BUSY
         self._statuses: dict[str, Any] = {}
 
@@ -136,7 +144,8 @@ class _RemoteProcess:
                 self._worker, function, self._identity, *arguments
             )
         except _Unreachable:
-            self._identity, self._code = None, BUSY if self._code is None else self._code
+            self._identity = None
+            self._code = BUSY if self._code is None else self._code
 
     def poll(self) -> int | None:
         if self._code is None and time.monotonic() - self._asked > _ASK_SECONDS:

@@ -25,7 +25,8 @@ class Inline(ExitStack):
 
     def __init__(self, overwrite: bool) -> None:
         super().__init__()
-        self.overwrite, self.wind_down = overwrite, Event()
+        self.overwrite = overwrite
+        self.wind_down = Event()
         self.graph = Graph(Path.cwd() / "command", {}, written=False)
         self._stages: dict[str, Stage] = {}
         self._queues: dict[str, deque[Block]] = {}
@@ -42,7 +43,8 @@ class Inline(ExitStack):
         self._opening = name
         stage.open()
         self.callback(stage.close)
-        self._stages[name], self._watchers[name] = stage, []
+        self._stages[name] = stage
+        self._watchers[name] = []
         self._queues |= {f"{name}.{port}": deque() for port in inputs}
         self._running[name] = stage.blocks(lambda port: self._take(name, port))
 

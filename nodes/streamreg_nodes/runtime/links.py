@@ -26,7 +26,9 @@ class Links:
     def __init__(
         self, graph: Graph, name: str, saved: Checkpoint, abort: Event, cleanup: ExitStack
     ) -> None:
-        self._address, self._abort, self._cleanup = address_of(graph, name), abort, cleanup
+        self._address = address_of(graph, name)
+        self._abort = abort
+        self._cleanup = cleanup
         cleanup.enter_context(claim(self._address))
         # A context for each node, since a context has one allow-list.
         self._context: zmq.Context[zmq.Socket[bytes]] = cleanup.enter_context(zmq.Context())

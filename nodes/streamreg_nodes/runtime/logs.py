@@ -4,7 +4,8 @@ import logging
 import sys
 import time
 
-_BURST, _QUIET_SECONDS = 5, 60.0
+_BURST = 5
+_QUIET_SECONDS = 60.0
 _log = logging.getLogger("streamreg")
 
 
@@ -19,12 +20,14 @@ class Throttle(logging.Filter):
         # "%s" passes on lines of a report, each of which is new.
         if record.levelno != logging.WARNING or record.msg == "%s":
             return True
-        kind, now = (record.pathname, record.lineno), time.monotonic()
+        kind = (record.pathname, record.lineno)
+        now = time.monotonic()
         began, count = self._kinds.get(kind, (now, 0))
         if now - began > _QUIET_SECONDS:
             if count > _BURST:
                 record.msg = f"{record.msg} (and {count - _BURST:,} more like this)"
-            began, count = now, 0
+            began = now
+            count = 0
         self._kinds[kind] = began, count + 1
         return count < _BURST
 
@@ -39,7 +42,9 @@ class CompileNotice:
     """Says once that the wait is for numba, in a process that has loaded it."""
 
     def __init__(self, names: list[str]) -> None:
-        self._names, self._installed, self._said = names, False, False
+        self._names = names
+        self._installed = False
+        self._said = False
 
     def install(self) -> None:
         if self._installed or "numba.core.event" not in sys.modules:

@@ -32,7 +32,8 @@ def previewing(name: str, stream: Stream, sink: bool) -> Iterator[Callable[[Bloc
     if not (address := os.environ.get(ADDRESS_VARIABLE)):
         yield None
         return
-    recent, stopped = Recent(stream, PROGRESS if sink else LIVE), Event()
+    recent = Recent(stream, PROGRESS if sink else LIVE)
+    stopped = Event()
     sender = Thread(target=_send, args=[address, name, recent, stopped], daemon=True)
     sender.start()
     try:
@@ -45,13 +46,17 @@ def previewing(name: str, stream: Stream, sink: bool) -> Iterator[Callable[[Bloc
 
 def _send(address: str, name: str, recent: Recent, stopped: Event) -> None:
     with zmq.Context() as context, context.socket(zmq.PUSH) as socket:
-        socket.sndhwm, socket.linger = QUEUE, _LINGER_MS
+        socket.sndhwm = QUEUE
+        socket.linger = _LINGER_MS
         socket.connect(address)
-        sent, numbers, final = None, count(), False
+        sent = None
+        numbers = count()
+        final = False
         while not final:
             # All nodes send at the same moment, so that forecasts meet the samples they are for.
             final = stopped.wait(_PERIOD - time.monotonic() % _PERIOD)
-            progress, blocks = Block(recent.stop, {}, recent.ended), recent.blocks()
+            progress = Block(recent.stop, {}, recent.ended)
+            blocks = recent.blocks()
             new = list(takewhile(partial(is_not, sent), reversed(blocks)))
             sent = new[0] if new else sent
             for block in [*_joined(new[::-1], recent.stream), progress]:

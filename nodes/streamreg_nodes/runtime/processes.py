@@ -91,7 +91,9 @@ class LocalProcess:
 
 class LocalLauncher:
     def __init__(self, graph: Graph, folder: StateFolder, overwrite: bool) -> None:
-        self.graph, self._folder, self._overwrite = graph, folder, overwrite
+        self.graph = graph
+        self._folder = folder
+        self._overwrite = overwrite
 
     def start(self, names: list[str]) -> Process:
         return LocalProcess(job(self.graph, names, self._folder, self._overwrite))

@@ -12,7 +12,8 @@ from streamreg.core.types import Array
 from streamreg_nodes.wire.messages import Block, Stream
 
 _STALE_SECONDS = 3.0
-_MARK_SECONDS, _MARKS = 0.25, 12
+_MARK_SECONDS = 0.25
+_MARKS = 12
 
 
 class Reach(NamedTuple):
@@ -32,8 +33,12 @@ PROGRESS = Reach(0, 0, 0, 0)
 
 class Recent:
     def __init__(self, stream: Stream, reach: Reach) -> None:
-        self.stream, self.stop, self.ended, self.whole = stream, 0, False, True
-        self._reach, self._lock = reach, Lock()
+        self.stream = stream
+        self.stop = 0
+        self.ended = False
+        self.whole = True
+        self._reach = reach
+        self._lock = Lock()
         self._rows = reach.samples if stream.type == "samples" else reach.estimates
         if stream.type == "covariance":
             # Enough to find the one that the latest weights came from.
@@ -49,7 +54,8 @@ class Recent:
                 not self._marks or now - self._marks[-1][0] >= _MARK_SECONDS
             ):
                 self._marks.append((now, block.stop))
-            self.stop, self.ended = max(block.stop, self.stop), block.last
+            self.stop = max(block.stop, self.stop)
+            self.ended = block.last
             rows = len(block.arrays.get("index", block.arrays.get("samples", ())))
             if rows and self._reach.blocks:
                 self._keep(block, rows)
@@ -59,14 +65,17 @@ class Recent:
             block = block._replace(arrays=_eigenvalues(block.arrays))
         size = block.nbytes
         self._blocks.append((block, rows, size))
-        self._count, self._bytes = self._count + rows, self._bytes + size
+        self._count = self._count + rows
+        self._bytes = self._bytes + size
         while (
             self._count - self._blocks[0][1] >= self._rows
             or self._bytes - self._blocks[0][2] >= self._reach.bytes
             or len(self._blocks) > self._reach.blocks
         ):
             _, rows, size = self._blocks.popleft()
-            self._count, self._bytes, self.whole = self._count - rows, self._bytes - size, False
+            self._count = self._count - rows
+            self._bytes = self._bytes - size
+            self.whole = False
 
     def blocks(self) -> list[Block]:
         with self._lock:
@@ -91,7 +100,8 @@ class Recent:
         with self._lock:
             marks = list(self._marks) or [(now, 0)]
             latest = self._blocks[-1][0].arrays if self._blocks else {}
-        (began, first), (heard, last) = marks[0], marks[-1]
+        (began, first) = marks[0]
+        (heard, last) = marks[-1]
         # A slow feed is stale only once it is late by its own standard.
         usual = (heard - began) / (len(marks) - 1) if len(marks) > 1 else 0
         stale = now - heard > max(_STALE_SECONDS, 3 * usual)

@@ -23,18 +23,24 @@ class Checkpointer:
         self, saved: Checkpoint, save: Callable[[Checkpoint], None], links: Links,
         spool: Spool | None, interval: float, disk: Executor,
     ) -> None:  # fmt: skip
-        self.saved, self._save, self._links, self._spool = saved, save, links, spool
+        self.saved = saved
+        self._save = save
+        self._links = links
+        self._spool = spool
         # A consumer leaves its source time to ask first, so that one round serves them all.
         self._interval = interval * (1.2 if links.inlets else 1)
-        self._due, self._affordable = time.monotonic() + self._interval, 0.0
+        self._due = time.monotonic() + self._interval
+        self._affordable = 0.0
         # Syncing takes milliseconds, which a sample on its way should not wait for.
-        self._disk, self._saving = disk, list[Future[None]]()
+        self._disk = disk
+        self._saving = list[Future[None]]()
         self.pending: Checkpoint | None = None
         self.writing = False
 
     def wanted(self, idle: bool) -> bool:
         self.commit_if_ready()
-        now, inlets = time.monotonic(), self._links.inlets.values()
+        now = time.monotonic()
+        inlets = self._links.inlets.values()
         if self.pending:
             return False
         # A producer that cannot do without one stops sending, which leaves this node idle.
@@ -48,7 +54,8 @@ class Checkpointer:
         while self.writing:
             self._saving[-1].result()
             self.commit_if_ready()
-        began, outlet = time.monotonic(), self._links.outlet
+        began = time.monotonic()
+        outlet = self._links.outlet
         if outlet:
             outlet.flush()
         consumed = {port: inlet.receiver.consumed for port, inlet in self._links.inlets.items()}
@@ -65,7 +72,8 @@ class Checkpointer:
         self.commit_if_ready()
 
     def commit_if_ready(self) -> None:
-        outlet, pending = self._links.outlet, self.pending
+        outlet = self._links.outlet
+        pending = self.pending
         if pending is None or (outlet and outlet.sender.durable < pending.sequence):
             return
         if not self.writing:
@@ -75,7 +83,9 @@ class Checkpointer:
             return
         while self._saving:
             self._saving.pop().result()
-        self.saved, self.pending, self.writing = replace(pending, stage=None), None, False
+        self.saved = replace(pending, stage=None)
+        self.pending = None
+        self.writing = False
         if self._spool:
             self._spool.trim(pending.sequence)
         for port, inlet in self._links.inlets.items():

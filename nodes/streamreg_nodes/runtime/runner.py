@@ -46,8 +46,12 @@ class Runner:
     def __init__(
         self, graph: Graph, name: str, folder: StateFolder, signals: Signals, overwrite: bool
     ) -> None:
-        self._graph, self._name, self._folder, self._signals = graph, name, folder, signals
-        self._settings, self.overwrite = graph.settings(name), overwrite
+        self._graph = graph
+        self._name = name
+        self._folder = folder
+        self._signals = signals
+        self._settings = graph.settings(name)
+        self.overwrite = overwrite
         self._is_source = not graph.inputs(name)
         self._more_at_hand = getattr(self._settings, "pace", None) == "max"
         """The next step needs no wait, so a block may be held to share its message."""
@@ -62,7 +66,8 @@ class Runner:
             self._part()
 
     def _begin(self, cleanup: ExitStack) -> None:
-        folder, name = self._folder, self._name
+        folder = self._folder
+        name = self._name
         self.overwrite |= folder.owns_outputs(name)
         if (saved := checkpoint.load(folder, name)) is None:
             if not self.overwrite:
@@ -85,7 +90,9 @@ class Runner:
         self._health.durable = pending.sequence + sum(pending.consumed.values())
 
     def _work(self, on_built: Callable[[], None]) -> None:
-        keeper, inlets, outlet = self._keeper, self._links.inlets, self._links.outlet
+        keeper = self._keeper
+        inlets = self._links.inlets
+        outlet = self._links.outlet
         streams = keeper.saved.streams or {port: self._stream(inlets[port]) for port in inlets}
         stage = Stage(self._graph, self._name, streams, self)
         if keeper.saved.stage:
@@ -123,7 +130,9 @@ class Runner:
         return message.block.last
 
     def _describe(self, stage: Stage, streams: dict[str, Stream]) -> Stream:
-        saved, output, health = self._keeper.saved, stage.node.output, self._health
+        saved = self._keeper.saved
+        output = stage.node.output
+        health = self._health
         if self._spool and saved.output and output:
             # A feed that starts again has a new start time, but its samples continue the old.
             if (
@@ -139,7 +148,8 @@ class Runner:
         return stream
 
     def _stream_through(self, stage: Stage, stream: Stream) -> None:
-        keeper, health = self._keeper, self._health
+        keeper = self._keeper
+        health = self._health
         with previewing(self._name, stream, sink=not self._links.outlet) as self._show:
             for block in stage.blocks(partial(self._take, stage)):
                 self._send(block)
@@ -157,7 +167,9 @@ class Runner:
 
     def _part(self) -> None:
         """Stay while a neighbour that starts again might need to hear that this node is done."""
-        self._health.state, outlet, began = "done", self._links.outlet, time.monotonic()
+        self._health.state = "done"
+        outlet = self._links.outlet
+        began = time.monotonic()
         while True:
             waited = time.monotonic() - began
             told = not outlet or outlet.say_done() or waited > _GREETING_SECONDS

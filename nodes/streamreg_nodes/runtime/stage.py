@@ -11,9 +11,14 @@ from streamreg_nodes.wire.messages import Block, Stream
 
 class Stage:
     def __init__(self, graph: Graph, name: str, inputs: dict[str, Stream], host: Host) -> None:
-        self._graph, self._name, self._inputs, self._host = graph, name, inputs, host
+        self._graph = graph
+        self._name = name
+        self._inputs = inputs
+        self._host = host
         self.node = build(graph, name, inputs)
-        self.stop, self._ports, self._restarted = 0, list(inputs), False
+        self.stop = 0
+        self._ports = list(inputs)
+        self._restarted = False
 
     def get_state(self) -> State:
         """Valid while `blocks` is inside `take` or, for a source, after any block."""
@@ -22,7 +27,9 @@ class Stage:
 
     def set_state(self, state: State) -> None:
         self.node.set_state(state["node"])
-        self.stop, self._ports, self._restarted = state["stop"], state["ports"], state["restarted"]
+        self.stop = state["stop"]
+        self._ports = state["ports"]
+        self._restarted = state["restarted"]
 
     def open(self) -> None:
         self.node.open(self._host)
@@ -44,10 +51,12 @@ class Stage:
             if block.restart and self.node.output and len(self._inputs) == 1:
                 # Only a new node is sure to remember nothing from before the break.
                 self.close()
-                self.node, self._restarted = build(self._graph, self._name, self._inputs), True
+                self.node = build(self._graph, self._name, self._inputs)
+                self._restarted = True
                 self.open()
             for result in self.node.step(port, block):
                 if self._restarted and result.arrays:
-                    result, self._restarted = result._replace(restart=True), False
+                    result = result._replace(restart=True)
+                    self._restarted = False
                 self.stop = result.stop
                 yield result

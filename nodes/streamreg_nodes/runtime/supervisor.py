@@ -49,7 +49,8 @@ def run(
         keys.Gate(graph, name)
         for source in graph.inputs(name).values():
             keys.reader_options(graph, name, source)
-    folder, watches = StateFolder(graph, state), list[Watch]()
+    folder = StateFolder(graph, state)
+    watches = list[Watch]()
     with ExitStack() as cleanup:
         cleanup.enter_context(folder.locked(None, 0))
         cleanup.callback(_clear_if_unused, folder)

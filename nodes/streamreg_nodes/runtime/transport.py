@@ -15,10 +15,14 @@ from streamreg_nodes.wire.link import Receiver, Sender
 from streamreg_nodes.wire.messages import Batch, Block, Data, Notice, Stream
 
 _SILENCE_SECONDS = 1.0
-_BATCH_BLOCKS, _BATCH_BYTES = 128, 2**20
-_LEAST_CREDIT, _MOST_CREDIT, _CREDIT_BYTES = 4, 512, 2**22
+_BATCH_BLOCKS = 128
+_BATCH_BYTES = 2**20
+_LEAST_CREDIT = 4
+_MOST_CREDIT = 512
+_CREDIT_BYTES = 2**22
 # Of messages kept for recovery: consumers are asked to checkpoint, and then waited for.
-_ASKING_BYTES, _WAITING_BYTES = 2**24, 2**26
+_ASKING_BYTES = 2**24
+_WAITING_BYTES = 2**26
 _MESSAGE_BYTES = 2048  # what one takes up besides its arrays' contents
 _log = logging.getLogger("streamreg")
 
@@ -38,8 +42,11 @@ class Outlet:
         self.socket = socket
         self.sender: Sender[codec.Frames] = Sender(consumers, sequence)
         self.lacks_credit = self.keeps_too_much = False
-        self._consumers, self._peers = len(consumers), dict[str, bytes]()
-        self._batch, self._unasked_bytes, self._asked = Batcher(), 0, 0
+        self._consumers = len(consumers)
+        self._peers = dict[str, bytes]()
+        self._batch = Batcher()
+        self._unasked_bytes = 0
+        self._asked = 0
 
     def put(self, block: Block, hold: bool) -> None:
         """With `hold`, a small block may wait for others, until `flush`."""
@@ -63,7 +70,8 @@ class Outlet:
             self.ask_for_checkpoints()
 
     def ask_for_checkpoints(self) -> None:
-        self._unasked_bytes, self._asked = 0, self.sender.sequence
+        self._unasked_bytes = 0
+        self._asked = self.sender.sequence
         self.remind()
 
     def remind(self) -> None:
@@ -140,7 +148,8 @@ class Inlet:
 
     def _hear(self, batch: Batch) -> None:
         self.receiver.hear(batch.sequence, batch.blocks)
-        self.stream, self._heard = self.stream or batch.stream, time.monotonic()
+        self.stream = self.stream or batch.stream
+        self._heard = time.monotonic()
         # Small blocks need more credit to keep both ends busy; large ones fill memory.
         if (last := batch.blocks[-1]).stop and (size := last.nbytes + 1) > self._largest:
             self._largest = size

@@ -9,8 +9,11 @@ from streamreg_nodes.errors import BUSY, PipelineError
 from streamreg_nodes.runtime.processes import Launcher, Process
 
 _MOST_FAILURES = 8  # in a row, with no checkpoint between them
-_FIRST_DELAY, _LONGEST_DELAY = 0.05, 5.0
-_FROZEN_SECONDS, _STARTING_SECONDS = 10.0, 60.0  # without a heartbeat
+_FIRST_DELAY = 0.05
+_LONGEST_DELAY = 5.0
+# without a heartbeat
+_FROZEN_SECONDS = 10.0
+_STARTING_SECONDS = 60.0
 _READ_SECONDS = 0.25  # between readings of the nodes' reports
 _STEADY_SECONDS = 60.0  # a life this long was no failure to start, even on a silent feed
 
@@ -19,11 +22,14 @@ _log = logging.getLogger("streamreg")
 
 class Watch:
     def __init__(self, launcher: Launcher, names: list[str]) -> None:
-        self.names, self._launcher = names, launcher
+        self.names = names
+        self._launcher = launcher
         self.statuses: dict[str, dict[str, Any]] = {}
         self.process: Process | None = None
         self.finished = False
-        self._failures, self._durable, self._start_at = 0, 0, 0.0
+        self._failures = 0
+        self._durable = 0
+        self._start_at = 0.0
         self._began = self._heard = self._read_at = 0.0
         self._limits = {name: launcher.graph.settings(name).hang_seconds for name in names}
         self._who = ", ".join(map(repr, names))
@@ -40,13 +46,15 @@ class Watch:
         if self.process is None:
             if now >= self._start_at:
                 self.process = self._launcher.start(self.names)
-                self._began, self._heard = now, now + _STARTING_SECONDS
+                self._began = now
+                self._heard = now + _STARTING_SECONDS
             return
         code = self.process.poll()
         for name in self.names if now >= self._read_at or code is not None else ():
             self._read_at = now + _READ_SECONDS
             if (status := self.process.status(name)) and status != self.statuses.get(name):
-                self.statuses[name], self._heard = status, now
+                self.statuses[name] = status
+                self._heard = now
                 if code is None and status["busy_seconds"] > (limit := self._limits[name]):
                     return self._failed(f"spent over {limit:g} s (hang_seconds) on one step")
         if code == 0:
@@ -63,14 +71,17 @@ class Watch:
     def restart(self) -> None:
         if self.process:
             self.process.order("kill")
-        self.process, self.finished = None, False
+        self.process = None
+        self.finished = False
 
     def _failed(self, how: str) -> None:
         self.restart()
-        now, durable = time.monotonic(), sum(status["durable"] for status in self.statuses.values())
+        now = time.monotonic()
+        durable = sum(status["durable"] for status in self.statuses.values())
         steady = now - self._began > _STEADY_SECONDS and "step" not in how
         self._failures = 1 if durable > self._durable or steady else self._failures + 1
-        self._durable, problem = durable, f"the process of node {self._who} {how}"
+        self._durable = durable
+        problem = f"the process of node {self._who} {how}"
         if self._failures >= _MOST_FAILURES:
             raise PipelineError(f"giving up: {problem}, {self._failures} times with no progress")
         _log.warning("%s; starting it again", problem)

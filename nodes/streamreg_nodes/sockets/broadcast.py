@@ -21,7 +21,9 @@ class Audience:
     """Counts those who subscribe to all that an XPUB socket sends under a key."""
 
     def __init__(self, socket: zmq.Socket[bytes], key: bytes = b"") -> None:
-        self._socket, self._key, self._count = socket, key, 0
+        self._socket = socket
+        self._key = key
+        self._count = 0
 
     def count(self) -> int:
         while readable(self._socket):
@@ -33,7 +35,8 @@ class Audience:
 
 class Broadcast:
     def __init__(self, socket: zmq.Socket[bytes], sent: dict[str, int] | None = None) -> None:
-        self._socket, self.audience = socket, Audience(socket)
+        self._socket = socket
+        self.audience = Audience(socket)
         self.sent = sent or {"sequence": 0, "rows": 0, "stop": 0}
 
     def _send(self, stream: Stream, block: Block) -> None:

@@ -11,8 +11,11 @@ from streamreg_nodes.wire.codec import Frames
 
 _COPIED_BYTES = 2**19  # A frame that is lent wakes a thread when it comes back, which costs more.
 _BUFFER_BYTES = 2**20
-_SMALL_BYTES, _QUEUE_BYTES = 2**16, 2**27
-_EVENTS, _POLLIN, _SNDMORE = int(zmq.EVENTS), int(zmq.POLLIN), int(zmq.SNDMORE)
+_SMALL_BYTES = 2**16
+_QUEUE_BYTES = 2**27
+_EVENTS = int(zmq.EVENTS)
+_POLLIN = int(zmq.POLLIN)
+_SNDMORE = int(zmq.SNDMORE)
 _send = zmq.backend.Socket.send
 
 

@@ -33,7 +33,8 @@ class Publisher:
         channels: Sequence[str] = (),
         backlog: int = 4096,
     ) -> None:
-        self._rate, self._channels = checks.positive("sample_rate", sample_rate), list(channels)
+        self._rate = checks.positive("sample_rate", sample_rate)
+        self._channels = list(channels)
         address = local_address(address.removeprefix("zmq+"), Path.cwd())
         with ExitStack() as cleanup:
             cleanup.enter_context(claim(address))
@@ -81,7 +82,8 @@ class Publisher:
     def _describe(self, block: np.ndarray, uneven: bool) -> Stream:
         channels = self._channels or (numbered(block.shape[1]) if block.ndim > 1 else [])
         limits.check_channels(len(channels))
-        now, real = datetime.now(UTC).isoformat(), block.dtype.kind != "c"
+        now = datetime.now(UTC).isoformat()
+        real = block.dtype.kind != "c"
         return Stream.of_samples(Description(real, channels, self._rate, now, uneven=uneven))
 
     def close(self) -> None:

@@ -73,10 +73,8 @@ class Subscriber:
         self._timeout_ms = -1 if timeout is None else int(timeout * 1000)
         # The end also comes on a connection of its own: if this program stalls until the publisher
         # has gone, the copy at the back of its queue is lost.
-        self._socket, self._ending = (
-            _subscribe(address, b"", options),
-            _subscribe(address, LAST_PREFIX, options),
-        )
+        self._socket = _subscribe(address, b"", options)
+        self._ending = _subscribe(address, LAST_PREFIX, options)
         self._polled = [(socket, int(zmq.POLLIN)) for socket in (self._socket, self._ending)]
 
     @classmethod
@@ -99,7 +97,8 @@ class Subscriber:
             raise ConfigError(
                 f"{path}: name one of its publish nodes ({', '.join(publishers) or 'it has none'})"
             )
-        settings, files = graph.settings(node), []
+        settings = graph.settings(node)
+        files = []
         if settings.keys:
             if not (key := key or next(iter(settings.allow), None)):
                 raise graph.error(node, "allow names no key, so nobody may subscribe")

@@ -17,7 +17,8 @@ from streamreg_nodes.wire.messages import Block
 
 FORMAT = 1
 _COUNTS = ("gaps", "lost", "rejected")
-_HEARTBEAT_SECONDS, _STALE_SECONDS = 0.5, 5.0
+_HEARTBEAT_SECONDS = 0.5
+_STALE_SECONDS = 5.0
 
 
 def read(path: Path) -> dict[str, Any] | None:
@@ -32,18 +33,22 @@ class Health:
     """The node's thread tells it of blocks; while it is entered, another writes it out."""
 
     def __init__(self, path: Path) -> None:
-        self._path, before = path, read(path) or {}
+        self._path = path
+        before = read(path) or {}
         self._restarts = before.get("restarts", -1) + 1
         self._counts = {name: before.get(name, 0) for name in _COUNTS}
-        self.state, self._index = "starting", before.get("index", 0)
+        self.state = "starting"
+        self._index = before.get("index", 0)
         self._node: Node[Any] | None = None
-        self._sample_rate, self.durable = before.get("sample_rate", 1.0), before.get("durable", 0)
+        self._sample_rate = before.get("sample_rate", 1.0)
+        self.durable = before.get("durable", 0)
         self.alive = self._moved = time.monotonic()
         """When the node's own thread last came round."""
         self._latest: dict[str, Any] = {}
         self._mark: tuple[float, int | None] = self.alive, None
         self._rate = 0.0
-        self._stopped, self._heart = Event(), Thread(target=self._beat, daemon=True)
+        self._stopped = Event()
+        self._heart = Thread(target=self._beat, daemon=True)
 
     def __enter__(self) -> Self:
         self._heart.start()
@@ -62,7 +67,10 @@ class Health:
         self._write()
 
     def begin(self, node: Node[Any], index: int, sample_rate: float) -> None:
-        self._node, self._index, self._sample_rate, self.state = node, index, sample_rate, "running"
+        self._node = node
+        self._index = index
+        self._sample_rate = sample_rate
+        self.state = "running"
 
     def count_losses(self, block: Block) -> None:
         """For a source's block, before `see`."""
@@ -76,7 +84,8 @@ class Health:
             self._counts["rejected"] += int(missing.sum())
 
     def see(self, block: Block) -> None:
-        self._index, self._latest = block.stop, block.arrays or self._latest
+        self._index = block.stop
+        self._latest = block.arrays or self._latest
 
     def _penalty(self) -> float | None:
         column = self._latest.get("penalty", self._latest.get("loading"))
@@ -85,7 +94,8 @@ class Health:
         return median(finite) if (finite := list(filter(math.isfinite, values))) else None
 
     def _write(self) -> None:
-        now, index = time.monotonic(), self._index
+        now = time.monotonic()
+        index = self._index
         then, earlier = self._mark
         if earlier is None or now - then >= 1:
             self._rate = 0.0 if earlier is None else (index - earlier) / (now - then)

@@ -42,7 +42,8 @@ def overview(graph: Graph, read: Callable[[str], dict[str, Any] | None]) -> Stat
         silent = status["state"] != "done" and time.time() - status["written"] > _SILENT_SECONDS
         if silent or status["state"] == "down":
             status = status | {"state": "down", "rate": 0.0}
-        rate, index = status["sample_rate"], status.get("index", 0)
+        rate = status["sample_rate"]
+        index = status.get("index", 0)
         newest[name] = max([index / rate, *(newest[s] for s in graph.inputs(name).values())])
         status = status | {"lag": round(newest[name] * rate) - index}
         keys = ("state", "pid", *_GAUGES, *_COUNTERS)

@@ -20,7 +20,8 @@ def record(value: Any) -> bytes:
 
 def records(stored: bytes) -> Iterator[tuple[Any, int]]:
     """Each whole record with the offset of its end, up to the first that is cut or damaged."""
-    view, at = memoryview(stored), 0
+    view = memoryview(stored)
+    at = 0
     while at + _HEAD.size <= len(view):
         length, checksum = _HEAD.unpack_from(view, at)
         body = view[at + _HEAD.size :][:length]

@@ -15,7 +15,8 @@ class Spool:
     """A file for each checkpoint, named by the number of its first message."""
 
     def __init__(self, folder: StateFolder, node: str, first: int) -> None:
-        self._folder, self._node = folder, node
+        self._folder = folder
+        self._node = node
         self.trim(first)
         self.recovered: list[Frames] = []
         """The messages from number `first` on that an earlier life left."""
@@ -43,7 +44,8 @@ class Spool:
 
     def cut(self, first: int) -> Callable[[], None]:
         """Begin a new file with message number `first`. Returns what closes the old one."""
-        old, self._file = self._file, self._path(first).open("ab", buffering=0)
+        old = self._file
+        self._file = self._path(first).open("ab", buffering=0)
         return partial(_close, old)
 
     def trim(self, first: int) -> None:

@@ -34,7 +34,9 @@ def layout_of(arrays: dict[str, Array]) -> Layout | None:
 
 def encode_data(message: Data) -> Frames:
     """The frames share the arrays' memory, so those must not change afterwards."""
-    block, arrays, layout = message.block, [], []
+    block = message.block
+    arrays = []
+    layout = []
     for name, array in block.arrays.items():
         dtype = _NAMES.get(array.dtype) or array.dtype.newbyteorder("<").str
         arrays.append(array := np.ascontiguousarray(array, _DTYPES[dtype]))
@@ -94,7 +96,8 @@ def decode_link(frames: Frames) -> Batch | Notice:
 
 
 def _batched(header: dict[str, Any], contents: memoryview) -> list[Block]:
-    blocks, at = [], 0
+    blocks = []
+    at = 0
     for stop, number in header["blocks"]:
         arrays = {}
         for name, dtype, shape in header["layouts"][number]:

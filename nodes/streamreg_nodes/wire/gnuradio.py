@@ -4,12 +4,18 @@ import struct
 from typing import NamedTuple
 
 _HEADER = struct.Struct("<HBQQ")
-_MAGIC, _VERSION = 0x5FF0, 1
+_MAGIC = 0x5FF0
+_VERSION = 1
 _PREFIX = _HEADER.pack(_MAGIC, _VERSION, 0, 0)[:3]
 _DEPTH = 64
 
 # The type codes of a serialised PMT, whose numbers are big-endian.
-_SYMBOL, _PAIR, _VECTOR, _DICT, _UNIFORM, _TUPLE = 2, 7, 8, 9, 10, 12
+_SYMBOL = 2
+_PAIR = 7
+_VECTOR = 8
+_DICT = 9
+_UNIFORM = 10
+_TUPLE = 12
 _CONSTANTS = (0, 1, 6)
 _NUMBERS = {3: ">i", 4: ">d", 5: ">dd", 11: ">Q", 13: ">q"}
 _ITEM_BYTES = (1, 1, 2, 2, 4, 4, 8, 8, 4, 8, 8, 16)
@@ -35,7 +41,8 @@ class _Cursor:
     def take(self, size: int) -> memoryview:
         if size > len(self.rest):
             raise ValueError("a tag runs past the end of its message")
-        taken, self.rest = self.rest[:size], self.rest[size:]
+        taken = self.rest[:size]
+        self.rest = self.rest[size:]
         return taken
 
     def number(self, form: str) -> int:
@@ -67,11 +74,14 @@ class _Cursor:
 def decode_tagged(frame: memoryview) -> Tagged:
     if not has_tags(frame):
         raise ValueError("no tag header, though the stream has had them (pass_tags)")
-    cursor, tags = _Cursor(frame), {}
+    cursor = _Cursor(frame)
+    tags = {}
     _, _, first_item, count = _HEADER.unpack(cursor.take(_HEADER.size))
     for _ in range(count):
         cursor.take(8)  # the item that the tag is on
-        key, value, _source = cursor.value(), cursor.value(), cursor.value()
+        key = cursor.value()
+        value = cursor.value()
+        _source = cursor.value()
         tags[str(key)] = value
     return Tagged(first_item, tags, cursor.rest)
 

@@ -66,8 +66,10 @@ class Sender(Generic[_Message]):
                     f"{request.consumer} has lost its checkpoint, and what it missed is gone; "
                     "start all nodes again with --fresh"
                 )
-            cursor.epoch, cursor.next = request.epoch, request.wanted
-        cursor.limit, cursor.durable = request.limit, max(cursor.durable, request.durable)
+            cursor.epoch = request.epoch
+            cursor.next = request.wanted
+        cursor.limit = request.limit
+        cursor.durable = max(cursor.durable, request.durable)
         cursor.next = max(cursor.next, request.wanted)
         self.durable = min(other.durable for other in self._cursors.values())
         self.release(8)
@@ -88,7 +90,9 @@ class Sender(Generic[_Message]):
 class Receiver(Generic[_Block]):
     def __init__(self, consumer: str, credit: int, epoch: int, durable: int = 0) -> None:
         """A consumer that starts again must have a higher `epoch` than it ever had."""
-        self._consumer, self.credit, self._epoch = consumer, credit, epoch
+        self._consumer = consumer
+        self.credit = credit
+        self._epoch = epoch
         self.waiting: deque[_Block] = deque()
         self.consumed = self._granted = self.durable = durable
         """`durable` is set by the owner, once it will never need the blocks before it again."""

@@ -33,7 +33,9 @@ def _is_correlated(series: Array) -> bool:
     for lag in range(1, 3):
         total = 0.0
         for k in range(rows):
-            early, late, product = series[k], series[k, lag:], 0j
+            early = series[k]
+            late = series[k, lag:]
+            product = 0j
             for i in range(count - lag):
                 product += early[i].conjugate() * late[i]
             total += count * abs2(product)

@@ -10,14 +10,17 @@ from streamreg.arrays.loading.minimise import gamma_grid, minimiser
 from streamreg.arrays.loading.sample import Sample
 from streamreg.core.types import Array, Floats
 
-_NODES, _FINEST = 193, 0.1  # the quadrature in log γ, whose steps widen away from the peak
+# the quadrature in log γ, whose steps widen away from the peak
+_NODES = 193
+_FINEST = 0.1
 
 Evidence: TypeAlias = tuple[Floats, int, int, float, Floats, Floats]
 """Eigenvalues, N, M, ½ if real or 1, and `r^H (S + γ I)⁻¹ r` as `Σ power / (value + γ)`."""
 
 
 def evidence_of(sample: Sample) -> Evidence:
-    half, nothing = 0.5 if sample.real else 1.0, np.empty(0)
+    half = 0.5 if sample.real else 1.0
+    nothing = np.empty(0)
     return sample.eigen, sample.dimensions, sample.count, half, nothing, nothing
 
 
@@ -49,7 +52,9 @@ def _polygamma(x: float) -> tuple[float, float]:
     """The digamma and trigamma functions, by recurrence and then their asymptotic series."""
     first = second = 0.0
     while x < 12:
-        first, second, x = first - 1 / x, second + 1 / (x * x), x + 1
+        first = first - 1 / x
+        second = second + 1 / (x * x)
+        x = x + 1
     u = 1 / (x * x)
     first += math.log(x) - 0.5 / x - u * (1 / 12 - u * (1 / 120 - u * (1 / 252 - u / 240)))
     return first, second + (1 + 0.5 / x + u * (1 / 6 - u * (1 / 30 - u * (1 / 42 - u / 30)))) / x
@@ -58,20 +63,27 @@ def _polygamma(x: float) -> tuple[float, float]:
 @helper
 def _polygamma_sums(start: float, terms: int, half: float) -> tuple[float, float]:
     """Both functions, summed over `half × (start + i)` for i below `terms`."""
-    stride, digamma, trigamma = int(1 / half), 0.0, 0.0
+    stride = int(1 / half)
+    digamma = 0.0
+    trigamma = 0.0
     for phase in range(min(stride, terms)):
         x = half * (start + phase)
         first, second = _polygamma(x)
         for _ in range(phase, terms, stride):
-            digamma, trigamma, step = digamma + first, trigamma + second, 1 / x
-            first, second, x = first + step, second - step * step, x + 1
+            digamma = digamma + first
+            trigamma = trigamma + second
+            step = 1 / x
+            first = first + step
+            second = second - step * step
+            x = x + 1
     return digamma, trigamma
 
 
 @helper
 def _best_excess(spread: float, sensors: int, count: int, half: float) -> float:
     """The ν that maximises the evidence, less N − 1."""
-    excess, most = 1e-3, 1e3 * (sensors + count)
+    excess = 1e-3
+    most = 1e3 * (sensors + count)
     # The slope falls and is convex, so Newton's steps from the left never overshoot.
     for _ in range(100):
         more = _polygamma_sums(excess + count, sensors, half)
@@ -111,7 +123,8 @@ def _log_evidences(evidence: Evidence, gammas: Floats) -> Floats:
 
 @helper
 def _improbability(evidence: Evidence, gammas: Floats) -> Floats:
-    scores, entries = _log_evidences(evidence, gammas), evidence[1] * evidence[2] * evidence[3]
+    scores = _log_evidences(evidence, gammas)
+    entries = evidence[1] * evidence[2] * evidence[3]
     for g in range(len(scores)):
         scores[g] = math.exp(min(-scores[g] / entries, 700.0))
     return scores

@@ -29,7 +29,8 @@ class LeaveOneOut:
     """Each snapshot is held out in turn, in closed form, at the same γ."""
 
     def __init__(self, sample: Sample) -> None:
-        self._eigen, self._right = sample.eigen, np.ascontiguousarray(sample.right, complex)
+        self._eigen = sample.eigen
+        self._right = np.ascontiguousarray(sample.right, complex)
 
     def _data(self, aims: Aims, k: int, caution: float) -> _Singly:
         inside = np.asarray(aims.inside[k], complex)
@@ -48,10 +49,14 @@ class LeaveBlocksOut:
     """Each of `folds` runs is held out at the same λ. Training stays `margin` away from it."""
 
     def __init__(self, sample: Sample, margin: int, folds: int = FOLDS) -> None:
-        count, rank, snapshots = sample.count, sample.rank, sample.coordinates
+        count = sample.count
+        rank = sample.rank
+        snapshots = sample.coordinates
         folds = min(folds, count)
-        self._eigen, self._edges = sample.eigen, np.arange(folds + 1) * count // folds
-        self._values, self._turns = np.empty((folds, rank)), np.empty((folds, rank, rank), complex)
+        self._eigen = sample.eigen
+        self._edges = np.arange(folds + 1) * count // folds
+        self._values = np.empty((folds, rank))
+        self._turns = np.empty((folds, rank, rank), complex)
         self._held = np.empty((count, rank), complex)
         for fold, (start, stop) in enumerate(zip(self._edges, self._edges[1:], strict=False)):
             kept = np.hstack(
@@ -113,7 +118,8 @@ def thrifty_hold_out(sample: Sample) -> HeldOut | None:
 
 def least_power(held_out: HeldOut, aims: Aims, caution: float = 0.0) -> tuple[Floats, Ints]:
     """Each aim's γ and status. `caution` is 1 over the number of independent snapshots."""
-    gammas, status = np.empty(len(aims.rest)), np.empty(len(aims.rest), np.int64)
+    gammas = np.empty(len(aims.rest))
+    status = np.empty(len(aims.rest), np.int64)
     for k in range(len(gammas)):
         gammas[k], status[k] = held_out.select(aims, k, caution)
     return gammas, status
@@ -128,7 +134,9 @@ def _handicap(eigen: Floats, aim: Floats, rest: float, caution: float, gamma: fl
     """
     if caution == 0:
         return 1.0
-    used, gain, length = 0.0, rest, rest
+    used = 0.0
+    gain = rest
+    length = rest
     for k in range(len(eigen)):
         inverse = 1 / (eigen[k] + gamma)
         used += eigen[k] * inverse
@@ -144,9 +152,13 @@ def _singly_power(data: _Singly, gammas: Floats) -> Floats:
     With `B = (S + γ I)⁻¹`, `α = a^H B a`, `c = a^H B z` and `h = z^H B z`.
     """
     eigen, aim, rest, caution, inside, right = data
-    (rank, count), scores = right.shape, np.empty(len(gammas))
-    inverse, alpha = np.empty((len(gammas), rank)), np.empty(len(gammas))
-    factors, terms, sums = np.empty(rank, np.complex128), cells(3 * rank), cells(len(gammas))
+    (rank, count) = right.shape
+    scores = np.empty(len(gammas))
+    inverse = np.empty((len(gammas), rank))
+    alpha = np.empty(len(gammas))
+    factors = np.empty(rank, np.complex128)
+    terms = cells(3 * rank)
+    sums = cells(len(gammas))
     for k in range(rank):
         factors[k] = inside[k].conjugate() * math.sqrt(eigen[k])
     for g, gamma in enumerate(gammas):
@@ -155,10 +167,12 @@ def _singly_power(data: _Singly, gammas: Floats) -> Floats:
         alpha[g] = dot(aim, inverse[g]) + (rest / gamma if rest > 0 else 0.0)
         put(sums, g, 0.0)
     for first in range(0, count, WIDTH):
-        counted, unexplained = running_total(packed(1.0)) <= count - first, packed(1.0)
+        counted = running_total(packed(1.0)) <= count - first
+        unexplained = packed(1.0)
         for k in range(rank):
             entry = load(right, k, (first, count - first))
-            product, leverage = factors[k] * entry, abs2(entry)
+            product = factors[k] * entry
+            leverage = abs2(entry)
             put(terms, 3 * k, product.real)
             put(terms, 3 * k + 1, product.imag)
             put(terms, 3 * k + 2, leverage)
@@ -182,7 +196,8 @@ def _singly_power(data: _Singly, gammas: Floats) -> Floats:
 @shared_kernel
 def _block_outputs(data: _InBlocks, gamma: float) -> Array:
     _, _, rest, _, values, aim, cross, edges = data
-    outputs, passed = np.empty(len(cross), np.complex128), np.empty(values.shape[1])
+    outputs = np.empty(len(cross), np.complex128)
+    passed = np.empty(values.shape[1])
     for fold in range(len(values)):
         for k in range(len(passed)):
             passed[k] = gamma / (values[fold, k] + gamma)
@@ -202,7 +217,8 @@ def _block_power(data: _InBlocks, gammas: Floats) -> Floats:
     return scores
 
 
-_least_singly, _least_in_blocks = minimiser(_singly_power), minimiser(_block_power)
+_least_singly = minimiser(_singly_power)
+_least_in_blocks = minimiser(_block_power)
 
 
 @kernel

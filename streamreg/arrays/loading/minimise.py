@@ -10,7 +10,9 @@ from streamreg._simd.jit import helper, shared_kernel
 from streamreg.core.types import Floats
 from streamreg.selection.search import GRID, fill_grid, grid_for, search_by
 
-_FLAT_BELOW, _FLAT_ABOVE = 1e-2, 10.0  # of the smallest eigenvalue, and of the largest
+# of the smallest eigenvalue, and of the largest
+_FLAT_BELOW = 1e-2
+_FLAT_ABOVE = 10.0
 _FAR = 2.0
 _REACH = 1e-3  # of the differences, in log γ
 
@@ -45,20 +47,30 @@ def minimiser(score: Callable[[Any, Floats], Floats]) -> Callable[[Any], tuple[f
 
     @helper
     def select(data: Any) -> tuple[float, int]:
-        grid, scores, start, stop = gamma_grid(data[0]), np.empty(GRID), 0, GRID
+        grid = gamma_grid(data[0])
+        scores = np.empty(GRID)
+        start = 0
+        stop = GRID
         while grid[start + 1] < _FLAT_BELOW * data[0][-1]:
             start += 1
         while grid[stop - 2] > _FLAT_ABOVE:
             stop -= 1
-        first, last, lowest = start, stop, np.inf
+        first = start
+        last = stop
+        lowest = np.inf
         # Past the eigenvalues a score levels off, so only an end that is close can still win.
         while last > first:
             for g, found in enumerate(score(data, grid[first:last])):
-                scores[first + g], lowest = found, min(lowest, found)
+                scores[first + g] = found
+                lowest = min(lowest, found)
             if start > 0 and not scores[start] > _FAR * lowest:
-                first, last, start = 0, start, 0
+                first = 0
+                last = start
+                start = 0
             elif stop < GRID and not scores[stop - 1] > _FAR * lowest:
-                first, last, stop = stop, GRID, GRID
+                first = stop
+                last = GRID
+                stop = GRID
             else:
                 break
         gamma, status = search(data, grid_for(1.0, data[0][-1]), scores, (start, stop))

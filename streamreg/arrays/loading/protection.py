@@ -18,7 +18,10 @@ _CROWD = 6
 
 @helper
 def _cancels(eigen: Floats, aim: Floats, rest: float, mismatch: float, gamma: float) -> bool:
-    gain, length, along, pattern = rest, rest, 0.0, 0.0
+    gain = rest
+    length = rest
+    along = 0.0
+    pattern = 0.0
     for k in range(len(eigen)):
         passed = gamma / (eigen[k] + gamma)
         gain += aim[k] * passed
@@ -31,7 +34,9 @@ def _cancels(eigen: Floats, aim: Floats, rest: float, mismatch: float, gamma: fl
 @helper
 def _in_crowd(eigen: Floats, aim: Floats, rest: float) -> bool:
     """Whether the eigenvalue that holds the median of the aim's power is one of a crowd."""
-    median, so_far, alike = 0, aim[0], 0
+    median = 0
+    so_far = aim[0]
+    alike = 0
     while so_far < (1 - rest) / 2 and median + 1 < len(eigen):
         median += 1
         so_far += aim[median]
@@ -52,7 +57,8 @@ def protect(
         return gamma
     low = high = gamma
     while _cancels(eigen, aim, rest, mismatch, high):
-        low, high = high, 2 * high
+        low = high
+        high = 2 * high
     while high > low * (1 + 1e-10):
         middle = (low + high) / 2
         if _cancels(eigen, aim, rest, mismatch, middle):

@@ -36,12 +36,15 @@ class Sample:
     def __init__(self, svd: Svd, dimensions: int | None = None, rounding: float = 0.0) -> None:
         """They lie in a space of `dimensions`, and come from a matrix of norm `rounding`."""
         self.dimensions = len(svd.U) if dimensions is None else dimensions
-        self.count, self.real = svd.Vh.shape[1], svd.U.dtype.kind != "c"
-        self._rounding, self.rank = max(rounding, svd.S[0]), min(len(svd.S), self.dimensions)
+        self.count = svd.Vh.shape[1]
+        self.real = svd.U.dtype.kind != "c"
+        self._rounding = max(rounding, svd.S[0])
+        self.rank = min(len(svd.S), self.dimensions)
         if not svd.S[-1] > _CLEAR * self._rounding:
             self.rank = min(int(above_rounding(svd.S, self._rounding).sum()), self.rank)
         self.scale = float(svd.S[0]) if self.rank else 1.0
-        self.basis, self.right = svd.U[:, : self.rank].copy(), svd.Vh[: self.rank]
+        self.basis = svd.U[:, : self.rank].copy()
+        self.right = svd.Vh[: self.rank]
         self.eigen: Floats = (svd.S[: self.rank] / self.scale) ** 2
 
     @cached_property
@@ -112,12 +115,16 @@ class Sample:
 @summing
 def _sensor_powers(basis: Array, eigen: Floats) -> tuple[Floats, float]:
     """Each sensor's power, and the least over the greatest."""
-    power, least, greatest = np.empty(len(basis)), np.inf, 0.0
+    power = np.empty(len(basis))
+    least = np.inf
+    greatest = 0.0
     for sensor in range(len(basis)):
         total = 0.0
         for k in range(len(eigen)):
             total += abs2(basis[sensor, k]) * eigen[k]
-        power[sensor], least, greatest = total, min(least, total), max(greatest, total)
+        power[sensor] = total
+        least = min(least, total)
+        greatest = max(greatest, total)
     return power, least / greatest
 
 
@@ -126,11 +133,15 @@ def _shrink(
     eigen: Floats, full: bool, power: Floats, rest: Floats, gammas: Floats, chances: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """The weights' factors on the aims' coordinates and on what lies outside; the Capon power."""
-    factors, reach, capon = np.zeros(power.shape), np.zeros(len(rest)), np.zeros(len(rest))
+    factors = np.zeros(power.shape)
+    reach = np.zeros(len(rest))
+    capon = np.zeros(len(rest))
     passed = np.empty(len(eigen))
     for row in range(len(rest)):
         for g, gamma in enumerate(gammas[row]):
-            least, gain, through = gamma + (eigen[-1] if full else 0.0), rest[row], 0.0
+            least = gamma + (eigen[-1] if full else 0.0)
+            gain = rest[row]
+            through = 0.0
             for k in range(len(eigen)):
                 # Scaled so that no factor exceeds 1, whatever γ is.
                 passed[k] = least / (eigen[k] + gamma)
@@ -147,9 +158,12 @@ def _shrink(
 def _freedom(eigen: Floats, spare: int, gammas: Floats) -> Floats:
     freedom = np.empty(len(gammas))
     for row, gamma in enumerate(gammas):
-        least, total, squares = gamma + (0.0 if spare else eigen[-1]), float(spare), float(spare)
+        least = gamma + (0.0 if spare else eigen[-1])
+        total = float(spare)
+        squares = float(spare)
         for value in eigen:
             left = least / (value + gamma)
-            total, squares = total + left, squares + left * left
+            total = total + left
+            squares = squares + left * left
         freedom[row] = total * total / squares
     return freedom

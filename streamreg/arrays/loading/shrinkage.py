@@ -8,8 +8,10 @@ from streamreg.linalg.spectrum import squared
 
 def shrinkage(sample: Sample, rule: str) -> tuple[float, int]:
     """The γ and status of "ledoit_wolf" or "oas"."""
-    sensors, count = sample.dimensions, sample.count
-    trace, square = float(sample.eigen.sum()), float(sample.eigen @ sample.eigen)
+    sensors = sample.dimensions
+    count = sample.count
+    trace = float(sample.eigen.sum())
+    square = float(sample.eigen @ sample.eigen)
     distance = square - trace**2 / sensors
     if rule == "ledoit_wolf":
         energies = sample.eigen @ squared(sample.right)

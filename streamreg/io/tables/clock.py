@@ -61,7 +61,8 @@ class Clock:
     def __init__(
         self, columns: list[Column], place: int, options: ReadOptions, report: Report
     ) -> None:
-        self._column, self._report = columns[place], report
+        self._column = columns[place]
+        self._report = report
         self.places = [place]
         if self._column.kind is Kind.DATE:
             beside = [k for k in (place + 1, place - 1) if 0 <= k < len(columns)]
@@ -149,12 +150,14 @@ class Clock:
         self._start += timedelta(microseconds=(first + 500) // 1000)
 
     def _begin_numbers(self, first: float) -> None:
-        self._first, name = first, self._column.name
+        self._first = first
+        name = self._column.name
         scales = [self._unit] if self._unit else [1.0, 1e-3, 1e-6, 1e-9]
         unix = [scale for scale in scales if _UNIX_YEARS[0] < first * scale < _UNIX_YEARS[1]]
         serial = _SPREADSHEET_YEARS[0] < first < _SPREADSHEET_YEARS[1]
         if unix and unix[0] <= 1:
-            self._unit, self._start = unix[0], datetime.fromtimestamp(first * unix[0], UTC)
+            self._unit = unix[0]
+            self._start = datetime.fromtimestamp(first * unix[0], UTC)
             self._report.note(f"{name!r} is taken as Unix time, in {units.duration_text(unix[0])}")
         elif not self._unit and "date" in name.lower():
             if not serial:

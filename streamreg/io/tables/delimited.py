@@ -19,8 +19,10 @@ class Delimited:
     def __init__(self, lines: list[str], options: ReadOptions, report: Report, live: bool) -> None:
         dialect = sniff(lines, options)
         self.rows = RowReader(dialect.columns, dialect.decimal, options, report, live)
-        self.headings, self.sample_rate = dialect.headings, dialect.sample_rate
-        self._separator, self._live = dialect.separator, live
+        self.headings = dialect.headings
+        self.sample_rate = dialect.sample_rate
+        self._separator = dialect.separator
+        self._live = live
         self._mark = pl.escape_regex(self._separator)
         # One column more than there should be catches rows that are too long.
         self._names = [str(k) for k in range(len(dialect.columns) + 1)]

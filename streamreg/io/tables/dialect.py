@@ -141,7 +141,8 @@ def sniff(lines: list[str], options: ReadOptions) -> Dialect:
     if not (usual := _usual(rows)):
         raise NoData("there are no rows of numbers; for raw samples, pass --dtype")
     first = 0 if options.header == 0 else headings.first_data(rows, usual)
-    data, count = rows[first:], places[first]
+    data = rows[first:]
+    count = places[first]
     if len(usual) == 1:
         settled = options.header is not None
         count = skipped + headings.in_one_column(lines[skipped:], count - skipped, settled)
@@ -151,7 +152,8 @@ def sniff(lines: list[str], options: ReadOptions) -> Dialect:
     else:
         labels = above[skipped - 1 :] if skipped else []
     names, unit_row = [*labels, [], []][:2]
-    names, decimal = _aligned(names, separator, usual), options.decimal or _decimal(data, separator)
+    names = _aligned(names, separator, usual)
+    decimal = options.decimal or _decimal(data, separator)
     # An unnamed column is only real if most rows reach it.
     width = max(len(cells.kinds(names)), len(usual), sorted(map(len, data))[len(data) // 2])
     columns = cells.describe_columns(names, unit_row, data, width, decimal)

@@ -78,10 +78,14 @@ def fit_grid(
             "most rows repeat the time of the row before: pass --time none and --sample-rate"
         )
     step = float(steps[np.abs(steps - typical) < typical / 2].mean())
-    first, last, count, distinct = float(head[0]), float(head[0]), 0.0, True
+    first = float(head[0])
+    last = float(head[0])
+    count = 0.0
+    distinct = True
     for number, times in enumerate(chunks()):
         jumps = np.rint(np.diff(times, prepend=last) / step)[0 if number else 1 :]
-        last, count = float(times[-1]), count + jumps.sum()
+        last = float(times[-1])
+        count = count + jumps.sum()
         distinct = distinct and bool(jumps.all())
     if not count < _LONGEST:
         raise ValueError(f"the times span {count:g} steps: one of them must be wrong")

@@ -31,7 +31,9 @@ def load(
     report: Report,
 ) -> Recording:
     # Rows without readings, such as a logger's events, have no say in the rate.
-    samples, times, reading_times = Spool(), Spool(), Spool()
+    samples = Spool()
+    times = Spool()
+    reading_times = Spool()
     if clock := rows.clock:
         clock.settle(lambda: frames(Report()))
     found = 0
@@ -87,7 +89,9 @@ def load(
 
 def _falls(times: Spool, clock: Clock) -> bool:
     """Whether the times run from newest to oldest. They must keep to one direction."""
-    before, direction, row = None, 0.0, 0
+    before = None
+    direction = 0.0
+    row = 0
     for chunk in times:
         steps = np.diff(chunk, prepend=chunk[0] if before is None else before)
         direction = direction or float(np.sign(np.sign(steps[:1000]).sum()))
@@ -98,7 +102,8 @@ def _falls(times: Spool, clock: Clock) -> bool:
                 f"{clock.text(chunk[at] - steps[at])} and {clock.text(chunk[at])}: sort the rows, "
                 "or pass --time none and --sample-rate to take them in order"
             )
-        before, row = chunk[-1], row + len(chunk)
+        before = chunk[-1]
+        row = row + len(chunk)
     return direction < 0
 
 
@@ -116,7 +121,9 @@ def _on_grid(grid: Grid, values: Array, stamps: Floats, stop: int) -> Iterator[P
         # A row without readings keeps its place only if it has one of its own.
         following = np.minimum.accumulate(np.where(blank, 2**62, index)[::-1])[::-1]
         kept = ~blank | (aligned & (index < following))
-        index, values = index[kept], values[kept]
+        index = index[kept]
+        values = values[kept]
         kept = index > np.maximum.accumulate(np.r_[stop - 1, index])[:-1]
-        index, values = index[kept], values[kept]
+        index = index[kept]
+        values = values[kept]
     return runs(index, values)

@@ -17,7 +17,8 @@ from streamreg.io.tables.text import HEAD_LINES
 
 
 def open_parquet(path: Path, options: ReadOptions) -> Recording:
-    parquet, report = require("pyarrow.parquet", "parquet"), Report()
+    parquet = require("pyarrow.parquet", "parquet")
+    report = Report()
 
     def frames(_: Report) -> Iterator[pl.DataFrame]:
         with parquet.ParquetFile(path, buffer_size=2**16, pre_buffer=False) as file:

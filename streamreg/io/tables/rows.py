@@ -35,7 +35,10 @@ class RowReader:
         report: Report,
         live: bool = False,
     ) -> None:
-        self._columns, self.decimal, self.report, self._live = columns, decimal, report, live
+        self._columns = columns
+        self.decimal = decimal
+        self.report = report
+        self._live = live
         self.clock = Clock.of(columns, options, report)
         names = [column.name or str(k + 1) for k, column in enumerate(columns)]
         timing = self.clock.places if self.clock else [find_time(columns)]
@@ -69,10 +72,12 @@ class RowReader:
         return self.used if self.clock and self.clock.numeric else self.chosen
 
     def describe(self, sample_rate: float | None, grid: Grid | None) -> Description:
-        real, axis = not (self._complex or self._channels.paired), self._channels.axis
+        real = not (self._complex or self._channels.paired)
+        axis = self._channels.axis
         if not (grid and self.clock):
             return Description(real, axis, sample_rate)
-        start, origin = self.clock.start_time(grid.origin), self.clock.origin(grid.origin)
+        start = self.clock.start_time(grid.origin)
+        origin = self.clock.origin(grid.origin)
         return Description(real, axis, grid.rate, start, origin, self.clock.dated, not grid.even)
 
     def read(self, frame: pl.DataFrame) -> Rows:
@@ -87,16 +92,19 @@ class RowReader:
             parts = [column] if column.dtype == pl.String else column.get_chunks()
             np.concatenate([self._numbers(part) for part in parts], out=row)
         if times is not None:
-            dropped, reason = ~np.isfinite(times), "no readable time"
+            dropped = ~np.isfinite(times)
+            reason = "no readable time"
         else:
-            dropped, reason = self._prose(frame, values), "text"
+            dropped = self._prose(frame, values)
+            reason = "text"
         self.report.skip(reason, dropped.sum())
         if self._live:
             self.report.skip(
                 "malformed cell, taken as missing", (self._unreadable & ~dropped).sum()
             )
         if dropped.any():
-            values, times = values[:, ~dropped], None if times is None else times[~dropped]
+            values = values[:, ~dropped]
+            times = None if times is None else times[~dropped]
         return Rows(self._channels.join(values.T), times)
 
     def _prose(self, frame: pl.DataFrame, values: Array) -> Array:
@@ -122,7 +130,8 @@ class RowReader:
         if self._complex and parsed.null_count():
             real, imaginary = plain.str.extract_groups(_COMPLEX).struct.unnest()
             parsed = parsed.fill_null(real.cast(pl.Float64))
-            values.real, values.imag = parsed, imaginary.cast(pl.Float64).fill_null(0)
+            values.real = parsed
+            values.imag = imaginary.cast(pl.Float64).fill_null(0)
         if len(odd := (parsed.is_null() & (text != "")).arg_true()):
             found = text.gather(odd).to_list()
             known = {cell: self._odd_cell(cell, int(column.name)) for cell in dict.fromkeys(found)}
@@ -135,7 +144,8 @@ class RowReader:
         name = self._columns[place].name
         if cell.lower() in cells.MISSING:
             return np.nan
-        point, comma = cells.number(cell, "."), cells.number(cell, ",")
+        point = cells.number(cell, ".")
+        comma = cells.number(cell, ",")
         value = comma if self.decimal == "," or (self.decimal is None and point is None) else point
         problem = None
         if self.decimal is None and None not in (point, comma) and point != comma:

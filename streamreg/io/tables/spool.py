@@ -36,7 +36,8 @@ class Spool:
     def append(self, values: Array) -> None:
         if not len(values):
             return
-        self.rows, self._bytes = self.rows + len(values), self._bytes + values.nbytes
+        self.rows = self.rows + len(values)
+        self._bytes = self._bytes + values.nbytes
         if self._bytes <= MEMORY_BYTES:
             values.flags.writeable = False
             self._entries.append(values)

@@ -14,7 +14,8 @@ from streamreg.io.tables.rows import RowReader
 
 HEAD_LINES = 400
 """How many show the layout, unless they are very long."""
-_HEAD_CHARACTERS, _FEWEST_LINES = 60_000, 20
+_HEAD_CHARACTERS = 60_000
+_FEWEST_LINES = 20
 
 
 class TextTable(Protocol):

@@ -24,7 +24,8 @@ def find(window: Window, known: Floats, ages: Ints) -> tuple[Floats, Ints]:
 
     A dead tone's frequency stays in `known` until its slot is needed; an unused slot has NaN.
     """
-    most, alive = len(known), ages > 0
+    most = len(known)
+    alive = ages > 0
     held = known[alive][:, None]
     fits = [revise(window, held, most, local=True), search(window, most, local=True)]
     steady = fits[int(description(window, fits[1]) < description(window, fits[0]) - 1)]

@@ -44,7 +44,8 @@ class Window:
         self, values: Array, times: Floats, harmonics: int = 1,
         steps: int = 20, tolerance: float = 1e-3, budget: float = math.inf,
     ) -> None:  # fmt: skip
-        self.real, self.span = values.dtype.kind != "c", max(float(times[-1] - times[0]), 1.0)
+        self.real = values.dtype.kind != "c"
+        self.span = max(float(times[-1] - times[0]), 1.0)
         if self.real:
             values = values - values[0]
             values -= values.mean()
@@ -52,12 +53,15 @@ class Window:
         self.times = times - (times[0] + times[-1]) / 2
         self.energy = max(float(squared(self.values).sum()), 1e-300)
         self._multiples = np.arange(1, harmonics + 1)
-        self._steps, self._tolerance, self.budget = steps, tolerance, budget
+        self._steps = steps
+        self._tolerance = tolerance
+        self.budget = budget
         # Cycles of phase for a unit of frequency, and for a unit of drift.
         self._shapes = np.array([self.times, self.times**2 / (2 * self.span)])
 
     def fit(self, tones: Floats) -> ToneFit:
-        (count, terms), y = tones.shape, self.values
+        (count, terms) = tones.shape
+        y = self.values
         if not count:
             return ToneFit(tones, self.energy, y, np.empty(0), tones, 0.0)
         self.budget -= 1
@@ -85,7 +89,8 @@ class Window:
             slopes -= slopes.mean(axis=1, keepdims=True)
         slopes -= (inverse @ (adjoint @ slopes.T)).T @ basis
         flat = slopes.view(float)
-        curvature, pull = flat @ flat.T, flat @ residual.view(float)
+        curvature = flat @ flat.T
+        pull = flat @ residual.view(float)
         rss = max(float(np.vdot(residual, residual).real), _NOISELESS * self.energy, 1e-300)
         # The damping is a prior of one cell's width, so a tone that the data hardly fix stays put.
         damping = rss / len(y) * self.span**2 + _JITTER * curvature.diagonal()
@@ -93,7 +98,8 @@ class Window:
         return ToneFit(tones, rss, residual, worth, step.reshape(tones.shape), float(step @ pull))
 
     def refine(self, tones: Floats) -> ToneFit:
-        fit, reach = self.fit(tones), 1.0
+        fit = self.fit(tones)
+        reach = 1.0
         longest = _LONGEST_STEP / self.span * np.array([1, 4])[: tones.shape[1]]
         for _ in range(self._steps):
             worthwhile = fit.gain * reach > self._tolerance * fit.rss / len(self.values)
@@ -110,10 +116,13 @@ def _chirps(tones: Floats, times: Floats, span: float, out: Array) -> None:
     for k in range(len(tones)):
         speed = 2 * math.pi * tones[k, 0]
         bend = math.pi * tones[k, 1] / span if tones.shape[1] > 1 else 0.0
-        value, turn, twist = 0j, 0j, cmath.exp(2j * bend)
+        value = 0j
+        turn = 0j
+        twist = cmath.exp(2j * bend)
         for n, t in enumerate(times):
             if n % 256 and t - times[n - 1] == 1:
-                value, turn = value * turn, turn * twist
+                value = value * turn
+                turn = turn * twist
             else:
                 value = cmath.exp(1j * (speed + bend * t) * t)
                 turn = cmath.exp(1j * (speed + bend * (2 * t + 1)))

@@ -92,7 +92,8 @@ def _freedom(window: Window, fit: ToneFit) -> float:
 def _candidate(window: Window, fit: ToneFit, local: bool) -> float | None:
     """The highest peak of the residual that might pass for a tone."""
     residual = Residual(window, fit)
-    power, size = residual.power, len(residual.power)
+    power = residual.power
+    size = len(residual.power)
     bar = 0.6 * threshold(window) * fit.rss / len(window.values)
     peaks = np.flatnonzero(
         (power > bar) & (power >= np.roll(power, 1)) & (power > np.roll(power, -1))

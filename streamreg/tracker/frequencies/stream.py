@@ -52,10 +52,13 @@ class Rows:
 
 class MovingStream:
     def __init__(self, plan: Plan, channels: int, began: int, timed: bool) -> None:
-        self._plan, self.began, self.missing = plan, began, 0
+        self._plan = plan
+        self.began = began
+        self.missing = 0
         # A stream needs a tone, so a channel without any gets this model's, silenced.
         self.model = plan.model(np.zeros(1))
-        window, dtype = self.model.window, np.dtype(float if self.model.real else complex)
+        window = self.model.window
+        dtype = np.dtype(float if self.model.real else complex)
         self.history = History(channels, dtype, window, began, timed)
         self._stride = plan.hop * max(window // _REFITS_PER_WINDOW // plan.hop, 1)
         self._known = np.tile(plan.initial, (channels, 1))
@@ -68,7 +71,8 @@ class MovingStream:
         refits = multiples(self._stride, start, start + len(block)) - start
         parts: list[Estimates] = []
         for first, stop in pairwise([0, *refits.tolist(), len(block)]):
-            piece, stamps = block[first:stop], None if times is None else times[first:stop]
+            piece = block[first:stop]
+            stamps = None if times is None else times[first:stop]
             # The sample that a refit falls on is the first to use its frequencies.
             if len(parts):
                 self._refit(piece[0], None if stamps is None else stamps[0])
@@ -83,7 +87,8 @@ class MovingStream:
         samples, times = self.history.recent()
         samples = np.vstack([samples.T[1:], newest])
         if time is None:
-            times, unit = np.arange(float(len(samples))), 1 / self.model.tones.sample_rate
+            times = np.arange(float(len(samples)))
+            unit = 1 / self.model.tones.sample_rate
         else:
             times = np.append(times[1:], time) - time
             steps = np.diff(times[max(len(times) - 1 - self.history.stop + self.began, 0) :])
@@ -111,7 +116,9 @@ class MovingStream:
         return np.flatnonzero(self._ages[channel].repeat(self._plan.harmonics))
 
     def _new_stream(self, channel: int) -> Stream:
-        plan, history, slots = self._plan, self.history, self._slots(channel)
+        plan = self._plan
+        history = self.history
+        slots = self._slots(channel)
         model = plan.model(self._frequencies(channel)[slots]) if len(slots) else self.model
         penalty = plan.penalty if len(slots) else _SILENCING
         stream = Stream(
@@ -126,7 +133,8 @@ class MovingStream:
         tables = []
         for c, stream in enumerate(self._streams):
             arrays = stream.advance(piece[:, c, None], stamps).estimates(False, False).arrays()
-            frequencies, slots = self._frequencies(c), self._slots(c)
+            frequencies = self._frequencies(c)
+            slots = self._slots(c)
             shape = (len(arrays["index"]), 1, len(frequencies))
             arrays["frequencies"] = np.broadcast_to(frequencies, shape)
             for name in _PER_TONE.keys() & arrays.keys():
@@ -156,7 +164,9 @@ class MovingStream:
         }
 
     def set_state(self, state: State) -> None:
-        self.missing, self._known, self._ages = state["missing"], state["known"], state["ages"]
+        self.missing = state["missing"]
+        self._known = state["known"]
+        self._ages = state["ages"]
         self.history.set_state(state["history"])
         self._streams = [self._new_stream(c) for c in range(len(state["streams"]))]
         for stream, saved in zip(self._streams, state["streams"], strict=True):

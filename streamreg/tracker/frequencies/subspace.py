@@ -16,14 +16,17 @@ def esprit(samples: Array, most: int) -> Floats:
 
     A missing sample must be given as 0.
     """
-    real, half = samples.dtype.kind != "c", min(len(samples) // 3, _LONGEST_SNAPSHOT) // 2
+    real = samples.dtype.kind != "c"
+    half = min(len(samples) // 3, _LONGEST_SNAPSHOT) // 2
     if half < 1 or not samples.any():
         return np.empty(0)
     # Sums and differences about a snapshot's middle average forwards and backwards in time, and
     # leave a real covariance.
     lagged = sliding_window_view(samples, 2 * half)[:: min(len(samples) // 400 * 2 + 1, _SPARSEST)]
-    late, early = lagged[:, half:], lagged[:, half - 1 :: -1]
-    even, odd = late + early, late - early
+    late = lagged[:, half:]
+    early = lagged[:, half - 1 :: -1]
+    even = late + early
+    odd = late - early
     snapshots = np.block([[even.real, odd.imag], [even.imag, -odd.real]])
     covariance = SnapshotCovariance(window=len(snapshots))
     covariance.update(snapshots)
