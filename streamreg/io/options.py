@@ -11,6 +11,12 @@ def _in_hertz(value: object) -> object:
     return units.hertz(value) if isinstance(value, str) else value
 
 
+def _listed(value: object) -> object:
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",")]
+    return [value] if isinstance(value, int | float) else value
+
+
 Hertz = Annotated[float, BeforeValidator(_in_hertz), Field(allow_inf_nan=False)]
 """A number, or text with a unit."""
 
@@ -22,6 +28,12 @@ class ReadOptions(BaseModel):
     """Where the input states none. A number of hertz, or text like "1MHz"."""
     columns: list[str | int] | None = None
     """Names, or numbers from 1. "*" stands for all the other columns of readings."""
+    by: str | int | None = None
+    """In a long table, the column that names the series. Each series becomes a channel."""
+    variable: str | None = None
+    """Which array of a .npz, .mat, HDF5 or NetCDF file, or which sheet of a workbook."""
+    missing: Annotated[list[float | str] | None, BeforeValidator(_listed)] = None
+    """Numbers or words that stand for no reading, like -999. "none" keeps every number."""
     iq: bool | None = None
     """Take the columns in pairs, as I and Q. By default their names decide."""
     dtype: str | None = None
@@ -32,6 +44,8 @@ class ReadOptions(BaseModel):
     """The time column, or "none" to take the rows in order."""
     time_unit: str | None = None
     """Of times that are numbers: "s", "ms", "h", "d" and the like."""
+    timezone: str | None = None
+    """Of dates that state none: a name like "Europe/Berlin", or an offset like "+05:30"."""
     uneven: bool = False
     """Keep each row's own time, even if the times look even."""
     in_order: bool = False

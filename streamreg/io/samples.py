@@ -26,6 +26,10 @@ class Description:
     """The times were given as dates."""
     uneven: bool = False
     """Each sample has a time of its own, and the rate is only typical."""
+    units: list[str] = field(default_factory=list)
+    """One for each channel, or for the single series, "" if unknown. Empty if none is known."""
+    timezone: str | None = None
+    """Where the dates were local, as a name like "Europe/Berlin" or an offset like "+05:30"."""
 
 
 class Piece(NamedTuple):
@@ -83,6 +87,8 @@ class Report:
     skipped: Counter[str] = field(default_factory=Counter)
     """Rows or messages, by reason."""
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    """What casts doubt on the result, to be shown even in a quiet run."""
 
     def skip(self, reason: str, count: int = 1) -> None:
         # A reason may quote a peer, who could vary it without end.
@@ -94,8 +100,13 @@ class Report:
         if text not in self.notes:
             self.notes.append(text)
 
+    def warn(self, text: str) -> None:
+        if text not in self.warnings:
+            self.warnings.append(text)
+
     def lines(self) -> list[str]:
-        return [*(f"skipped {n:,}: {reason}" for reason, n in self.skipped.items()), *self.notes]
+        skipped = [f"skipped {count:,}: {reason}" for reason, count in self.skipped.items()]
+        return [*skipped, *self.notes, *self.warnings]
 
 
 def numbered(count: int) -> list[str]:

@@ -67,6 +67,9 @@ class Common:
     dashboard: Dashboard = False
     dashboard_port: DashboardPort = None
     columns: Annotated[str | None, text("Which to read, like a,b or 2-5.", "LIST")] = None
+    by: Annotated[str | None, text("The column that names the series.", "COLUMN")] = None
+    variable: Annotated[str | None, text("Which array or sheet of the file.", "NAME")] = None
+    missing: Annotated[str | None, text("What marks no reading, like -999,ERR.", "VALUES")] = None
     sample_rate: Annotated[str | None, text("The rate, like 1MHz or 1/15min.", "RATE")] = None
     shift: Annotated[str | None, text("Move this frequency to zero first.", "FREQUENCY")] = None
     decimate: Annotated[int | None, text("Filter, and keep every Nth sample.", "N")] = None
@@ -75,6 +78,7 @@ class Common:
     iq: Annotated[bool | None, Option("--iq/--no-iq", help="Pair columns as I and Q.")] = None
     time: Annotated[str | None, text("The time column, or none.", "COLUMN")] = None
     time_unit: Annotated[str | None, text("The unit of times: s, ms, h, d...", "UNIT")] = None
+    timezone: Annotated[str | None, text("Of local dates, like Europe/Berlin.", "NAME")] = None
     uneven: Annotated[bool, Option("--uneven", help="Keep each row's own time.")] = False
     date_order: Annotated[str | None, text("How dates run: dmy, mdy or ymd.", "ORDER")] = None
     separator: Annotated[str | None, text("Between cells: a character, tab or space.", "CHAR")] = (
