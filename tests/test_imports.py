@@ -107,6 +107,16 @@ def test_parts_do_without(part, banned):
     assert not found & banned
 
 
+@pytest.mark.parametrize("package", ["streamreg"])
+def test_one_folder_alone_uses_numba_and_llvmlite(package):
+    users = {
+        module
+        for module, tree in modules(package)
+        if any(name.split(".")[0] in ("numba", "llvmlite") for name in imports(tree))
+    }
+    assert not {module for module in users if not module.startswith("streamreg._simd")}
+
+
 @pytest.mark.parametrize(
     ("module", "heavy"),
     [

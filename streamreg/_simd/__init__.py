@@ -8,7 +8,8 @@ A *cell* is a pack at rest: the last axis of an array, `WIDTH` long. A complex c
 real parts first, so only `get` and `put` read it rightly; `by_planes` shows it to NumPy.
 """
 
-from streamreg._simd import elementary  # noqa: F401  (gives packs math.exp and math.log)
+# These extend numba when imported, so every kernel depends on their source.
+from streamreg._simd import elementary, pinned  # noqa: F401
 from streamreg._simd.across import greatest, least, running_peak, running_total, some, total
 from streamreg._simd.arithmetic import WIDTH, Pack, packed, where
 from streamreg._simd.arrays import (
@@ -21,11 +22,33 @@ from streamreg._simd.arrays import (
     packs_for,
     recast,
 )
+from streamreg._simd.loops import packs
 from streamreg._simd.matrices import multiply
 from streamreg._simd.memory import get, load, put, store
 
 __all__ = [
-    "LANES", "WIDTH", "Pack", "aligned", "by_planes", "cells", "cells_as", "get", "greatest",
-    "lasting_cells", "least", "load", "multiply", "packed", "packs_for", "put", "recast",
-    "running_peak", "running_total", "some", "store", "total", "where",
-]  # fmt: skip
+    "LANES",
+    "WIDTH",
+    "Pack",
+    "aligned",
+    "by_planes",
+    "cells",
+    "cells_as",
+    "get",
+    "greatest",
+    "lasting_cells",
+    "least",
+    "load",
+    "multiply",
+    "packed",
+    "packs",
+    "packs_for",
+    "put",
+    "recast",
+    "running_peak",
+    "running_total",
+    "some",
+    "store",
+    "total",
+    "where",
+]

@@ -5,15 +5,22 @@ differently, and which one runs depends on whether numba compiled or loaded it. 
 calls is inlined.
 """
 
+import inspect
 from collections.abc import Callable
-from contextlib import suppress
+from functools import partial
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
+from numba import types
+from numba.core import event
 from numpy.typing import NDArray
 
+from streamreg._simd.cache import KernelCache
+
 Array: TypeAlias = NDArray[Any]
+_Fields = TypeVar("_Fields", bound=tuple[Any, ...])
+_Result = TypeVar("_Result")
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -26,10 +33,37 @@ def _compiled(function: _Function, **options: Any) -> Any:
 
 def _cached(function: _Function, **options: Any) -> _Function:
     compiled = _compiled(function, nogil=True, **options)
-    # With nowhere to write, as in a read-only container, each process compiles for itself.
-    with suppress(RuntimeError):
-        compiled.enable_caching()
+    compiled._cache = KernelCache(function)
+    _accept_plain_tuples(compiled)
     return cast(_Function, compiled)
+
+
+def _accept_plain_tuples(dispatcher: Any) -> None:
+    """Let a plain tuple stand for the named tuple that a parameter is annotated with."""
+    compile_exactly = dispatcher.compile
+    aliases = {}
+
+    def compile_named(given: tuple[Any, ...]) -> Any:
+        if given not in aliases:
+            parameters = inspect.signature(dispatcher.py_func).parameters.values()
+            kinds = tuple(map(_named, given, (each.annotation for each in parameters)))
+            aliases[given] = compile_exactly(kinds)
+            if kinds != given:
+                # Both kinds of tuple are converted alike, so one entry point serves both.
+                dispatcher._insert([kind._code for kind in given], aliases[given], False)
+        return aliases[given]
+
+    dispatcher.compile = compile_named
+
+
+def _named(kind: Any, annotation: Any) -> Any:
+    if not (isinstance(kind, types.BaseAnonymousTuple) and hasattr(annotation, "_fields")):
+        return kind
+    if len(kind) != len(annotation._fields):
+        wanted = f"{annotation.__name__} has {len(annotation._fields)} fields"
+        raise TypeError(f"{wanted}, but the tuple given has {len(kind)}")
+    members = map(_named, kind, map(annotation.__annotations__.get, annotation._fields))
+    return types.BaseTuple.from_types(list(members), annotation)
 
 
 def _inlined(function: _Function, allocates: bool) -> _Function:
@@ -37,7 +71,7 @@ def _inlined(function: _Function, allocates: bool) -> _Function:
     # numba would compile it again for each constant that it is called with.
     template = compiled.get_call_template
     compiled.get_call_template = lambda kinds, named: template(
-        tuple(map(numba.types.unliteral, kinds)), named
+        tuple(map(types.unliteral, kinds)), named
     )
     return cast(_Function, compiled)
 
@@ -49,7 +83,7 @@ def kernel(function: _Function) -> _Function:
 
 def lean_kernel(function: _Function) -> Callable[..., Any]:
     """A `kernel` that allocates nothing, so that its arrays need no counting of references."""
-    return _cached(function, _nrt=False)
+    return _cached(function, forceinline=False, _nrt=False)
 
 
 def shared_kernel(function: _Function) -> _Function:
@@ -74,6 +108,30 @@ def summing(function: _Function) -> _Function:
     """
     vars(function)["fastmath"] = {"reassoc"}
     return function
+
+
+def plain(fields: _Fields) -> _Fields:
+    """A named tuple as a plain one, whose type numba finds sooner. The kernel sees the names."""
+    return fields[:]  # type: ignore[return-value]
+
+
+def bind(compiled: Callable[..., _Result], *arguments: Any) -> Callable[[], _Result]:
+    """A kernel with all its arguments, so that their types are found once and not at each call."""
+    entry_point = cast(Any, compiled).compile(tuple(map(numba.typeof, arguments)))
+    return partial(entry_point, *arguments)
+
+
+def on_compile(notify: Callable[[], None]) -> None:
+    """Call `notify` whenever numba starts to compile a function that was not in the cache."""
+
+    class Listener(event.Listener):
+        def on_start(self, started: Any) -> None:
+            notify()
+
+        def on_end(self, ended: Any) -> None:
+            pass
+
+    event.register("numba:compile", Listener())
 
 
 unsigned: Any = np.uint64

@@ -5,11 +5,11 @@ That is all a rule for λ needs, and on small matrices it costs a fraction of a 
 
 import math
 
-from streamreg._simd import LANES, get, load, packed, store, total, where
+from streamreg._simd import LANES, get, load, packed, packs, store, total, where
 from streamreg._simd.jit import abs2, bare
 from streamreg.core.types import Array, Floats
 from streamreg.linalg.householder import reflection
-from streamreg.linalg.padded import add_multiple, copy, inner, load_from, packs, zeros
+from streamreg.linalg.padded import add_multiple, copy, inner, load_from, zeros
 from streamreg.linalg.spectrum import EPS
 
 _DECOUPLED = 1e-7  # λ is wanted to six digits

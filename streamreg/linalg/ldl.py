@@ -11,10 +11,10 @@ factor's targets may be only some of those in it: the ones from number `skipped`
 
 import math
 
-from streamreg._simd import WIDTH, load, store, total, where
+from streamreg._simd import WIDTH, load, packs, store, total, where
 from streamreg._simd.jit import abs2, bare
 from streamreg.core.types import Array, Floats
-from streamreg.linalg.padded import add_multiple, clear, copy, load_from, load_until, packs, zeros
+from streamreg.linalg.padded import add_multiple, clear, copy, load_from, load_until, zeros
 from streamreg.linalg.projection import NEGLIGIBLE
 
 LOSS = 1e-3

@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from streamreg._simd import load, store
+from streamreg._simd import load, packs, store
 from streamreg._simd.jit import abs2, bare, helper, summing
+from streamreg._simd.stages import stage
 from streamreg.core.error_bars import judge_correlation, widened
 from streamreg.core.types import Array, Floats
 from streamreg.linalg import ldl
-from streamreg.linalg.padded import add_multiple, clear, copy, dot, inner, packs
+from streamreg.linalg.padded import add_multiple, clear, copy, dot, inner
 from streamreg.regression.memory import ENERGY, HELD, PIVOTS, Memory
-from streamreg.regression.pinned import stage
 
 _COLUMNS_A_ROW = 16  # inverting costs about as much as following one row for each this many
 

@@ -1,10 +1,10 @@
 """What is decided as rows come: which window to use, and when to re-select λ."""
 
 from streamreg._simd.jit import bare, summing, unsigned
+from streamreg._simd.stages import stage
 from streamreg.core.types import Array, Floats
 from streamreg.linalg.padded import dot
 from streamreg.regression.memory import ENERGY, FIXED, PIVOTS, RECORD, Memory
-from streamreg.regression.pinned import stage
 
 _HANDICAP = 1.01  # of each window against the next longer, so that luck alone seldom shortens it
 

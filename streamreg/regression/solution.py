@@ -7,13 +7,13 @@ holds. The solution is then corrected to the wanted one, by O(n²) steps, while 
 
 import numpy as np
 
-from streamreg._simd import load, packed, some, store, total
+from streamreg._simd import load, packed, packs, some, store, total
 from streamreg._simd.jit import abs2, bare
+from streamreg._simd.stages import stage
 from streamreg.core.types import Array, Floats
 from streamreg.linalg import ldl
-from streamreg.linalg.padded import add_multiple, clear, copy, packs
+from streamreg.linalg.padded import add_multiple, clear, copy
 from streamreg.regression.memory import AVERAGED, HELD, PEAKS, PIVOTS, SCALES, Memory
-from streamreg.regression.pinned import stage
 from streamreg.regression.spectrum import measure
 from streamreg.regression.window import can_slide, narrow
 

@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
-from streamreg._simd import LANES, WIDTH, get, load, store, where
+from streamreg._simd import LANES, WIDTH, get, load, packs, store, where
 from streamreg._simd.jit import helper, unsigned
+from streamreg._simd.stages import stage
 from streamreg.linalg.bidiagonal import decompose
-from streamreg.linalg.padded import packs, zeros
+from streamreg.linalg.padded import zeros
 from streamreg.linalg.projection import NEGLIGIBLE
 from streamreg.linalg.spectrum import EPS
 from streamreg.regression.memory import (
@@ -17,7 +18,6 @@ from streamreg.regression.memory import (
     SPREADS,
     Memory,
 )
-from streamreg.regression.pinned import stage
 from streamreg.selection.penalty import select_by_ml
 
 

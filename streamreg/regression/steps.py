@@ -1,7 +1,5 @@
 """The loop over rows: predict, take the row in, re-select λ where due, choose a window, solve."""
 
-from typing import Any
-
 import numpy as np
 
 from streamreg._simd.jit import abs2, bare, lean_kernel
@@ -93,16 +91,11 @@ def _predict(memory: Memory, row: Array, weight: float, blank: int, out: Output,
 
 
 @lean_kernel
-def advance(
-    memory: Memory, X: Array, Y: Array, weights: Floats, start: int,
-    outputs: tuple[Any, ...],
-) -> int:  # fmt: skip
+def advance(memory: Memory, X: Array, Y: Array, weights: Floats, start: int, out: Output) -> int:
     """Work from row `start` on, and return where it stopped. Empty `weights` are all 1.
 
     It stops early at a row that only some targets miss, and at one that needs the caller's λ.
-    `memory` comes `Pinned`, and `Output` as a plain tuple, which numba takes in sooner.
     """
-    out = Output(*outputs)
     plan = memory.plan[0]
     windows = memory.windows
     targets = memory.targets

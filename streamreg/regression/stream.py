@@ -1,13 +1,14 @@
 """Regression on rows that are checked and in standard form, for targets that miss the same rows."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
 from streamreg._simd import WIDTH
+from streamreg._simd.jit import bind, plain
+from streamreg._simd.pinned import pin
 from streamreg.core.error_bars import WIDENING
 from streamreg.core.model import Prior
 from streamreg.core.types import Array, Floats, State
@@ -17,7 +18,6 @@ from streamreg.linalg.spectrum import Spectrum, from_planes, gather
 from streamreg.regression import memory as layout
 from streamreg.regression import steps
 from streamreg.regression.memory import ENERGY, PIVOTS, SCALES, Memory, Output
-from streamreg.regression.pinned import Pinned
 from streamreg.selection.rules import Curve, Rule
 
 UNWEIGHTED = np.empty(0)
@@ -129,7 +129,7 @@ class Stream:
         self.places = places
         self.memory = _empty_memory(setup, dtype, places, began)
         self._size = len(self.memory.table)
-        self._pinned: Any = Pinned(self.memory)
+        self._pinned = pin(self.memory)
 
     @property
     def missing(self) -> int:
@@ -149,7 +149,7 @@ class Stream:
         finished = []
         while going:
             stream, at = going.pop()
-            at = steps.advance(stream._pinned, X, Y, weights, at, out[:])
+            at = steps.advance(stream._pinned, X, Y, weights, at, plain(out))
             if at == len(X):
                 finished.append(stream)
             else:
@@ -161,9 +161,7 @@ class Stream:
 
         When it returns 0, call `attend` and then call it again.
         """
-        arguments = (self._pinned, X, Y, weights, 0, out[:])
-        kernel: Any = steps.advance
-        return partial(kernel.compile(tuple(map(numba.typeof, arguments))), *arguments)
+        return bind(steps.advance, self._pinned, X, Y, weights, 0, out)
 
     def attend(self) -> list["Stream"]:
         """Do what the kernel stopped for, and return the streams that go on."""
@@ -233,11 +231,11 @@ class Stream:
         memory.unknowns[w, :, :free] = np.linalg.solve(upper[:free, :free], rest).T
 
     @cached_property
-    def _twin(self) -> tuple[Memory, Any]:
+    def _twin(self) -> tuple[Memory, Memory]:
         twin = self.memory._replace(**{name: getattr(self.memory, name).copy() for name in _SMALL})
-        return twin, Pinned(twin)
+        return twin, pin(twin)
 
-    def _scratch(self) -> tuple[Memory, Any]:
+    def _scratch(self) -> tuple[Memory, Memory]:
         """A copy to work on, and the same pinned, so that asking changes no later estimate."""
         for name in _SMALL:
             np.copyto(getattr(self._twin[0], name), getattr(self.memory, name))
@@ -253,7 +251,7 @@ class Stream:
         plan["stage"] = layout.TAKEN
         plan["peeking"] = plan["hop"] = 1
         plan["bars"] = len(out.prediction_std) > 0
-        steps.advance(pinned, rows, rows, UNWEIGHTED, 0, out[:])
+        steps.advance(pinned, rows, rows, UNWEIGHTED, 0, plain(out))
 
     def curve(self, rule: Rule, t: int, penalties: Any) -> Curve:
         (scratch, pinned) = self._scratch()

@@ -7,6 +7,7 @@ it also is every few windows, so that neither an outlier nor rounding leaves a t
 from typing import Any
 
 from streamreg._simd.jit import abs2, bare
+from streamreg._simd.stages import stage
 from streamreg.core.types import Array, Floats
 from streamreg.linalg import ldl
 from streamreg.linalg.padded import clear, copy
@@ -21,7 +22,6 @@ from streamreg.regression.memory import (
     SCALES,
     Memory,
 )
-from streamreg.regression.pinned import stage
 
 _WINDOWS_BETWEEN_REBUILDS = 16
 _FIRM = 1e-6  # a penalty this near the largest pivot holds dependent columns against rounding
