@@ -107,7 +107,7 @@ def test_parts_do_without(part, banned):
     assert not found & banned
 
 
-@pytest.mark.parametrize("package", ["streamreg"])
+@pytest.mark.parametrize("package", LAYERS)
 def test_one_folder_alone_uses_numba_and_llvmlite(package):
     users = {
         module

@@ -48,7 +48,7 @@ def _values(path: Path, report: Report) -> Iterator[Any]:
 
 def _piece(value: Any, description: Description, earliest: int) -> Piece:
     start, dtype, samples, times, restart = value
-    if dtype not in _DTYPES[description.real] or (times is not None) != description.uneven:
+    if dtype not in _DTYPES[description.real] or (times is None and description.uneven):
         raise ValueError("a block does not match the description")
     samples = np.frombuffer(samples, dtype)
     samples = samples.reshape(-1, len(description.channels)) if description.channels else samples

@@ -229,7 +229,8 @@ class JournalWriter(Writer):
     def _prepare(self, arrays: _Arrays) -> bytes:
         if not len(index := arrays["index"]):
             return b""
-        times = arrays["time"] if self._source.uneven else None
+        on_grid = np.array_equal(arrays["time"], index / self._layout.sample_rate)
+        times = None if on_grid and not self._source.uneven else arrays["time"]
         restart = self._restart
         self._restart = False
         return journal.encode_piece(Piece(int(index[0]), arrays["samples"], times, restart))

@@ -22,7 +22,8 @@ def build(graph: Graph, name: str, inputs: dict[str, Stream]) -> Node[Any]:
             raise graph.error(
                 name, f"{port} takes {takes}, but {graph.inputs(name)[port]!r} gives {stream.type}"
             )
-        if stream.uneven and stream.type == "samples" and not kind.takes_times:
+        uneven = stream.uneven and not stream.follows
+        if uneven and stream.type == "samples" and not kind.takes_times:
             raise graph.error(
                 name,
                 f"the times of {graph.inputs(name)[port]!r} are uneven, which {settings.kind} "

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, ClassVar, Generic, Literal, Protocol, TypeVar
 
@@ -109,7 +109,8 @@ class Node(Generic[_Settings]):
     """Whether it uses the `times` of an uneven stream. If not, it is never given one."""
     output: Stream | None = None
     described_on_open = False
-    """`output` is not known until `open` has heard from the world, nor can it be made again."""
+    """`output` is not known until `open` has heard from the world, nor can it be made again.
+    A node that resumes finds its earlier `output` set, and continues that stream."""
     by_channel: ClassVar[bool] = False
     """Whether each channel's results are its own, so that channels can be shared out."""
 
@@ -133,8 +134,8 @@ class Node(Generic[_Settings]):
     def close(self) -> None:
         """Release what `open` took, however the run ends."""
 
-    def health(self) -> dict[str, float | None]:
-        """Figures for `streamreg status`. Called from another thread."""
+    def health(self) -> Mapping[str, float | str | None]:
+        """Figures, and perhaps a `warning`, for `streamreg status`. Called from another thread."""
         return {}
 
     def get_state(self) -> State:
@@ -188,7 +189,7 @@ class Source(Node[_SourceSettings]):
         for line in self.report.lines() if self.report else ():
             _log.warning("%s", line)
 
-    def health(self) -> dict[str, float | None]:
+    def health(self) -> Mapping[str, float | str | None]:
         return {"skipped": sum(self.report.skipped.copy().values()) if self.report else 0}
 
     def get_state(self) -> State:

@@ -28,7 +28,9 @@ class Merge(Node[MergeSettings]):
         super().__init__(settings, inputs)
         first = inputs["input"]
         rest = inputs["rest"]
-        self.output = replace(first, channels=[*first.channels, *rest.channels])
+        self.output = replace(
+            first, channels=first.channels + rest.channels, units=first.units + rest.units
+        )
         self._held: Block | None = None
 
     def wants(self, ports: Collection[str]) -> str:

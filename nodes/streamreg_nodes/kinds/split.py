@@ -32,7 +32,8 @@ class Split(Node[SplitSettings]):
                 f"shards must be at most the {len(channels) or 1} channels, not {parts}"
             )
         self._share = slice((part - 1) * len(channels) // parts, part * len(channels) // parts)
-        self.output = replace(inputs["input"], channels=channels[self._share])
+        units = inputs["input"].units[self._share]
+        self.output = replace(inputs["input"], channels=channels[self._share], units=units)
 
     def step(self, port: str, block: Block) -> Iterator[Block]:
         if block.arrays:

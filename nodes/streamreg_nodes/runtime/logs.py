@@ -47,13 +47,12 @@ class CompileNotice:
         self._said = False
 
     def install(self) -> None:
-        if self._installed or "numba.core.event" not in sys.modules:
+        if self._installed or "streamreg._simd.jit" not in sys.modules:
             return
         self._installed = True
-        from numba.core import event
+        from streamreg._simd.jit import on_compile
 
-        methods = {"on_start": lambda *_: self._say(), "on_end": lambda *_: None}
-        event.register("numba:compile", type("Notice", (event.Listener,), methods)())
+        on_compile(self._say)
 
     def _say(self) -> None:
         if not self._said:

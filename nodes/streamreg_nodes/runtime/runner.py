@@ -99,6 +99,8 @@ class Runner:
             stage.set_state(keeper.saved.stage)
         on_built()
         if not self._resend(stage):
+            if self._spool and keeper.saved.output:
+                stage.node.output = keeper.saved.output
             stage.open()
             try:
                 stream = self._describe(stage, streams)
@@ -126,21 +128,14 @@ class Runner:
             self._links.outlet.offer(frames, message.block.nbytes)
         self._spool.recovered.clear()
         stage.stop = message.block.stop
-        stage.node.set_state({"position": stage.stop})
+        stage.node.set_state({**stage.node.get_state(), "position": stage.stop})
         return message.block.last
 
     def _describe(self, stage: Stage, streams: dict[str, Stream]) -> Stream:
         saved = self._keeper.saved
         output = stage.node.output
         health = self._health
-        if self._spool and saved.output and output:
-            # A feed that starts again has a new start time, but its samples continue the old.
-            if (
-                replace(output, start_time=saved.output.start_time, origin=saved.output.origin)
-                != saved.output
-            ):
-                raise PipelineError("the feed's rate, type or channels changed; pass --fresh")
-        elif self._links.outlet and not self._links.outlet.sender.sequence:
+        if self._links.outlet and not self._links.outlet.sender.sequence:
             self._send(Block(0, {}), output)
         self._keeper.saved = replace(saved, streams=streams, output=saved.output or output)
         stream = output or next(iter(streams.values()))

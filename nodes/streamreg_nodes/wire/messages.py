@@ -1,6 +1,6 @@
 """What flows between nodes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +8,8 @@ import numpy as np
 from streamreg.core.columns import Layout
 from streamreg.core.types import Array
 from streamreg.io.samples import Description, Piece
+
+_DESCRIBED_ALIKE = {each.name for each in fields(Description)} - {"real", "sample_rate"}
 
 
 @dataclass(frozen=True)
@@ -31,30 +33,28 @@ class Stream:
     """The input's times were dates."""
     uneven: bool = False
     """Blocks of samples carry `times`, and `sample_rate` is only typical."""
+    units: list[str] = field(default_factory=list)
+    """Of the samples: one for each channel or for the single series, or none if none is known."""
+    timezone: str | None = None
+    """A name like "Europe/Berlin", or an offset like "+05:30"."""
+    follows: str | None = None
+    """What dates a live feed: "stamps" or "arrivals". Its blocks may then carry `times`."""
 
     @classmethod
     def of_samples(cls, source: Description) -> "Stream":
         return cls(
-            "samples",
-            source.sample_rate or 1.0,
-            source.start_time,
-            source.channels,
-            {"real": source.real},
-            source.sample_rate is not None,
-            source.origin,
-            source.dated,
-            source.uneven,
+            type="samples",
+            sample_rate=source.sample_rate or 1.0,
+            details={"real": source.real},
+            rated=source.sample_rate is not None,
+            **{name: getattr(source, name) for name in _DESCRIBED_ALIKE},
         )
 
     def description(self) -> Description:
         return Description(
-            bool(self.details.get("real")),
-            self.channels,
-            self.sample_rate if self.rated else None,
-            self.start_time,
-            self.origin,
-            self.dated,
-            self.uneven,
+            real=bool(self.details.get("real")),
+            sample_rate=self.sample_rate if self.rated else None,
+            **{name: getattr(self, name) for name in _DESCRIBED_ALIKE},
         )
 
     def layout(self) -> Layout:
