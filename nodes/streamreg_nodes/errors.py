@@ -18,6 +18,10 @@ class BusyError(PipelineError):
     """Another process holds the state."""
 
 
+class OwnNodeError(PipelineError):
+    """A user's own code raised. The message holds its traceback."""
+
+
 class Aborted(Exception):
     """The node was told to stop where it is."""
 

@@ -5,17 +5,19 @@ from typing import Any
 
 from streamreg.core import checks
 from streamreg.io import limits
+from streamreg_nodes.errors import OwnNodeError
 from streamreg_nodes.graph.addresses import address_of
 from streamreg_nodes.graph.config import Graph
-from streamreg_nodes.graph.kinds import node_class
 from streamreg_nodes.graph.node import Node
 from streamreg_nodes.wire.messages import Stream
+
+UNREAD = "its output would be lost: make it the input of another node"
 
 
 def build(graph: Graph, name: str, inputs: dict[str, Stream]) -> Node[Any]:
     """The node, ready to open, or a ConfigError."""
     settings = graph.settings(name)
-    kind = node_class(settings.kind)
+    kind = graph.kind(name)
     for port, stream in inputs.items():
         if stream.type not in kind.ports[port]:
             takes = " or ".join(kind.ports[port])
@@ -30,14 +32,14 @@ def build(graph: Graph, name: str, inputs: dict[str, Stream]) -> Node[Any]:
                 "cannot use; to take the rows as even, pass --time none and --sample-rate",
             )
     try:
-        if isinstance(window := getattr(settings, "window", None), int):
+        if isinstance(window := vars(settings).get("window"), int):
             channels = max([1, *(len(stream.channels) for stream in inputs.values())])
             most = limits.WINDOW_BYTES // (limits.SAMPLE_BYTES * channels)
             checks.whole(
                 f"on {channels} channels, window" if channels > 1 else "window", window, -most, most
             )
         return kind(settings, inputs)
-    except ValueError as error:
+    except (ValueError, OwnNodeError) as error:
         raise graph.error(name, str(error)) from None
 
 
@@ -69,8 +71,9 @@ def check(graph: Graph) -> None:
     for name in graph.nodes:
         graph.settings(name)
     outputs: dict[str, Stream | None] = {}
-    # What follows a live feed can be built only once the feed has said what it holds.
+    # What follows a live feed or an own node can be built only once that has said what it gives.
     unknown: set[str] = set()
+    unread: list[str] = []
     for name in graph.order():
         if unknown & set(graph.inputs(name).values()):
             unknown.add(name)
@@ -82,9 +85,10 @@ def check(graph: Graph) -> None:
             inputs[port] = stream
         node = build(graph, name, inputs)
         outputs[name] = None if node.described_on_open else node.output
-        if node.described_on_open:
+        if node.described_on_open or node.described_by_step:
             unknown.add(name)
-    for name, output in outputs.items():
-        if (output or name in unknown) and not graph.consumers(name):
-            raise graph.error(name, "its output would be lost: make it the input of another node")
+        if (node.output or node.described_on_open) and not graph.consumers(name):
+            unread.append(name)
+    if unread:
+        raise graph.error(unread[0], UNREAD)
     check_places(graph, [], overwrite=False)

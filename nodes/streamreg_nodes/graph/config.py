@@ -10,9 +10,9 @@ from typing import Any, get_args
 from pydantic import ValidationError
 
 from streamreg.core.spelling import suggest
-from streamreg_nodes.errors import ConfigError
-from streamreg_nodes.graph.kinds import KINDS, node_class
-from streamreg_nodes.graph.node import Settings
+from streamreg_nodes.errors import ConfigError, OwnNodeError
+from streamreg_nodes.graph.kinds import KINDS, is_own, node_class
+from streamreg_nodes.graph.node import Node, Settings
 
 PORTS = ("input", "weights", "rest")
 """Every key that names another node. Known here so that wiring needs no kind imported."""
@@ -31,7 +31,8 @@ class Graph:
     def inputs(self, name: str) -> dict[str, str]:
         """The node that feeds each of a node's ports."""
         table = self.nodes[name]
-        return {port: table[port] for port in PORTS if isinstance(table.get(port), str)}
+        ports = ["input"] if is_own(table.get("kind")) else PORTS
+        return {port: table[port] for port in ports if isinstance(table.get(port), str)}
 
     def consumers(self, name: str) -> list[str]:
         """The ports that a node feeds, as "node.port"."""
@@ -62,7 +63,7 @@ class Graph:
                 error.args[1][0], f"input makes a loop: {' → '.join(error.args[1])}"
             ) from None
 
-    def settings(self, name: str) -> Settings:
+    def kind(self, name: str) -> type[Node[Any]]:
         table = self.nodes[name]
         if "kind" not in table:
             typo = get_close_matches("kind", list(table), n=1)
@@ -70,13 +71,22 @@ class Graph:
                 f"there is no key {typo[0]!r}; did you mean 'kind'?" if typo else "kind is missing"
             )
             raise self.error(name, f"{problem} (kinds: {', '.join(KINDS)})")
+        if is_own(table["kind"]):
+            from streamreg_nodes.graph.own.kind import own_kind
+
+            try:
+                return own_kind(table["kind"], self.path.parent)
+            except (ValueError, OwnNodeError) as error:
+                raise self.error(name, str(error)) from None
         if table["kind"] not in KINDS:
-            raise self.error(
-                name, f"kind {table['kind']!r} is unknown; {suggest(table['kind'], KINDS)}"
-            )
-        model = node_class(table["kind"]).settings_class
+            choices = suggest(table["kind"], [*KINDS, "module:name"])
+            raise self.error(name, f"kind {table['kind']!r} is unknown; {choices}")
+        return node_class(table["kind"])
+
+    def settings(self, name: str) -> Settings:
+        model = self.kind(name).settings_class
         try:
-            return model.model_validate(table, context={"folder": self.path.parent})
+            return model.model_validate(self.nodes[name], context={"folder": self.path.parent})
         except ValidationError as error:
             raise self.error(name, _explain(error, model)) from None
 
@@ -128,7 +138,7 @@ def with_shards(graph: Graph) -> Graph:
             nodes[name] = table
             continue
         settings = Graph(graph.path, {name: table}).settings(name)
-        if not node_class(settings.kind).by_channel:
+        if not graph.kind(name).by_channel:
             raise graph.error(name, f"shards does not apply: {settings.kind} mixes its channels")
         served: dict[str, Any] = {
             key: table.pop(key) for key in ("address", "keys", "allow") if key in table

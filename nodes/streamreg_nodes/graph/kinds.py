@@ -15,6 +15,11 @@ KINDS = sorted(
 )
 
 
+def is_own(kind: object) -> bool:
+    """Whether it names a user's own node, as "module:name"."""
+    return isinstance(kind, str) and ":" in kind
+
+
 def node_class(kind: str) -> type[Node[Any]]:
     """Imported on demand, so that a process loads only what its own nodes need."""
     found: type[Node[Any]] = import_module(f"{_PACKAGE}.{kind}").KIND

@@ -111,6 +111,8 @@ class Node(Generic[_Settings]):
     described_on_open = False
     """`output` is not known until `open` has heard from the world, nor can it be made again.
     A node that resumes finds its earlier `output` set, and continues that stream."""
+    described_by_step = False
+    """`output` is not known until a step has yielded, which also clears this."""
     by_channel: ClassVar[bool] = False
     """Whether each channel's results are its own, so that channels can be shared out."""
 

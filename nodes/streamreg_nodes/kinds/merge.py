@@ -1,4 +1,4 @@
-"""`merge`: two shards' estimates side by side, joined by index."""
+"""`merge`: two shards' results side by side, joined by index."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -22,12 +22,15 @@ class Merge(Node[MergeSettings]):
     """Shards of one stream give a block each for each of its blocks, so they are read in turn."""
 
     settings_class = MergeSettings
-    ports: ClassVar = {"input": ("estimates",), "rest": ("estimates",)}
+    ports: ClassVar = {"input": ("estimates", "samples"), "rest": ("estimates", "samples")}
+    takes_times = True
 
     def __init__(self, settings: MergeSettings, inputs: dict[str, Stream]) -> None:
         super().__init__(settings, inputs)
         first = inputs["input"]
         rest = inputs["rest"]
+        if not (first.channels and rest.channels):
+            raise ValueError("shards must give results of shape (time, channels)")
         self.output = replace(
             first, channels=first.channels + rest.channels, units=first.units + rest.units
         )
@@ -56,8 +59,9 @@ class Merge(Node[MergeSettings]):
 
 
 def _side_by_side(first: dict[str, Array], rest: dict[str, Array]) -> dict[str, Array]:
-    if first and not np.array_equal(first["index"], rest["index"]):
-        first, rest = _padded(first, rest), _padded(rest, first)
+    if "index" in first and not np.array_equal(first["index"], rest["index"]):
+        first = _padded(first, rest)
+        rest = _padded(rest, first)
     return {
         name: array if array.ndim == 1 else np.concatenate([array, rest[name]], axis=1)
         for name, array in first.items()

@@ -83,7 +83,7 @@ class Checkpointer:
             return
         while self._saving:
             self._saving.pop().result()
-        self.saved = replace(pending, stage=None)
+        self.saved = replace(pending, stage=None, output=self.saved.output)
         self.pending = None
         self.writing = False
         if self._spool:

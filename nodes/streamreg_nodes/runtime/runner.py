@@ -1,7 +1,7 @@
 """The life of one node: restore, take a block, step, send the results, checkpoint."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -13,7 +13,6 @@ import zmq
 from streamreg_nodes.errors import Aborted, PipelineError
 from streamreg_nodes.graph.check import check_outputs_are_new
 from streamreg_nodes.graph.config import Graph
-from streamreg_nodes.graph.kinds import node_class
 from streamreg_nodes.runtime.links import POLL_MS, Links
 from streamreg_nodes.runtime.previews import previewing
 from streamreg_nodes.runtime.recovery import Checkpointer
@@ -53,9 +52,10 @@ class Runner:
         self._settings = graph.settings(name)
         self.overwrite = overwrite
         self._is_source = not graph.inputs(name)
-        self._more_at_hand = getattr(self._settings, "pace", None) == "max"
+        self._more_at_hand = vars(self._settings).get("pace") == "max"
         """The next step needs no wait, so a block may be held to share its message."""
         self._attended = 0.0
+        self._show: Callable[[Block], None] | None = None
 
     def run(self, on_built: Callable[[], None]) -> None:
         with ExitStack() as cleanup:
@@ -78,7 +78,7 @@ class Runner:
         self._health = cleanup.enter_context(Health(folder.file(name, "status")))
         self._links = Links(self._graph, name, saved, self._signals.abort, cleanup)
         self._spool = None
-        if node_class(self._settings.kind).described_on_open:
+        if self._graph.kind(name).described_on_open:
             self._spool = Spool(folder, name, saved.sequence)
             cleanup.callback(self._spool.close)
         interval = self._settings.checkpoint_seconds
@@ -103,8 +103,9 @@ class Runner:
                 stage.node.output = keeper.saved.output
             stage.open()
             try:
-                stream = self._describe(stage, streams)
-                self._stream_through(stage, stream)
+                keeper.saved = replace(keeper.saved, streams=streams)
+                blocks = stage.described(stage.blocks(partial(self._take, stage)))
+                self._stream_through(stage, self._describe(stage, streams), blocks)
             except Aborted:
                 # Viewers should not be left waiting for a run that was told to stop.
                 if self.winding_down() and not outlet:
@@ -137,16 +138,16 @@ class Runner:
         health = self._health
         if self._links.outlet and not self._links.outlet.sender.sequence:
             self._send(Block(0, {}), output)
-        self._keeper.saved = replace(saved, streams=streams, output=saved.output or output)
+        self._keeper.saved = replace(saved, output=saved.output or output)
         stream = output or next(iter(streams.values()))
         health.begin(stage.node, stage.stop, stream.sample_rate)
         return stream
 
-    def _stream_through(self, stage: Stage, stream: Stream) -> None:
+    def _stream_through(self, stage: Stage, stream: Stream, blocks: Iterator[Block]) -> None:
         keeper = self._keeper
         health = self._health
         with previewing(self._name, stream, sink=not self._links.outlet) as self._show:
-            for block in stage.blocks(partial(self._take, stage)):
+            for block in blocks:
                 self._send(block)
                 if self._is_source:
                     health.count_losses(block)

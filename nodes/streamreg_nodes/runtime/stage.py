@@ -1,9 +1,10 @@
 """A node at work, however its blocks reach it."""
 
 from collections.abc import Callable, Iterator
+from itertools import chain, islice
 
 from streamreg.core.types import State
-from streamreg_nodes.graph.check import build
+from streamreg_nodes.graph.check import UNREAD, build
 from streamreg_nodes.graph.config import Graph
 from streamreg_nodes.graph.node import Host, Source
 from streamreg_nodes.wire.messages import Block, Stream
@@ -36,6 +37,20 @@ class Stage:
 
     def close(self) -> None:
         self.node.close()
+
+    def described(self, blocks: Iterator[Block]) -> Iterator[Block]:
+        """The same blocks, once the node's `output` is known, which may take the first of them."""
+        if not self.node.described_by_step:
+            return blocks
+        first = list(islice(blocks, 1))
+        is_read = bool(self._graph.consumers(self._name))
+        if not first and is_read:
+            self.node.output = self._inputs["input"]
+        if self.node.output and not is_read:
+            raise ValueError(f"{UNREAD}, or return None")
+        if is_read and not self.node.output:
+            raise ValueError("it returned None, but another node reads it")
+        return chain(first, blocks)
 
     def blocks(self, take: Callable[[str], Block]) -> Iterator[Block]:
         """The node's output. `take` gives the next block of a port."""

@@ -1,0 +1,1 @@
+"""Users' own nodes, which a config names as `kind = "module:name"`."""

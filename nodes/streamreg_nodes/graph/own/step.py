@@ -1,0 +1,158 @@
+"""A user's function or `Node`, as a node of the pipeline."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from inspect import isclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from streamreg.core.types import Array, State
+from streamreg_nodes.graph.node import Host, Node
+from streamreg_nodes.graph.own import attributes, bases
+from streamreg_nodes.graph.own.code import Parameters, reporting
+from streamreg_nodes.graph.own.results import Form
+from streamreg_nodes.graph.own.settings import OwnStepSettings, arguments
+from streamreg_nodes.wire.messages import Block, Stream
+
+_OF_ROWS = ("index", "time")
+
+
+class OwnStep(Node[OwnStepSettings]):
+    """Only real blocks reach the user's code, so the first of them tells what its output is."""
+
+    settings_class = OwnStepSettings
+    ports: ClassVar = {"input": ("samples", "estimates")}
+    takes_times = True
+    by_channel = True
+    described_by_step = True
+    code: ClassVar[Any]
+    folder: ClassVar[Path]
+
+    def __init__(self, settings: OwnStepSettings, inputs: dict[str, Stream]) -> None:
+        super().__init__(settings, inputs)
+        self._stream = inputs["input"]
+        self._of_stream = {
+            "sample_rate": self._stream.sample_rate,
+            "channels": list(self._stream.channels),
+        }
+        self._form: Form | None = None
+        self._resources: set[str] = set()
+        self._restored: State = {}
+        if isclass(self.code):
+            keys = arguments(settings, Parameters(self.code), self._of_stream, self.folder)
+            with reporting(settings.kind):
+                self._node = self._supplied(self.code, Parameters(self.code), keys)()
+            function = self._node.process
+            parameters = Parameters(function, skipped=1)
+            keys = {}
+        else:
+            self._node = bases.Node()
+            function = self.code
+            parameters = Parameters(function, skipped=1)
+            keys = arguments(settings, parameters, [*self._of_stream, *_OF_ROWS], self.folder)
+        self._process = self._supplied(function, parameters, keys)
+        self._asked = [n for n in _OF_ROWS if n in parameters.required and n not in keys]
+
+    def _supplied(
+        self, function: Callable[..., Any], parameters: Parameters, keys: dict[str, Any]
+    ) -> Callable[..., Any]:
+        asked = {n: value for n, value in self._of_stream.items() if n in parameters.required}
+        return partial(function, **(asked | keys))
+
+    def open(self, host: Host) -> None:
+        with reporting(self.settings.kind):
+            before = dict(vars(self._node))
+            self._node.open()
+        if type(self._node).get_state is bases.Node.get_state:
+            # A count that `open` sets to zero must not undo the checkpoint.
+            vars(self._node).update(self._restored)
+            self._resources = {
+                name
+                for name, value in vars(self._node).items()
+                if value is not before.get(name) and not _can_be_saved(value)
+            }
+        # What cannot be checkpointed should be refused now, and not a second into the run.
+        self.get_state()
+
+    def step(self, port: str, block: Block) -> Iterator[Block]:
+        if not len(next(iter(block.arrays.values()), ())):
+            if self._form and not block.last:
+                yield Block(block.stop, {})
+            return
+        table = block.table(self._stream.sample_rate)
+        # Copies, which the user's code is free to change or keep.
+        asked = {name: np.array(table[name]) for name in self._asked}
+        given: Array | dict[str, Array]
+        if self._stream.type == "samples":
+            given = np.array(table["samples"])
+        else:
+            given = {name: np.array(array) for name, array in table.items()}
+        with reporting(self.settings.kind):
+            result = self._process(given, **asked)
+        arrays = self._conformed(result, len(table["index"]))
+        if "samples" in arrays:
+            yield block._replace(arrays=block.arrays | arrays, last=False, restart=False)
+        else:
+            yield Block(block.stop, {name: table[name] for name in _OF_ROWS} | arrays)
+
+    def _conformed(self, result: Any, rows: int) -> dict[str, Array]:
+        if result is None:
+            named = {}
+        elif isinstance(result, Mapping):
+            named = {str(name): value for name, value in result.items() if name not in _OF_ROWS}
+            if "samples" in named or not named:
+                raise ValueError("its dict of results needs a name, and none may be 'samples'")
+        else:
+            named = {"samples" if self._stream.type == "samples" else "value": result}
+        if self._form is None:
+            self._describe(Form.of(named))
+        assert self._form
+        return self._form.conformed(named, rows)
+
+    def _describe(self, form: Form) -> None:
+        self._form = form
+        stream = self._stream
+        if not form.arrays:
+            self.output = None
+        elif "samples" in form.arrays:
+            self.output = form.describing(stream)
+        else:
+            details = stream.details if stream.type == "estimates" else {}
+            self.output = replace(form.describing(stream), type="estimates", details=details)
+        self.described_by_step = False
+
+    def close(self) -> None:
+        with reporting(self.settings.kind):
+            self._node.close()
+
+    def get_state(self) -> State:
+        with reporting(self.settings.kind):
+            state = dict(self._node.get_state())
+        saved = {}
+        for name in state.keys() - self._resources:
+            try:
+                saved[name] = attributes.encode(state[name])
+            except attributes.Unsaveable as error:
+                raise ValueError(
+                    f"a checkpoint cannot hold {name}, which is or contains a {error}; create it "
+                    "in open() if it is a file or a connection, or define get_state and set_state"
+                ) from None
+        return {"attributes": saved, "form": self._form and self._form.arrays}
+
+    def set_state(self, state: State) -> None:
+        self._restored = {n: attributes.decode(value) for n, value in state["attributes"].items()}
+        with reporting(self.settings.kind):
+            self._node.set_state(self._restored)
+        if state["form"] is not None:
+            self._describe(Form(state["form"]))
+
+
+def _can_be_saved(value: object) -> bool:
+    try:
+        attributes.encode(value)
+    except attributes.Unsaveable:
+        return False
+    return True

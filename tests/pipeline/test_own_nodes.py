@@ -1,0 +1,236 @@
+"""Users' own functions and classes are nodes like ours."""
+
+import shutil
+import sys
+from collections import deque
+from pathlib import Path
+
+import msgpack
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from command_line import streamreg
+from conftest import ROOT
+from runs import FILE, REPLAY, SAMPLES, status, supervised, until
+from streamreg_nodes.graph import config
+from streamreg_nodes.graph.check import build
+from streamreg_nodes.graph.own import attributes
+from streamreg_nodes.wire.messages import Block, Stream
+
+MODULE = """
+import os, signal, time
+from pathlib import Path
+import numpy as np
+from streamreg_nodes import Node, Source
+
+def die_once(name):
+    if not (mark := Path(__file__).with_name(name)).exists():
+        mark.touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+
+def scale(samples, factor, offset=0):
+    samples *= factor
+    return samples + offset
+
+def turn(samples, time, sample_rate):
+    return samples.sum(axis=1) * np.exp(2j * np.pi * time * sample_rate / 4)
+
+def fail_late(samples):
+    if samples[0] >= 2000:
+        raise ValueError("the gain table is empty")
+    return samples
+
+def shorten(samples):
+    return samples[1:]
+
+def forget(samples):
+    pass
+
+def reach(samples, address):
+    return samples
+
+class Ramp(Source):
+    def read(self, start):
+        for first in range(start, 3000, 25):
+            time.sleep(0.004)
+            if first > 1000:
+                die_once("source died")
+            yield np.arange(first, min(first + 25, 3000))
+
+class Device(Source):
+    sample_rate = 1000
+    channels = ("volts",)
+    def read(self):
+        while True:
+            time.sleep(0.01)
+            yield np.ones((10, 1))
+
+class Total(Node):
+    def __init__(self, log: Path):
+        self.path = log
+    def open(self):
+        self.log = self.path.open("a")
+        self.total = 0
+    def process(self, samples, index):
+        if index[0] > 2000:
+            die_once("node died")
+        totals = self.total + samples.cumsum()
+        self.total = totals[-1]
+        return totals
+    def close(self):
+        self.log.close()
+
+class Hoarder(Node):
+    def __init__(self):
+        self.things = [object()]
+    def process(self, samples):
+        return samples
+
+class Stranger:
+    pass
+"""
+OFTEN = {"checkpoint_seconds": 0.05}
+TOGETHER = {"process": "all"}
+
+
+@pytest.fixture(autouse=True)
+def module(cli, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (cli.folder / "mine.py").write_text(MODULE)
+    np.save(cli.folder / "in.npy", SAMPLES)
+    yield cli.folder / "mine.py"
+    sys.modules.pop("mine", None)
+
+
+def around(cli, kind, **keys):
+    own = {"kind": kind, "input": "radio", **keys}
+    out = FILE | {"input": "own"}
+    return cli.config(radio=REPLAY | TOGETHER, own=own | TOGETHER, out=out | TOGETHER)
+
+
+def stepped(cli, kind, samples, **keys):
+    channels = list("abc"[: samples.shape[1]]) if samples.ndim > 1 else []
+    stream = Stream("samples", 8.0, channels=channels, details={"real": True})
+    node = build(config.load(around(cli, kind, **keys)), "own", {"input": stream})
+    node.open(None)
+    (block,) = node.step("input", Block(len(samples), {"samples": samples}))
+    return node.output, block.arrays["samples"]
+
+
+def test_a_source_and_a_node_with_state_lose_nothing_when_killed(cli):
+    path = cli.config(
+        radio={"kind": "mine:Ramp", **OFTEN},
+        own={"kind": "mine:Total", "input": "radio", "log": "log.txt", **OFTEN},
+        out=FILE | {"input": "own"},
+    )
+    _, errors = cli("run", path)
+    assert errors.count("killed by SIGKILL") == 2
+    assert_array_equal(np.load(cli.folder / "out.npy"), SAMPLES.cumsum())
+    assert (cli.folder / "log.txt").exists()
+
+
+def test_a_function_is_shared_out_among_shards_and_run_by_hand(cli, rng):
+    np.save(cli.folder / "in.npy", samples := rng.normal(size=(300, 3)))
+    own = {"kind": "mine:scale", "input": "radio", "factor": 2, "shards": 2}
+    path = cli.config(radio=REPLAY, own=own, out=FILE | {"input": "own"})
+    for node in [cli.start("node", path, name) for name in ("out", "own", "radio")]:
+        cli.finish(node)
+    assert_array_equal(np.load(cli.folder / "out.npy"), 2 * samples)
+
+
+def test_a_node_that_raises_shows_its_own_traceback_and_resumes_once_fixed(cli, module):
+    path = around(cli, "mine:fail_late")
+    _, errors = cli("run", path, status=1)
+    assert "node 'own' failed" in errors
+    assert 'mine.py", line' in errors
+    assert "ValueError: the gain table is empty" in errors
+    assert "streamreg_nodes" not in errors
+    module.write_text(MODULE.replace("samples[0] >= 2000", "False"))
+    cli("run", path)
+    assert_array_equal(np.load(cli.folder / "out.npy"), SAMPLES)
+
+
+def test_the_time_that_a_device_was_down_is_a_counted_gap(cli):
+    path = cli.config(radio={"kind": "mine:Device"} | TOGETHER, out=FILE | TOGETHER)
+    for _ in range(2):
+        before = status(cli.folder, "out").get("index", 0) + status(cli.folder, "radio").get(
+            "lost", 0
+        )
+        with supervised(path):
+            until(lambda before=before: status(cli.folder, "out").get("index", 0) > before + 100)
+    source = status(cli.folder, "radio")
+    assert source["gaps"] == 1
+    assert np.isnan(np.load(cli.folder / "out.npy")).sum() == source["lost"] > 0
+
+
+def test_the_example_finds_the_sag(cli):
+    for name in ("own_nodes.py", "own_nodes.toml"):
+        shutil.copy(ROOT / "configs" / name, cli.folder)
+    cli("run", "own_nodes.toml")
+    table = pl.read_csv(cli.folder / "sag.csv")
+    assert table.columns == ["index", "time", "magnitude", "lowest", "alarm"]
+    assert table["magnitude"][-1] == pytest.approx(240, rel=0.01)
+    assert table.filter(pl.col("time") > 3.2)["alarm"].all()
+    assert not table.filter(pl.col("time").is_between(0.2, 2.9))["alarm"].any()
+
+
+def test_a_function_may_change_the_channels_and_the_type(cli):
+    stream, samples = stepped(cli, "mine:turn", np.ones((4, 2)))
+    assert (stream.channels, stream.details["real"]) == ([], False)
+    assert_allclose(samples, [2, 2j, -2, -2j], atol=1e-12)
+
+
+def test_a_function_cannot_change_what_other_readers_get(cli):
+    _, samples = stepped(cli, "mine:scale", given := np.ones(4), factor=3, offset=1)
+    assert (samples.tolist(), given.tolist()) == ([4] * 4, [1] * 4)
+
+
+def test_an_installed_module_serves_and_one_beside_the_config_comes_first(cli):
+    assert stepped(cli, "numpy:abs", -np.ones(2))[1].tolist() == [1, 1]
+    (cli.folder / "signal.py").write_text("def double(samples): return 2 * samples")
+    assert stepped(cli, "signal:double", np.ones(2))[1].tolist() == [2, 2]
+
+
+@pytest.mark.parametrize(
+    ("kind", "keys", "words"),
+    [
+        ("mine:scael", {}, "did you mean 'scale'"),
+        ("mien:scale", {}, "there is no mien.py in"),
+        ("mine.py:scale", {}, "must be like 'filters:notch'"),
+        ("mine:scale", {}, "factor is missing"),
+        ("mine:scale", {"facter": 2}, "did you mean 'factor'"),
+        ("mine:reach", {}, "address is a key of every node"),
+        ("mine:Stranger", {}, "subclass of streamreg_nodes.Node"),
+        ("broken:scale", {}, 'broken.py", line 1'),
+    ],
+)
+def test_a_slip_in_the_config_is_refused_before_anything_starts(cli, kind, keys, words):
+    (cli.folder / "broken.py").write_text("import absent_module")
+    assert words in streamreg(cli.folder, "run", around(cli, kind, **keys), status=2)[1]
+
+
+@pytest.mark.parametrize(
+    ("kind", "words"),
+    [("mine:shorten", "given 4 rows and gave the shape"), ("mine:Hoarder", "cannot hold things")],
+)
+def test_a_slip_in_the_code_is_named(cli, kind, words):
+    with pytest.raises(ValueError, match=words):
+        stepped(cli, kind, np.ones(4))
+
+
+def test_a_forgotten_return_is_named(cli):
+    assert "it returned None" in cli("run", around(cli, "mine:forget"), status=1)[1]
+
+
+def test_attributes_come_back_as_they_were(rng):
+    state = {
+        "plain": [None, True, 2**70, 1.5, 2j, "array", b"x", Path("a")],
+        "nested": {(1, 2): {3}, "recent": deque([1, 2], maxlen=2)},
+        "arrays": (np.float32(3), np.arange(6, dtype="i2").reshape(2, 3).T),
+    }
+    stored = msgpack.packb(attributes.encode([state, rng]))
+    restored, generator = attributes.decode(msgpack.unpackb(stored))
+    assert repr(restored) == repr(state)
+    assert generator.random() == rng.random()
