@@ -28,10 +28,10 @@ class Resampler:
         self._shift = shift
         self._half = (SPAN * decimate - 1) // 2 if decimate > 1 else 0
         if decimate > 1:
-            # As scipy.signal.firwin, which takes half a second to import.
-            offsets = np.arange(-self._half, self._half + 1)
-            taps = np.sinc(offsets / decimate) * np.kaiser(len(offsets), _KAISER_BETA)
-            taps = np.pad(taps / taps.sum(), (0, SPAN * decimate - len(taps)))
+            from scipy.signal import firwin  # takes half a second
+
+            taps = firwin(2 * self._half + 1, 1 / decimate, window=("kaiser", _KAISER_BETA))
+            taps = np.pad(taps, (0, SPAN * decimate - len(taps)))
             self._phases = taps.reshape(SPAN, decimate)
         self._phasors = np.empty(0, complex)
         self._stop = -1

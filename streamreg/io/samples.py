@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -30,6 +30,8 @@ class Description:
     """One for each channel, or for the single series, "" if unknown. Empty if none is known."""
     timezone: str | None = None
     """Where the dates were local, as a name like "Europe/Berlin" or an offset like "+05:30"."""
+    follows: Literal["stamps", "arrivals"] | None = None
+    """The clock that dates the samples, while their index counts the sensor's steps."""
 
 
 class Piece(NamedTuple):
@@ -38,7 +40,7 @@ class Piece(NamedTuple):
     start: int
     samples: Array
     times: Floats | None = None
-    """In seconds from sample 0, if the stream is uneven."""
+    """In seconds from sample 0. Without them, a sample's time is its index over the rate."""
     restart: bool = False
     """An unknown number of samples was lost before these, so no window may span the break."""
 
@@ -66,13 +68,16 @@ def bridged(pieces: Iterable[Piece], size: int, longest: int) -> Iterator[Piece]
         samples = np.full((parts[-1].stop - start, *like.shape[1:]), np.nan, like.dtype)
         for part in parts:
             samples[part.start - start : part.stop - start] = part.samples
-        return Piece(start, samples)
+        return Piece(start, samples, restart=parts[0].restart)
+
+    def continues(parts: list[Piece], piece: Piece) -> bool:
+        plain = piece.times is None and parts[-1].times is None and not piece.restart
+        near = 0 < piece.start - parts[-1].stop <= longest
+        return plain and near and piece.stop - parts[0].start <= size
 
     parts: list[Piece] = []
     for piece in pieces:
-        if parts and not (
-            0 < piece.start - parts[-1].stop <= longest and piece.stop - parts[0].start <= size
-        ):
+        if parts and not continues(parts, piece):
             yield joined(parts)
             parts = []
         parts.append(piece)
