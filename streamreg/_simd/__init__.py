@@ -1,17 +1,23 @@
-"""Packs: `WIDTH` numbers that kernels handle as one, in the processor's vector registers.
+"""Explicit SIMD for numba, and the only code that touches numba's or llvmlite's internals.
 
-Each place in a pack is a *lane*, and holds its own problem. In a kernel, packs do arithmetic as
-numbers do, real or complex, and a number stands for a pack that has it in every lane. Comparing
-gives a mask, and `where` takes the place of `if`. So a helper serves numbers and packs alike.
+A *pack* is a SIMD vector of `WIDTH` real or complex numbers, and each place in it is a *lane*. In a
+kernel, packs do arithmetic as numbers do, and a number is broadcast to every lane. A comparison
+gives a *mask*, and `where` takes the place of `if`. So one helper serves numbers and packs alike.
 
-A *cell* is a pack at rest: the last axis of an array, `WIDTH` long. A complex cell holds all its
-real parts first, so only `get` and `put` read it rightly; `by_planes` shows it to NumPy.
+A *cell* is a pack in memory: the last axis of an array, `WIDTH` long. A complex cell is planar: a
+*plane* of real parts, then one of imaginary parts. So only `get` and `put` read it correctly, and
+`by_planes` shows it to NumPy.
+
+To compile:   `jit` has the decorators, `stages` splits long kernels, `pinned` passes workspaces.
+To cache:     `cache` stores machine code, under a digest from `sources`.
+To debug:     `debugging` checks bounds.
+To vectorise: `vectors` has the types; `arithmetic`, `elementary` and `horizontal` the operations;
+              `memory`, `arrays` and `loops` the loads, stores and layouts.
 """
 
 # These extend numba when imported, so every kernel depends on their source.
-from streamreg._simd import elementary, pinned  # noqa: F401
-from streamreg._simd.across import greatest, least, running_peak, running_total, some, total
-from streamreg._simd.arithmetic import WIDTH, Pack, packed, where
+from streamreg._simd import debugging, elementary, pinned  # noqa: F401
+from streamreg._simd.arithmetic import packed, where
 from streamreg._simd.arrays import (
     LANES,
     aligned,
@@ -22,9 +28,11 @@ from streamreg._simd.arrays import (
     packs_for,
     recast,
 )
+from streamreg._simd.horizontal import greatest, least, running_peak, running_total, some, total
 from streamreg._simd.loops import packs
 from streamreg._simd.matrices import multiply
-from streamreg._simd.memory import get, load, put, store
+from streamreg._simd.memory import get, load, load_zeroed, put, store
+from streamreg._simd.vectors import WIDTH, Pack
 
 __all__ = [
     "LANES",
@@ -39,6 +47,7 @@ __all__ = [
     "lasting_cells",
     "least",
     "load",
+    "load_zeroed",
     "multiply",
     "packed",
     "packs",

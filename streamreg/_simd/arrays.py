@@ -5,28 +5,31 @@ import math
 import numpy as np
 from numpy.typing import DTypeLike
 
-from streamreg._simd.arithmetic import WIDTH
 from streamreg._simd.jit import Array, helper
+from streamreg._simd.vectors import WIDTH
 
 LANES = np.arange(float(WIDTH))
-"""`get(LANES)` is each lane's number."""
+"""`get(LANES)` is each lane's index."""
 
-_LINE = 64
+_CACHE_LINE = 64  # bytes
+_FEW_ITEMS = 512
 
 
 def aligned(*shape: int, dtype: DTypeLike = float) -> Array:
     """An empty array that starts on a cache line, if it is large enough to repay the trouble."""
-    return np.empty(shape, dtype) if math.prod(shape) < 512 else _on_a_line(shape, dtype)
+    if math.prod(shape) < _FEW_ITEMS:
+        return np.empty(shape, dtype)
+    return _cache_aligned(shape, dtype)
 
 
 def lasting_cells(count: int, dtype: DTypeLike = float) -> Array:
-    """Empty cells, to lend to a kernel that allocates nothing."""
-    return _on_a_line((count, WIDTH), dtype)
+    """Empty aligned cells, made in Python as the workspace of a kernel that allocates nothing."""
+    return _cache_aligned((count, WIDTH), dtype)
 
 
-def _on_a_line(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    raw = np.empty(math.prod(shape) + _LINE // 8, dtype)
-    return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % _LINE)
+def _cache_aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    raw = np.empty(math.prod(shape) + _CACHE_LINE // 8, dtype)
+    return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % _CACHE_LINE)
 
 
 def recast(array: Array, dtype: DTypeLike) -> Array:
@@ -40,14 +43,15 @@ cells_as = helper(recast)
 
 @helper
 def cells(count: int, dtype: DTypeLike = np.float64) -> Array:
-    """Empty cells, for a kernel's own use."""
-    raw = np.empty(count * WIDTH + _LINE // 8, dtype)
-    skip = -np.int64(raw.ctypes.data) % _LINE // raw.itemsize
+    """Empty aligned cells, allocated in a kernel."""
+    raw = np.empty(count * WIDTH + _CACHE_LINE // 8, dtype)
+    skip = -np.int64(raw.ctypes.data) % _CACHE_LINE // raw.itemsize
     return raw[skip : skip + count * WIDTH].reshape(count, WIDTH)
 
 
 @helper
 def packs_for(lanes: int) -> int:
+    """How many packs it takes to hold so many lanes."""
     return (lanes + WIDTH - 1) // WIDTH
 
 

@@ -68,6 +68,9 @@ class KernelCache(NullCache):
             codegen.magic_tuple(),
             sys.implementation.cache_tag,
             bool(numba.config.BOUNDSCHECK),
+            int(numba.config.OPT),
+            numba.config.LOOP_VECTORIZE,
+            numba.config.SLP_VECTORIZE,
         )
         module = self._function.__module__.rpartition(".")[2]
         name = f"{module}.{self._function.__name__}-{variant}.nbc"

@@ -1,20 +1,27 @@
-"""`math.exp` and `math.log` for packs, to rounding error, where both sides are normal numbers."""
+"""`math.exp` and `math.log` for packs, by range reduction to a power of two and a short series.
+
+They are right to rounding error where the argument and the result are normal numbers.
+"""
 
 import math
 from typing import Any
 
 from numba.extending import intrinsic, overload
 
-from streamreg._simd.arithmetic import INTEGERS, REAL, VECTOR, Pack, splat
+from streamreg._simd.vectors import DOUBLES, INT64, INTEGERS, REAL, Pack, broadcast
 
 _OPTIONS = {"forceinline": True, "error_model": "numpy", "fastmath": {"contract"}}
-_LOG_2 = 0.693145751953125, 1.4286068203094173e-06  # the first has few bits, so multiples are exact
+# log 2 in two parts. The first has few bits, so its multiples are exact (Cody and Waite).
+_LOG_2_HIGH = 0.693145751953125
+_LOG_2_LOW = 1.4286068203094173e-06
+_MANTISSA_BITS = 52
+_EXPONENT_BIAS = 1023
 _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
 _ATANH_SERIES = tuple(2 / power for power in range(21, 0, -2))
 
 
-def _bits(builder: Any, value: int) -> Any:
-    return splat(builder, INTEGERS.element(value))
+def _integers(builder: Any, value: int) -> Any:
+    return broadcast(builder, INT64(value))
 
 
 @intrinsic
@@ -22,17 +29,21 @@ def _exponent(typing: Any, pack: Any) -> Any:
     """`floor(log2(pack))`."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        biased = builder.lshr(builder.bitcast(values[0], INTEGERS), _bits(builder, 52))
-        return builder.sitofp(builder.sub(biased, _bits(builder, 1023)), VECTOR)
+        bits = builder.bitcast(values[0], INTEGERS)
+        biased = builder.lshr(bits, _integers(builder, _MANTISSA_BITS))
+        return builder.sitofp(builder.sub(biased, _integers(builder, _EXPONENT_BIAS)), DOUBLES)
 
     return REAL(REAL), lower
 
 
 @intrinsic
-def _two_to(typing: Any, pack: Any) -> Any:
+def _exp2(typing: Any, pack: Any) -> Any:
+    """`2 ** pack`, for whole numbers."""
+
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        biased = builder.add(builder.fptosi(values[0], INTEGERS), _bits(builder, 1023))
-        return builder.bitcast(builder.shl(biased, _bits(builder, 52)), VECTOR)
+        exponent = builder.fptosi(values[0], INTEGERS)
+        biased = builder.add(exponent, _integers(builder, _EXPONENT_BIAS))
+        return builder.bitcast(builder.shl(biased, _integers(builder, _MANTISSA_BITS)), DOUBLES)
 
     return REAL(REAL), lower
 
@@ -41,12 +52,12 @@ def _two_to(typing: Any, pack: Any) -> Any:
 def _exp(x: Any) -> Any:
     def exp(x: Pack) -> Pack:
         x = min(max(x, -708.0), 709.0)
-        twos = math.floor(x * (1 / math.log(2)) + 0.5)
-        rest = x - twos * _LOG_2[0] - twos * _LOG_2[1]
+        exponent = math.floor(x * (1 / math.log(2)) + 0.5)
+        rest = x - exponent * _LOG_2_HIGH - exponent * _LOG_2_LOW
         series = 0.0
         for term in _EXP_SERIES:
             series = series * rest + term
-        return series * _two_to(twos)
+        return series * _exp2(exponent)
 
     return exp if x == REAL else None
 
@@ -54,12 +65,13 @@ def _exp(x: Any) -> Any:
 @overload(math.log, jit_options=_OPTIONS)
 def _log(x: Any) -> Any:
     def log(x: Pack) -> Pack:
-        twos = _exponent(x * math.sqrt(2))
-        near_one = x * _two_to(-twos)
+        exponent = _exponent(x * math.sqrt(2))
+        near_one = x * _exp2(-exponent)
+        # log x = 2 atanh((x − 1) / (x + 1))
         ratio = (near_one - 1) / (near_one + 1)
         series = 0.0
         for term in _ATANH_SERIES:
             series = series * (ratio * ratio) + term
-        return twos * _LOG_2[0] + (twos * _LOG_2[1] + series * ratio)
+        return exponent * _LOG_2_HIGH + (exponent * _LOG_2_LOW + series * ratio)
 
     return log if x == REAL else None

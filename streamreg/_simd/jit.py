@@ -82,7 +82,7 @@ def kernel(function: _Function) -> _Function:
 
 
 def lean_kernel(function: _Function) -> Callable[..., Any]:
-    """A `kernel` that allocates nothing, so that its arrays need no counting of references."""
+    """A `kernel` that allocates nothing, so that its arrays need no reference counting."""
     return _cached(function, forceinline=False, _nrt=False)
 
 
@@ -92,16 +92,17 @@ def shared_kernel(function: _Function) -> _Function:
 
 
 def helper(function: _Function) -> _Function:
+    """For kernels alone to call. It is inlined."""
     return _inlined(function, allocates=True)
 
 
 def bare(function: _Function) -> _Function:
-    """A `helper` that allocates nothing, for loops too short to afford counting references."""
+    """A `helper` that allocates nothing, for loops too short to afford reference counting."""
     return _inlined(function, allocates=False)
 
 
 def summing(function: _Function) -> _Function:
-    """Under any of the above: leave to reorder sums, so that reductions vectorise.
+    """Under any of the above: let the compiler reassociate sums, so that reductions vectorise.
 
     A loop that sums must not also store. It would then vectorise only when its arrays happen to lie
     far enough apart, and its rounding would vary from run to run.
@@ -140,13 +141,14 @@ unsigned: Any = np.uint64
 
 @bare
 def abs2(value: Any) -> Any:
+    """The squared magnitude."""
     return value.real * value.real + value.imag * value.imag
 
 
 @bare
 @summing
 def dot(weights: Any, values: Any) -> Any:
-    """Over the length of `weights`."""
+    """`Σ weights × values`, over the length of `weights`."""
     total = 0.0
     for k in range(len(weights)):
         total += weights[k] * values[k]

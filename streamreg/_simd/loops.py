@@ -8,7 +8,7 @@ from numba.core import cgutils
 from numba.core.imputils import RefType, iternext_impl
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
-from streamreg._simd.arithmetic import WIDTH
+from streamreg._simd.vectors import WIDTH
 
 
 class _Starts(types.SimpleIteratorType):
@@ -27,7 +27,7 @@ class _Model(models.StructModel):
 
 @intrinsic
 def packs(typing: Any, start: Any, stop: Any) -> Any:
-    """Where each pack starts that holds a column from `start` up to `stop`."""
+    """The multiples of `WIDTH` at which the packs start that cover columns `start` to `stop`."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         starts = context.make_helper(builder, _STARTS)

@@ -1,4 +1,4 @@
-"""Small matrix products across lanes. At these sizes BLAS spends longer packing."""
+"""Small matrix products across lanes. At these sizes BLAS spends longer on copying its operands."""
 
 from streamreg._simd.jit import Array, bare
 from streamreg._simd.memory import get, put
@@ -7,7 +7,8 @@ from streamreg._simd.memory import get, put
 @bare
 def multiply(matrix: Array, vectors: Array, out: Array) -> None:
     """`out = matrix @ vectors`, in cells. The matrix holds numbers, or cells of its own."""
-    rows, n = matrix.shape[:2]
+    rows = matrix.shape[0]
+    n = matrix.shape[1]
     # Four rows at a time fill the registers, and share each load.
     for i in range(0, rows - 3, 4):
         first = second = third = fourth = 0.0

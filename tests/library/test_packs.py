@@ -14,6 +14,7 @@ from streamreg._simd import (
     greatest,
     least,
     load,
+    load_zeroed,
     put,
     running_peak,
     running_total,
@@ -66,6 +67,20 @@ def test_a_partial_pack_touches_only_its_lanes(dtype):
         copy_some(source, count, whole, part)
         assert_array_equal(whole, [*source[1 : used + 1], *[source[1]] * (WIDTH - used)])
         assert_array_equal(part, [0, *source[1 : used + 1], *[0] * (WIDTH + 1 - used)])
+
+
+@numba.njit
+def copy_zeroed(source, count, out):
+    store(out, 0, load_zeroed(source, (0, count)))
+
+
+@pytest.mark.parametrize("dtype", [float, complex])
+def test_a_zeroed_load_reads_only_its_lanes(dtype):
+    source = np.arange(1, WIDTH + 3) * (1 + 2j if dtype is complex else 1.0)
+    for count in (-3, 0, 1, 7, WIDTH, WIDTH + 2):
+        out = np.ones(WIDTH, dtype)
+        copy_zeroed(source[: max(count, 0)], count, out)
+        assert_array_equal(out, np.where(np.arange(WIDTH) < count, source[:WIDTH], 0))
 
 
 @numba.njit
