@@ -16,6 +16,7 @@ from streamreg._simd import (
     get,
     lasting_cells,
     load,
+    load_zeroed,
     packed,
     packs,
     store,
@@ -47,7 +48,7 @@ def load_from(row: Array, k: int, start: int) -> Pack:
 
 @bare
 def load_until(row: Array, k: int, stop: int) -> Pack:
-    return where(get(LANES) < stop - k, load(row, k), 0.0)
+    return load_zeroed(row, (k, stop - k))
 
 
 @bare

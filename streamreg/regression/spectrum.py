@@ -78,8 +78,10 @@ def find_spectrum(memory: Memory, w: int, index: int) -> None:
     for j in range(free, size):
         root = math.sqrt(columns[PIVOTS, j])
         row = memory.square[j + shift]
+        store(row, 0, 0.0)
         for k in packs(0, width):
-            store(row, k + shift, root * load(upper[j], k) * load(shrink, k))
+            at = (k + shift, width - k - shift)
+            store(row, at, root * load(upper[j], k) * load(shrink, k))
         row[j + shift] = root * shrink[j]
     decompose(memory.square[: size + shift], singular, power, memory.reals, memory.spare)
     rank = n - window.dead

@@ -103,10 +103,9 @@ def _empty_memory(setup: Setup, dtype: np.dtype, places: list[int], began: int) 
     axes = padded(dtype, 0 if prior.basis is None else prior.columns, size)
     axes[:, :size] = prior.readout() if len(axes) else 0
     ring = 1 << int(windows["reach"][0]).bit_length()
-    rows = np.zeros(ring * width + WIDTH, dtype)  # a row's last pack reaches into the next
     return Memory(
         plan=plan, targets=targets, windows=windows,
-        rows=rows[: ring * width].reshape(ring, width), weights=np.zeros(ring),
+        rows=np.zeros((ring, width), dtype), weights=np.zeros(ring),
         plain=padded(dtype, count, size, width), columns=columns,
         fits=fits, unknowns=unknowns, errors=np.zeros((*every, layout.RECORD * (count > 1))),
         inflation=np.ones((*every, prior.columns)),
