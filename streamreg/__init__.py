@@ -4,9 +4,6 @@ import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from streamreg.core.estimates import Estimates
-from streamreg.core.status import Status
-
 if TYPE_CHECKING:
     from streamreg.arrays.batch import BeamFit, beamform
     from streamreg.arrays.beamformer import Beamformer
@@ -14,6 +11,8 @@ if TYPE_CHECKING:
     from streamreg.arrays.covariance import SnapshotCovariance
     from streamreg.arrays.cube import beamform_cube
     from streamreg.arrays.wideband import WidebandBeamformer
+    from streamreg.core.estimates import Estimates
+    from streamreg.core.status import Status
     from streamreg.forecast.estimator import Forecaster
     from streamreg.regression.batch import Fit, penalty_curve, ridge
     from streamreg.regression.estimator import WindowRidge
@@ -37,15 +36,17 @@ __all__ = [
     "ridge",
 ]
 
-# Loaded on first use, so that a process which only moves data never pays for numba.
+# Loaded on first use, so that `--help` never pays for NumPy, nor a relay for numba.
 _HOMES = {
     "BeamFit": "arrays.batch",
     "Beamformer": "arrays.beamformer",
     "BearingTracker": "arrays.bearing",
+    "Estimates": "core.estimates",
     "Fit": "regression.batch",
     "Forecaster": "forecast.estimator",
     "SinusoidTracker": "tracker.estimator",
     "SnapshotCovariance": "arrays.covariance",
+    "Status": "core.status",
     "WidebandBeamformer": "arrays.wideband",
     "WindowRidge": "regression.estimator",
     "beamform": "arrays.batch",
@@ -55,8 +56,8 @@ _HOMES = {
 }
 
 # Pickles of format 1 name their classes by these modules.
-sys.modules["streamreg.beamformer"] = sys.modules["streamreg.covariance"] = sys.modules[__name__]
-sys.modules["streamreg.general"] = import_module("streamreg.core.model")
+for _former in ("beamformer", "covariance"):
+    sys.modules[f"{__name__}.{_former}"] = sys.modules[__name__]
 
 
 def __getattr__(name: str) -> Any:

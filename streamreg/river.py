@@ -22,6 +22,8 @@ from streamreg.regression.stream import Stream
 if TYPE_CHECKING:
     from river.proba import Gaussian
 
+sys.modules["streamreg.general"] = sys.modules["streamreg.core.model"]  # in pickles of format 1
+
 __all__ = ["RidgeRegressor"]
 
 _REAL = np.dtype(float)

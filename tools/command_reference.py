@@ -34,6 +34,8 @@ def _table(parameters: list[Any]) -> Iterator[str]:
     yield from ("", "| Argument | Meaning | Default |", "|---|---|---|") if parameters else ()
     for parameter in parameters:
         default = "on" if parameter.default is True else parameter.default or ""
+        if isinstance(shown := getattr(parameter, "show_default", None), str):
+            default = shown
         default = "required" if parameter.required else default
         yield f"| `{_spelling(parameter)}` | {_marked(parameter.help)} | {default} |"
 

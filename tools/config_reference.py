@@ -64,6 +64,8 @@ def _notes(model: type) -> dict[str, str]:
     """The docstring under each key, in the class or in those it comes from."""
     notes = {}
     for base in reversed(model.__mro__[: model.__mro__.index(BaseModel)]):
+        if base.__module__.endswith("_estimator"):
+            continue  # made from an estimator's settings, which carry their help
         (definition,) = ast.parse(inspect.getsource(base)).body
         for key, below in pairwise(definition.body):
             if isinstance(key, ast.AnnAssign) and isinstance(below, ast.Expr):
@@ -111,7 +113,7 @@ def _table(model: type[BaseModel], targets: list[type], bases: list[type]) -> It
             f"`{key}`",
             _values(f.annotation, f.metadata),
             _default(key, f, targets),
-            notes.get(key, ""),
+            f.description or notes.get(key, ""),
         )
         for key, f in model.model_fields.items()
         if not any(repr(base.model_fields.get(key)) == repr(f) for base in bases)

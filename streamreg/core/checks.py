@@ -1,49 +1,38 @@
 """Checks of arguments, with messages that name the argument and what is wrong with it."""
 
-import math
-from collections.abc import Collection
-from numbers import Integral, Real
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamreg.core.spelling import suggest
+from streamreg.core import frames
+from streamreg.core.common_settings import POSITIVE
+from streamreg.core.settings import LARGEST_INDEX, NumberOrRule, Whole
 from streamreg.core.types import Array
 
 LARGEST_SAMPLE = 1e150
 """Anything larger marks a missing sample: its square could not be summed."""
-LARGEST_INDEX = 2**62
 
 
 def whole(name: str, value: object, least: int = 1, most: int = LARGEST_INDEX) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral):
-        raise ValueError(f"{name} must be a whole number, not {value!r}")
-    if not least <= int(value) <= most:
-        bound = f"at least {least}" if int(value) < least else f"at most {most}"
-        raise ValueError(f"{name} must be {bound}, not {value}")
-    return int(value)
+    return Whole(least=least, most=most).checked(name, value)
 
 
 def positive(name: str, value: object) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
-        raise ValueError(f"{name} must be a finite number above 0, not {value!r}")
-    return float(value)
+    return POSITIVE.checked(name, value)
 
 
 def number_or_rule(name: str, value: object, rules: Collection[str]) -> float | str:
-    if isinstance(value, str):
-        if value not in rules:
-            raise ValueError(f"{name} {value!r} is not a rule; {suggest(value, rules)}")
-        return value
-    if isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) < math.inf:
-        return float(value)
-    raise ValueError(
-        f"{name} must be a finite number, 0 or more, or one of {', '.join(rules)}; not {value!r}"
-    )
+    return NumberOrRule(least=0, words=list(rules)).checked(name, value)
 
 
-def numbers(name: str, values: ArrayLike) -> Array:
-    """The values in double precision, real or complex as given. Masked entries become NaN."""
+def numbers(name: str, values: ArrayLike, columns: Sequence[str] | None = None) -> Array:
+    """The values in double precision, real or complex as given. Masked and null become NaN.
+
+    A frame must have just these `columns`, if they are given, and they set the order.
+    """
+    if (frame := frames.as_frame(values)) is not None:
+        return frames.to_numbers(name, frame, columns)
     array = np.asanyarray(values)
     if (kind := array.dtype.kind) not in "biufc":
         raise ValueError(f"{name} must hold real or complex numbers, not {array.dtype}")

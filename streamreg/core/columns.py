@@ -1,12 +1,18 @@
-"""Results as flat, named columns for people to read."""
+"""Results as flat, named columns, for files and frames alike."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from streamreg.core.types import Array
 
+if TYPE_CHECKING:
+    from polars import DataFrame
+
+AXES = ("frequencies", "horizons", "regressors")
 _BY_TONE = ("amplitudes", "amplitude_std", "frequencies")
 BY_HORIZON = ("prediction", "prediction_std", "running_error", "hold_error")
 
@@ -22,6 +28,19 @@ class Layout:
     horizons: Sequence[int] = ()
     regressors: Sequence[str] = ()
     """Where amplitudes are a regression's coefficients, which have no phase to speak of."""
+    start_time: str | None = None
+    """The date of time 0, in ISO 8601."""
+    origin: float = 0.0
+    """What the input's own clock read at time 0."""
+
+    def axes(self) -> dict[str, list[Any]]:
+        """The labels of the axes that apply, channels aside, as plain data."""
+        return {name: list(labels) for name in AXES if len(labels := getattr(self, name))}
+
+
+def numbered(count: int) -> list[str]:
+    """Names for channels that have none."""
+    return [str(number + 1) for number in range(count)]
 
 
 def flatten(arrays: dict[str, Array], layout: Layout) -> dict[str, Array]:
@@ -74,3 +93,23 @@ def flatten(arrays: dict[str, Array], layout: Layout) -> dict[str, Array]:
             else:
                 table[title + label] = values
     return table
+
+
+def to_frame(flat: dict[str, Array], layout: Layout) -> "DataFrame":
+    """With each channel's name, and each time as the input told it: from its origin, or dated."""
+    import polars as pl
+
+    start = datetime.fromisoformat(layout.start_time) if layout.start_time else None
+    columns: dict[str, Any] = {}
+    for name, values in flat.items():
+        columns[name] = values
+        if name == "channel":
+            columns[name] = pl.Series(layout.channels).gather(values)
+        elif name == "time" or name.startswith("prediction_time"):
+            columns[name] = values + layout.origin
+            if start:
+                utc = np.datetime64(start.replace(tzinfo=None) - (start.utcoffset() or timedelta()))
+                dates = pl.Series(utc + np.rint(values * 1e6).astype("m8[us]"))
+                dates = dates.dt.replace_time_zone("UTC") if start.tzinfo else dates
+                columns[name.replace("time", "date", 1)] = dates
+    return pl.DataFrame(columns)

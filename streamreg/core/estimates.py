@@ -1,5 +1,6 @@
 """What a streaming estimator returns."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Self
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streamreg.core.columns import Layout, flatten, numbered, to_frame
 from streamreg.core.text import flag_names, listing, numbers
 from streamreg.core.types import Array
 
@@ -58,6 +60,11 @@ class Estimates:
     coherence: Array | None = None
     """The share of the sensors' power that this wave explains."""
 
+    @property
+    def layout(self) -> Layout:
+        """The names along the axes: `channels`, `frequencies`, `horizons` and `regressors`."""
+        return vars(self).get("_layout") or _numbered_layout(self.arrays())
+
     @classmethod
     def of(cls, arrays: dict[str, Array]) -> Self:
         """As `Estimates(**arrays)`, in a tenth of the time."""
@@ -65,11 +72,17 @@ class Estimates:
         made.__dict__.update(arrays)
         return made
 
+    def labelled(self, layout: Layout | None) -> Self:
+        """These estimates, now with a layout. For whoever made them."""
+        self.__dict__["_layout"] = layout
+        return self
+
     def __len__(self) -> int:
         return len(self.index)
 
     def __getitem__(self, rows: slice | Array) -> Self:
-        return type(self)(**{name: array[rows] for name, array in self.arrays().items()})
+        arrays = {name: array[rows] for name, array in self.arrays().items()}
+        return self.of(arrays).labelled(vars(self).get("_layout"))
 
     def __repr__(self) -> str:
         if not len(self):
@@ -111,26 +124,8 @@ class Estimates:
         return figure(result_views(track))
 
     def to_frame(self) -> "DataFrame":
-        """A polars frame with a row for each index and channel, and the fields' own names.
-
-        A field with an axis of its own has a column for each entry, numbered from 0. A complex
-        column becomes two, which end in `_re` and `_im`.
-        """
-        from polars import DataFrame
-
-        rows = len(self)
-        width = int(np.prod(self.status.shape[1:]))
-        columns = {name: np.repeat(getattr(self, name), width) for name in ("index", "time")}
-        if self.status.ndim > 1:
-            columns["channel"] = np.tile(np.arange(width), rows)
-        for name, array in self.arrays().items():
-            own = array.shape[self.status.ndim :]
-            for k in range(int(np.prod(own))) if name not in columns else ():
-                values = array.reshape(rows * width, int(np.prod(own)))[:, k]
-                label = f"{name}_{k}" if own else name
-                parts = {f"{label}_re": values.real, f"{label}_im": values.imag}
-                columns |= parts if values.dtype.kind == "c" else {label: values}
-        return DataFrame(columns)
+        """A polars frame with the columns of a CSV file: a row for each index and channel."""
+        return to_frame(flatten(self.arrays(), self.layout), self.layout)
 
     def arrays(self) -> dict[str, Array]:
         """The fields that apply, by name."""
@@ -142,7 +137,22 @@ class Estimates:
         """Join the results of successive calls."""
         # A result with no rows may date from before the stream's shape was known.
         tables = [part.arrays() for part in parts if len(part)] or [parts[-1].arrays()]
-        return cls(**{name: np.concatenate([t[name] for t in tables]) for name in tables[0]})
+        joined = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+        return cls.of(joined).labelled(vars(parts[-1]).get("_layout"))
 
 
 _FIELDS = tuple(field.name for field in fields(Estimates))
+
+
+def _numbered_layout(arrays: dict[str, Array]) -> Layout:
+    """For estimates that were put together by hand, whose axes have no names."""
+    status = arrays["status"]
+    channels = numbered(math.prod(status.shape[1:])) if status.ndim > 1 else []
+    regressors = arrays.get("amplitudes", status).shape[status.ndim :]
+    horizons = arrays.get("prediction", status).shape[status.ndim :]
+    return Layout(
+        1.0,
+        channels,
+        horizons=range(1, 1 + math.prod(horizons)),
+        regressors=numbered(regressors[0]) if regressors else (),
+    )

@@ -27,3 +27,7 @@ class Status(IntFlag):
     """The residuals are not white noise. For weights: a source near the target was spared."""
     UNPREDICTABLE = 512
     """No model forecasts the stream better than its mean does."""
+    OUTLIER = 1024
+    """A sample lay too far from the others to be believed, and was left out."""
+    UNRESOLVED = 2048
+    """The window is too short to separate some of the tones."""

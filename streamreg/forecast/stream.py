@@ -50,9 +50,7 @@ class ForecastStream:
         """The running error and that of holding, each as (channels, horizons)."""
         return np.array([self._record[-1][..., name] for name in (ERROR, HOLD_ERROR)])
 
-    def advance(
-        self, samples: Array, hop: int, prediction: Array, errors: Floats, marks: Ints
-    ) -> None:
+    def run(self, samples: Array, hop: int, prediction: Array, errors: Floats, marks: Ints) -> None:
         """Take samples (time, channels), and fill in a row for each hop. All are flattened.
 
         `prediction` is (rows, channels, horizons). `errors` stacks three such: the std, the running

@@ -109,10 +109,8 @@ def test_estimates_draw_tabulate_and_describe_themselves(rng):
     y = rng.standard_normal((300, 2, 2)) @ [1, 1j]
     estimates = SinusoidTracker([0.1, 0.2, 0.3], window=32, hop=10).update(y)
     frame = estimates.to_frame()
-    assert frame["channel"].to_list() == [0, 1] * 30
-    np.testing.assert_array_equal(
-        frame["amplitudes_2_im"][1::2], estimates.amplitudes[:, 1, 2].imag
-    )
+    assert frame["channel"].to_list() == ["1", "2"] * 30
+    np.testing.assert_array_equal(frame["magnitude_0.3"][1::2], abs(estimates.amplitudes[:, 1, 2]))
     assert estimates[:0].to_frame().columns == frame.columns
     assert repr(estimates).startswith("Estimates: 30 rows × 2 channels from index 9")
     assert repr(estimates[:0]).startswith("Estimates: no rows")

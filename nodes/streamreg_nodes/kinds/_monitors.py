@@ -6,6 +6,7 @@ afresh, and result files are the same with or without it.
 
 import logging
 import time
+from collections.abc import Iterator
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -13,15 +14,18 @@ from pydantic import PositiveInt
 
 from streamreg.core import checks
 from streamreg.core.estimates import Estimates
+from streamreg.core.estimator import Estimator
 from streamreg.core.status import Status
 from streamreg.core.types import Array
-from streamreg_nodes.graph.node import ConsumerSettings, Node
+from streamreg_nodes.graph.node import ConsumerSettings
+from streamreg_nodes.kinds._estimator import EstimatorNode
+from streamreg_nodes.wire.messages import Block, Stream
 
 _log = logging.getLogger("streamreg.monitor")
 _log.setLevel(logging.INFO)
 
-_GLANCES = 32  # that the running error remembers
-_GLANCE_SECONDS = 0.02  # at least, from one to the next
+_SPOT_CHECKS = 32  # that the running error remembers
+_SPOT_CHECK_SECONDS = 0.02  # at least, from one to the next
 _OF_THE_ERROR_ALONE = ("MAE", "MSE", "RMSE")
 
 
@@ -68,20 +72,16 @@ class _Channel:
 
 
 class Monitor:
-    """Compares each prediction with the sample that it was for, `horizon` samples on.
-
-    With a list of horizons, the first is watched.
-    """
+    """Compares each prediction with the sample that it was for, `horizon` samples on."""
 
     def __init__(
-        self, settings: MonitoredSettings, channels: list[str], real: bool,
-        horizon: int | list[int] = 0,
-    ) -> None:  # fmt: skip
+        self, settings: MonitoredSettings, channels: list[str], real: bool, horizon: int = 0
+    ) -> None:
         if not real and (unfit := set(settings.metrics) - set(_OF_THE_ERROR_ALONE)):
             raise ValueError(f"metrics {min(unfit)} is not defined for complex samples")
         self._settings = settings
         self._names = channels or [""]
-        self._horizon = int(np.ravel(horizon)[0])
+        self._horizon = horizon
         self._on = bool(settings.metrics or settings.drift)
         self._channels: list[_Channel] = []
         none = np.empty((0, len(self._names)))
@@ -90,17 +90,17 @@ class Monitor:
         self._stop = 0
         self._sampled: tuple[int, Array] | None = None
         self._square = 0.0
-        self._glances = 0
-        self._glanced = 0.0
+        self._checks = 0
+        self._checked_at = 0.0
 
-    def _glance(self, start: int, observed: Array, estimates: Estimates) -> None:
+    def _spot_check(self, start: int, observed: Array, estimates: Estimates) -> None:
         """Score a prediction now and then, which costs next to nothing and so is always on."""
         if self._sampled is None:
             now = time.monotonic()
-            resting = self._glances == _GLANCES and now - self._glanced < _GLANCE_SECONDS
+            resting = self._checks == _SPOT_CHECKS and now - self._checked_at < _SPOT_CHECK_SECONDS
             if resting or not len(estimates) or estimates.prediction is None:
                 return
-            self._glanced = now
+            self._checked_at = now
             guess = estimates.prediction[0].reshape(len(self._names), -1)[:, 0]
             self._sampled = int(estimates.index[0] + self._horizon), guess
         if self._sampled[0] < start + len(observed):
@@ -108,18 +108,18 @@ class Monitor:
             self._sampled = None
             error = guess - observed[max(index - start, 0)]
             if index >= start and checks.all_present(error):
-                self._glances = min(self._glances + 1, _GLANCES)
+                self._checks = min(self._checks + 1, _SPOT_CHECKS)
                 self._square += (
                     np.vdot(error, error).real / len(error) - self._square
-                ) / self._glances
+                ) / self._checks
 
     @property
     def running_error(self) -> float | None:
-        return float(self._square**0.5) if self._glances else None
+        return float(self._square**0.5) if self._checks else None
 
     def watch(self, start: int, observed: Array, estimates: Estimates) -> None:
         """Take a block of what is predicted, from index `start`, and the estimates made from it."""
-        self._glance(start, observed, estimates)
+        self._spot_check(start, observed, estimates)
         if not self._on or not len(observed):
             return
         width = len(self._names)
@@ -176,12 +176,30 @@ class Monitor:
 
 
 _Settings = TypeVar("_Settings", bound=MonitoredSettings)
+_Estimator = TypeVar("_Estimator", bound=Estimator[Any])
 
 
-class Monitored(Node[_Settings]):
-    """A node that predicts. It sets `monitor`, and shows it each block."""
+class Predictor(EstimatorNode[_Settings, _Estimator]):
+    """The node around an estimator that predicts, with a monitor of its errors."""
 
-    monitor: Monitor
+    def __init__(self, settings: _Settings, inputs: dict[str, Stream]) -> None:
+        super().__init__(settings, inputs)
+        samples = inputs["input"]
+        if samples.uneven and (settings.metrics or settings.drift):
+            raise ValueError("metrics and drift need even times, to have a sample at each forecast")
+        assert self.output
+        horizon = self.output.details["horizons"][0]
+        self.monitor = Monitor(settings, self.output.channels, samples.details["real"], horizon)
+
+    def observed(self, samples: Array) -> Array:
+        """What the predictions are for."""
+        return samples
+
+    def step(self, port: str, block: Block) -> Iterator[Block]:
+        if block.arrays:
+            estimates = self.estimate(block.start, block.arrays)
+            yield Block(block.stop, estimates.arrays())
+            self.monitor.watch(block.start, self.observed(block.arrays["samples"]), estimates)
 
     def finish(self) -> None:
         self.monitor.report()

@@ -1,44 +1,30 @@
 """`ridge`: regresses some of a stream's channels on the others, with a `WindowRidge`."""
 
-from collections.abc import Iterator
 from dataclasses import replace
-from typing import ClassVar
 
 import numpy as np
 
-from streamreg import WindowRidge
 from streamreg.core import checks
+from streamreg.core.estimates import Estimates
+from streamreg.core.estimator import Form
 from streamreg.core.spelling import suggest
-from streamreg.core.types import State
-from streamreg_nodes.kinds._monitors import Monitor, Monitored, MonitoredSettings
-from streamreg_nodes.wire.messages import Block, Stream
+from streamreg.core.types import Array
+from streamreg.regression.estimator import WindowRidge
+from streamreg_nodes.kinds._estimator import with_settings
+from streamreg_nodes.kinds._monitors import MonitoredSettings, Predictor
+from streamreg_nodes.wire.messages import Stream
 
 Channel = str | int
 """A name, or a number from 1."""
 
 
-class RidgeSettings(MonitoredSettings):
-    """The keys after `weights` are the estimator's arguments, and have its defaults."""
-
+class RidgeKeys(MonitoredSettings):
     target: Channel | list[Channel]
     """The channel to predict, by its name or its number from 1; or a list of such."""
     columns: list[Channel] | None = None
     """The regressors; by default, all the other channels."""
     weights: Channel | None = None
     """The channel that holds each row's weight."""
-    window: int | str | list[int] | None = None
-    forgetting: float | None = None
-    penalty: float | str | None = None
-    hop: int | None = None
-    reselect_every: int | None = None
-    intercept: bool | None = None
-    standardize: bool | None = None
-    taps: int | None = None
-    error_bars: bool | None = None
-    noise_variance: float | None = None
-    prior_mean: float | list[float] | None = None
-    prior_cov: str | list[float] | list[list[float]] | None = None
-    folds: int | None = None
 
 
 def _places(key: str, wanted: Channel | list[Channel], names: list[str]) -> list[int]:
@@ -55,14 +41,12 @@ def _places(key: str, wanted: Channel | list[Channel], names: list[str]) -> list
     return places
 
 
-class Ridge(Monitored[RidgeSettings]):
-    settings_class = RidgeSettings
-    ports: ClassVar = {"input": ("samples",)}
+class Ridge(Predictor[RidgeKeys, WindowRidge]):
+    estimator_class = WindowRidge
+    settings_class = with_settings(RidgeKeys, WindowRidge)
 
-    def __init__(self, settings: RidgeSettings, inputs: dict[str, Stream]) -> None:
-        super().__init__(settings, inputs)
-        samples = inputs["input"]
-        if len(names := samples.channels) < 2:
+    def __init__(self, settings: RidgeKeys, inputs: dict[str, Stream]) -> None:
+        if len(names := inputs["input"].channels) < 2:
             raise ValueError("input must have a channel for the target and one or more others")
         targets = _places("target", settings.target, names)
         self._weights = (
@@ -73,38 +57,30 @@ class Ridge(Monitored[RidgeSettings]):
         self._columns = _places("columns", columns, names)
         if shared := set(targets) & set(self._columns):
             raise ValueError(f"columns includes the target {names[min(shared)]!r}")
-        several = isinstance(settings.target, list)
-        self._targets = targets if several else targets[0]
+        self._targets = targets if isinstance(settings.target, list) else targets[0]
+        super().__init__(settings, inputs)
 
-        own = {*MonitoredSettings.model_fields, "target", "columns", "weights"}
-        arguments = settings.model_dump(exclude=own, exclude_none=True)
-        self._model = WindowRidge(sample_rate=samples.sample_rate, **arguments)
-        delays = [f"_lag{lag}" for lag in range(settings.taps)] if settings.taps else [""]
-        regressors = [names[k] + delay for k in self._columns for delay in delays]
-        self._model.setup(len(regressors))
-        channels = [names[k] for k in targets] if several else []
-        details = {"regressors": regressors, "horizons": [0]}
-        self.output = replace(samples, type="estimates", channels=channels, details=details)
-        self.monitor = Monitor(settings, channels, samples.details["real"])
+    def form(self, samples: Stream) -> Form:
+        return Form(np.shape(self._targets), samples.details["real"], inputs=len(self._columns))
 
-    def step(self, port: str, block: Block) -> Iterator[Block]:
-        if not block.arrays:
-            return
-        samples = checks.numbers("input", block.arrays["samples"])
+    def describe(self, samples: Stream, form: Form) -> Stream:
+        names = np.array(samples.channels)
+        regressors = self.estimator.delayed_names(names[self._columns].tolist())
+        details = self.estimator.layout(form).axes() | {"regressors": regressors}
+        channels = names[self._targets].tolist() if form.shape else []
+        return replace(samples, type="estimates", channels=channels, details=details)
+
+    def observed(self, samples: Array) -> Array:
+        return samples[:, self._targets]
+
+    def estimate(self, start: int, arrays: dict[str, Array]) -> Estimates:
+        samples = checks.numbers("input", arrays["samples"])
         weights = None
-        for k in self._weights:
+        for column in self._weights:
             # A row whose weight is missing is a missing row.
-            weights = np.where(checks.present(samples[:, k]), samples[:, k].real, 0)
-        y = samples[:, self._targets]
-        estimates = self._model.update(samples[:, self._columns], y, block.start, weights=weights)
-        self.monitor.watch(block.start, y, estimates)
-        yield Block(block.stop, estimates.arrays())
-
-    def get_state(self) -> State:
-        return self._model.get_state()
-
-    def set_state(self, state: State) -> None:
-        self._model = WindowRidge.from_state(state)
+            weights = np.where(checks.present(samples[:, column]), samples[:, column].real, 0)
+        X = samples[:, self._columns]
+        return self.estimator.update(X, self.observed(samples), start, weights=weights)
 
 
 KIND = Ridge

@@ -1,0 +1,27 @@
+"""`streamreg track`."""
+
+from typing import Annotated
+
+from streamreg.tracker.settings import TrackerSettings
+from streamreg_nodes.cli.options import Common, text, with_common
+from streamreg_nodes.cli.settings import Given, with_settings
+
+
+@with_common
+@with_settings(TrackerSettings)
+def track(
+    common: Common,
+    settings: Given,
+    frequencies: Annotated[str | None, text("The tones, like 50Hz,150Hz.", "LIST")] = None,
+    periods: Annotated[str | None, text("The tones by period, like 12.4206h,12h.", "LIST")] = None,
+) -> None:
+    """Track the amplitudes and phases of sinusoids, and predict from them.
+
+    With no --frequencies or --periods, it finds the tones.
+    """
+    from streamreg_nodes.cli.job import Job
+
+    with Job(common) as job:
+        samples = job.samples()
+        tones = job.frequencies(frequencies, periods) or "auto"
+        job.finish("sinusoids", input=samples, frequencies=tones, **settings.values(job))

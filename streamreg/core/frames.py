@@ -1,0 +1,105 @@
+"""pandas and polars input, through narwhals: columns are matched by name, and rows by label."""
+
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+
+from streamreg.core.types import Array
+
+
+def as_frame(values: object) -> Any:
+    """A narwhals frame or series, or None for anything else."""
+    if not hasattr(values, "to_numpy"):  # spares arrays the import
+        return None
+    import narwhals as nw
+
+    found = nw.from_native(values, eager_only=True, allow_series=True, pass_through=True)
+    return found if isinstance(found, nw.DataFrame | nw.Series) else None
+
+
+def column_names(values: object) -> list[str] | None:
+    """Of a frame; None for anything else."""
+    columns = getattr(as_frame(values), "columns", None)
+    return None if columns is None else [str(column) for column in columns]
+
+
+def to_numbers(name: str, frame: Any, columns: Sequence[str] | None = None) -> Array:
+    """A frame or series in double precision, with NaN for null. `columns` sets their order."""
+    if hasattr(frame, "columns"):
+        parts = [
+            _series_numbers(f"column {series.name!r} of {name}", series)
+            for series in frame.iter_columns()
+        ]
+        table = np.column_stack(parts) if parts else np.empty((len(frame), 0))
+        return table[:, _places(name, frame.columns, columns)] if columns else table
+    values = _series_numbers(name, frame)
+    labels = _row_labels(frame)
+    # One row of a pandas frame is a series, labelled by the frame's columns.
+    if columns and len(columns) > 1 and labels is not None:
+        return values[_places(name, labels, columns)]
+    return values
+
+
+def _places(name: str, labels: Iterable[object], columns: Sequence[str]) -> list[int]:
+    places = {str(label): place for place, label in enumerate(labels)}
+    absent = [column for column in columns if column not in places]
+    extra = sorted(places.keys() - set(columns))
+    if absent or extra:
+        problem = f"lacks the column {absent[0]!r}" if absent else f"has a new column {extra[0]!r}"
+        raise ValueError(f"{name} {problem}; expected {', '.join(columns)}")
+    return [places[column] for column in columns]
+
+
+def _series_numbers(name: str, series: Any) -> Array:
+    import narwhals as nw
+
+    if series.dtype.is_numeric() or series.dtype == nw.Boolean or series.is_null().all():
+        return series.cast(nw.Float64).to_numpy()
+    values = series.to_numpy()  # narwhals has no complex type
+    if values.dtype.kind != "c":
+        raise ValueError(f"{name} must hold real or complex numbers, not {series.dtype}")
+    return values.astype(complex)
+
+
+def aligned(name: str, values: Any, to: object) -> Any:
+    """The values in the row order of `to`, where both label their rows, as pandas does."""
+    if values is None or (own := _row_labels(values)) is None:
+        return values
+    wanted = _row_labels(to)
+    if wanted is None or own.equals(wanted) or len(own) != len(wanted):
+        return values
+    if not (own.is_unique and wanted.is_unique and own.isin(wanted).all()):
+        raise ValueError(
+            f"the rows of {name} have other labels than those it goes with; "
+            f"to match them by position, pass {name}.to_numpy()"
+        )
+    return values.iloc[own.get_indexer(wanted)]
+
+
+def _row_labels(values: object) -> Any:
+    if (frame := as_frame(values)) is None:
+        return None
+    import narwhals as nw
+
+    return nw.maybe_get_index(frame)
+
+
+def to_dates(times: Any) -> tuple[Array, bool]:
+    """Times as an array, with dates as `datetime64`; and whether those had a zone, now UTC."""
+    if isinstance(times, datetime):
+        times = [times]
+    if hasattr(times, "to_series"):  # a pandas index
+        times = times.to_series()
+    if (series := as_frame(times)) is not None:
+        zoned = getattr(series.dtype, "time_zone", None) is not None
+        if zoned:
+            series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        return series.to_numpy(), zoned
+    array = np.atleast_1d(times)
+    if not (array.size and isinstance(array.flat[0], datetime)):
+        return array, False
+    zoned = array.flat[0].tzinfo is not None
+    naive = [date.astimezone(UTC).replace(tzinfo=None) for date in array] if zoned else array
+    return np.array(naive, "M8[us]"), zoned

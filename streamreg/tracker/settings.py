@@ -1,0 +1,61 @@
+"""The tracker's settings."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal
+
+from streamreg.core import common_settings as common
+from streamreg.core.settings import Flag, NumberOrRule, Numbers, Settings, Span, Whole, setting
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+LARGEST_DESIGN = 2**27
+"""The most that window × tones may be: the factorisation then takes several gigabytes."""
+MOST_TONES = 1024
+
+
+class TrackerSettings(Settings):
+    frequencies: "ArrayLike | Literal['auto']" = setting(
+        Numbers(words=["auto"]),
+        "The tones, in cycles per unit of time; or auto, to find them in each channel.",
+    )
+    window: int = setting(common.SPAN, "The number of samples in a fit.", default=256)
+    penalty: float | str = setting(
+        NumberOrRule(least=0, words=["auto", *common.PENALTY_RULES]),
+        "λ, or the rule that re-selects it for every estimate. 0 is least squares.",
+        default="auto",
+    )
+    sample_rate: float = setting(common.POSITIVE, common.SAMPLE_RATE_HELP, default=1.0)
+    horizon: int | Sequence[int] = setting(
+        Span(least=-LARGEST_DESIGN, most=LARGEST_DESIGN, several=True),
+        common.HORIZON_HELP,
+        default=1,
+    )
+    hop: int = setting(common.SPAN, common.HOP_HELP, default=1)
+    error_bars: bool = setting(
+        Flag(), "Also give standard deviations, and flag a model that does not fit.", default=True
+    )
+    allow_aliasing: bool = setting(
+        Flag(),
+        "Accept frequencies beyond the sample rate, or beyond half of it for real input.",
+        default=False,
+    )
+    follow: bool = setting(
+        Flag(),
+        "Take the frequencies as starting values, and follow each tone as it drifts.",
+        default=False,
+    )
+    harmonics: int = setting(
+        Whole(most=MOST_TONES),
+        "Fit this many multiples of each frequency, the frequency itself first.",
+        default=1,
+    )
+    max_tones: int = setting(
+        Whole(most=MOST_TONES),
+        "The most tones that may be found at a time. Each keeps its slot while it lasts.",
+        default=8,
+    )
+    noise_variance: float | None = setting(
+        common.POSITIVE, common.NOISE_VARIANCE_HELP, default=None
+    )
+    folds: int = setting(common.FOLDS, common.FOLDS_HELP, default=common.DEFAULT_FOLDS)

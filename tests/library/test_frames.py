@@ -1,0 +1,125 @@
+"""pandas and polars input is matched by name, and results make the frame that a CSV holds."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from polars.testing import assert_frame_equal
+
+from command_line import streamreg
+from streamreg import Forecaster, SinusoidTracker, WindowRidge
+
+either_library = pytest.mark.parametrize("Frame", [pd.DataFrame, pl.DataFrame])
+
+
+@pytest.fixture
+def table(rng):
+    a, b = rng.normal(size=(2, 80))
+    return {"a": a, "b": b, "y": 2 * a - b + 0.01 * rng.normal(size=80)}
+
+
+@either_library
+def test_columns_are_matched_by_name(table, Frame):
+    frame = Frame(table)
+    model = WindowRidge(40)
+    model.update(frame[["a", "b"]][:40], frame["y"][:40])
+    estimates = model.update(frame[["b", "a"]][40:], frame["y"][40:])
+    assert_allclose(estimates.amplitudes[-1], [2, -1], atol=0.01)
+    assert estimates.layout.regressors == ["a", "b"]
+    assert_allclose(model.predict(Frame({"b": [-1.0], "a": [1.0]})), [3], atol=0.02)
+    restored = WindowRidge.from_state(model.get_state())
+    assert_allclose(restored.predict(pd.Series({"b": -1.0, "a": 1.0})), 3, atol=0.02)
+    with pytest.raises(ValueError, match="X lacks the column 'b'; expected a, b"):
+        model.update(frame[["a", "y"]], frame["y"])
+
+
+def test_rows_are_matched_by_label(table):
+    frame = pd.DataFrame(table)
+    weights = pd.Series(np.arange(80.0))
+    expected = WindowRidge(40).update(frame[["a", "b"]], frame["y"], weights=weights)
+    found = WindowRidge(40).update(frame[["a", "b"]], frame["y"][::-1], weights=weights[::-1])
+    assert_array_equal(found.amplitudes, expected.amplitudes)
+    with pytest.raises(ValueError, match="rows of y have other labels"):
+        WindowRidge(40).update(frame[["a", "b"]][:40], frame["y"][40:])
+
+
+@either_library
+def test_channels_keep_their_names_and_places(table, Frame):
+    frame = Frame(table)
+    tracker = SinusoidTracker([0.1], 20)
+    tracker.update(frame[:40])
+    found = tracker.update(frame[["y", "a", "b"]][40:])
+    expected = SinusoidTracker([0.1], 20).update(np.column_stack(list(table.values())))[40:]
+    assert_allclose(found.amplitudes, expected.amplitudes, atol=1e-6)
+    assert found[:1].to_frame()["channel"].to_list() == ["a", "b", "y"]
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pl.DataFrame({"on": [True, None, False], "count": [1, 2, None]}),
+        pd.DataFrame({"on": [True, None, False], "count": [1, 2, None]}).convert_dtypes(),
+    ],
+)
+def test_bool_and_nullable_columns_are_numbers(frame):
+    tracker = SinusoidTracker([0.1], 4)
+    found = tracker.update(frame)
+    expected = SinusoidTracker([0.1], 4).update([[1, 1], [np.nan, 2], [0, np.nan]])
+    assert_array_equal(found.intercept, expected.intercept)
+    assert tracker.missing == 2
+
+
+def test_a_column_of_text_is_refused_by_name():
+    with pytest.raises(ValueError, match="column 'site' of y must hold real or complex numbers"):
+        Forecaster(1).update(pl.DataFrame({"level": [1.0], "site": ["north"]}))
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda dates: dates.to_numpy(),
+        lambda dates: dates,
+        lambda dates: pl.Series(dates.to_numpy()),
+        lambda dates: list(dates.to_pydatetime()),
+        lambda dates: dates.tz_localize("UTC").tz_convert("Asia/Kolkata"),
+    ],
+)
+def test_dates_are_seconds_from_the_first(rng, convert):
+    seconds = np.append(0, rng.integers(1, 9, 59)).cumsum()
+    dates = convert(pd.Timestamp("2024-03-01") + pd.to_timedelta(seconds, "s"))
+    y = 2 * np.cos(2 * np.pi * 0.01 * seconds + 1)
+    tracker = SinusoidTracker([0.01], 30, penalty=0)
+    tracker.update(y[:20], times=dates[:20])
+    found = SinusoidTracker.from_state(tracker.get_state()).update(y[20:], times=dates[20:])
+    assert_array_equal(found.time, seconds[20:])
+    assert_allclose(found.amplitudes[-1], [2 * np.exp(1j)])
+    last = found.to_frame()["date"].dt.replace_time_zone(None)[-1]
+    assert last == pd.Timestamp("2024-03-01") + pd.Timedelta(seconds=seconds[-1])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "estimate"),
+    [
+        (
+            ["track", "--frequencies", "0.1/sample", "--window", 20, "--horizon", "1,3"],
+            lambda frame: SinusoidTracker([0.1], 20, horizon=[1, 3]).update(frame),
+        ),
+        (
+            ["forecast", "--window", 32],
+            lambda frame: Forecaster(1, 32).update(frame),
+        ),
+        (
+            ["regress", "--target", "y", "--no-standardize", "--no-intercept"],
+            lambda frame: WindowRidge().update(frame[["a", "b"]], frame["y"]),
+        ),
+    ],
+)
+def test_to_frame_has_the_columns_of_the_csv(tmp_path, table, arguments, estimate):
+    frame = pl.DataFrame(table)
+    frame.write_csv(tmp_path / "in.csv")
+    streamreg(tmp_path, *arguments, "in.csv", "-o", "out.csv")
+    found = estimate(frame).to_frame()
+    written = pl.read_csv(tmp_path / "out.csv", schema=found.schema)
+    assert pl.read_csv(tmp_path / "out.csv", n_rows=0).columns == found.columns
+    assert_frame_equal(found[-60:], written[-60:], rel_tol=1e-5)
