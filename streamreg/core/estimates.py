@@ -59,6 +59,10 @@ class Estimates:
     speed: Array | None = None
     coherence: Array | None = None
     """The share of the sensors' power that this wave explains."""
+    prediction_penalty: Array | None = None
+    """The λ of `prediction`, where it may differ from that of `amplitudes`."""
+    residual: Array | None = None
+    """The row's sample less its tones."""
 
     @property
     def layout(self) -> Layout:

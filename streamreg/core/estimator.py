@@ -65,7 +65,10 @@ class Chunk(NamedTuple):
 
 
 class Engine(Protocol):
-    """An estimator at work on a stream of known form."""
+    """An estimator at work on a stream of known form.
+
+    One that leaves out outliers also counts them, in `rejected`.
+    """
 
     @property
     def reach(self) -> int:
@@ -127,6 +130,11 @@ class Estimator(Settings, ABC, Generic[_Engine]):
     def missing(self) -> int:
         """How many samples were missing or jumped over so far, summed over channels."""
         return self._engine.missing if self._engine else 0
+
+    @property
+    def rejected(self) -> int:
+        """How many samples were left out as outliers so far, summed over channels."""
+        return getattr(self._engine, "rejected", 0)
 
     def _numbers(self, name: str, values: Any) -> Array:
         """An argument as an array. A frame's columns are put in the order of the first frame's."""

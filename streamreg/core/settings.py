@@ -58,9 +58,8 @@ class Domain:
 
     def _refusal(self, name: str, value: Any) -> str:
         words = [repr(word) for word in self.words] if len(self.words) < 3 else ["a known name"]
-        return (
-            f"{name} must be {' or '.join(filter(None, [self.describe(), *words]))}, not {value!r}"
-        )
+        accepted = " or ".join(filter(None, [self.describe(), *words]))
+        return f"{name} must be {accepted}, not {value!r}"
 
 
 class Flag(Domain):
@@ -210,6 +209,7 @@ class Settings:
     """
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         own = vars(cls)
         if any(isinstance(value, Field) for value in own.values()):
             dataclass(eq=False, repr=False)(cls)

@@ -313,7 +313,7 @@ def test_each_target_is_regressed_as_if_alone(rng, real, penalty, memory):
     X[20, 0], Y[25], Y[30, 5], Y[60, 1:3], Y[70, 2] = np.nan, np.nan, 1e9, np.nan, np.nan
     model = WindowRidge(penalty=penalty, hop=3, intercept=True, **memory)
     first = model.update(X[:55], Y[:55], times=np.arange(55) ** 2)
-    assert len(model.get_state()["streams"]) == 1
+    assert len(model.get_state()["engine"]["streams"]) == 1
     second = model.update(X[55:65], Y[55:65], times=np.arange(55, 65) ** 2)
     model = WindowRidge.from_state(model.get_state())
     third = model.update(X[65:], Y[65:], times=np.arange(65, 100) ** 2)

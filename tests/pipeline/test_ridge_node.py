@@ -8,14 +8,14 @@ from regression_reference import scene
 from streamreg import SinusoidTracker, WindowRidge
 from streamreg_nodes.graph.kinds import node_class
 from streamreg_nodes.kinds._monitors import Monitor, MonitoredSettings
-from streamreg_nodes.kinds.ridge import Ridge, RidgeSettings
+from streamreg_nodes.kinds.ridge import Ridge
 from streamreg_nodes.wire.messages import Block, Stream
 
 STREAM = Stream("samples", 1.0, None, ["a", "b", "w", "y"], {"real": True})
 
 
 def node(**keys):
-    return Ridge(RidgeSettings(kind="ridge", input="rows", **keys), {"input": STREAM})
+    return Ridge(Ridge.settings_class(kind="ridge", input="rows", **keys), {"input": STREAM})
 
 
 def test_a_pipeline_equals_the_library_and_reports_its_error(cli, rng):
