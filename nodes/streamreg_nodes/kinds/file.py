@@ -12,6 +12,7 @@ from streamreg.core.types import State
 from streamreg.io import limits
 from streamreg.io.extras import require
 from streamreg.io.writers import WRITERS
+from streamreg.io.writers.base import naming
 from streamreg_nodes.graph.node import ConfigPath, ConsumerSettings, Host, Node
 from streamreg_nodes.wire.messages import Block, Stream
 
@@ -31,7 +32,7 @@ class File(Node[FileSettings]):
     ports: ClassVar = {"input": ("estimates", "samples", "weights")}
     takes_times = True
     durable = True
-    """Whether closing waits for the disk. A run that keeps no state has no need to."""
+    """Whether it waits for the disk. A run that keeps no state has no need to."""
 
     def __init__(self, settings: FileSettings, inputs: dict[str, Stream]) -> None:
         super().__init__(settings, inputs)
@@ -48,22 +49,26 @@ class File(Node[FileSettings]):
             raise ValueError("path ends in .npy, which would lose the uneven times; use .srec")
         if self._suffix == ".parquet":
             require("pyarrow.parquet", "parquet")
-        self._saved = {"bytes": 0, "rows": 0}
+        self._saved: State = {"rows": 0}
 
     def open(self, host: Host) -> None:
         path = self.settings.path
-        if self._saved["rows"] and not (
-            path.exists() and path.stat().st_size >= self._saved["bytes"]
-        ):
-            raise ValueError(f"{path} lacks what the interrupted run wrote; pass --fresh")
-        mode = "r+b" if self._saved["rows"] else "wb" if host.overwrite else "xb"
-        self._file = path.open(mode)
-        if self._saved["rows"]:
-            # Whatever came after the saved state will be sent again.
-            self._file.seek(self._file.truncate(self._saved["bytes"]))
+        rows = self._saved["rows"]
+        lacking = ValueError(f"{path} lacks what the interrupted run wrote; pass --fresh")
+        if rows and not path.exists():
+            raise lacking
+        self._file = path.open("r+b" if rows else "wb" if host.overwrite else "xb")
         self._writer = WRITERS[self._suffix](
-            self._file, self._stream.layout(), self._saved["rows"], self._stream.description()
+            self._file, self._stream.layout(), rows, self._stream.description()
         )
+        self._writer.sync = self._sync
+        if rows:
+            try:
+                # Whatever came after the saved state will be sent again.
+                self._writer.resume(self._saved)
+            except EOFError:
+                self._file.close()
+                raise lacking from None
 
     def step(self, port: str, block: Block) -> Iterator[Block]:
         if "samples" in block.arrays and self._suffix == ".npy":
@@ -87,23 +92,22 @@ class File(Node[FileSettings]):
         self._writer.flush()
 
     def close(self) -> None:
-        with self._file:
+        with naming(self._file), self._file:
             self._writer.close()
-            if self.durable:
-                self._sync()
+            self._sync()
 
     def _sync(self) -> None:
-        self._writer.flush()
-        self._file.flush()
-        os.fsync(self._file.fileno())
+        with naming(self._file):
+            self._file.flush()
+            if self.durable:
+                os.fsync(self._file.fileno())
 
     def get_state(self) -> State:
+        self._writer.flush()
         self._sync()
-        return {"bytes": self._file.seek(0, os.SEEK_END), "rows": self._writer.rows}
+        return self._writer.get_state()
 
     def set_state(self, state: State) -> None:
-        if self._suffix == ".parquet" and state["rows"]:
-            raise ValueError("a Parquet file cannot be continued; write .npy, .csv or .jsonl")
         self._saved = state
 
 
