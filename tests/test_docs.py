@@ -44,7 +44,7 @@ class Reader:
         self.cli, self.cleanup, self.names = cli, cleanup, {}
         write_inputs(cli.folder)
         (cli.folder / "configs").mkdir()
-        for path in (ROOT / "configs").glob("*.toml"):
+        for path in [*(ROOT / "configs").glob("*.toml"), *(ROOT / "configs").glob("*.py")]:
             # At full speed, so a publisher must wait for its subscriber.
             text = re.sub(r"(?m)^pace = .*\n", "", path.read_text())
             if '"file"' not in text and "wait_for" not in text:
@@ -53,6 +53,8 @@ class Reader:
 
     def python(self, code):
         code = re.sub(rf"{HOST}:\d+", f"{HOST}:{free_port()}", code)
+        if module := re.match(r"# (\w+\.py)\n", code):
+            (self.cli.folder / module[1]).write_text(code)
         subscribed = re.search(r'from_config\("(.*?)"', code)
         pipeline = subscribed and self.cli.start("run", subscribed[1])
         if "socket.send_multipart" in code and "socket =" not in code:
@@ -83,7 +85,9 @@ class Reader:
             nodes = {name: whole.get(name, {}) | nodes.get(name, {}) for name in whole | nodes}
         graph = config.with_shards(config.Graph(self.cli.folder / "page.toml", nodes))
         settings = [graph.settings(name) for name in graph.nodes]
-        if not any(node.address or hasattr(node, "url") for node in settings):
+        if any(":" in node.kind for node in settings):
+            self.cli("run", self.cli.config(**nodes), "--overwrite")
+        elif not any(node.address or hasattr(node, "url") for node in settings):
             with Inline(overwrite=True) as pipeline:
                 for name in graph.order():
                     pipeline.add_node(name, **graph.nodes[name])

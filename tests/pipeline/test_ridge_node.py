@@ -67,7 +67,7 @@ def test_a_monitor_pairs_each_forecast_with_its_sample(rng, horizon, caplog):
     y = np.exp(0.5j * np.arange(200))[:, None] * [1, 2] + rng.normal(size=(200, 2))
     settings = MonitoredSettings(kind="sinusoids", input="radio", metrics=["MAE"], report_every=100)
     tracker = SinusoidTracker([0.08], 32, "ml", horizon=[horizon, 1])
-    monitor, guesses = Monitor(settings, ["p", "q"], False, tracker.horizon), []
+    monitor, guesses = Monitor(settings, ["p", "q"], False, horizon), []
     with caplog.at_level(logging.INFO):
         for at in range(0, 200, 4):
             estimates = tracker.update(y[at : at + 4])

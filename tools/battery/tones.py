@@ -1,0 +1,216 @@
+"""The tracker's scenes."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from battery import DOMINANT, Family, Score, covered, disturbances, log_uniform, rms
+from streamreg import Estimates, SinusoidTracker
+from streamreg.core.types import Array, Floats
+
+_WINDOWS = 12  # in a scene
+_SETTLING = 2  # windows before any is scored
+
+
+@dataclass
+class Scene:
+    real: bool
+    window: int
+    frequencies: Floats
+    amplitudes: Array
+    """As (time, tones)."""
+    level: float
+    """The RMS of the noise."""
+    noise: Array
+    """Of unit power."""
+    interference: Array | float = 0.0
+    """Drift, an offset and tones that are not listed."""
+    steps: list[int] = field(default_factory=list)
+    lost: Array | None = None
+    spoil: Callable[[Array], Array] | None = None
+    families: Collection[str] = ()
+
+    def __str__(self) -> str:
+        return (
+            f"{' + '.join(sorted(self.families))}: {'real' if self.real else 'complex'}, "
+            f"window {self.window}, {len(self.frequencies)} tones, "
+            f"{-20 * np.log10(self.level):.0f} dB"
+        )
+
+    @property
+    def size(self) -> int:
+        return len(self.amplitudes)
+
+    @property
+    def hop(self) -> int:
+        return max(self.window // 10, 1)
+
+    def samples(self, interference: bool = True) -> Array:
+        """Without outliers."""
+        tones = _tones(self.frequencies, self.amplitudes, self.real)
+        samples = tones + self.level * self.noise + (self.interference if interference else 0)
+        return samples if self.lost is None else np.where(self.lost, np.nan, samples)
+
+    def scored(self, index: Array) -> Array:
+        """Which rows count: not those with a step in their window, or a tenth of one before."""
+        counts = index >= _SETTLING * self.window
+        for step in self.steps:
+            counts &= (index < step) | (index >= step + self.window + self.hop)
+        return counts
+
+
+def _tones(frequencies: Floats, amplitudes: Array, real: bool) -> Array:
+    phasors = np.exp(2j * np.pi * np.outer(np.arange(len(amplitudes)), frequencies))
+    total = (amplitudes * phasors).sum(axis=1)
+    return total.real if real else total
+
+
+def _apart(rng: np.random.Generator, scene: Scene, count: int) -> Floats:
+    """Up to `count` frequencies, two bins or more from the scene's, each other, 0 and ½."""
+    taken = [0, 0.5, -0.5, *scene.frequencies]
+    for _ in range(20 * count):
+        frequency = (
+            log_uniform(rng, 2 / scene.window, 0.5) if rng.integers(2) else rng.uniform(0, 0.5)
+        )
+        frequency *= 1 if scene.real else rng.choice([-1, 1])
+        if np.abs(np.subtract(taken, frequency)).min() * scene.window >= 2:
+            taken.append(frequency)
+    return np.array(taken[3 + len(scene.frequencies) :][:count])
+
+
+def _set_tones(rng: np.random.Generator, scene: Scene, frequencies: Floats) -> None:
+    amplitudes = np.exp(2j * np.pi * rng.uniform(size=len(frequencies)))
+    amplitudes *= rng.uniform(0.5, 1.5, len(frequencies))
+    scene.frequencies = frequencies
+    scene.amplitudes = np.tile(amplitudes, (scene.size, 1))
+
+
+def _many_tones(rng: np.random.Generator, scene: Scene) -> None:
+    more = _apart(rng, scene, min(int(rng.integers(8, 40)), scene.window // 16))
+    _set_tones(rng, scene, np.append(scene.frequencies, more))
+
+
+def _close_tones(rng: np.random.Generator, scene: Scene) -> None:
+    spacing = log_uniform(rng, 1 / 40, 0.8) / scene.window
+    cluster = scene.frequencies[0] + spacing * np.arange(1, rng.integers(2, 4))
+    _set_tones(rng, scene, np.append(scene.frequencies, cluster))
+
+
+def _decades(rng: np.random.Generator, scene: Scene) -> None:
+    _set_tones(
+        rng, scene, np.append(scene.frequencies, _apart(rng, scene, min(scene.window // 32, 3)))
+    )
+    scene.amplitudes[:, 1:] *= log_uniform(rng, 1e-3, 1, len(scene.frequencies) - 1)
+
+
+def _steps(rng: np.random.Generator, scene: Scene) -> None:
+    scene.steps = [int(scene.window * (start + rng.uniform())) for start in (2, 5, 8)]
+    for step, factor in zip(scene.steps, rng.permutation([0.1, 10, np.exp(1j)]), strict=True):
+        scene.amplitudes[step:, : rng.choice([1, len(scene.frequencies)])] *= factor
+
+
+def _red(rng: np.random.Generator, scene: Scene) -> None:
+    scene.noise = disturbances.red(rng, scene.size, scene.real)
+
+
+def _resonant(rng: np.random.Generator, scene: Scene) -> None:
+    scene.noise = disturbances.resonant(rng, scene.size, scene.real)
+
+
+def _drift(rng: np.random.Generator, scene: Scene) -> None:
+    path = disturbances.drift(rng, scene.size, scene.window, scene.real)
+    scene.interference = scene.interference + log_uniform(rng, 0.3, 100) * path
+
+
+def _offset(rng: np.random.Generator, scene: Scene) -> None:
+    scene.interference = scene.interference + log_uniform(rng, 1, 1000) * disturbances.white(
+        rng, 1, scene.real
+    )
+
+
+def _unlisted(rng: np.random.Generator, scene: Scene) -> None:
+    frequencies = _apart(rng, scene, min(int(rng.integers(1, 4)), scene.window // 16))
+    amplitudes = log_uniform(rng, 0.3, 50) * disturbances.white(rng, len(frequencies), real=False)
+    scene.interference = scene.interference + _tones(
+        frequencies, np.tile(amplitudes, (scene.size, 1)), scene.real
+    )
+
+
+def _gaps(rng: np.random.Generator, scene: Scene) -> None:
+    scene.lost = disturbances.gaps(rng, scene.size, scene.window)
+
+
+def _outliers(rng: np.random.Generator, scene: Scene) -> None:
+    clean = scene.samples()
+    spoilt = disturbances.with_outliers(rng, np.nan_to_num(clean), scene.level, scene.window)
+    scene.spoil = partial(np.where, spoilt != np.nan_to_num(clean), spoilt)
+
+
+FAMILIES: dict[str, Family] = {  # applied in this order
+    "white noise": lambda rng, scene: None,
+    "few rows": lambda rng, scene: None,
+    "many tones": _many_tones,
+    "close tones": _close_tones,
+    "three decades": _decades,
+    "steps and sags": _steps,
+    "red noise": _red,
+    "resonant noise": _resonant,
+    "drift": _drift,
+    "offset": _offset,
+    "unlisted tones": _unlisted,
+    "gaps": _gaps,
+    "outliers": _outliers,
+}
+
+
+def draw(rng: np.random.Generator, families: Collection[str], longest: int) -> Scene:
+    real = bool(rng.integers(2))
+    window = round(log_uniform(rng, 16, 32 if "few rows" in families else longest))
+    size = _WINDOWS * window
+    level = 10 ** (-rng.uniform(-10, 80) / 20)
+    noise = disturbances.white(rng, size, real)
+    scene = Scene(real, window, np.empty(0), np.empty((size, 0)), level, noise, families=families)
+    _set_tones(rng, scene, _apart(rng, scene, min(int(rng.integers(1, 5)), window // 16)))
+    for name, change in FAMILIES.items():
+        if name in families:
+            change(rng, scene)
+    return scene
+
+
+def track(scene: Scene, samples: Array, penalty: float | str = "auto") -> Estimates:
+    return SinusoidTracker(scene.frequencies, scene.window, penalty, hop=scene.hop).update(samples)
+
+
+def score(scene: Scene, method: Callable[[Scene, Array], Estimates] = track) -> Score:
+    """`method` gives the estimates to be scored, with `index`, `amplitudes` and `amplitude_std`."""
+
+    def errors(estimates: Estimates) -> Array:
+        rows = scene.scored(estimates.index)
+        return (estimates.amplitudes - scene.amplitudes[estimates.index])[rows]
+
+    clean = scene.samples()
+    samples = scene.spoil(clean) if scene.spoil else clean
+    estimates = method(scene, samples)
+    error = rms(errors(estimates))
+    naive = rms(errors(track(scene, samples, 0)))
+    dominated = False
+    if np.any(scene.interference) and not scene.spoil:
+        undisturbed = rms(errors(track(scene, scene.samples(interference=False), 0)))
+        dominated = naive > DOMINANT * undisturbed and not _walks(scene)
+    return Score(
+        str(scene),
+        error / naive,
+        covered(errors(estimates), estimates.amplitude_std[scene.scored(estimates.index)]),
+        dominated,
+        error / rms(errors(method(scene, clean))) if scene.spoil else None,
+    )
+
+
+def _walks(scene: Scene) -> bool:
+    """A random walk has power at every tone's own frequency, which no method can take out."""
+    steps = np.diff(scene.interference * np.ones(scene.size))
+    lagged = np.lib.stride_tricks.sliding_window_view(steps, 9)
+    unexplained = lagged[:, 8] - lagged[:, :8] @ np.linalg.lstsq(lagged[:, :8], lagged[:, 8])[0]
+    return rms(unexplained) > 1e-4 * rms(steps)
