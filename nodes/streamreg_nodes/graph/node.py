@@ -17,9 +17,10 @@ from pydantic import (
     ValidationInfo,
 )
 
+from streamreg.core.columns import numbered
 from streamreg.core.types import Array, State
 from streamreg.io.options import Hertz
-from streamreg.io.samples import Description, Piece, Report, numbered
+from streamreg.io.samples import Description, Piece, Report
 from streamreg_nodes.wire.messages import Block, Stream
 
 _log = logging.getLogger("streamreg")

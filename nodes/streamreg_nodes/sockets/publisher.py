@@ -12,8 +12,9 @@ import zmq
 from numpy.typing import ArrayLike
 
 from streamreg.core import checks
+from streamreg.core.columns import numbered
 from streamreg.io import limits
-from streamreg.io.samples import Description, Piece, numbered
+from streamreg.io.samples import Description, Piece
 from streamreg_nodes.graph.addresses import claim, local_address
 from streamreg_nodes.sockets.broadcast import TICK_SECONDS, Broadcast, socket_options
 from streamreg_nodes.wire.messages import Block, Stream

@@ -33,7 +33,7 @@ class Message:
     def estimates(self) -> Estimates:
         if self.stream.type != "estimates":
             raise ValueError(f"this stream holds {self.stream.type}: read them from `arrays`")
-        return Estimates(**self.arrays)
+        return Estimates.of(self.arrays).labelled(self.stream.layout())
 
 
 def _subscribe(address: str, prefix: bytes, options: Options) -> zmq.Socket[bytes]:

@@ -28,7 +28,7 @@ _GAUGES = {
 _COUNTERS = {
     "gaps": "Breaks in a source's stream.",
     "lost": "Samples lost in those breaks.",
-    "rejected": "Values that were missing or not finite.",
+    "rejected": "Values that a source found missing, or that an estimator rejected as outliers.",
     "skipped": "Rows or messages that could not be read.",
     "restarts": "Starts after the first.",
 }

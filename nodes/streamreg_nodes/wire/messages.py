@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamreg.core.columns import Layout
+from streamreg.core.columns import AXES, Layout
 from streamreg.core.types import Array
 from streamreg.io.samples import Description, Piece
 
@@ -58,8 +58,10 @@ class Stream:
         )
 
     def layout(self) -> Layout:
-        axes = (self.details.get(key, ()) for key in ("frequencies", "horizons", "regressors"))
-        return Layout(self.sample_rate, self.channels, *axes)
+        axes = {name: self.details[name] for name in AXES if name in self.details}
+        return Layout(
+            self.sample_rate, self.channels, start_time=self.start_time, origin=self.origin, **axes
+        )
 
 
 class Block(NamedTuple):

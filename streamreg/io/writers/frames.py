@@ -1,10 +1,9 @@
-"""Flat results as a table for people to read: with channels' names, and with dates."""
+"""Flat results as the frames that polars writes."""
 
-from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
-import numpy as np
-
+from streamreg.core import columns
 from streamreg.core.columns import Layout
 from streamreg.io.samples import Description
 from streamreg.io.writers.base import Arrays
@@ -16,23 +15,10 @@ _CHUNK_ROWS = 2**13
 
 
 def to_frame(flat: Arrays, layout: Layout, source: Description) -> "pl.DataFrame":
-    """With each channel's name, and each time as the input told it: from its origin, or dated."""
     import polars as pl
 
-    start = datetime.fromisoformat(source.start_time) if source.start_time else None
-    columns: dict[str, Any] = {}
-    for name, values in flat.items():
-        columns[name] = values
-        if name == "channel":
-            columns[name] = pl.Series(layout.channels).gather(values)
-        elif name == "time" or name.startswith("prediction_time"):
-            columns[name] = values + source.origin
-            if start:
-                utc = np.datetime64(start.replace(tzinfo=None) - (start.utcoffset() or timedelta()))
-                dates = pl.Series(utc + np.rint(values * 1e6).astype("m8[us]"))
-                dates = dates.dt.replace_time_zone("UTC") if start.tzinfo else dates
-                columns[name.replace("time", "date", 1)] = dates
-    frame = pl.DataFrame(columns)
+    timed = replace(layout, start_time=source.start_time, origin=source.origin)
+    frame = columns.to_frame(flat, timed)
     # polars formats each chunk of a frame on one thread.
     return pl.concat(frame.iter_slices(_CHUNK_ROWS)) if len(frame) > _CHUNK_ROWS else frame
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from streamreg.core import checks
+from streamreg.core.columns import numbered
 from streamreg.core.types import Array
 from streamreg.io import limits
-from streamreg.io.samples import numbered
 from streamreg_nodes.wire.messages import Stream
 
 _ON_THE_WIRE = {"b": "|b1", "i": "<i8", "u": "<i8", "f": "<f8", "c": "<c16"}
