@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
+from typing import Any
 
 from streamreg.core.types import State
+from streamreg_nodes.feeds.dating import dating_for
 from streamreg_nodes.graph.check import UNREAD, build
 from streamreg_nodes.graph.config import Graph
-from streamreg_nodes.graph.node import Host, Source
+from streamreg_nodes.graph.node import Host, Node, Source
 from streamreg_nodes.wire.messages import Block, Stream
 
 
@@ -17,6 +19,7 @@ class Stage:
         self._inputs = inputs
         self._host = host
         self.node = build(graph, name, inputs)
+        self._dating = dating_for(self.node, inputs)
         self.stop = 0
         self._ports = list(inputs)
         self._restarted = False
@@ -24,10 +27,11 @@ class Stage:
     def get_state(self) -> State:
         """Valid while `blocks` is inside `take` or, for a source, after any block."""
         own = {"stop": self.stop, "ports": list(self._ports), "restarted": self._restarted}
-        return {"node": self.node.get_state(), **own}
+        return {"node": self.node.get_state(), "dating": self._dating.get_state(), **own}
 
     def set_state(self, state: State) -> None:
         self.node.set_state(state["node"])
+        self._dating.set_state(state.get("dating"))
         self.stop = state["stop"]
         self._ports = state["ports"]
         self._restarted = state["restarted"]
@@ -37,6 +41,12 @@ class Stage:
 
     def close(self) -> None:
         self.node.close()
+
+    def _renew(self, inputs: dict[str, Stream]) -> Node[Any]:
+        self.close()
+        self.node = build(self._graph, self._name, inputs)
+        self.open()
+        return self.node
 
     def described(self, blocks: Iterator[Block]) -> Iterator[Block]:
         """The same blocks, once the node's `output` is known, which may take the first of them."""
@@ -65,11 +75,9 @@ class Stage:
                 self._ports.remove(port)
             if block.restart and self.node.output and len(self._inputs) == 1:
                 # Only a new node is sure to remember nothing from before the break.
-                self.close()
-                self.node = build(self._graph, self._name, self._inputs)
+                self._dating = dating_for(self._renew(self._inputs), self._inputs)
                 self._restarted = True
-                self.open()
-            for result in self.node.step(port, block):
+            for result in self._dating.step(self.node, port, block, self._renew):
                 if self._restarted and result.arrays:
                     result = result._replace(restart=True)
                     self._restarted = False
