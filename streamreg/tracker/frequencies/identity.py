@@ -3,7 +3,8 @@
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from streamreg.core.types import Floats, Ints
+from streamreg.core.types import Array, Floats, Ints
+from streamreg.tracker.frequencies.colour import in_coloured_noise
 from streamreg.tracker.frequencies.refine import ToneFit, Window
 from streamreg.tracker.frequencies.search import (
     Residual,
@@ -17,6 +18,9 @@ from streamreg.tracker.frequencies.search import (
 _SAME_TONE = 2.0  # resolution cells that a tone may move between refits
 _SETTLED = 16  # refits after which a tone has half of the claim to its slot that age can give
 _CAPTURE = 4.0  # cells about a followed tone in which it is sought
+_HARMONIC_CAPTURE = 0.2  # of a fundamental: half of it, or two thirds, would fit its harmonics too
+_LEAST_CYCLES = 1.25  # harmonics of any fundamental fit one cycle of it
+_FILLING_CYCLES = 3.0
 
 
 def find(window: Window, known: Floats, ages: Ints) -> tuple[Floats, Ints]:
@@ -32,6 +36,7 @@ def find(window: Window, known: Floats, ages: Ints) -> tuple[Floats, Ints]:
     # A tone that drifts looks like a cluster of steady ones.
     fits = [steady, revise(window, _cluster_heads(window, steady), most, local=True)]
     fit = fits[int(description(window, fits[1]) < description(window, fits[0]) - 1)]
+    fit = in_coloured_noise(window, fit, most)
     found = fit.frequencies
 
     cells = np.abs(found[:, None] - known)
@@ -56,21 +61,39 @@ def _cluster_heads(window: Window, fit: ToneFit) -> Floats:
     return np.column_stack([heads, np.zeros(len(heads))])
 
 
-def follow(window: Window, known: Floats) -> Floats:
-    """The frequencies moved to fit the window. One whose tone is absent stays where it was."""
+def follow(window: Window, known: Floats, filled: float = 1.0) -> Floats:
+    """The frequencies moved to fit the window. One whose tone is absent stays where it was.
+
+    `filled` is the share of its full length that the window has reached.
+    """
+    capture = np.full(len(known), min(_CAPTURE * filled / window.span, 0.25))
+    if window.harmonics > 1:
+        capture = np.minimum(capture, _HARMONIC_CAPTURE * np.abs(known))
+    if not (free := _measurable(window, known, filled)).any():
+        return known
     fit = window.refine(known[:, None])
     # A tone that is more than a cell from its frequency is out of refinement's reach.
     power = Residual(window, fit).power
-    reach = int(min(_CAPTURE / window.span, 0.25) * len(power))
-    offsets = np.arange(-reach, reach + 1)
-    for k in range(len(known)):
-        bins = int(np.rint(known[k] * len(power))) + offsets
-        nearest = np.abs(bins[:, None] / len(power) - known).argmin(axis=1) == k
-        near = power[bins % len(power)] * nearest
-        if near.max() > max(fit.worth[k], threshold(window) * fit.rss / len(window.values)):
+    size = len(power)
+    for tone in np.flatnonzero(free):
+        reach = int(capture[tone] * size)
+        bins = int(np.rint(known[tone] * size)) + np.arange(-reach, reach + 1)
+        nearest = np.abs(bins[:, None] / size - known).argmin(axis=1) == tone
+        near = power[bins % size] * nearest
+        if near.max() > max(fit.worth[tone], threshold(window) * fit.rss / len(window.values)):
             tones = fit.tones.copy()
-            tones[k] = bins[near.argmax()] / len(power)
+            tones[tone] = bins[near.argmax()] / size
             fit = min(fit, window.refine(tones), key=lambda trial: trial.rss)
     colour = Residual(window, fit).colour(fit.frequencies)
     moved = np.copysign(fit.frequencies, known) if window.real else fit.frequencies
-    return np.where(evidence(window, fit, colour) > threshold(window) / 2, moved, known)
+    present = evidence(window, fit, colour) > threshold(window) / 2
+    return np.where(free & present & (np.abs(moved - known) <= capture), moved, known)
+
+
+def _measurable(window: Window, known: Floats, filled: float) -> Array:
+    """Which tones have made enough cycles to be told from a mean and from their harmonics."""
+    if filled < 1 and (window.real or window.harmonics > 1):
+        least = _FILLING_CYCLES
+    else:
+        least = _LEAST_CYCLES if window.harmonics > 1 else 0
+    return np.abs(known) * window.span >= least

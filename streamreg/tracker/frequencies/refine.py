@@ -9,10 +9,10 @@ import numpy as np
 from streamreg._simd.jit import kernel
 from streamreg.core.types import Array, Floats
 from streamreg.linalg.spectrum import squared
-from streamreg.tracker.tones import columns
 
 _JITTER = 1e-11  # keeps tones that meet from making the equations singular
 _LONGEST_STEP = 0.4  # in resolution cells: beyond this the linearisation points anywhere
+_EVEN = 1e-3  # how far a step may be from one sample, for a filter to apply
 _NOISELESS = 1e-14  # a smaller share of the energy left over counts as rounding
 
 
@@ -41,9 +41,15 @@ class Window:
     """
 
     def __init__(
-        self, values: Array, times: Floats, harmonics: int = 1,
-        steps: int = 20, tolerance: float = 1e-3, budget: float = math.inf,
-    ) -> None:  # fmt: skip
+        self,
+        values: Array,
+        times: Floats,
+        harmonics: int = 1,
+        steps: int = 20,
+        tolerance: float = 1e-3,
+        budget: float = math.inf,
+    ) -> None:
+        self.harmonics = harmonics
         self.real = values.dtype.kind != "c"
         self.span = max(float(times[-1] - times[0]), 1.0)
         if self.real:
@@ -59,18 +65,44 @@ class Window:
         # Cycles of phase for a unit of frequency, and for a unit of drift.
         self._shapes = np.array([self.times, self.times**2 / (2 * self.span)])
 
+    def filtered(self, taps: Array) -> "Window | None":
+        """Through an FIR filter; None if too few samples have evenly spaced ones before them."""
+        lags = len(taps) - 1
+        uneven = np.abs(np.diff(self.times) - 1) > _EVEN
+        whole = np.convolve(uneven, np.ones(lags), "valid") == 0
+        if 2 * whole.sum() < len(self.values):
+            return None
+        values = np.convolve(self.values, taps, "valid")
+        return Window(values[whole], self.times[lags:][whole], self.harmonics)
+
+    def basis(self, tones: Floats) -> Array:
+        """As (columns, samples)."""
+        return self._basis(self._phasors(tones))
+
+    def _phasors(self, tones: Floats) -> Array:
+        partials = (self._multiples[:, None, None] * tones).reshape(-1, tones.shape[1])
+        phasors = np.empty((len(partials), len(self.values)), complex)
+        _chirps(partials, self.times, self.span, phasors)
+        return phasors
+
+    def _basis(self, phasors: Array) -> Array:
+        if not self.real:
+            return phasors
+        # So that a pair of real coefficients, read as one complex number, is the amplitude.
+        basis = np.stack([phasors.real, -phasors.imag], axis=1).reshape(
+            2 * len(phasors), len(self.values)
+        )
+        return basis - basis.mean(axis=1, keepdims=True)
+
     def fit(self, tones: Floats) -> ToneFit:
-        (count, terms) = tones.shape
+        """Variable projection (Golub and Pereyra, 1973), with Kaufman's Jacobian."""
+        count, terms = tones.shape
         y = self.values
         if not count:
             return ToneFit(tones, self.energy, y, np.empty(0), tones, 0.0)
         self.budget -= 1
-        partials = (self._multiples[:, None, None] * tones).reshape(-1, terms)
-        phasors = np.empty((len(partials), len(y)), complex)
-        _chirps(partials, self.times, self.span, phasors)
-        basis = columns(phasors.T, self.real).T
-        if self.real:
-            basis -= basis.mean(axis=1, keepdims=True)
+        phasors = self._phasors(tones)
+        basis = self._basis(phasors)
         adjoint = basis.conj()
         inverse = np.linalg.inv(adjoint @ basis.T + _JITTER * len(y) * np.eye(len(basis)))
         amplitudes = inverse @ (adjoint @ y)

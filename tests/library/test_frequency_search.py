@@ -1,0 +1,76 @@
+"""Tones are found where they are and nowhere else, and are followed without straying."""
+
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+
+from reference import gaussian
+from streamreg import SinusoidTracker
+
+either_kind = pytest.mark.parametrize("real", [True, False])
+POLES = {"red": [0.9], "blue": [-0.9], "walk": [1.0], "resonant": [0.7 + 0.55j, 0.7 - 0.55j]}
+
+
+def found_in(y, window):
+    return SinusoidTracker("auto", window, hop=window // 2).update(y).frequencies[1:]
+
+
+def share_with(found, frequency, within):
+    return (abs(found - frequency) < within).any(axis=1).mean()
+
+
+@either_kind
+@pytest.mark.parametrize("colour", POLES)
+def test_coloured_noise_has_no_tones(rng, colour, real):
+    noise = lfilter([1], np.poly(POLES[colour]), gaussian(rng, 128 * 30, real=real))
+    assert np.isfinite(found_in(noise, 128)).any(axis=1).mean() <= 0.05
+
+
+@either_kind
+def test_a_tone_far_weaker_than_red_noise_is_found(rng, real):
+    tone = 0.6 * np.exp(2j * np.pi * 0.3 * np.arange(512 * 8))
+    noise = lfilter([1], [1, -0.98], gaussian(rng, len(tone), real=real))
+    found = found_in(noise + (tone.real if real else tone), 512)
+    assert share_with(found, 0.3, 1 / 512) > 0.8
+    assert np.isfinite(found).sum(axis=1).max() == 1
+
+
+@either_kind
+def test_tones_that_wander_and_fade_are_not_taken_for_noise(rng, real):
+    n = np.arange(256 * 8)
+    phase = 2 * np.pi * np.cumsum(0.13 + np.sin(n / 100) / 512)
+    y = (1 + 0.3 * np.sin(n / 80)) * np.exp(1j * phase) + 0.5 * np.exp(2j * phase)
+    found = found_in((y.real if real else y) + 0.01 * gaussian(rng, len(n), real=real), 256)
+    assert share_with(found, 0.13, 1 / 256) == 1
+    assert share_with(found, 0.26, 2 / 256) == 1
+
+
+# A subharmonic that is really there pulls the fit a little: a bin is 17 Hz.
+@pytest.mark.parametrize(("subharmonic", "within"), [(0, 0.25), (0.2, 1)])
+def test_a_fundamental_neither_falls_to_a_subharmonic_nor_wanders(rng, subharmonic, within):
+    phase = 2 * np.pi * 49.9 * np.arange(1600) / 8000 + rng.uniform(0, 6)
+    # The 11th and 13th harmonics are not in the model.
+    current = sum(np.cos(order * phase + order) / order**1.5 for order in (1, 5, 7, 11, 13))
+    current += subharmonic * np.cos(phase / 3) + 0.02 * rng.normal(size=1600)
+    tracker = SinusoidTracker([50], 480, sample_rate=8000, hop=40, follow=True, harmonics=7)
+    assert abs(tracker.update(current).frequencies[:, 0] - 49.9).max() < within
+
+
+def test_a_filling_window_does_not_jump_to_a_stronger_tone(rng):
+    n = np.arange(2048)
+    y = (
+        np.cos(2 * np.pi * 0.1 * n)
+        + 5 * np.cos(2 * np.pi * 0.12 * n)
+        + 0.05 * rng.normal(size=2048)
+    )
+    followed = SinusoidTracker([0.1], 1024, hop=64, follow=True).update(y).frequencies[:, 0]
+    assert abs(followed - 0.1).max() < 4 / 1024
+
+
+def test_three_phase_mains_is_followed_on_every_channel(data):
+    path = data / "power" / "2020224_181521_PowRaw.csv"
+    samples = np.loadtxt(path, delimiter=",", skiprows=1, usecols=range(1, 7))
+    tracker = SinusoidTracker([60], 2500, sample_rate=50_000, hop=500, follow=True, harmonics=7)
+    followed = tracker.update(samples).frequencies[..., 0]
+    assert abs(followed - 59.96).max() < 0.1
+    assert abs(followed[4:].mean(axis=0) - 59.96).max() < 0.02
