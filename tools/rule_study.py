@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 from scipy.signal import lfilter
 
 from streamreg import Status, penalty_curve, ridge, theory
+from streamreg.core.common_settings import PENALTY_RULES
 from streamreg.core.types import Array
-from streamreg.selection.penalty import RULES
 
 ROWS, TONES, NOISE = 64, 12, 0.1
 A = np.exp(1j * np.outer(np.arange(ROWS), np.linspace(-0.25, 0.25, TONES)))
@@ -50,7 +50,7 @@ class Study:
             "| Spread of log10 λ |"
         )
         print("|---|---|---|---|---|---|")
-        for rule in (NOISE, *RULES, "forward", 0):
+        for rule in (NOISE, *PENALTY_RULES, 0):
             fit = ridge(A, Y, rule, noise_variance=NOISE)
             errors = fit.amplitudes.T - self.S
             name = {NOISE: "λ = 0.1", 0: "least squares"}.get(rule, f"`{rule}`")

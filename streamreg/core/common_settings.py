@@ -2,7 +2,18 @@
 
 from streamreg.core.settings import Domain, Number, Span, Whole
 
-PENALTY_RULES = ("ml", "gcv", "loo", "kfold", "forward", "bayes", "discrepancy", "slope", "lcurve")
+PENALTY_RULES = (
+    "auto",
+    "ml",
+    "gcv",
+    "loo",
+    "kfold",
+    "forward",
+    "bayes",
+    "discrepancy",
+    "slope",
+    "lcurve",
+)
 DEFAULT_FOLDS = 5
 
 POSITIVE = Number(above=0)

@@ -10,7 +10,7 @@ import numpy as np
 from streamreg._simd.jit import abs2, shared_kernel
 from streamreg.core.types import Array, Floats
 from streamreg.linalg.eigen import diagonalise
-from streamreg.selection.penalty import select_by_ml
+from streamreg.selection.penalty import select_by_likelihood
 
 _FAINTEST = 1e-12  # a smaller share of an energy is lost to rounding
 
@@ -42,7 +42,7 @@ def fit_normal(
     count = np.empty(1)
     penalty = np.empty(1)
     count[0] = samples
-    select_by_ml(singular, count, power, penalty, np.empty(1, np.int64))
+    select_by_likelihood(singular, count, power, 0.0, penalty, np.empty(1, np.int64))
     amplitudes = np.zeros(n, np.complex128)
     leverage = np.zeros(n)
     for k in range(rank):

@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamreg.core import checks, model
+from streamreg.core.common_settings import DEFAULT_FOLDS
 from streamreg.core.status import Status
 from streamreg.core.text import flag_names, listing, numbers
 from streamreg.core.types import Array
 from streamreg.linalg.projection import Rows, column_norms, project
 from streamreg.linalg.spectrum import above_rounding, from_planes, gather, squared
-from streamreg.selection.rules import FOLDS, Curve, Rule
+from streamreg.selection.rules import Curve, Rule
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -96,7 +97,7 @@ def ridge(
     *,
     weights: ArrayLike | None = None,
     standardize: bool = False,
-    folds: int = FOLDS,
+    folds: int = DEFAULT_FOLDS,
 ) -> Fit:
     """Minimise `(y − A s)^H C_d⁻¹ (y − A s) + λ (s − s0)^H C_m⁻¹ (s − s0)`.
 
@@ -161,7 +162,7 @@ def penalty_curve(
     prior_cov: ArrayLike | str | None = None,
     weights: ArrayLike | None = None,
     standardize: bool = False,
-    folds: int = FOLDS,
+    folds: int = DEFAULT_FOLDS,
 ) -> Curve:
     """What a rule measures at each of `penalties`, by default over the range of its search.
 

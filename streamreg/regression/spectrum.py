@@ -18,7 +18,7 @@ from streamreg.regression.memory import (
     SPREADS,
     Memory,
 )
-from streamreg.selection.penalty import select_by_ml
+from streamreg.selection.penalty import select_by_likelihood
 
 
 @stage
@@ -111,7 +111,7 @@ def _select_by_ml(memory: Memory, w: int) -> None:
     penalty = room[0, 1 : 1 + len(fits)]
     samples[0] = memory.windows[w].samples
     status = room[1].view(np.int64)
-    select_by_ml(memory.singular[w : w + 1], samples, memory.power[w], penalty, status)
+    select_by_likelihood(memory.singular[w : w + 1], samples, memory.power[w], 0.0, penalty, status)
     for t in range(len(fits)):
         if fits[t].due:
             fits[t].penalty = penalty[t]

@@ -20,8 +20,8 @@ from streamreg._simd import (
 from streamreg._simd.jit import bare, kernel
 from streamreg.core.types import Floats, Ints
 from streamreg.linalg.spectrum import Solution, Spectrum
-from streamreg.selection.criteria import ml_weights
-from streamreg.selection.penalty import score_weights, select_penalty
+from streamreg.selection.criteria import Problems, ml_weights
+from streamreg.selection.penalty import by_likelihood, score_weights
 from streamreg.selection.single import search_range
 
 
@@ -30,13 +30,13 @@ def log_posterior(spectrum: Spectrum, penalties: Floats) -> Floats:
     samples = max(float(spectrum.samples[0]), 1.0)
     power = spectrum.power[:, 0]
     shares = power / power.sum() if power.any() else np.ones_like(power)
-    scores = score_weights("ml", spectrum.singular[0] ** 2, samples, penalties) @ shares
+    scores = score_weights("ml", spectrum.singular[0] ** 2, samples, 0.0, penalties) @ shares
     return -len(spectrum.projection) / 2 * samples * np.log(scores)
 
 
 def select(spectrum: Spectrum) -> tuple[Floats, Ints]:
     """The posterior's geometric mean, and the status of its mode."""
-    return np.exp(_means(spectrum, 0)[0]), select_penalty(spectrum, "ml")[1]
+    return np.exp(_means(spectrum, 0)[0]), by_likelihood(spectrum, 0.0)[1]
 
 
 def average(spectrum: Spectrum, solution: Solution) -> None:
@@ -57,7 +57,7 @@ def _means(spectrum: Spectrum, gains: int) -> Floats:
 def _integrate(
     singular: Floats, samples: Floats, sharpness: float, power: Floats, means: Floats
 ) -> None:
-    (bases, n) = singular.shape
+    bases, n = singular.shape
     rows = len(means)
     shared = power.shape[1] // bases
     eigen = cells(n)
@@ -76,7 +76,8 @@ def _integrate(
         for pack in range(packs):
             place = math.log(low) + step * min(get(LANES) + pack * WIDTH, points - 1)
             lam = math.exp(place)
-            ml_weights((eigen, eigen, weights[pack], packed(count), packed(0.0)), lam)
+            zero = packed(0.0)
+            ml_weights(Problems(eigen, eigen, weights[pack], packed(count), zero, zero), lam)
             put(values, pack, 0, place)
             for k in range(rows - 1):
                 put(values, pack, k + 1, singular[basis, k] / (get(eigen, k) + lam))

@@ -67,7 +67,7 @@ def _match(goals: Floats, singular: Floats, powers: Floats, penalty: Floats, sta
     for lane in range(len(penalty)):
         basis = lane * len(singular) // len(penalty)
         data = (_RSS, singular[basis], powers[lane])
-        (low, high) = search_range(singular[basis])
+        low, high = search_range(singular[basis])
         if _measure(data, high) <= goals[basis]:
             low = high
             status[lane] = NO_SOLUTION | AT_UPPER
@@ -76,7 +76,10 @@ def _match(goals: Floats, singular: Floats, powers: Floats, penalty: Floats, sta
             status[lane] = NO_SOLUTION | AT_LOWER
         for _ in range(50):
             middle = low * math.sqrt(high / low)
-            low, high = (low, middle) if _measure(data, middle) > goals[basis] else (middle, high)
+            if _measure(data, middle) > goals[basis]:
+                high = middle
+            else:
+                low = middle
         penalty[lane] = low
 
 

@@ -1,8 +1,8 @@
-"""Picking λ by `ml` or `gcv` for every lane of a spectrum."""
+"""Picking λ by `auto`, `ml` or `gcv` for every lane of a spectrum."""
 
 import math
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -24,15 +24,59 @@ from streamreg._simd import (
 from streamreg._simd.jit import bare, helper, kernel, shared_kernel
 from streamreg.core.types import Floats, Ints
 from streamreg.linalg.spectrum import Spectrum, load_bases
-from streamreg.selection.criteria import Data, gcv_slope, gcv_weights, ml_slope, ml_weights
-from streamreg.selection.search import GRID, TIE, Grid, Span, grid_for, hope, search_by
+from streamreg.selection.criteria import Problems, gcv_slope, gcv_weights, ml_slope, ml_weights
+from streamreg.selection.search import (
+    AT_LOWER,
+    GRID,
+    TIE,
+    Grid,
+    Span,
+    grid_for,
+    lower_bound,
+    search_by,
+)
 
-RULES = ("ml", "gcv", "loo", "kfold", "bayes", "discrepancy", "slope", "lcurve")
-"""The rules that judge a window by itself. `Rule` applies any of them."""
-
-_Weights: TypeAlias = Callable[[Data, Pack], None]
+_Weights: TypeAlias = Callable[[Problems, Pack], None]
+_Slope: TypeAlias = Callable[[Problems, Pack], tuple[Pack, Pack]]
 
 _STRIP = 16 * WIDTH  # lanes whose scores are bounded together
+
+
+class _Room(NamedTuple):
+    """Work space for problems with n components."""
+
+    eigen: Floats
+    """n cells."""
+    weights: Floats
+    """n + 1 cells."""
+    scores: Floats
+    """A cell for each point of the grid."""
+    table: Floats
+    """One basis' weights, as (n + 1, GRID)."""
+    bounds: Floats
+    """The least and the greatest score in a strip, as (2, GRID + WIDTH), from column 1 on."""
+    strip: Floats
+    """The powers of a strip of lanes, as (packs, n + 1) cells."""
+
+
+@helper
+def _room(n: int, lanes: int) -> _Room:
+    packs = packs_for(min(lanes, _STRIP))
+    # One allocation, since a single problem takes hardly longer than six would.
+    weights = n
+    scores = weights + n + 1
+    table = scores + GRID
+    bounds = table + (n + 1) * GRID // WIDTH
+    strip = bounds + 2 * (GRID // WIDTH + 1)
+    room = cells(strip + packs * (n + 1))
+    return _Room(
+        room[:weights],
+        room[weights:scores],
+        room[scores:table],
+        room[table:bounds].reshape(n + 1, GRID),
+        room[bounds:strip].reshape(2, GRID + WIDTH),
+        room[strip:].reshape(packs, n + 1, WIDTH),
+    )
 
 
 @bare
@@ -41,11 +85,11 @@ def _load_bases(
     samples: Floats,
     at: tuple[int, int],
     shared: int,
-    eigen: Floats,
-    spare: Floats,
+    room: _Room,
 ) -> tuple[Grid, Pack, Pack]:
     """Fill in σ² for a pack of lanes. Returns their grid, N, and N less the rank."""
-    counts = load_bases(singular, samples, at, shared, eigen, spare)
+    eigen = room.eigen
+    counts = load_bases(singular, samples, at, shared, eigen, room.weights)
     largest = packed(0.0)
     smallest = packed(0.0)
     rank = packed(0.0)
@@ -90,14 +134,15 @@ def _contenders(table: Floats, strip: Floats, packs: int, bounds: Floats) -> Spa
         for g in range(0, GRID, WIDTH):
             store(bounds, 0, g + 1, load(bounds, 0, g + 1) + load(table, k, g) * least(low))
             store(bounds, 1, g + 1, load(bounds, 1, g + 1) + load(table, k, g) * greatest(high))
-    bounds[0, 0], bounds[0, GRID + 1] = bounds[0, 1], bounds[0, GRID]
+    bounds[0, 0] = bounds[0, 1]
+    bounds[0, GRID + 1] = bounds[0, GRID]
     bar = packed(np.inf)
     start = packed(GRID)
     stop = packed(0.0)
     for g in range(0, GRID, WIDTH):
         bar = min(bar, load(bounds, 1, g + 1))
     for g in range(0, GRID, WIDTH):
-        floor = hope(load(bounds, 0, g), load(bounds, 0, g + 1), load(bounds, 0, g + 2))
+        floor = lower_bound(load(bounds, 0, g), load(bounds, 0, g + 1), load(bounds, 0, g + 2))
         contends = floor <= least(bar) * (1 + 10 * TIE)
         point = get(LANES) + g
         start = where(contends, min(start, point - 1), start)
@@ -107,135 +152,172 @@ def _contenders(table: Floats, strip: Floats, packs: int, bounds: Floats) -> Spa
     return (first, last) if first < last else (0, GRID)
 
 
-def _rule(weigh: _Weights, slope: Callable[[Data, Pack], tuple[Pack, Pack]]) -> Callable[..., None]:
-    @bare
-    def value(data: Data, lam: Pack) -> Pack:
-        weigh(data, lam)
+@bare
+def _score_by_table(table: Floats, powers: Floats, span: Span, scores: Floats) -> None:
+    for g in range(span[0], span[1]):
         score = packed(0.0)
-        for k in range(len(data[1])):
-            score += get(data[2], k) * get(data[1], k)
+        for k in range(len(table)):
+            score += table[k, g] * get(powers, k)
+        put(scores, g, score)
+
+
+def _selector(weigh: _Weights, slope: _Slope) -> Callable[..., None]:
+    """Compile `select_by_likelihood`, or its like for another criterion."""
+
+    @bare
+    def value(problems: Problems, lam: Pack) -> Pack:
+        weigh(problems, lam)
+        score = packed(0.0)
+        for k in range(len(problems.power)):
+            score += get(problems.weights, k) * get(problems.power, k)
         return score
 
     search = search_by(value, slope)
 
     @bare
+    def tabulate(problems: Problems, grid: Grid, table: Floats) -> None:
+        for g in range(0, GRID, WIDTH):
+            weigh(problems, grid[0] * math.exp(grid[1] * (get(LANES) + g)))
+            for k in range(len(table)):
+                store(table, k, g, get(problems.weights, k))
+
+    @bare
+    def score_grid(problems: Problems, grid: Grid, scores: Floats) -> None:
+        lam = grid[0]
+        for g in range(GRID):
+            put(scores, g, value(problems, lam))
+            lam = lam * grid[2]
+
+    @bare
     def select_in(
-        singular: Floats, samples: Floats, power: Floats, penalty: Floats, status: Ints,
-        eigen: Floats, weights: Floats, scores: Floats, table: Floats, bounds: Floats,
-        strip: Floats,
-    ) -> None:  # fmt: skip
+        spectra: tuple[Floats, Floats, Floats],
+        prior: float,
+        room: _Room,
+        penalty: Floats,
+        status: Ints,
+    ) -> None:
+        singular, samples, power = spectra
         lanes = len(penalty)
-        shared = len(penalty) // len(singular)
+        shared = lanes // len(singular)
         # A basis with several lanes, or one alone, has its grid's weights tabulated.
         tabulated = shared * 4 >= min(lanes, WIDTH)
         run = shared if tabulated else WIDTH
         for begin in range(0, lanes, run):
             at = begin, shared if tabulated else lanes - begin
-            grid, count, free = _load_bases(singular, samples, at, shared, eigen, weights)
-            for g in range(0, GRID if tabulated else 0, WIDTH):
-                lam = grid[0] * math.exp(grid[1] * (get(LANES) + g))
-                weigh((eigen, eigen, weights, count, free), lam)
-                for k in range(len(table)):
-                    store(table, k, g, get(weights, k))
+            grid, count, freedom = _load_bases(singular, samples, at, shared, room)
+            rank = count - freedom
+            strength = where(rank > 0, min(count - 1, prior), 0.0)
+            if tabulated:
+                basis = Problems(room.eigen, room.eigen, room.weights, count, freedom, strength)
+                tabulate(basis, grid, room.table)
             for first in range(begin, min(begin + run, lanes), _STRIP):
                 width = min(begin + run, lanes, first + _STRIP) - first
                 for pack in range(packs_for(width)):
                     at = first + pack * WIDTH, width - pack * WIDTH
-                    _load_powers(power, at, eigen, strip[pack])
+                    _load_powers(power, at, room.eigen, room.strip[pack])
                 span = 0, GRID
                 if tabulated:
-                    span = _contenders(table, strip, packs_for(width), bounds)
+                    span = _contenders(room.table, room.strip, packs_for(width), room.bounds)
                 for pack in range(packs_for(width)):
-                    data = (eigen, strip[pack], weights, count, free)
-                    lam = grid[0]
-                    for g in range(span[0], span[1]):
-                        score = packed(0.0)
-                        if tabulated:
-                            for k in range(len(table)):
-                                score += table[k, g] * get(strip, pack, k)
-                        else:
-                            score = value(data, lam)
-                            lam = lam * grid[2]
-                        put(scores, g, score)
-                    lam, flags = search(data, grid, scores, span)
+                    powers = room.strip[pack]
+                    problems = Problems(room.eigen, powers, room.weights, count, freedom, strength)
+                    if tabulated:
+                        _score_by_table(room.table, powers, span, room.scores)
+                    else:
+                        score_grid(problems, grid, room.scores)
+                    lam, flags = search(problems, grid, room.scores, span)
+                    # The prior leaves a lone real column to least squares, whatever the noise.
+                    expected = (strength > 0) & (rank <= strength) & (flags == AT_LOWER)
                     at = first + pack * WIDTH, width - pack * WIDTH
                     store(penalty, at, lam)
-                    store(status, at, flags)
+                    store(status, at, where(expected, 0, flags))
 
     @helper
     def select(
-        singular: Floats, samples: Floats, power: Floats, penalty: Floats, status: Ints
+        singular: Floats,
+        samples: Floats,
+        power: Floats,
+        prior: float,
+        penalty: Floats,
+        status: Ints,
     ) -> None:
-        n = singular.shape[1]
-        packs = packs_for(min(len(penalty), _STRIP))
-        # One allocation, since a single problem takes hardly longer than six would.
-        weights = n
-        scores = 2 * n + 1
-        table = scores + GRID
-        bounds = table + (n + 1) * GRID // WIDTH
-        strip = bounds + 2 * (GRID // WIDTH + 1)
-        room = cells(strip + packs * (n + 1))
-        select_in(
-            singular, samples, power, penalty, status,
-            room[:weights], room[weights:scores], room[scores:table],
-            room[table:bounds].reshape(n + 1, GRID), room[bounds:strip].reshape(2, GRID + WIDTH),
-            room[strip:].reshape(packs, n + 1, WIDTH),
-        )  # fmt: skip
+        room = _room(singular.shape[1], len(penalty))
+        select_in((singular, samples, power), prior, room, penalty, status)
 
     return select
 
 
-_by_ml = _rule(ml_weights, ml_slope)
-_by_gcv = _rule(gcv_weights, gcv_slope)
+_by_likelihood = _selector(ml_weights, ml_slope)
+_by_gcv = _selector(gcv_weights, gcv_slope)
+
+
+@shared_kernel
+def auto_prior(real: bool) -> float:
+    """The strength of the prior on λ that `auto` has. A complex sample counts as two real ones."""
+    return 1.0 if real else 0.5
 
 
 # numba can cache a plain function, but not the closures above.
 @shared_kernel
-def select_by_ml(
-    singular: Floats, samples: Floats, power: Floats, penalty: Floats, status: Ints
+def select_by_likelihood(
+    singular: Floats, samples: Floats, power: Floats, prior: float, penalty: Floats, status: Ints
 ) -> None:
-    _by_ml(singular, samples, power, penalty, status)
+    """Fill in λ and status bits for each lane, from those three fields of a `Spectrum`.
+
+    This is the rule `ml` with a `prior` of 0, and `auto` with `auto_prior`'s.
+    """
+    _by_likelihood(singular, samples, power, prior, penalty, status)
 
 
 @kernel
-def _gcv(singular: Floats, samples: Floats, power: Floats, penalty: Floats, status: Ints) -> None:
-    _by_gcv(singular, samples, power, penalty, status)
+def _select_by_gcv(
+    singular: Floats, samples: Floats, power: Floats, prior: float, penalty: Floats, status: Ints
+) -> None:
+    _by_gcv(singular, samples, power, prior, penalty, status)
 
 
-_KERNELS = {"ml": select_by_ml, "gcv": _gcv}
+def by_likelihood(spectrum: Spectrum, prior: float) -> tuple[Floats, Ints]:
+    return _select(select_by_likelihood, spectrum, prior)
 
 
-def select_penalty(spectrum: Spectrum, rule: float | str) -> tuple[Floats, Ints]:
-    """λ and status bits for each lane, by "ml", by "gcv" or at a fixed number."""
+def by_gcv(spectrum: Spectrum) -> tuple[Floats, Ints]:
+    return _select(_select_by_gcv, spectrum, 0.0)
+
+
+def _select(select: Callable[..., None], spectrum: Spectrum, prior: float) -> tuple[Floats, Ints]:
     lanes = spectrum.power.shape[1]
     penalty = np.empty(lanes)
     status = np.zeros(lanes, np.int64)
-    if isinstance(rule, str):
-        _KERNELS[rule](spectrum.singular, spectrum.samples, spectrum.power, penalty, status)
-    else:
-        penalty[:] = rule
+    select(spectrum.singular, spectrum.samples, spectrum.power, prior, penalty, status)
     return penalty, status
 
 
-def score_weights(rule: str, eigen: Floats, samples: float, penalties: Floats) -> Floats:
+def score_weights(
+    rule: str, eigen: Floats, samples: float, prior: float, penalties: Floats
+) -> Floats:
     """The matrix that takes the powers, with r0 last, to the score at each of `penalties`."""
     table = np.empty((len(eigen) + 1, len(penalties)))
-    _tabulate(rule == "ml", eigen, max(samples, 1.0), np.ascontiguousarray(penalties), table)
+    samples = max(samples, 1.0)
+    strength = min(prior, samples - 1) if len(eigen) else 0.0
+    _tabulate(rule == "gcv", eigen, samples, strength, np.ascontiguousarray(penalties), table)
     return np.ascontiguousarray(table.T)
 
 
 @kernel
-def _tabulate(ml: bool, values: Floats, samples: float, penalties: Floats, table: Floats) -> None:
+def _tabulate(
+    gcv: bool, values: Floats, samples: float, prior: float, penalties: Floats, table: Floats
+) -> None:
     eigen = cells(len(values))
     weights = cells(len(table))
     for k in range(len(values)):
         put(eigen, k, values[k])
-    data = eigen, eigen, weights, packed(samples), packed(samples - len(values))
+    freedom = packed(samples - len(values))
+    problems = Problems(eigen, eigen, weights, packed(samples), freedom, packed(prior))
     for first in range(0, len(penalties), WIDTH):
         at = first, len(penalties) - first
-        if ml:
-            ml_weights(data, load(penalties, at))
+        if gcv:
+            gcv_weights(problems, load(penalties, at))
         else:
-            gcv_weights(data, load(penalties, at))
+            ml_weights(problems, load(penalties, at))
         for k in range(len(table)):
             store(table, k, at, get(weights, k))

@@ -7,14 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamreg.core import checks
+from streamreg.core.common_settings import DEFAULT_FOLDS, PENALTY_RULES
 from streamreg.core.types import Floats, Ints
 from streamreg.linalg.projection import Rows
 from streamreg.linalg.spectrum import Solution, Spectrum, solve
 from streamreg.selection import bayes, held_out, misfit
-from streamreg.selection.penalty import RULES, score_weights, select_penalty
+from streamreg.selection.penalty import auto_prior, by_gcv, by_likelihood, score_weights
 from streamreg.selection.single import search_range
-
-FOLDS = 5
 
 
 class Curve(NamedTuple):
@@ -30,9 +29,9 @@ class Rule:
     """A penalty as the user gave it: a number, or a rule's name with its arguments."""
 
     def __init__(
-        self, penalty: float | str, noise_variance: float | None = None, folds: int = FOLDS
+        self, penalty: float | str, noise_variance: float | None = None, folds: int = DEFAULT_FOLDS
     ) -> None:
-        self.penalty = checks.number_or_rule("penalty", penalty, (*RULES, "forward"))
+        self.penalty = checks.number_or_rule("penalty", penalty, PENALTY_RULES)
         self.folds = checks.whole("folds", folds, least=2)
         self.noise_variance = None
         if noise_variance is not None:
@@ -44,12 +43,16 @@ class Rule:
         """λ and status bits for each lane. Only the rules that hold rows out read `windows`."""
         name = self.penalty
         lanes = spectrum.power.shape[1]
+        if not isinstance(name, str):
+            return np.full(lanes, name, float), np.zeros(lanes, np.int64)
+        if name in ("auto", "ml"):
+            return by_likelihood(spectrum, self._prior(spectrum))
+        if name == "gcv":
+            return by_gcv(spectrum)
         if name == "bayes":
             return bayes.select(spectrum)
-        if isinstance(name, str) and name in misfit.RULES:
+        if name in misfit.RULES:
             return misfit.select(name, spectrum, self.noise_variance)
-        if not isinstance(name, str) or name not in held_out.RULES:
-            return select_penalty(spectrum, name)
         penalty = np.empty(lanes)
         status = np.zeros(lanes, np.int64)
         targets = (held for rows in windows for held in held_out.errors(name, rows, self.folds))
@@ -57,6 +60,9 @@ class Rule:
             singular = spectrum.singular[lane * len(spectrum.singular) // lanes]
             penalty[lane], status[lane] = held_out.select(held, singular)
         return penalty, status
+
+    def _prior(self, spectrum: Spectrum) -> float:
+        return auto_prior(len(spectrum.projection) == 1) if self.penalty == "auto" else 0.0
 
     def solve(self, spectrum: Spectrum, penalty: Floats) -> Solution:
         solution = solve(spectrum, penalty)
@@ -91,7 +97,8 @@ class Rule:
             values -= values.max(initial=-np.inf)
         else:
             live = singular > 0
-            values = score_weights(name, singular[live] ** 2, samples, at) @ power[[*live, True]]
+            weights = score_weights(name, singular[live] ** 2, samples, self._prior(spectrum), at)
+            values = weights @ power[[*live, True]]
             with np.errstate(divide="ignore"):
-                values = np.log(values) if name == "ml" else values
+                values = values if name == "gcv" else np.log(values)
         return Curve(at, values, float(self.select(spectrum, [rows])[0][0]))

@@ -37,7 +37,8 @@ Grid: TypeAlias = tuple[Pack, Pack, Pack]
 @bare
 def grid_for(largest: Pack, smallest: Pack) -> Grid:
     """Cover, evenly in log λ, every λ that matters to eigenvalues from `smallest` to `largest`."""
-    largest, smallest = where(largest > 0, largest, 1.0), where(largest > 0, smallest, 1.0)
+    smallest = where(largest > 0, smallest, 1.0)
+    largest = where(largest > 0, largest, 1.0)
     lowest = max(1e-12 * smallest, 1e-24 * largest)
     step = math.log(1e6 * largest / lowest) * (1 / (GRID - 1))
     return lowest, step, math.exp(step)
@@ -74,7 +75,7 @@ def growth(step: Pack) -> Pack:
 
 
 @bare
-def hope(left: Pack, middle: Pack, right: Pack) -> Pack:
+def lower_bound(left: Pack, middle: Pack, right: Pack) -> Pack:
     """How low a score might fall near the middle point: twice as far as a parabola could."""
     return middle - abs(left + right - 2 * middle) * 0.25
 
@@ -91,7 +92,7 @@ def _best_point(scores: Floats, span: Span) -> tuple[Pack, Pack, Pack, Pack, Pac
     best = float(span[0])
     left = first
     right = after
-    dips = where(lowest < after, 1.0, 0.0)
+    minima = where(lowest < after, 1.0, 0.0)
     for g in range(span[0] + 1, span[1]):
         before, here, after = _around(scores, span, g)
         lower = here < lowest
@@ -99,10 +100,10 @@ def _best_point(scores: Floats, span: Span) -> tuple[Pack, Pack, Pack, Pack, Pac
         lowest = where(lower, here, lowest)
         left = where(lower, before, left)
         right = where(lower, after, right)
-        dips += where((here < before) & (here <= after), 1.0, 0.0)
+        minima += where((here < before) & (here <= after), 1.0, 0.0)
     ends = where(span[0] == 0, first, np.inf), where(span[1] == GRID, after, np.inf)
     best, status = settle(best, lowest, *ends)
-    return best, lowest, where(status > 0, 0.0, vertex(left, lowest, right)), status, dips
+    return best, lowest, where(status > 0, 0.0, vertex(left, lowest, right)), status, minima
 
 
 @bare
@@ -113,7 +114,7 @@ def _rival_point(scores: Floats, span: Span, best: Pack, lowest: Pack) -> tuple[
     to_beat = lowest * (1 - TIE)
     for g in range(span[0] + 1, span[1] - 1):
         left, middle, right = _around(scores, span, g)
-        deepest = hope(left, middle, right)
+        deepest = lower_bound(left, middle, right)
         takes = (abs(best - g) > 0) & (left > middle) & (middle <= right) & (deepest < to_beat)
         rival = where(takes, g, rival)
         to_beat = where(takes, deepest, to_beat)
@@ -128,7 +129,7 @@ def search_by(
 
     @bare
     def search(data: Any, grid: Grid, scores: Floats, span: Span) -> tuple[Pack, Pack]:
-        point, lowest, shift, status, dips = _best_point(scores, span)
+        point, lowest, shift, status, minima = _best_point(scores, span)
         penalty = point
         # The second turn is for a rival. As a loop, the criterion is compiled in only once.
         for turn in range(2):
@@ -136,7 +137,8 @@ def search_by(
             inside = (point > 0) & (point < GRID - 1)
             low = where(inside, lam / grid[2], lam)
             high = where(inside, lam * grid[2], lam)
-            lam, move = lam * growth(grid[1] * shift), 0 * lam
+            move = 0 * lam
+            lam = lam * growth(grid[1] * shift)
             for _ in range(_MOST_STEPS if some(inside) else 0):
                 lam, low, high, move = _narrowed(lam, low, high, move, *slope(data, lam))
                 if not some(low < high):
@@ -145,7 +147,7 @@ def search_by(
                 deeper = inside & (value(data, lam) < value(data, penalty) * (1 - TIE))
                 return where(deeper, lam, penalty), where(deeper, 0, status)
             penalty = lam
-            if not some(dips > 1):
+            if not some(minima > 1):
                 break
             point, shift = _rival_point(scores, span, point, lowest)
             if not some(point > 0):

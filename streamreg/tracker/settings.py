@@ -21,7 +21,7 @@ class TrackerSettings(Settings):
     )
     window: int = setting(common.SPAN, "The number of samples in a fit.", default=256)
     penalty: float | str = setting(
-        NumberOrRule(least=0, words=["auto", *common.PENALTY_RULES]),
+        NumberOrRule(least=0, words=common.PENALTY_RULES),
         "λ, or the rule that re-selects it for every estimate. 0 is least squares.",
         default="auto",
     )

@@ -3,9 +3,10 @@
 import numpy as np
 
 from streamreg._simd import WIDTH
+from streamreg.core.common_settings import DEFAULT_FOLDS
 from streamreg.core.types import Array, Floats, Ints, State
 from streamreg.selection import forward
-from streamreg.selection.rules import FOLDS, Rule
+from streamreg.selection.rules import Rule
 from streamreg.tracker.history import History
 from streamreg.tracker.irregular import IrregularWindows
 from streamreg.tracker.model import Model
@@ -36,7 +37,7 @@ def _rows_in_a_tile(n: int, groups: Ints, regular: bool) -> int:
 class Stream:
     def __init__(
         self, model: Model, penalty: float | str, hop: int, channels: int, began: int, timed: bool,
-        noise_variance: float | None = None, folds: int = FOLDS,
+        noise_variance: float | None = None, folds: int = DEFAULT_FOLDS,
     ) -> None:  # fmt: skip
         self.model = model
         self.began = began
