@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from streamreg.core.spelling import suggest
 from streamreg.core.types import Array
+from streamreg.io import fill
 from streamreg.io.options import ReadOptions
 from streamreg.io.samples import Description
 
@@ -29,6 +31,14 @@ def find_column(wanted: str | int, names: Sequence[str]) -> int:
     if word.isdecimal() and 1 <= int(word) <= len(names):
         return int(word) - 1
     raise ValueError(f"there is no column {word!r} among {len(names)}; {suggest(word, names[:60])}")
+
+
+def find_name(wanted: str, names: Sequence[str], what: str) -> int:
+    """As `find_column`, for a sheet or a variable. In a path like `run/x`, the end will do."""
+    for known in (names, [name.rpartition("/")[2] for name in names]):
+        with suppress(ValueError):
+            return find_column(wanted.lstrip("/"), known)
+    raise ValueError(f"there is no one {what} {wanted!r}; {suggest(wanted, names[:60])}")
 
 
 def find_columns(
@@ -102,11 +112,12 @@ class Channels:
 
 
 class ChannelChoice:
-    """Applies `columns` and `iq` to samples that are arrays already."""
+    """Applies `columns`, `iq` and `missing` to samples that are arrays already."""
 
     def __init__(self, given: Description, options: ReadOptions) -> None:
         self.description = given
         self._channels = None
+        self._missing = fill.declared(options.missing)[0]
         if options.columns or options.iq:
             names = given.channels or ["1"]
             self._chosen = find_columns(options.columns, names, range(len(names)))
@@ -114,9 +125,12 @@ class ChannelChoice:
                 raise ValueError("--iq pairs real columns, but these are complex already")
             self._channels = Channels.of([names[k] for k in self._chosen], bool(options.iq))
             real = given.real and not options.iq
-            self.description = replace(given, real=real, channels=self._channels.axis)
+            firsts = [self._chosen[part[0]] for part in self._channels.parts]
+            units = [given.units[place] for place in firsts if given.units]
+            self.description = replace(given, real=real, channels=self._channels.axis, units=units)
 
     def __call__(self, samples: Array) -> Array:
+        samples = fill.without(samples, self._missing)
         if self._channels is None:
             return samples
         return self._channels.join(

@@ -6,14 +6,18 @@ from functools import cached_property
 
 import numpy as np
 
+from streamreg.core.columns import numbered
 from streamreg.core.types import Array
 from streamreg.io import limits
-from streamreg.io.samples import Description, numbered
+from streamreg.io.samples import Description
 
 _DATATYPE = re.compile(r"([rc]?)([ius]8|f32|f64|[ius]16|[ius]32)(?:_([lb])e)?")
 _ALIASES = {"complex64": "cf32", "complex128": "cf64", "float32": "f32", "float64": "f64"}
 _ALIASES |= {"int8": "i8", "uint8": "u8", "int16": "i16", "int32": "i32", "fc32": "cf32"}
 _ALIASES |= {"sc16": "ci16", "sc8": "ci8"}
+RAW_SUFFIXES = {".cfile": "cf32", ".fc32": "cf32", ".sc16": "ci16"} | {
+    f".{name}": name for name in ("cf32", "cf64", "ci16", "cs16", "ci8", "cs8", "cu8", "f32")
+}
 
 
 @dataclass(frozen=True)

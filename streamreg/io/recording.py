@@ -3,35 +3,22 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from importlib import import_module
-from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from streamreg.core.columns import numbered
 from streamreg.core.types import Array
 from streamreg.io import limits
 from streamreg.io.choice import ChannelChoice
 from streamreg.io.options import ReadOptions
-from streamreg.io.raw import RawFormat
-from streamreg.io.samples import Description, Piece, Report, numbered
+from streamreg.io.raw import RAW_SUFFIXES, RawFormat
+from streamreg.io.samples import Description, Piece, Report
+from streamreg.io.scratch import Scratch
 from streamreg.io.segment import Segment
 
 READ_BYTES = 2**21
 _RATE_AGREEMENT = 1e-9
-_RAW_SUFFIXES = {".cfile": "cf32", ".fc32": "cf32", ".sc16": "ci16"} | {
-    f".{name}": name for name in ("cf32", "cf64", "ci16", "cs16", "ci8", "cs8", "cu8", "f32")
-}
-# Imported on demand, since each brings a library of its own.
-_READERS = {
-    "recording.open_numpy": ".npy",
-    "sigmf.open_sigmf": ".sigmf-meta .sigmf-data .sigmf",
-    "audio.open_audio": ".wav .flac .w64 .rf64 .aiff",
-    "journal.open_journal": ".srec",
-    "tables.parquet.open_parquet": ".parquet",
-}
-_OPENERS = {suffix: name for name, suffixes in _READERS.items() for suffix in suffixes.split()}
 
 
 @dataclass(frozen=True)
@@ -42,6 +29,8 @@ class Recording:
     pieces: Callable[[int, int], Iterator[Piece]]
     """Takes the size of a piece, and the sample to start from."""
     report: Report = field(default_factory=Report)
+    scratch: tuple[Scratch, ...] = ()
+    """Holds the copies that are read, if there are any."""
 
     @property
     def sample_rate(self) -> float | None:
@@ -63,27 +52,15 @@ class Recording:
         return replace(self, description=choice.description, pieces=pieces)
 
 
-def open_recording(path: str | PathLike[str], **options: Any) -> Recording:
-    """Open a file by its suffix; any other is a text table. The options are `ReadOptions`."""
-    path = Path(path)
-    given = ReadOptions(**options)
-    if not path.is_file():
-        raise ValueError(f"{path} {'is not a file' if path.exists() else 'does not exist'}")
-    suffix = path.suffix.lower()
-    if suffix not in _OPENERS and (dtype := given.dtype or _RAW_SUFFIXES.get(suffix)):
-        recording = _open_raw(path, RawFormat.named(dtype, given.channels)).choose(given)
-    else:
-        module, _, name = _OPENERS.get(suffix, "tables.files.open_text").rpartition(".")
-        recording = getattr(import_module(f"streamreg.io.{module}"), name)(path, given)
-    return replace(recording, description=with_rate(recording.description, given, str(path)))
-
-
 def with_rate(stated: Description, options: ReadOptions, source: str) -> Description:
     """The options may supply a rate, but not contradict one."""
     ours = options.sample_rate
     theirs = stated.sample_rate
     if ours and theirs and not math.isclose(ours, theirs, rel_tol=_RATE_AGREEMENT):
-        raise ValueError(f"sample_rate is {ours:.10g}, but {source} states {theirs:.10g}")
+        raise ValueError(
+            f"sample_rate is {ours:.10g}, but {source} states {theirs:.10g}: "
+            "leave out --sample-rate"
+        )
     return replace(stated, sample_rate=theirs or ours)
 
 
@@ -95,19 +72,25 @@ def from_segments(
             row_bytes = segment.dtype.itemsize * math.prod(segment.shape[1:])
             batch = size * max(READ_BYTES // (size * row_bytes), 1)
             for first in range(max(start, segment.index), segment.stop, batch):
-                yield from Piece(first, decode(segment.read(first, first + batch))).cut(size)
+                samples = decode(segment.read(first, first + batch))
+                restart = segment.restart and first == segment.index
+                yield from Piece(first, samples, restart=restart).cut(size)
 
     return Recording(description, sum(segment.shape[0] for segment in segments), pieces)
 
 
-def _open_raw(path: Path, form: RawFormat) -> Recording:
+def open_raw(path: Path, options: ReadOptions) -> Recording:
+    suffix = path.suffix.lower()
+    if not (dtype := options.dtype or RAW_SUFFIXES.get(suffix)):
+        raise ValueError(f"{path} has no header to tell its samples' type: pass --dtype")
+    form = RawFormat.named(dtype, options.channels)
     count, rest = divmod(path.stat().st_size, form.size)
     if not count:
         raise ValueError(f"{path} is too short to hold a sample")
     segment = Segment(path, 0, (count, *form.shape), form.number, 0)
     recording = from_segments(form.describe(None), [segment], form.decode)
     recording.report.skip("cut short at the end of the file (or --dtype is wrong)", bool(rest))
-    return recording
+    return recording.choose(options)
 
 
 def map_numpy(path: Path) -> np.memmap:

@@ -112,7 +112,3 @@ class Report:
     def lines(self) -> list[str]:
         skipped = [f"skipped {count:,}: {reason}" for reason, count in self.skipped.items()]
         return [*skipped, *self.notes, *self.warnings]
-
-
-def numbered(count: int) -> list[str]:
-    return [str(number + 1) for number in range(count)]

@@ -19,6 +19,8 @@ class Segment:
     offset: int
     """In bytes."""
     order: Literal["C", "F"] = "C"
+    restart: bool = False
+    """No window may span its start."""
 
     @property
     def stop(self) -> int:

@@ -16,11 +16,22 @@ _SPELLINGS = {
 }
 SECONDS = {word: size for size, words in _SPELLINGS.items() for word in words.split()}
 _HERTZ = {"cph": 1 / 3600, "cpd": 1 / 86400, "rpm": 1 / 60, "hz": 1.0, "khz": 1e3, "ghz": 1e9}
-_HERTZ |= {"k": 1e3, "sps": 1.0, "ksps": 1e3, "msps": 1e6}
+_HERTZ |= {"k": 1e3, "sps": 1.0, "ksps": 1e3, "msps": 1e6, "hertz": 1.0}
 # Letter case is all that tells these apart.
 _CASED_HERTZ = {"mHz": 1e-3, "MHz": 1e6, "Mhz": 1e6, "MHZ": 1e6, "M": 1e6}
+_CASED_HERTZ |= {
+    f"{prefix}{samples}/s": size
+    for prefix, size in {"": 1.0, "k": 1e3, "M": 1e6, "G": 1e9}.items()
+    for samples in ("S", "Sa", "samples")
+}
 FREQUENCY_UNITS = "mHz, Hz, kHz, MHz, GHz, rpm, /min, /h, /d or /sample"
 DURATION_UNITS = "ns, us, ms, s, min, h, d, w, y or samples"
+_PREFIXES = {"": 1.0, "p": 1e-12, "n": 1e-9, "u": 1e-6, "µ": 1e-6, "μ": 1e-6, "m": 1e-3}
+_PREFIXES |= {"c": 1e-2, "h": 1e2, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
+_SYMBOL = re.compile(
+    r"[nuµμmchkM]?(V|A|W|Wh|VA|Pa|Hz|m|g|bar|T|N|Ω|ohm|volts?)(/s\S*)?"
+    r"|°[CF]?|deg[CF]?|[CFK%]|dBm?|pp[mb]|psi|rpm|ft|lux"
+)
 _QUANTITY = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(.*?)\s*")
 _NO_RATE = "{!r} has a unit, but the stream has no rate; give one with --sample-rate"
 
@@ -30,6 +41,27 @@ def split(text: str) -> tuple[float, str]:
     if not (match := _QUANTITY.fullmatch(text)) or not math.isfinite(float(match[1])):
         raise ValueError(f"{text!r} is not a number, with or without a unit")
     return float(match[1]), match[2]
+
+
+def is_symbol(word: str) -> bool:
+    """Whether it is one of the units that readings commonly have."""
+    return bool(_SYMBOL.fullmatch(word))
+
+
+def ratio(unit: str, other: str) -> float | None:
+    """How many of the `other` make one `unit`, if they differ only in size.
+
+    >>> ratio("kW", "W"), ratio("min", "s"), ratio("°F", "°C")
+    (1000.0, 60.0, None)
+    """
+    if unit in SECONDS and other in SECONDS:
+        return SECONDS[unit] / SECONDS[other]
+    for base in filter(None, (unit, unit[1:])):
+        if other.endswith(base):
+            ours, theirs = (_PREFIXES.get(text.removesuffix(base)) for text in (unit, other))
+            if ours and theirs:
+                return ours / theirs
+    return None
 
 
 def hertz(text: str) -> float:

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from streamreg.io import limits, open_recording
-from streamreg.io.tables import files, spool
+from streamreg.io.tables import spool, text_file
 
 START = datetime(2024, 3, 11, 20)
 DATES = [START + timedelta(hours=3 * k) for k in range(24)]
@@ -64,7 +64,7 @@ FORMS = {
     "minus sign": table(number=lambda v: str(v).replace("-", "−")),
     "accountant's minus": table(number=lambda v: f"({-v})" if v < 0 else str(v)),
     "titles": table(above="Harbour gauge,,\nStation,490\n\n"),
-    "units": after_line(table(), 1, "UTC,m,m3/s"),
+    "units": after_line(table(), 1, "s,m,m3/s"),
     "comments": after_line(table(above="# by logger 7, 2024\n"), 9, "# battery,12"),
     "commented names": "# " + table(),
     "empty rows": after_line(after_line(table(), 5, ""), 9, ",,"),
@@ -105,7 +105,7 @@ def test_every_form_gives_the_clean_result(read, form):
 
 @pytest.mark.parametrize("form", ["plain", "windows", "utf-16", "day first", "newest first"])
 def test_where_a_file_is_cut_into_chunks_does_not_matter(read, monkeypatch, form):
-    monkeypatch.setattr(files, "READ_BYTES", 202)
+    monkeypatch.setattr(text_file, "READ_BYTES", 202)
     monkeypatch.setattr(spool, "MEMORY_BYTES", 100)
     recording, index, samples = read(FORMS[form])
     assert_array_equal(samples, VALUES)
@@ -124,7 +124,7 @@ def test_where_a_file_is_cut_into_chunks_does_not_matter(read, monkeypatch, form
         ("t,v\n0,1\n1,2\n2,3\n1,4\n2,5\n1e9,6", "backwards at reading 4",
          {"time": "none"}, [1, 2, 3, 4, 5, 6]),
         ("time,v\n45000,1\n45000.5,2", "--time-unit d", {"time_unit": "d"}, [1, 2]),
-        ("time,v\n0 s,1\n5 s,2", "--time none", {"time": "none"}, [1, 2]),
+        ("time,v\nnoon,1\ndusk,2", "--time none", {"time": "none"}, [1, 2]),
         ("t,v\n0,1\n0,2\n0,3\n1,4", "--time none", {"time": "none"}, [1, 2, 3, 4]),
     ],
 )  # fmt: skip
@@ -150,11 +150,11 @@ def test_a_late_decimal_is_not_rounded(read, late):
 
 def test_failed_readings_keep_their_place_and_bad_rows_are_counted(read):
     recording, _, samples = read("v\n1\n#N/A\nNA\nERR\n2\n\n3\nend of file\n", empty_lines="skip")
-    assert_array_equal(samples, [1, np.nan, np.nan, np.nan, 2, 3])
-    assert recording.report.skipped == {"empty": 1, "text": 1}
+    assert_array_equal(samples, [1, np.nan, np.nan, np.nan, 2, 3, np.nan])
+    assert recording.report.skipped == {"empty": 1}
     recording, index, _ = read('t,v\n0,1\n1,2\n2,3\n3,4,5\n4,"5\n5,6\n6,7\n')
-    assert_array_equal(index, [0, 1, 2, 5, 6])
-    assert recording.report.skipped.total() == 2
+    assert_array_equal(index, [0, 1, 2, 4, 5, 6])
+    assert recording.report.skipped.total() == 1
 
 
 @pytest.mark.parametrize("first", ["NA", "#N/A", "-", '""', "v\nNA", 'v\n""', "v\n1.2x", "v\nO.5"])
@@ -172,7 +172,7 @@ def test_a_lone_column_is_refused_if_its_first_line_may_be_a_name_or_a_typo(read
 
 @pytest.mark.parametrize("chunk", [1, 2, 3, 4, 2**20])
 def test_an_empty_line_in_a_lone_column_shifts_nothing_unasked(read, monkeypatch, chunk):
-    monkeypatch.setattr(files, "READ_BYTES", chunk)
+    monkeypatch.setattr(text_file, "READ_BYTES", chunk)
     with pytest.raises(ValueError, match="--empty-lines missing"):
         read(text := "v\n1\n2\n\n\n5\n6\n\n")
     assert_array_equal(read(text, empty_lines="missing")[2], [1, 2, np.nan, np.nan, 5, 6])
@@ -273,7 +273,7 @@ def test_parquet_reads_as_its_csv_does(tmp_path):
     [
         ("1" * (limits.LINE_BYTES + 9) + "\n1\n", "longer than the limit"),
         ("1.5," * (limits.CHANNELS + 9), "number of channels"),
-        (bytes(range(256)) * 9, "--dtype"),
+        (bytes(range(256)) * 9, "neither text nor"),
         ("", "no rows"),
         ("a,b\n", "no rows"),
         ('[\n{\n"a": 1\n}\n]', "one JSON document"),

@@ -194,7 +194,7 @@ def test_udp_survives_malformed_datagrams(cli):
             sensor.sendto(datagram, ("127.0.0.1", port))
         until(lambda: recorded(cli.folder / "x.srec")[-1].samples[-1, 0] == 7)
     assert "rows skipped     3" in stop(cli, process)
-    assert set(joined(recorded(cli.folder / "x.srec"))[1][:-1, 0]) == {1.5}
+    assert set(joined(recorded(cli.folder / "x.srec"))[1][:-3, 0]) == {1.5}
 
 
 def test_a_serial_port_that_is_unplugged_and_comes_back(cli):

@@ -219,7 +219,10 @@ class Job(Inline):
         pieces = self._summary.counted(pieces)
         reader = self.graph.nodes[self.graph.readers("input")[0]]
         # A recording's own blocks give the live run's rounding.
-        if reader["kind"] not in _BRIDGED_KINDS or replay.settings.path.suffix.lower() == ".srec":
+        if (
+            reader["kind"] not in _BRIDGED_KINDS
+            or replay.settings.paths[0].suffix.lower() == ".srec"
+        ):
             return pieces
         window = reader.get("window")
         return bridged(pieces, replay.block, window - 1 if isinstance(window, int) else _SHORT_GAP)

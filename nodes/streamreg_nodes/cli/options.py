@@ -48,6 +48,10 @@ class Common:
             "tcp://, tcp+listen://, udp://, serial://, mqtt:// or mqtts://.",
         ),
     ]
+    later_files: Annotated[
+        list[str] | None,
+        Argument(metavar="[MORE]...", help="Files that continue the record, in order."),
+    ] = None
     output: Annotated[
         str | None,
         Option(
@@ -91,6 +95,7 @@ class Common:
     latency: Annotated[float | None, text("Live: the longest wait for a block.", "SECONDS")] = None
     duration: Annotated[str | None, text("Live: stop after so long, like 10min.", "SPAN")] = None
     timeout: Annotated[float | None, text("Live: stop after such a silence.", "SECONDS")] = None
+    sensors: Annotated[int | None, text("Live: wait until so many sensors are heard.", "N")] = None
 
 
 @contextmanager

@@ -11,15 +11,14 @@ import numpy as np
 from streamreg.core.types import Array, Floats
 from streamreg.io import limits
 from streamreg.io.options import ReadOptions
-from streamreg.io.samples import Piece, Report
-from streamreg.io.tables.dialect import NoData
+from streamreg.io.samples import Description, Piece, Report
 from streamreg.io.tables.grid import Grid, fit_grid, runs
-from streamreg.io.tables.text import HEAD_LINES, TextTable, text_table
+from streamreg.io.tables.lines import LineParser
+from streamreg.io.tables.readings import Readings
 from streamreg_nodes.errors import PipelineError
 from streamreg_nodes.feeds.connections import TICK_SECONDS, Message
 from streamreg_nodes.feeds.decoders import Decoder
 
-_ROWS_TO_BEGIN = 4  # fewer could be headings, and would not show a rate
 _ROWS_FOR_ROUNDING = 200  # fewer rounded times would give a rate that soon drifts from them
 _STRAY = 0.25  # of a step
 _RESET_ROWS = 8  # so many rows in a row from the past mean that the sender's clock was set back
@@ -43,8 +42,7 @@ class Lines(Decoder):
         self._rest = ""
         self._overlong = False
         self._waiting_since = 0.0
-        self._tried = 0
-        self._table: TextTable | None = None
+        self._parser = LineParser(options, report)
         self._grid: Grid | None = None
         self._latest = -np.inf
         self._behind = 0
@@ -90,56 +88,46 @@ class Lines(Decoder):
     def flush(self, final: bool = False) -> Iterator[Piece]:
         if final and self._rest:
             self._add("\n")
-        if not self._lines or not (self._table or self._begin(final)):
-            return
-        assert self._table
-        text = "\n".join([*self._lines, ""])
-        self._lines = []
-        samples, times = self._table.rows.read(self._table.frame(text, self._report))
-        if times is None or not self._grid:
-            yield self._next(samples)
-        else:
-            yield from self._timed(samples, times)
-
-    def _begin(self, final: bool) -> bool:
-        """Settle the layout and the rate, if the lines so far are enough."""
-        enough = final or len(self._lines) >= HEAD_LINES
         waited = time.monotonic() - self._waiting_since >= self._latency
-        if not (enough or (waited and len(self._lines) > self._tried)):
-            return False
-        self._tried = len(self._lines)
+        if not (self.description or final or waited or len(self._lines) >= 400):
+            return
+        lines = self._lines
+        self._lines = []
         try:
-            report = Report()
-            table = text_table("\n".join(self._lines), self._options, report, live=True)
-            frame = table.frame("\n".join([*self._lines[table.headings :], ""]), Report())
-            if len(frame) < _ROWS_TO_BEGIN and not enough:
-                return False
-            if clock := table.rows.clock:
-                clock.settle(lambda: [frame])
-            if clock and not self._options.in_order:
-                times = table.rows.read(frame).times
-                assert times is not None
-                times = times[times >= np.maximum.accumulate(times)]
-                grid = fit_grid(lambda: [times], clock.unit, self._options.sample_rate)
-                given = self._options.sample_rate
-                even = grid.even and not self._options.uneven and given in (None, grid.rate)
-                if not given and len(times) < _ROWS_FOR_ROUNDING:
-                    even = even and bool(Grid(grid.rate, grid.origin, True).places(times)[1].all())
-                self._grid = replace(grid, even=even, rate=given or grid.rate)
+            found = self._parser.parse(lines, final)
+            if found and not self.description:
+                self._begin(found[0])
         except ValueError as error:
-            if isinstance(error, NoData) and not enough:
-                return False
-            if "\0" in self._lines[0]:
+            if lines and "\0" in lines[0]:
                 raise PipelineError("it is not UTF-8 text; for raw samples, pass --dtype") from None
             raise PipelineError(str(error)) from None
-        self._report.notes += report.notes
-        table.rows.report = self._report
-        self._table = table
-        self.indexed = bool(self._grid)
-        rate = self._options.sample_rate or table.sample_rate
-        self.description = table.rows.describe(rate, self._grid)
-        del self._lines[: table.headings]
-        return True
+        for readings in found:
+            samples = readings.values if len(readings.names) > 1 else readings.values[:, 0]
+            if readings.stamps is None or not self._grid:
+                yield self._next(samples)
+            else:
+                yield from self._timed(samples, readings.stamps)
+
+    def _begin(self, readings: Readings) -> None:
+        if readings.series is not None:
+            raise ValueError("it holds several series: choose one with --columns")
+        given = self._options.sample_rate
+        names = readings.names if len(readings.names) > 1 else []
+        real = readings.values.dtype.kind == "f"
+        self.description = Description(real, names, given or self._parser.stated_rate)
+        clock = self._parser.clock
+        if not clock or readings.stamps is None or self._options.in_order:
+            return
+        times = readings.stamps[readings.stamps >= np.maximum.accumulate(readings.stamps)]
+        grid = fit_grid(lambda: [times], clock.unit, given)
+        even = grid.even and not self._options.uneven and given in (None, grid.rate)
+        if not given and len(times) < _ROWS_FOR_ROUNDING:
+            even = even and bool(Grid(grid.rate, grid.origin, True).places(times)[1].all())
+        self._grid = grid = replace(grid, even=even, rate=given or grid.rate)
+        self.indexed = True
+        start = clock.start_time(grid.origin)
+        origin = clock.origin(grid.origin)
+        self.description = Description(real, names, grid.rate, start, origin, clock.dated, not even)
 
     def _timed(self, samples: Array, times: Floats) -> Iterator[Piece]:
         assert self._grid

@@ -1,21 +1,32 @@
 """`replay`: samples from a recording."""
 
+import logging
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
 
 from streamreg.io import limits, open_recording
+from streamreg.io.opening import files_read
 from streamreg.io.options import ReadOptions
 from streamreg.io.samples import Piece
 from streamreg_nodes.graph.node import ConfigPath, Source, SourceSettings
 from streamreg_nodes.wire.messages import Stream
 
+_log = logging.getLogger("streamreg")
+
 
 class ReplaySettings(SourceSettings, ReadOptions):
-    path: ConfigPath
-    """Its suffix tells the format; with an unknown one, it is a table."""
+    path: ConfigPath | Annotated[list[ConfigPath], Field(min_length=1)]
+    """A file, or a list of files that are one record in that order."""
+
+    @property
+    def paths(self) -> list[Path]:
+        return self.path if isinstance(self.path, list) else [self.path]
 
     def reads(self) -> list[Path]:
-        return [self.path]
+        return [part for path in self.paths for part in files_read(path)]
 
 
 class Replay(Source[ReplaySettings]):
@@ -24,7 +35,7 @@ class Replay(Source[ReplaySettings]):
     def __init__(self, settings: ReplaySettings, inputs: dict[str, Stream]) -> None:
         super().__init__(settings, inputs)
         options = settings.model_dump(include=set(ReadOptions.model_fields))
-        self._recording = recording = open_recording(settings.path, **options)
+        self._recording = recording = open_recording(settings.paths, **options)
         self.output = Stream.of_samples(recording.description)
         self.rows = recording.rows
         self.report = recording.report
@@ -33,6 +44,8 @@ class Replay(Source[ReplaySettings]):
         """With `block`, for a command to set once it knows what the samples are for."""
 
     def pieces(self, start: int) -> Iterator[Piece]:
+        for warning in self._recording.report.warnings:
+            _log.warning("%s", warning)
         return self.regroup(self._recording.pieces(self.block, start))
 
 

@@ -1,191 +1,229 @@
-"""Which column of a table tells the time, and what it says."""
+"""What a table's time columns say, as seconds from its first stamp."""
 
+import math
 import re
 from collections.abc import Callable, Iterable
-from datetime import UTC, datetime, timedelta
+from dataclasses import replace
+from datetime import UTC, timedelta, tzinfo
 
 import numpy as np
 import polars as pl
 
 from streamreg.core.types import Array, Floats
 from streamreg.io import units
-from streamreg.io.choice import find_column
 from streamreg.io.options import ReadOptions
 from streamreg.io.samples import Report
-from streamreg.io.tables import dates
-from streamreg.io.tables.cells import Column, Kind
+from streamreg.io.tables import dates, zones
+from streamreg.io.tables.schema import Schema
+from streamreg.io.tables.steps import Steps
+from streamreg.io.tables.time_columns import (
+    UNIX_SCALES,
+    Numbers,
+    TimeColumns,
+    open_orders,
+    settle_order,
+    stated_unit,
+)
 
-_TIME_WORDS = {"time", "timestamp", "datetime", "date", "zeit", "elapsed", "epoch", "unixtime"}
-_COUNTERS = {"index", "sequence", "seq", "record", "#", ""}
 _UNIX_YEARS = (6e8, 4e9)  # seconds; 1989 to 2096
 _SPREADSHEET_YEARS = (20_000, 80_000)  # days; 1954 to 2119
 _SPREADSHEET_1970 = 25569
+_MONTH = units.SECONDS["y"] / 12
 
 
-def _words(column: Column) -> list[str]:
-    return re.findall(r"[^\W_]+", f"{column.name} {column.unit}".lower())
-
-
-def _stated_unit(column: Column) -> str | None:
-    words = _words(column)
-    return next(
-        (w for w in words[::-1] if w in units.SECONDS and (len(w) > 1 or w != words[0])), None
-    )
-
-
-def _is_time(column: Column, first: bool) -> bool:
-    """A later column has to be called just that: `rise_time` is a reading."""
-    words = [word for word in _words(column) if word not in units.SECONDS]
-    if not first:
-        return len(words) == 1 and words[0] in ("time", "timestamp")
-    # A capital T is more often a temperature.
-    lone_t = words == ["t"] and (column.name[0] == "t" or _stated_unit(column))
-    by_unit = _stated_unit(column) and (not words or column.unit.lower() in units.SECONDS)
-    return bool(_TIME_WORDS & set(words) or lone_t or by_unit)
-
-
-def is_counter(column: Column) -> bool:
-    return column.name.lower() in _COUNTERS or column.unit.lower() == "sequence"
-
-
-def find_time(columns: list[Column]) -> int | None:
-    dated = (k for k, c in enumerate(columns) if c.kind is Kind.DATE)
-    clocked = (k for k, c in enumerate(columns) if c.kind is Kind.CLOCK)
-    named = (k for k, c in enumerate(columns) if c.kind is Kind.NUMBER and _is_time(c, not k))
-    return next(iter([*dated, *clocked, *named]), None)
+def with_order(
+    time: TimeColumns,
+    sample: pl.DataFrame,
+    frames: Callable[[], Iterable[pl.DataFrame]],
+    numbers: Numbers,
+    given: str | None,
+) -> TimeColumns:
+    """With the order of day, month and year settled, reading no more frames than it takes."""
+    if not (orders := open_orders(time, sample)):
+        return time
+    if given:
+        return replace(time, order=given)
+    example = time.day_cells(sample).drop_nulls()[0].strip()
+    orders = settle_order(time, orders, frames(), numbers)
+    if len(orders) > 1 and re.match(r"\d+\.", example):
+        orders = [order for order in orders if order != "mdy"]  # nobody does so between dots
+    if len(orders) > 1 and re.match(r"\d+\W?[^\W\d]{3}", example):
+        orders = ["dmy"]  # nor puts the year before a month's name
+    if len(orders) > 1:
+        choices = " or ".join(f"--date-order {order}" for order in orders)
+        raise ValueError(f"the date {example!r} may be read in several orders: pass {choices}")
+    return replace(time, order=orders[0])
 
 
 class Clock:
-    """Turns a table's time column into seconds from its first row."""
+    dated = False
+    """The times are given as dates."""
+    unit = 1.0
+    """Of the stamps as written, in seconds."""
 
     def __init__(
-        self, columns: list[Column], place: int, options: ReadOptions, report: Report
+        self,
+        time: TimeColumns,
+        schema: Schema,
+        sample: pl.DataFrame,
+        numbers: Numbers,
+        options: ReadOptions,
+        report: Report,
     ) -> None:
-        self._column = columns[place]
+        self._column = schema.columns[time.places[0]]
+        self._numbers = numbers
         self._report = report
-        self.places = [place]
-        if self._column.kind is Kind.DATE:
-            beside = [k for k in (place + 1, place - 1) if 0 <= k < len(columns)]
-            self.places += [k for k in beside if columns[k].kind is Kind.CLOCK][:1]
-        elif self._column.kind not in (Kind.NUMBER, Kind.CLOCK):
-            raise ValueError(
-                f"the time column {self._column.name!r} holds neither plain numbers nor known "
-                "dates; pass --time none to take the rows in order"
-            )
-        unit = options.time_unit or _stated_unit(self._column)
+        self._zone: tzinfo | None = zones.zone_named(options.timezone) if options.timezone else None
+        self._local: zones.LocalTime | None = None
+        self._epoch = 0
+        self._start: float | None = None
+        """Of stamp 0 in seconds since 1970, if it is a date."""
+        self._period: float | None = None
+        self._monthly = False
+        unit = options.time_unit or stated_unit(self._column)
         if unit and unit.lower() not in units.SECONDS:
             raise ValueError(f"--time-unit {unit!r} is not one of ns, us, ms, s, min, h, d, w, y")
-        self._unit = units.SECONDS[unit.lower()] if unit else None
-        self._order: str | None = options.date_order
-        self._first: int | float | None = None
-        self._latest = 0.0
-        self._start: datetime | None = None
-        self._origin = 0.0
-
-    @classmethod
-    def of(cls, columns: list[Column], options: ReadOptions, report: Report) -> "Clock | None":
-        if str(options.time or "").lower() == "none":
-            return None
-        names = [column.name for column in columns]
-        place = find_time(columns) if options.time is None else find_column(options.time, names)
-        unreadable = columns[0].kind is Kind.TEXT and _is_time(columns[0], first=True)
-        if place is None and unreadable and not options.in_order:
-            place = 0  # to be refused: left out, it would leave the rows taken as even
-        return None if place is None else cls(columns, place, options, report)
-
-    @property
-    def numeric(self) -> bool:
-        return self._column.kind is Kind.NUMBER
+        in_minutes = options.time_unit == "s" or self._column.unit.lower().startswith("mm:ss")
+        self._time = replace(time, from_minutes=in_minutes and not time.day)
+        stamps = self._time.seconds(sample, numbers)
+        known = np.flatnonzero(np.isfinite(stamps))
+        if not len(known):
+            order = f" in the order {options.date_order}" if options.date_order else ""
+            raise ValueError(f"the first rows of {self._column.name!r} hold no valid time{order}")
+        self._first = self._latest = float(stamps[known[0]])
+        first_row = sample[int(known[0])]
+        if time.day:
+            self._begin_dates(schema, first_row, stamps[known])
+        elif time.clock:
+            self._begin_clock(first_row.item(0, time.clock[0]), stamps[known])
+        else:
+            scale = units.SECONDS[unit.lower()] if unit else None
+            self._begin_numbers(scale, Steps.of(stamps), options.sample_rate or schema.sample_rate)
 
     @property
-    def dated(self) -> bool:
-        return self._column.kind is Kind.DATE
+    def places(self) -> list[int]:
+        return self._time.places
 
     @property
-    def unit(self) -> float:
-        """In seconds."""
-        return self._unit or 1.0 if self.numeric else 1.0
+    def timezone(self) -> str | None:
+        return zones.name_of(self._zone) if self._zone and self._start is not None else None
 
-    def settle(self, frames: Callable[[], Iterable[pl.DataFrame]]) -> None:
-        if self.dated and not self._order:
-            columns = (frame[str(self.places[0])] for frame in frames())
-            self._order = dates.settle_order(c for c in columns if c.dtype == pl.String)
+    @property
+    def local(self) -> bool:
+        """The stamps are dates in an unknown zone."""
+        return self._start is not None and self._zone is None
 
-    def read(self, frame: pl.DataFrame, numbers: Callable[[pl.Series], Array]) -> Floats:
-        """NaN where a row has no time."""
-        column = frame[str(self.places[0])]
-        if self.numeric:
-            values = numbers(column).real
-            values = np.where(np.isfinite(values), values, np.nan)
-            if self._first is None and len(known := values[~np.isnan(values)]):
-                self._begin_numbers(float(known[0]))
-            with np.errstate(over="ignore"):
-                return (values - (self._first or 0.0)) * self.unit
-        stamps = self._nanoseconds(frame, column)
-        if self._first is None and stamps.null_count() < len(stamps):
-            self._begin_dates(frame, int(stamps.is_not_null().arg_max() or 0), stamps)
-        seconds: Floats = (stamps - (self._first or 0)).to_numpy() / 1e9
-        if not self.dated and (known := ~np.isnan(seconds)).any():
-            # A clock with no date starts again at midnight.
-            seconds[known] = np.unwrap(np.r_[self._latest, seconds[known]], period=86400)[1:]
-            self._latest = seconds[known][-1]
-        return seconds
+    @property
+    def start(self) -> float:
+        """Of stamp 0, in seconds since 1970 on the stamps' own clock."""
+        return self._start or 0.0
 
-    def _nanoseconds(self, frame: pl.DataFrame, column: pl.Series) -> pl.Series:
-        if column.dtype.is_temporal():
-            return (column.cast(pl.Datetime("ns")) if self.dated else column).to_physical()
-        if not self.dated:
-            return dates.since_midnight(column)
-        for place in self.places[1:]:
-            column = column + " " + frame[str(place)]
-        return dates.nanoseconds(column, self._order or "dmy")
+    def _begin_dates(self, schema: Schema, first_row: pl.DataFrame, stamps: Floats) -> None:
+        self.dated = True
+        steps = Steps.of(stamps)
+        self._epoch = math.floor(self._first)
+        self._first = float(self._time.seconds(first_row, self._numbers, self._epoch)[0])
+        self._start = self._epoch + self._first
+        cell = self._time.day_cells(first_row)
+        spelt = dates.spelling(str(cell[0]).strip())
+        headings = [f"{schema.columns[k].name} {schema.columns[k].unit}" for k in self.places]
+        stated = zones.zone_in(" ".join([*headings, schema.timezone or ""]))
+        if spelt and spelt.zone:
+            self._zone = self._zone or stated or zones.zone_named(spelt.zone)
+        else:
+            self._zone = self._zone or stated
+            self._localise(steps.typical)
+        months = (stamps - stamps[0]) / _MONTH
+        by_month = np.abs(months - months.round()).max() * _MONTH < 3.2 * dates.DAY
+        if by_month and abs(steps.typical) > 27 * dates.DAY and np.ptp(np.diff(stamps)) > 0:
+            self._monthly = True
+            self._report.note("the rows are whole months apart, and all months count as equal")
 
-    def _begin_dates(self, frame: pl.DataFrame, row: int, stamps: pl.Series) -> None:
-        self._first = first = int(stamps[row])
-        if not self.dated:
-            self._origin = first / 1e9
-            return
-        zoned = dates.has_zone(str(frame[str(self.places[-1])][row]))
-        self._start = datetime(1970, 1, 1, tzinfo=UTC if zoned else None)
-        self._start += timedelta(microseconds=(first + 500) // 1000)
+    def _localise(self, step: float) -> None:
+        if self._zone and self._start is not None:
+            self._local = zones.LocalTime(self._zone, step)
+            first = zones.LocalTime(self._zone, step).offsets(np.array([self._start]), None)
+            self._first_offset = float(first[0])
 
-    def _begin_numbers(self, first: float) -> None:
-        self._first = first
+    def _begin_clock(self, first_cell: object, stamps: Floats) -> None:
+        """A clock starts again at midnight, but a time elapsed does not."""
+        text = str(first_cell)
+        if not (isinstance(first_cell, timedelta) or "day" in text or stamps.max() > dates.DAY):
+            short = text.count(":") == 1 and (self._time.from_minutes or "." in text)
+            self._period = 3600 if short else dates.DAY
+
+    def _begin_numbers(self, unit: float | None, steps: Steps, rate: float | None) -> None:
         name = self._column.name
-        scales = [self._unit] if self._unit else [1.0, 1e-3, 1e-6, 1e-9]
-        unix = [scale for scale in scales if _UNIX_YEARS[0] < first * scale < _UNIX_YEARS[1]]
+        first = self._first
+        scales = [unit] if unit else UNIX_SCALES
+        unix = [s for s in scales if s <= 1 and _UNIX_YEARS[0] < first * s < _UNIX_YEARS[1]]
         serial = _SPREADSHEET_YEARS[0] < first < _SPREADSHEET_YEARS[1]
-        if unix and unix[0] <= 1:
-            self._unit = unix[0]
-            self._start = datetime.fromtimestamp(first * unix[0], UTC)
+        fitting = [
+            s for s in units.SECONDS.values() if abs(abs(steps.typical) * s * (rate or 0) - 1) < 0.2
+        ]
+        if unix:
+            self.unit = unix[0]
+            self._start = first * self.unit
+            self._zone = self._zone or UTC
             self._report.note(f"{name!r} is taken as Unix time, in {units.duration_text(unix[0])}")
-        elif not self._unit and "date" in name.lower():
-            if not serial:
-                raise ValueError(
-                    f"{name!r} holds numbers, not dates: pass --time-unit or --time none"
-                )
-            self._unit = 86400.0
-            seconds = round((first - _SPREADSHEET_1970) * 86400)
-            self._start = datetime(1970, 1, 1) + timedelta(seconds=seconds)
+        elif serial and unit in (None, dates.DAY) and "date" in name.lower():
+            self.unit = dates.DAY
+            self._start = round((first - _SPREADSHEET_1970) * dates.DAY)
+            self._localise(steps.typical * dates.DAY)
             self._report.note(f"{name!r} is taken as a spreadsheet's day numbers")
-        elif not self._unit and serial:
+        elif unit:
+            self.unit = unit
+        elif fitting:
+            self.unit = fitting[0]
+            self._report.note(f"at this rate, {name!r} counts in {units.duration_text(self.unit)}")
+        elif "date" in name.lower():
+            raise ValueError(f"{name!r} holds numbers, not dates: pass their --time-unit")
+        elif serial:
             raise ValueError(
                 f"{name!r} starts at {first:g}, which may be a spreadsheet's day number: "
                 "pass --time-unit d, or the unit that it has"
             )
         else:
-            self._origin = first * self.unit
-            if not self._unit:
-                self._report.note(f"{name!r} is taken as seconds; --time-unit changes that")
+            self._report.note(f"{name!r} is taken as seconds; --time-unit changes that")
+
+    def read(self, frame: pl.DataFrame, series: Array | None = None) -> Floats:
+        """Not finite where a row has no time."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            stamps = self._time.seconds(frame, self._numbers, self._epoch) - self._first
+            if self.unit != 1:
+                stamps *= self.unit
+        if self._period and (known := np.isfinite(stamps)).any():
+            since = np.r_[self._latest - self._first, stamps[known]]
+            stamps[known] = np.unwrap(since, period=self._period)[1:]
+            self._latest = self._first + stamps[known][-1]
+        if self._monthly:
+            return np.round(stamps / _MONTH) * _MONTH
+        if self._local:
+            stamps += self._first_offset - self._local.offsets(self.start + stamps, series)
+            if skipped := self._local.skipped_hour:
+                raise ValueError(
+                    f"there was no {skipped} in {self.timezone}, since summer time began: if the "
+                    "clock kept one offset all year, pass that, like --timezone +01:00"
+                )
+        return stamps
 
     def start_time(self, seconds: float) -> str | None:
-        return (self._start + timedelta(seconds=seconds)).isoformat() if self._start else None
+        """The date of a stamp in ISO 8601, if it has one."""
+        if self._start is None:
+            return None
+        whole, part = (self._epoch, self._first) if self.dated else (self._start, 0.0)
+        behind = self._first_offset if self._local else 0.0
+        moment = zones.EPOCH + timedelta(seconds=whole - behind) + timedelta(seconds=part + seconds)
+        if self._zone:
+            moment = moment.replace(tzinfo=UTC).astimezone(self._zone)
+        return moment.isoformat()
 
     def origin(self, seconds: float) -> float:
-        return 0.0 if self._start else self._origin + seconds
+        """What a clock that tells no date read at a stamp."""
+        return self._first * self.unit + seconds if self._start is None else 0.0
 
     def text(self, seconds: float) -> str:
-        """A time for a message, much as the table gave it."""
-        if self.numeric:
-            return f"{(self._first or 0) + seconds / self.unit:.12g}"
+        """A stamp for a message, much as the table gave it."""
+        if self._time.numeric:
+            return f"{self._first + seconds / self.unit:.12g}"
         return self.start_time(seconds) or str(timedelta(seconds=self.origin(seconds)))

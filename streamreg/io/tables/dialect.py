@@ -3,12 +3,14 @@
 import csv
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
-from streamreg.io import limits
+from streamreg.io import limits, units
 from streamreg.io.options import ReadOptions
 from streamreg.io.tables import cells, headings
-from streamreg.io.tables.cells import VALUES, Column, Kind
+from streamreg.io.tables.cells import VALUES, Kind
+from streamreg.io.tables.schema import Column, NoData, Schema, describe_columns
 
 SPACES = " "
 _WORD = r'"[^"]*"|\S+'
@@ -16,23 +18,15 @@ _SEPARATORS = ("\t", ";", "|", ",", SPACES)
 _NAMED = {"tab": "\t", "\\t": "\t", "space": SPACES, "comma": ",", "semicolon": ";"}
 
 
-class NoData(ValueError):
-    """The lines so far hold no table."""
-
-
 @dataclass(frozen=True)
 class Dialect:
     separator: str
-    decimal: str | None
-    """None while no number has shown it."""
     headings: int
     """How many lines come before the data."""
-    columns: list[Column]
-    sample_rate: float | None
-    """Where the headings state it."""
+    schema: Schema
 
 
-def _split(line: str, separator: str) -> list[str]:
+def split(line: str, separator: str) -> list[str]:
     if separator == SPACES:
         return [word.strip('"') for word in re.findall(_WORD, line)]
     try:
@@ -56,11 +50,13 @@ def _separator(lines: list[str], options: ReadOptions) -> str:
     lines = lines[-60:]
     holding = {}
     for separator in _SEPARATORS:
-        rows = [_split(line, separator) for line in lines]
+        rows = [split(line, separator) for line in lines]
         holding[separator] = sum(
             len(r) > 1 and bool(set(cells.kinds(r)) & set(VALUES)) for r in rows
         )
     alone = sum(cells.kind(line) in (*VALUES, Kind.MISSING) for line in lines)
+    if 2 * sum(cells.kind(line) is Kind.MEASURE and "," not in line for line in lines) > len(lines):
+        holding[SPACES] = 0  # the space in "22.9 °C" parts no cells
     most = max(alone, *holding.values())
     found = next((s for s in _SEPARATORS if 2 * holding[s] > most), ";" if alone else ",")
     # "1,5 2,5" has decimal commas, which "1, 5" and "a b,5" have not.
@@ -83,9 +79,9 @@ def _lone_commas(lines: list[str], options: ReadOptions) -> bool:
     )
 
 
-def _decimal(rows: list[list[str]], separator: str) -> str | None:
+def decimal_mark(rows: list[list[str]], separator: str) -> str | None:
     doubtful = None
-    for cell in (cell for row in rows for cell in row if "," in cell or "." in cell):
+    for cell in (cells.measure(c)[0] for row in rows for c in row if "," in c or "." in c):
         point, comma = (cells.number(cell, mark) is not None for mark in ".,")
         if point != comma:
             return "." if point else ","
@@ -108,6 +104,9 @@ def _labels(
     # A sentence in a comment or title names no columns.
     if labels and len(labels[0]) >= len(usual) - (Kind.CLOCK in usual):
         return labels
+    readings = [kind for kind in usual if kind not in (Kind.CLOCK, Kind.TEXT)]
+    if plain and len(plain[-1]) == len(readings) and usual[0] is not Kind.TEXT:
+        return plain[-1:]
     # R writes no name over the row names.
     return [["", *plain[-1]]] if plain and len(plain[-1]) == len(usual) - 1 > 1 else []
 
@@ -118,11 +117,27 @@ def _aligned(names: list[str], separator: str, usual: tuple[Kind, ...]) -> list[
         return names[1:]
     if separator == SPACES and len(names) > len(usual):
         names = re.findall(r"\S+(?: [(\[]\S*[)\]])?", " ".join(names))
-        return names if len(names) == len(usual) else []
-    if len(names) == len(usual) - 1 and Kind.CLOCK in usual:
-        place = usual.index(Kind.CLOCK)
-        return [*names[:place], "clock", *names[place:]]
+        names = names if len(names) <= len(usual) else []
+    # The clock shares its date's name, and between spaces a unit shares its number's.
+    for unnamed in ({Kind.CLOCK}, {Kind.TEXT}, {Kind.CLOCK, Kind.TEXT}):
+        places = [k for k, kind in enumerate(usual) if kind not in unnamed or not k]
+        if len(names) == len(places) < len(usual) and (
+            separator == SPACES or Kind.TEXT not in unnamed
+        ):
+            named = dict(zip(places, names, strict=True))
+            return [named.get(k, "") for k in range(len(usual))]
     return names
+
+
+def _with_units_beside(columns: list[Column], rows: list[list[str]]) -> list[Column]:
+    """A column that says the same unit in every row gives it to the numbers on its left."""
+    columns = list(columns)
+    for place, (column, beside) in enumerate(pairwise(columns)):
+        if column.kind is Kind.NUMBER and beside.kind is Kind.TEXT and not column.unit:
+            said = {row[place + 1] for row in rows if len(row) > place + 1}
+            if len(said) == 1 and (units.is_symbol(unit := said.pop()) or "unit" in beside.words):
+                columns[place] = replace(column, unit=unit)
+    return columns
 
 
 def sniff(lines: list[str], options: ReadOptions) -> Dialect:
@@ -137,25 +152,28 @@ def sniff(lines: list[str], options: ReadOptions) -> Dialect:
     if separator == "," and _lone_commas(lines[max(skipped - 1, 0) : skipped] + body, options):
         separator = ";"
     limits.check_channels(max((line.count(separator.strip() or "\t") for line in body), default=0))
-    rows = [_split(line, separator) for line in body]
+    rows = [split(line, separator) for line in body]
     if not (usual := _usual(rows)):
-        raise NoData("there are no rows of numbers; for raw samples, pass --dtype")
+        raise NoData(f"there are no rows of numbers in its first {len(lines):,} lines")
     first = 0 if options.header == 0 else headings.first_data(rows, usual)
     data = rows[first:]
     count = places[first]
     if len(usual) == 1:
         settled = options.header is not None
         count = skipped + headings.in_one_column(lines[skipped:], count - skipped, settled)
-    above = [_split(re.sub(f"^{cells.COMMENT}", "", line), separator) for line in lines[:count]]
+    above = [split(re.sub(f"^{cells.COMMENT}", "", line), separator) for line in lines[:count]]
     if options.header is None:
         labels = _labels(above, [above[k] for k in places if k < count], usual)
     else:
         labels = above[skipped - 1 :] if skipped else []
     names, unit_row = [*labels, [], []][:2]
     names = _aligned(names, separator, usual)
-    decimal = options.decimal or _decimal(data, separator)
+    decimal = options.decimal or decimal_mark(data, separator)
     # An unnamed column is only real if most rows reach it.
     width = max(len(cells.kinds(names)), len(usual), sorted(map(len, data))[len(data) // 2])
-    columns = cells.describe_columns(names, unit_row, data, width, decimal)
-    facts = [*above, *map(list, zip(names, unit_row, strict=False))]
-    return Dialect(separator, decimal, count, columns, headings.stated_rate(facts))
+    columns = _with_units_beside(describe_columns(names, unit_row, data, width, decimal), data)
+    # Oscilloscopes put their settings under a name, or beside the first readings.
+    facts = [*lines[:count], *map("=".join, zip(names, unit_row, strict=False))]
+    facts += ["=".join(row[:2]) for row in data if cells.kind(row[0]) is Kind.TEXT]
+    rate = headings.stated_rate(facts, separator, decimal)
+    return Dialect(separator, count, Schema(columns, decimal, rate, headings.stated_zone(facts)))

@@ -1,19 +1,35 @@
-"""The lines above a table's data: where they end, and the names, units and rate in them."""
+"""The lines above a table's data: where they end, and the names, units and facts in them."""
 
 import re
+from contextlib import suppress
 
 from streamreg.io import units
 from streamreg.io.tables import cells
 from streamreg.io.tables.cells import VALUES, Kind
 
-_UNIT = re.compile(r"(?i)[(\[].*[)\]]|.*[°%/^].*|[mkuµ]?(v|a|m|g|pa|hz|w|c)|volts?|db.?|deg.*|-|")
-_STEP_KEY = re.compile(r"(?i)(x.?|time.?)?(increment|step)|sampl\w+.?(interval|period)|dt|delta.?t")
-_RATE_KEY = re.compile(r"(?i)sampl\w+.?(rate|frequency)|fs")
+_UNIT = re.compile(r"(?i)[(\[].*[)\]]|[^(\[]*[°%/^].*|volts?|db.?|deg.*|-|")
 _SETTLED = 3  # lines of data in a row that mark the end of the headings
-_MISTYPED = re.compile(r"[-+]?[.,]?\d\S*( \S\S?)?|\S?[.,]\d+")
+_MISTYPED = re.compile(
+    r"[-+]?[.,]?\d\S*( \S\S?)?|\S?[.,]\d+|(?i:about|approx\.?|ca\.|[~<>]) ?\d\S*"
+)
+
+RATE_KEY = r"(?:sampl\w*|scan|acquisition)[ _.]?(?:rate|freq[a-z]*)|f_?s|s_?rate|sr|abtastrate"
+STEP_KEY = (
+    r"(?:[xt]|time)?[ _]?(?:inc|incr|increment)|(?:time[ _]?)?step|dt|delta[ _]?[tx]|hresolution"
+    r"|(?:sampl\w*|scan|log\w*)[ _]?(?:interval|period)"
+)
+_FACT = re.compile(
+    rf"(?i)(?:^|[,;\t|(])[\s\"#%/*]*(?:(?P<rate>{RATE_KEY})|(?P<step>{STEP_KEY})|interval)"
+    r"(?![a-z])"
+    r"[ _]*[(\[]?(?P<unit>[a-zµμ/]*)[)\]]?[\s\":=,;]+"
+    r"(?P<number>\+?\d+(?:[.,]\d+)?(?:e[-+]?\d+)?)(?![\d:.])[\s\",;]*(?P<after>[a-zµμ/]*)"
+)
+_ZONE_FACT = re.compile(r"(?i)\W*time[ _]?zone\W+(.+?)\W*")
 
 
 def first_data(rows: list[list[str]], usual: tuple[Kind, ...]) -> int:
+    """The place of the first row of data, which has the `usual` kinds of cell."""
+
     def agrees(row: list[str], columns: int = len(usual)) -> bool:
         pairs = [p for p in zip(usual, map(cells.kind, row), strict=False) if p[0] in VALUES]
         return (
@@ -28,12 +44,11 @@ def first_data(rows: list[list[str]], usual: tuple[Kind, ...]) -> int:
     first = next(settled, good.index(True))
     # Early rows may be damaged, but a heading is wrong from its first value on.
     for k in range(first - 1, -1, -1):
+        kinds = cells.kinds(rows[k])
         under_names = k and cells.kinds(rows[k - 1]) == (Kind.TEXT,) * len(usual)
-        if agrees(rows[k], 1) or (
-            under_names and Kind.NUMBER in cells.kinds(rows[k])[: len(usual)]
-        ):
+        if agrees(rows[k], 1) or (under_names and Kind.NUMBER in kinds[: len(usual)]):
             first = k
-        elif cells.kinds(rows[k])[:1] == (Kind.TEXT,) and len(cells.kinds(rows[k])) >= len(usual):
+        elif kinds[:1] == (Kind.TEXT,) and len(kinds) >= len(usual):
             break
     counting = [str(k) for k in range(len(rows[first]))]
     numbers_as_names = rows[first] in (counting, ["", *counting[:-1]]) and len(counting) > 1
@@ -48,7 +63,7 @@ def in_one_column(lines: list[str], count: int, named: bool) -> int:
     """
     for number in range(count, 0, -1):
         cell = lines[number - 1].strip()
-        mistyped = cells.kind(cell) is Kind.TEXT and _MISTYPED.fullmatch(cell)
+        mistyped = cells.kind(cell) in (Kind.TEXT, Kind.MEASURE) and _MISTYPED.fullmatch(cell)
         # Under a name, a dash says that there is no unit.
         if not (mistyped or cell == cells.EMPTY_CELL or (cell, number) == ("-", 1)):
             return number
@@ -62,9 +77,11 @@ def in_one_column(lines: list[str], count: int, named: bool) -> int:
 
 def _is_units(row: list[str]) -> bool:
     words = [cell for cell in row if cell]
-    known = [c.lower() in units.SECONDS or bool(_UNIT.fullmatch(c)) for c in row]
+    known = [c.lower() in units.SECONDS or units.is_symbol(c) or _UNIT.fullmatch(c) for c in row]
     timed = row[0].lower().strip("()[]") in (*units.SECONDS, "sequence", "utc") and row[0] != "y"
-    return all(known) or timed or len(set(words)) < len(words) or "yy" in row[0].lower()
+    # As in a row of units or of types: "m, m, s", or "5s, 20d, 14n".
+    coded = len(set(words)) < len(words) or all(word[0].isdigit() for word in words)
+    return all(known) or timed or coded or "yy" in row[0].lower()
 
 
 def names_and_units(above: list[list[str]], usual: tuple[Kind, ...]) -> list[list[str]]:
@@ -81,17 +98,23 @@ def names_and_units(above: list[list[str]], usual: tuple[Kind, ...]) -> list[lis
     return wide
 
 
-def stated_rate(facts: list[list[str]]) -> float | None:
-    """From a heading like `Sample rate,200 kHz` or `Increment: 5e-6`."""
-    for fact in facts:
-        key, value, *_ = [*re.split(r"\s*[:=]\s*", "=".join(fact), maxsplit=1), ""]
-        name, unit, *_ = [*re.split(r"\s*[(\[]", key.rstrip(")]")), ""]
-        value = value.lstrip("=").replace("=", " ").strip() + unit
-        try:
-            if _RATE_KEY.fullmatch(name):
-                return units.hertz(value) or None
-            if _STEP_KEY.fullmatch(name):
-                return float(f"{1 / units.samples(value, 1.0):.12g}")
-        except (ValueError, ZeroDivisionError):
-            continue
+def stated_rate(lines: list[str], separator: str, decimal: str | None) -> float | None:
+    """From a heading like `Sample rate,200 kHz`, `Increment: 5e-6` or `interval (min) = 10`."""
+    for fact in (fact for line in lines for fact in _FACT.finditer(line)):
+        text = fact["number"]
+        if separator == "," and not fact["after"]:
+            text = text.partition(",")[0]
+        value = cells.number(text, decimal or ".") or cells.number(text.replace(",", "."), ".")
+        unit = fact["unit"] or fact["after"]
+        with suppress(ValueError, ZeroDivisionError):
+            if unit.lower() in units.SECONDS or (fact["step"] and not unit):
+                return float(f"{1 / units.samples(f'{value}{unit}', 1.0):.12g}")
+            if fact["rate"]:
+                return units.hertz(f"{value}{unit}") or None
     return None
+
+
+def stated_zone(lines: list[str]) -> str | None:
+    """From a heading like `Time zone: UTC`."""
+    facts = (_ZONE_FACT.fullmatch(line) for line in lines)
+    return next((fact[1] for fact in facts if fact), None)

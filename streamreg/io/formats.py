@@ -1,0 +1,76 @@
+"""Telling a file's format, by its first bytes where they show it and otherwise by its suffix."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from streamreg.io.raw import RAW_SUFFIXES
+
+HEAD_BYTES = 4096
+
+
+class Format(NamedTuple):
+    reader: str
+    """A function under `streamreg.io`, imported on demand since each brings a library."""
+    suffixes: str = ""
+    signature: bytes | None = None
+    """A pattern that the file starts with."""
+
+    @property
+    def tabular(self) -> bool:
+        return self.reader.startswith("tables.")
+
+
+TEXT = Format("tables.text_file.text_table")
+RAW = Format("recording.open_raw", " ".join([*RAW_SUFFIXES, ".raw", ".pcm", ".iq"]))
+SIGMF = Format("sigmf.open_sigmf", ".sigmf-meta .sigmf-data .sigmf", rb".{257}ustar")
+PACKED = Format(
+    "packed.unpack",
+    ".gz .bz2 .xz .zst .zip",
+    rb"\x1f\x8b\x08|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|PK\x03\x04",
+)
+_FORMATS = (
+    Format("recording.open_numpy", ".npy", rb"\x93NUMPY"),
+    Format("journal.open_journal", ".srec", rb"..streamreg recording"),
+    Format(
+        "audio.open_audio",
+        ".wav .flac .w64 .rf64 .aiff .aif .aifc .caf .ogg",
+        rb"(RIF[FX]|RF64)....WAVE|riff\x2e\x91|fLaC|FORM....AIF|caff\0|OggS\0|\.snd\0",
+    ),
+    Format("tables.parquet.parquet_table", ".parquet", rb"PAR1\x15"),
+    Format(
+        "tables.workbook.workbook_table",
+        ".xlsx .xlsm .xlsb .ods",
+        rb"\xd0\xcf\x11\xe0|PK\x03\x04.{26}(\[Content_Types|_rels/|xl/|docProps/|mimetype)",
+    ),
+    Format("tables.variables.npz_table", ".npz", rb"PK\x03\x04.{26}[^\0]*?\.npy"),
+    Format("tables.variables.netcdf_table", ".nc .nc4", rb"CDF[\x01\x02]|\x89HDF.*_NCProperties"),
+    Format("tables.variables.hdf5_table", ".h5 .hdf5", rb"(MATLAB 7\.3.{502})?\x89HDF"),
+    Format("tables.variables.matlab_table", ".mat", rb"MATLAB 5\.0 MAT"),
+    SIGMF,
+    PACKED,
+    RAW,
+)
+
+
+def signed_formats(head: bytes) -> list[Format]:
+    """Those that a file with these first bytes may be in."""
+    return [form for form in _FORMATS if form.signature and re.match(form.signature, head, re.S)]
+
+
+def format_of(path: Path, dtype: str | None) -> Format:
+    named = [form for form in _FORMATS if path.suffix.lower() in form.suffixes.split()]
+    # Bare samples may start with any bytes.
+    if named in ([RAW], [SIGMF]) and path.suffix.lower() != ".sigmf":
+        return named[0]
+    with path.open("rb") as file:
+        signed = signed_formats(file.read(HEAD_BYTES))
+    if dtype and not named and signed in ([], [SIGMF]):
+        return RAW
+    # A suffix tells one kind of zip or HDF5 file from another.
+    within = [form for form in named if form in signed or (signed and _shares_container(form))]
+    return [*within, *signed, *named, TEXT][0]
+
+
+def _shares_container(form: Format) -> bool:
+    return form.suffixes.startswith((".xlsx", ".npz", ".nc"))

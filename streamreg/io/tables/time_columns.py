@@ -1,0 +1,351 @@
+"""Which columns of a table tell the time: of all that might, those under which it runs evenly."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from time import time as now
+
+import numpy as np
+import polars as pl
+
+from streamreg.core.types import Array, Floats
+from streamreg.io import units
+from streamreg.io.choice import find_column
+from streamreg.io.tables import dates
+from streamreg.io.tables.cells import Kind
+from streamreg.io.tables.schema import Column
+from streamreg.io.tables.steps import Steps
+
+UNIX_SCALES = (1.0, 1e-3, 1e-6, 1e-9)
+
+_TIME_WORDS = (
+    {"time", "timestamp", "datetime", "date", "elapsed", "epoch", "unixtime", "unix", "ts"}
+    | {"uptime", "utc", "zeit", "temps", "tiempo", "tempo", "tijd", "tid", "czas", "время"}
+    | {"时间", "時間", "時刻"}
+)
+_FIELD_NAMES = {
+    "year": r"y+|yr|year|jahr|année|annee|año|ano|anno",
+    "month": r"m|mm|mo|mon|mn|mth|month|monat|mois|mes",
+    "day": r"d|dd|da|dy|day|tag|jour|d[ií]a",
+    "yearday": r"doy|jday|j?ddd|yday|julian|julianday|dayofyear|day",
+    "hour": r"h|hh|hr|hours?|stunde|heure|hora|time|hhmm|hhmmss|hrmn|hourminute",
+    "minute": r"m|mm|mi|mn|mins?|minutes?",
+    "second": r"s|ss|secs?|seconds?",
+    "milli": r"ms|msec|milli.*",
+}
+_SECONDS = {"yearday": dates.DAY, "hour": 3600, "minute": 60, "second": 1, "milli": 1e-3}
+_MOST = {"month": 12, "day": 31, "yearday": 366, "hour": 24, "minute": 59, "second": 60}
+_RECENT = (9.4e8, 2.2e9)  # Unix seconds, 2000 to 2040
+_EVEN = 0.8  # share of regular steps that makes a column a clock, whatever its name
+_MARGIN = 0.25  # of that share: by less, the evidence does not overrule the usual choice
+
+Numbers = Callable[[pl.DataFrame, int], Floats]
+"""Reads the column at a place."""
+
+
+@dataclass(frozen=True)
+class TimeColumns:
+    """One way to read a time from a row: as the sum of a day, a clock and counts of seconds."""
+
+    day: tuple[int, ...] = ()
+    """A date, or a year and perhaps its month and day."""
+    clock: tuple[int, ...] = ()
+    """A clock time, and perhaps its AM or PM."""
+    counts: dict[int, float] = field(default_factory=dict)
+    """The seconds that one stands for, in each column of hours, minutes and the like."""
+    packed: tuple[int, int] | None = None
+    """A column of numbers like 1230 or 123000, and how many digits they have."""
+    year_alone: bool = False
+    order: str = "ymd"
+    from_minutes: bool = False
+
+    @property
+    def places(self) -> list[int]:
+        return [*self.day, *self.clock, *(self.packed or ())[:1], *self.counts]
+
+    @property
+    def numeric(self) -> bool:
+        """It is one plain number, in a unit that is still to be found."""
+        return not (self.day or self.clock)
+
+    def day_cells(self, frame: pl.DataFrame) -> pl.Series:
+        first = frame.to_series(self.day[0])
+        if len(self.day) == 1 and not self.year_alone and not first.dtype.is_numeric():
+            return first
+        fields = [_as_text(frame.to_series(place)) for place in self.day]
+        if self.year_alone:
+            return fields[0] + "-01-01"
+        return pl.select(pl.concat_str(fields, separator="-")).to_series()
+
+    def seconds(self, frame: pl.DataFrame, numbers: Numbers, epoch: int = 0) -> Floats:
+        """NaN where a row has no time. Dates count from `epoch`."""
+        parts = [numbers(frame, place) * size for place, size in self.counts.items()]
+        if self.day:
+            start = epoch + dates.DAY if self.year_alone else epoch  # its days count from 1
+            parts.append(dates.seconds(self.day_cells(frame), start, self.order))
+        if self.clock:
+            clock = frame.to_series(self.clock[0])
+            for place in self.clock[1:]:
+                clock = clock + frame.to_series(place)
+            parts.append(dates.elapsed(clock, self.from_minutes))
+        if self.packed:
+            hours, rest = np.divmod(
+                numbers(frame, self.packed[0]) * 10 ** (6 - self.packed[1]), 1e4
+            )
+            parts.append(3600 * hours + 60 * (rest // 100) + rest % 100)
+        return sum(parts[1:], parts[0])
+
+
+def _as_text(column: pl.Series) -> pl.Series:
+    return column.cast(pl.String).str.strip_chars().str.strip_suffix(".0")
+
+
+def stated_unit(column: Column) -> str | None:
+    """Of a time, as in `time_ms`. A first word of one letter is a name, like `y`."""
+    words = column.words
+    found = (w for w in words[::-1] if w in units.SECONDS and (len(w) > 1 or w != words[0]))
+    return next(found, None)
+
+
+def named_like_time(column: Column) -> bool:
+    words = [word for word in column.words if word not in units.SECONDS]
+    unit = stated_unit(column)
+    # A capital T is more often a temperature.
+    lone_t = words == ["t"] and (column.name[0] == "t" or unit)
+    lone_unit = unit and (not words or column.unit.lower() in units.SECONDS)
+    return bool(_TIME_WORDS & set(words) or lone_t or lone_unit or words == ["x", "value"])
+
+
+class TimeSearch:
+    """Looks for the time in a table's first rows."""
+
+    def __init__(self, columns: list[Column], sample: pl.DataFrame, numbers: Numbers) -> None:
+        self._columns = columns
+        self._sample = sample
+        self._numbers = numbers
+
+    def steps(self, time: TimeColumns, series: Array | None = None) -> Steps:
+        """Under whichever order of day, month and year suits them best."""
+        found = []
+        for order in open_orders(time, self._sample) or [time.order]:
+            stamps = replace(time, order=order).seconds(self._sample, self._numbers)
+            found.append(Steps.of(stamps) if series is None else Steps.within(stamps, series))
+        return max(found, key=lambda steps: (steps.total, steps.evenness))
+
+    def candidates(self) -> list[TimeColumns]:
+        """Dates first, then clocks, then numbers."""
+        days = [self._with_clock(day) for day in self._days()]
+        clocks = [
+            TimeColumns(clock=self._clock_at(place))
+            for place, column in enumerate(self._columns)
+            if column.kind is Kind.CLOCK and not any(place in day.places for day in days)
+        ]
+        counted = [
+            TimeColumns(counts={place: 1.0})
+            for place, column in enumerate(self._columns)
+            if column.numeric and not column.complex and self._counts_time(place)
+        ]
+        taken = {place for day in days for place in day.places}
+        return [*days, *clocks, *(time for time in counted if time.places[0] not in taken)]
+
+    def best(self, candidates: list[TimeColumns]) -> TimeColumns | None:
+        if len(candidates) < 2:
+            return next(iter(candidates), None)
+        steps = [self.steps(time) for time in candidates]
+        kept = [pair for pair in zip(candidates, steps, strict=True) if pair[1].advancing]
+        # A number in an unknown unit may run evenly, and yet give a wrong rate.
+        kept = [pair for pair in kept if self._has_unit(pair[0])] or kept
+        if not kept:
+            return candidates[0]
+        enough = max(found.evenness for _, found in kept) - _MARGIN
+        fewest_repeats = min(found.repeated / found.total for _, found in kept) + _MARGIN
+        even = [pair for pair in kept if pair[1].evenness >= enough]
+        distinct = (time for time, found in even if found.repeated <= fewest_repeats * found.total)
+        return next(distinct, even[0][0])
+
+    def named(self, wanted: str | int, names: list[str]) -> TimeColumns:
+        """The user's choice: one column, or a date's fields in falling order, like `yr,mo,dy`."""
+        listed = isinstance(wanted, str) and wanted not in names
+        items = str(wanted).split(",") if listed else [wanted]
+        first, *rest = (find_column(item, names) for item in items)
+        column = self._columns[first]
+        if not rest:
+            for time in self.candidates():
+                if first in (time.places[0], *time.clock[:1]):
+                    return time
+            if column.numeric:
+                return TimeColumns(counts={first: 1.0})
+            if column.kind is Kind.CLOCK:
+                return TimeColumns(clock=self._clock_at(first))
+            raise ValueError(unreadable_time(column, self._sample.to_series(first)))
+        whole = column.kind is Kind.DATE or self._is_packed_date(first)
+        day = (first,) if whole else (first, *rest[:2])
+        later = rest[len(day) - 1 :]
+        if later and self._columns[later[0]].kind is Kind.CLOCK:
+            return TimeColumns(day, self._clock_at(later[0]))
+        return TimeColumns(day, counts=dict(zip(later, (3600.0, 60.0, 1.0, 1e-3), strict=False)))
+
+    def _values(self, place: int) -> Floats:
+        values = self._numbers(self._sample, place)
+        return values[np.isfinite(values)]
+
+    def _has_unit(self, time: TimeColumns) -> bool:
+        place = time.places[0]
+        return not time.numeric or bool(stated_unit(self._columns[place])) or self._is_unix(place)
+
+    def _is_unix(self, place: int) -> bool:
+        first = self._values(place)[:1]
+        return any(_RECENT[0] < value * s < _RECENT[1] for value in first for s in UNIX_SCALES)
+
+    def _counts_time(self, place: int) -> bool:
+        """A later column has to advance too, since `rise_time` is a reading."""
+        column = self._columns[place]
+        named = named_like_time(column)
+        if named and (not place or column.name.lower() in ("time", "timestamp")):
+            return True
+        if not (named or stated_unit(column) or self._is_unix(place)):
+            return False
+        steps = Steps.of(self._values(place))
+        return steps.advancing and steps.total > 1 and (named or steps.evenness >= _EVEN)
+
+    def _is_packed_date(self, place: int) -> bool:
+        """Whether its numbers are like 20240311, or 202403112000."""
+        values = self._values(place)
+        if not len(values) or not dates.spelling(f"{values[0]:.0f}"):
+            return False
+        read = np.isfinite(TimeColumns((place,)).seconds(self._sample, self._numbers))
+        return bool(read.sum() >= 0.98 * len(values))
+
+    def _days(self) -> Iterator[TimeColumns]:
+        for place, column in enumerate(self._columns):
+            if column.kind is Kind.DATE:
+                yield TimeColumns((place,))
+            elif column.kind is Kind.NUMBER and self._is_packed_date(place):
+                time = TimeColumns((place,))
+                if named_like_time(column) or self.steps(time).advancing:
+                    yield time
+        year = self._field("year", [])
+        if year is None:
+            return
+        month = self._field("month", [year])
+        day = self._field("day", [year, month]) if month is not None else None
+        if month is not None:
+            yield TimeColumns((year, month) if day is None else (year, month, day))
+        elif (yearday := self._field("yearday", [year])) is not None:
+            yield TimeColumns((year,), counts={yearday: dates.DAY}, year_alone=True)
+
+    def _field(self, role: str, taken: list[int | None]) -> int | None:
+        """The column that is named for this field of a date, or else stands where it would."""
+        unnamed = all(column.name == str(k + 1) for k, column in enumerate(self._columns))
+        for place, column in enumerate(self._columns):
+            if place in taken:
+                continue
+            name = re.sub(r"[(\[].*|_(rtm|utc|lst)$|[\W_]", "", column.name.lower())
+            in_line = place - 1 == taken[-1] if taken else place == 0
+            named = re.fullmatch(_FIELD_NAMES[role], name) and (len(name) > 1 or in_line)
+            implied = unnamed and in_line and role not in ("yearday", "milli")
+            if (named or implied) and self._fits(role, place, strictly=not named):
+                return place
+        return None
+
+    def _fits(self, role: str, place: int, strictly: bool = False) -> bool:
+        column = self._columns[place]
+        if not column.numeric:
+            return role == "month" and column.kind is Kind.TEXT and not strictly
+        values = self._values(place)
+        if not len(values) or values.min() < 0:
+            return False
+        whole = bool((values == values.round()).all())
+        if role == "year":
+            short = values.max() < 100 and len(column.name) > 1 and not strictly
+            return whole and (short or 1500 < values.min() <= values.max() < 2200)
+        if strictly and role in ("hour", "minute", "second"):
+            # Readings may look like these too, but they would not be the same every day.
+            steps = Steps.of(values)
+            regular = steps.irregular - steps.repeated - steps.backward <= 0.1 * steps.total
+            return whole and regular and values.max() <= _MOST[role]
+        most = np.inf if role == "hour" else _MOST.get(role, 999)
+        return values.max() < most + 1 and (whole or role not in ("month", "day"))
+
+    def _clock_at(self, place: int) -> tuple[int, ...]:
+        beside = self._columns[place + 1 : place + 2]
+        if beside and beside[0].kind is Kind.TEXT:
+            words = self._sample.to_series(place + 1).cast(pl.String).drop_nulls()
+            if len(words) and words.str.contains(r"(?i)^\s*[ap]m\s*$").all():
+                return place, place + 1
+        return (place,)
+
+    def _with_clock(self, time: TimeColumns) -> TimeColumns:
+        """With the columns that give the time of day, where the date lacks it."""
+        stamps = time.seconds(self._sample, self._numbers)
+        stamps = stamps[np.isfinite(stamps)]
+        roles = ["hour", "minute", "second", "milli"]
+        if (stamps % dates.DAY).any():
+            roles = [] if (stamps % 1).any() else ["milli"]
+        else:
+            clocks = [k for k, column in enumerate(self._columns) if column.kind is Kind.CLOCK]
+            if clocks:
+                nearest = min(clocks, key=lambda place: abs(place - max(time.places) - 0.5))
+                time = replace(time, clock=self._clock_at(nearest))
+                roles = ["milli"]
+        for role in roles:
+            place = self._field(role, list(time.places))
+            if place is None:
+                break
+            longer = replace(time, counts=time.counts | {place: _SECONDS[role]})
+            if role == "hour" and (most := self._values(place).max()) > _MOST[role]:
+                longer = replace(time, packed=(place, 4 if most <= 2400 else 6))
+                if most > 240000 or (self._values(place) % 100 >= 60).any():
+                    break
+            # A field has to tell rows apart, or at least leave their steps as they are.
+            before, after = self.steps(time), self.steps(longer)
+            if after.repeated >= before.repeated and after.irregular > before.irregular:
+                break
+            if after.backward > before.backward + 0.1 * after.total:
+                break
+            time = longer
+        return time
+
+
+def unreadable_time(column: Column, cells: pl.Series) -> str:
+    example = next(iter(cells.drop_nulls()), "")
+    return (
+        f"the time column {column.name!r} holds {str(example)[:40]!r}, which is neither a number "
+        "nor a known kind of date: write the dates like 2024-03-11 20:00:00. If the rows are "
+        "oldest first with none absent, --time none and --sample-rate take them in order"
+    )
+
+
+def open_orders(time: TimeColumns, sample: pl.DataFrame) -> list[str]:
+    """The orders of day, month and year that would read the dates differently, if several do."""
+    if len(time.day) != 1 or time.year_alone or sample.dtypes[time.day[0]] != pl.String:
+        return []
+    for cell in time.day_cells(sample).drop_nulls():
+        spelt = {dates.spelling(cell.strip(), order): order for order in dates.ORDERS[::-1]}
+        if None not in spelt:
+            return sorted(spelt.values()) if len(spelt) > 1 else []
+    return []
+
+
+def settle_order(
+    time: TimeColumns, orders: list[str], frames: Iterable[pl.DataFrame], numbers: Numbers
+) -> list[str]:
+    """Those of the orders that fit best: most dates are valid, rise, and are evenly spaced."""
+    costs = {order: np.zeros(3, int) for order in orders}
+    found = {}
+    for frame in frames:
+        for order, cost in costs.items():
+            stamps = replace(time, order=order).seconds(frame, numbers)
+            steps = Steps.of(stamps)
+            cost += (np.isnan(stamps).sum(), steps.backward, steps.irregular)
+            found[order] = (stamps, steps)
+        least = min(cost.tolist() for cost in costs.values())
+        costs = {order: cost for order, cost in costs.items() if cost.tolist() == least}
+        if len(costs) == 1:
+            return list(costs)
+    first, *others = (found[order][0] for order in costs)
+    if all(np.array_equal(first, other, equal_nan=True) for other in others):
+        return list(costs)[:1]
+    # A feed tells the present, and a year of two digits seldom counts up from row to row.
+    today = [o for o in costs if np.nanmin(np.abs(found[o][0] - now())) < 2 * dates.DAY]
+    return today or [o for o in costs if abs(found[o][1].typical) < 300 * dates.DAY] or list(costs)

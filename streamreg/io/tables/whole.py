@@ -1,0 +1,186 @@
+"""A whole table as a recording. It is parsed once and spooled, since its rate rests on all rows."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from streamreg.io import fill
+from streamreg.io.options import ReadOptions
+from streamreg.io.recording import Recording
+from streamreg.io.samples import Description, Piece, Report
+from streamreg.io.series import channel_names, widen
+from streamreg.io.tables.order import Disorder, put_in_order
+from streamreg.io.tables.readings import TableReader
+from streamreg.io.tables.schema import SAMPLE_ROWS, Table, matched, warn_of_change
+from streamreg.io.tables.spool import Spool, SpooledSeries
+from streamreg.io.timeline.record import place_record
+from streamreg.io.timeline.stamps import Dial
+
+_NO_LOSS = ("comment", "empty", "heading", "no readable time", "text")
+
+
+def joined_tables(tables: dict[str, Table], report: Report) -> Table:
+    """The tables of these files one after another, with their columns matched by name."""
+    schema = next(iter(tables.values())).schema
+    layouts = {}
+    for name, table in tables.items():
+        names = table.schema.names
+        unnamed = names == [str(place + 1) for place in range(len(schema.names))]
+        if names != schema.names and not unnamed:
+            warn_of_change(names, schema.names, name, report)
+            layouts[name] = names
+        if table.schema.sample_rate not in (None, schema.sample_rate):
+            raise ValueError(f"{name} states another rate than the first file")
+    decimal = next(filter(None, (table.schema.decimal for table in tables.values())), None)
+
+    def frames(report: Report) -> Iterator[pl.DataFrame]:
+        for name, table in tables.items():
+            for frame in table.frames(report):
+                yield matched(frame, layouts[name], schema.names) if name in layouts else frame
+
+    return Table(replace(schema, decimal=decimal), frames)
+
+
+def read_table(table: Table, options: ReadOptions, report: Report) -> Recording:
+    try:
+        return _read(table, _sample(table), options, report, follow=False)
+    except Disorder as disorder:
+        # The first rows of a long table may all be of its first series.
+        sample = _sample(table, disorder.row)
+    follow = bool(options.sample_rate or table.schema.sample_rate)
+    return _read(table, sample, options, report, follow)
+
+
+def _sample(table: Table, around: int | None = None) -> pl.DataFrame:
+    """The first rows, and those around another."""
+    later = range(0) if around is None else range(around - SAMPLE_ROWS, around + SAMPLE_ROWS)
+    parts = []
+    row = 0
+    for frame in table.frames(Report()):
+        numbers = np.arange(row, row + len(frame))
+        near = (later.start <= numbers) & (numbers < later.stop)
+        parts.append(frame.filter((numbers < SAMPLE_ROWS) | near))
+        row += len(frame)
+        if row >= max(SAMPLE_ROWS, later.stop):
+            break
+    if not row:
+        raise ValueError("it has no rows")
+    return pl.concat(parts, how="vertical_relaxed")
+
+
+def _read(
+    table: Table, sample: pl.DataFrame, options: ReadOptions, opening: Report, follow: bool
+) -> Recording:
+    report = Report(notes=list(opening.notes), warnings=list(opening.warnings))
+    reader = TableReader(table, sample, options, report)
+    series = _spooled(table, reader, report)
+    rate = options.sample_rate or table.schema.sample_rate
+    if options.sample_rate and table.schema.sample_rate not in (None, options.sample_rate):
+        report.note(f"the headings state {table.schema.sample_rate:.7g} Hz, which is overruled")
+    clock = reader.clock
+    if clock and not options.in_order:
+        series = {name: put_in_order(one, clock, follow, report) for name, one in series.items()}
+    elif clock:
+        try:
+            series = {name: put_in_order(one, clock, False, report) for name, one in series.items()}
+        except Disorder:
+            clock = None
+            report.note("the times are not in order, so the rows are taken as they come")
+    names = reader.names
+    units = reader.units
+    if list(series) == [""]:
+        rows = series[""]
+    else:
+        names = channel_names(list(series), [""] if reader.series_units else names)
+        own = [reader.series_units[name] for name in series if reader.series_units]
+        units = own or units * len(series)
+        rows = SpooledSeries(Spool())
+        sources = {name: one.chunks for name, one in series.items()}
+        for stamps, values in widen(sources, options.uneven, report):
+            rows.append(stamps, values)
+    description = Description(reader.real, names if len(names) > 1 else [], rate)
+    description = replace(description, units=units if any(units) else [])
+    numbered = partial(_in_turn, rows)
+    count = rows.count
+    if clock:
+        dial = Dial(math.inf if clock.start_time(0) else clock.origin(0), clock.local)
+        placed = place_record(
+            rows.chunks,
+            report=report,
+            unit=clock.unit,
+            rate=rate,
+            uneven=options.uneven,
+            in_order=options.in_order,
+            stamps=rows.reading_stamps,
+            dial=dial,
+        )
+        if placed:
+            _check_rate(placed.rate, placed.uneven, options.sample_rate, rate, report)
+            description = replace(
+                description,
+                sample_rate=placed.rate,
+                start_time=clock.start_time(placed.origin),
+                origin=clock.origin(placed.origin),
+                dated=clock.dated,
+                uneven=placed.uneven,
+                timezone=clock.timezone,
+                follows=placed.follows,
+            )
+            numbered = partial(placed.pieces)
+            if rows.blank or placed.follows or placed.uneven:  # which gives its warnings too
+                count = sum(len(piece.samples) for piece in numbered())
+                report.skip("no readings", rows.count - count)
+        else:
+            report.note("the times are not even, so the rows are taken in order")
+
+    def pieces(size: int, start: int) -> Iterator[Piece]:
+        for piece in numbered():
+            if not description.channels:
+                piece = piece._replace(samples=piece.samples[:, 0])
+            yield from piece.cut(size, start)
+
+    return Recording(description, count, pieces, report)
+
+
+def _spooled(table: Table, reader: TableReader, report: Report) -> dict[str, SpooledSeries]:
+    series: dict[str, SpooledSeries] = defaultdict(partial(SpooledSeries, Spool()))
+    for frame in table.frames(report):
+        readings = reader.read(frame)
+        for name, rows in readings.by_series():
+            stamps = None if readings.stamps is None else readings.stamps[rows]
+            series[name].append(stamps, readings.values[rows])
+    for name, one in series.items():
+        one.mend = partial(fill.emptied, found=reader.fill_values(name))
+    reader.warn_of_loss(sum(n for reason, n in report.skipped.items() if reason not in _NO_LOSS))
+    if empty := [name for name, one in series.items() if name and one.blank == one.count]:
+        report.note(f"series left out, as they hold no numbers: {', '.join(empty)}")
+    found = {name: one for name, one in series.items() if one.has_readings()}
+    if not found:
+        raise ValueError("; ".join(["the chosen columns hold no readings", *report.lines()]))
+    return found
+
+
+def _check_rate(
+    found: float, uneven: bool, given: float | None, stated: float | None, report: Report
+) -> None:
+    """Stamps that are even show their rate beyond doubt."""
+    if uneven or not stated or math.isclose(found, stated, rel_tol=1e-9):
+        return
+    if given:
+        raise ValueError(
+            f"the sample rate is given as {given:.10g} Hz, but the time column states "
+            f"{found:.10g}: leave out --sample-rate, or add --time none if that column is wrong"
+        )
+    report.note(f"the headings state {stated:.7g} Hz, but the times show {found:.7g}")
+
+
+def _in_turn(rows: SpooledSeries) -> Iterator[Piece]:
+    stop = 0
+    for _, values in rows.chunks():
+        yield Piece(stop, values)
+        stop += len(values)
