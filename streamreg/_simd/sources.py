@@ -7,6 +7,7 @@ covers the module and, transitively, all that it imports from its own package or
 import hashlib
 import re
 import sys
+import time
 from collections.abc import Iterator
 from functools import cache
 from importlib.util import resolve_name
@@ -21,8 +22,8 @@ _VIEWS = "streamreg.views"
 
 
 def source_digest(module: str) -> str | None:
-    """The digest, or None for a module that has no source file."""
-    if _path(module) is None:
+    """The digest, or None if the source of the running code is not known."""
+    if _path(module) is None or any(map(_replaced, dependencies(module))):
         return None
     hashes = [f"{name} {_read(name)[0]}" for name in sorted(dependencies(module))]
     return hashlib.sha256("\n".join(hashes).encode()).hexdigest()
@@ -38,6 +39,19 @@ def dependencies(module: str) -> frozenset[str]:
         found.add(name)
         waiting |= _read(name)[1] - found
     return frozenset(found)
+
+
+@cache
+def _replaced(module: str) -> bool:
+    """Whether a file has changed since its package was imported, as by an upgrade in a notebook.
+
+    This process may then hold the old module, and must not cache it under the new one's digest.
+    """
+    now = time.time()
+    imported_at = getattr(sys.modules[module.partition(".")[0]], "_IMPORTED_AT", now)
+    path = _path(module)
+    assert path is not None
+    return imported_at < path.stat().st_ctime <= now
 
 
 @cache

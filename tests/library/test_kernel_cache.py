@@ -11,7 +11,7 @@ from conftest import ROOT
 from streamreg._simd import sources
 
 FILES = {
-    "__init__": "",
+    "__init__": "import time\n_IMPORTED_AT = time.time()\n",
     "constants": "GAIN = 2\n",
     "unrelated": "GAIN = 5\n",
     "callee": """
@@ -54,7 +54,7 @@ def run(x):
 def forget():
     for name in [name for name in sys.modules if name.startswith("throwaway")]:
         del sys.modules[name]
-    for remembered in (sources.dependencies, sources._path, sources._read):
+    for remembered in (sources.dependencies, sources._path, sources._read, sources._replaced):
         remembered.cache_clear()
     invalidate_caches()
 
@@ -104,6 +104,16 @@ def test_old_code_that_compiles_after_an_upgrade_is_not_taken_for_the_new(packag
     old = fresh_kernel()
     edit(package / "constants.py", "2", "3")
     assert old(10) == 21
+    assert run() == (31, False)
+
+
+def test_an_old_module_is_not_cached_with_kernels_imported_after_an_upgrade(package):
+    path = package / "constants.py"
+    import_module("throwaway.constants")
+    edit(path, "2", "3")
+    while path.stat().st_ctime <= sys.modules["throwaway"]._IMPORTED_AT:
+        path.touch()  # a file's clock is coarse
+    assert import_module("throwaway.caller").run(10) == 21
     assert run() == (31, False)
 
 
