@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint types benchmark
+.PHONY: demo test bounds lowest lint types benchmark
 
 demo: .venv/installed
 	$(BIN)/streamreg demo
 
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+bounds lowest: .venv/installed-dev
+	PATH="$(CURDIR)/$(BIN):$$PATH" .ci/$@
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
