@@ -104,7 +104,8 @@ class MovingStream:
             if finding:
                 known, self._ages[c] = find(window, self._known[c] * unit, self._ages[c])
             else:
-                known = follow(window, self._known[c] * unit)
+                filled = min((self.history.stop + 1 - self.began) / self.model.window, 1)
+                known = follow(window, self._known[c] * unit, filled)
             self._known[c] = np.where(known == self._known[c] * unit, self._known[c], known / unit)
         self._streams = []
 

@@ -1,0 +1,189 @@
+"""The one rule that tells spikes, bursts and fill values from real changes.
+
+An estimator predicts each sample from the earlier ones that it kept, and asks `judge`. A sample is
+an outlier if its error is beyond what Student's t allows on the recent errors' scale. Outliers that
+keep coming are a change in the signal, and are let through.
+
+All that the rule remembers of a stream is its *gate*: `GATE_SIZE` floats, which start as zeros.
+"""
+
+import math
+
+import numpy as np
+
+from streamreg._simd.jit import abs2, bare
+from streamreg.core.types import Floats
+
+KEEP = 0
+REJECT = 1
+CHANGE = 2
+"""Keep the sample. The outliers just before it were the start of a step, a sag or an onset."""
+
+GATE_SIZE = 18
+(
+    _SCALE,  # the mean of recent squared errors, each over its spread
+    _COUNT,  # how many errors that mean is worth
+    _LIMIT,  # the multiple of the scale beyond which an error is an outlier
+    _QUIET,  # how many errors in a row were far below the scale
+    _QUIET_SUM,
+    _QUANTUM,  # the square of the least step between two samples
+    _SINCE_REPEAT,  # kept samples since one was equal to the one before
+    _SUSPICION,  # outliers in the present run, less a share of its other samples
+    _RUN_COUNT,
+    _RUN_LOGS,
+    _RUN_ERRORS,
+    _RUN_SWINGS,
+    _RUN_CROSS,  # this one and the rest are complex, and take two places
+) = range(13)
+_LEVEL = 14
+_LAST = 16
+
+_MEMORY = 64
+_FEWEST = 5  # errors before any is judged
+_SURPRISE = math.log(5e6)  # the odds against a Gaussian error passing the limit
+_NORMAL_POINT = 27.0  # the squared normal deviate with those odds
+_QUIET_RUN = 12
+_SHORTEST_SAG = 6
+_FILL = 25.0  # times the limit: a value that repeats this far out is no reading
+
+
+def patience_for(window: int) -> int:
+    """How many outliers in a row make a change, for an estimate from so many samples."""
+    return min(max(window // 8, 8), 64)
+
+
+@bare
+def threshold(count: float, real: bool) -> float:
+    """The squared error, in units of a mean of `count` others, that one in five million passes.
+
+    For real errors this is Wallace's (1959) approximation to Student's t. For complex it is exact.
+    """
+    if real:
+        return count * math.expm1(_NORMAL_POINT * (count - 1.5) / (count - 1) ** 2)
+    return count * math.expm1(_SURPRISE / count)
+
+
+@bare
+def scale(gate: Floats) -> float:
+    """The variance of recent errors, for a spread of 1."""
+    return float(gate[_SCALE])
+
+
+@bare
+def bound(gate: Floats) -> float:
+    """The squared error beyond which a sample is an outlier, for a spread of 1."""
+    if gate[_COUNT] < _FEWEST:
+        return np.inf
+    # A sensor that sits on one value has no noise to show, but may flicker to the next.
+    return float(gate[_LIMIT] * max(gate[_SCALE], gate[_QUANTUM] / 4))
+
+
+@bare
+def suspicious(gate: Floats) -> bool:
+    """Whether a run of outliers is under way, which may yet prove to be a change."""
+    return bool(gate[_SUSPICION] > 0)
+
+
+@bare
+def rescale(gate: Floats, variance: float, count: float, real: bool) -> None:
+    """Start from this scale, as if from `count` errors: for when the predictor has changed."""
+    gate[_SCALE] = variance
+    gate[_COUNT] = min(count, _MEMORY)
+    # A mean that fades is worth up to twice as many errors as its memory.
+    worth = max(gate[_COUNT] * (2 if count >= _MEMORY else 1), _FEWEST)
+    gate[_LIMIT] = threshold(worth, real)
+    gate[_QUIET] = 0
+    gate[_QUIET_SUM] = 0
+
+
+@bare
+def judge(
+    gate: Floats, sample: complex, prediction: complex, spread: float, patience: int, real: bool
+) -> int:
+    """`KEEP`, `REJECT` or `CHANGE`, for a sample that is not missing.
+
+    `spread` is the error's variance up to a constant factor: 1 if all predictions are alike, or
+    `1 + leverage` for a regression. A prediction that is not finite keeps the sample.
+    """
+    error = sample - prediction
+    square = abs2(error) / spread
+    if not square < np.inf:
+        return KEEP
+    limit = bound(gate)
+    step = abs2(sample - _read(gate, _LAST)) if gate[_COUNT] else 0.0
+    _write(gate, _LAST, sample)
+    if step > 0 and (step < gate[_QUANTUM] or gate[_QUANTUM] == 0):
+        gate[_QUANTUM] = step
+    level = _read(gate, _LEVEL) if gate[_COUNT] else complex(sample)
+    swing = prediction - level
+    if square <= limit:
+        _write(gate, _LEVEL, level + (sample - level) * (0.25 / _MEMORY))
+        gate[_SINCE_REPEAT] = gate[_SINCE_REPEAT] + 1 if step > 0 else 0
+        gate[_SUSPICION] = max(gate[_SUSPICION] - 0.25, 0.0)
+        # Rounding errors are far from Gaussian, so the scale stays well above them.
+        _learn(gate, square + 1e-16 * step + 1e-26 * abs2(sample), real)
+        return KEEP
+    if step == 0 and square > _FILL * limit and gate[_SINCE_REPEAT] > 0:
+        return REJECT
+    _extend_run(gate, error, swing, square)
+    if gate[_SUSPICION] <= patience and not _is_sag(gate):
+        _learn(gate, 4 * gate[_SCALE], real)
+        return REJECT
+    # A geometric mean, so that a spike amid the change does not set the scale.
+    rescale(gate, 2 * math.exp(gate[_RUN_LOGS] / gate[_RUN_COUNT]), 8.0, real)
+    gate[_SUSPICION] = 0
+    return CHANGE if square <= bound(gate) else REJECT
+
+
+@bare
+def _learn(gate: Floats, square: float, real: bool) -> None:
+    """Take one more squared error into the scale."""
+    if square < 0.01 * gate[_SCALE]:
+        gate[_QUIET] += 1
+        gate[_QUIET_SUM] += square
+        if gate[_QUIET] >= _QUIET_RUN:
+            # What raised the scale has passed, and would take long to fade.
+            rescale(gate, 2 * gate[_QUIET_SUM] / _QUIET_RUN, _QUIET_RUN / 2, real)
+            return
+    else:
+        gate[_QUIET] = 0
+        gate[_QUIET_SUM] = 0
+    if gate[_COUNT] >= _MEMORY:
+        gate[_SCALE] += (square - gate[_SCALE]) * (1 / _MEMORY)
+        return
+    gate[_COUNT] += 1
+    gate[_SCALE] += (square - gate[_SCALE]) / gate[_COUNT]
+    gate[_LIMIT] = threshold(max(gate[_COUNT], _FEWEST), real)
+
+
+@bare
+def _extend_run(gate: Floats, error: complex, swing: complex, square: float) -> None:
+    if gate[_SUSPICION] == 0:
+        for place in range(_RUN_COUNT, _LEVEL):
+            gate[place] = 0
+    gate[_SUSPICION] += 1
+    gate[_RUN_COUNT] += 1
+    gate[_RUN_LOGS] += math.log(square)
+    gate[_RUN_ERRORS] += abs2(error)
+    gate[_RUN_SWINGS] += abs2(swing)
+    _write(gate, _RUN_CROSS, _read(gate, _RUN_CROSS) + error * swing.conjugate())
+
+
+@bare
+def _is_sag(gate: Floats) -> bool:
+    """Whether the run's samples are the predicted ones at another gain, of at most 3."""
+    errors = gate[_RUN_ERRORS]
+    swings = gate[_RUN_SWINGS]
+    coherent = abs(_read(gate, _RUN_CROSS)) > 0.95 * math.sqrt(errors) * math.sqrt(swings)
+    return bool(gate[_RUN_COUNT] >= _SHORTEST_SAG and errors <= 4 * swings and coherent)
+
+
+@bare
+def _read(gate: Floats, place: int) -> complex:
+    return complex(gate[place], gate[place + 1])
+
+
+@bare
+def _write(gate: Floats, place: int, value: complex) -> None:
+    gate[place] = value.real
+    gate[place + 1] = value.imag
