@@ -1,6 +1,7 @@
 """Streaming regularized least squares that picks its own penalty."""
 
 import sys
+import time
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -35,6 +36,9 @@ __all__ = [
     "penalty_curve",
     "ridge",
 ]
+
+# Kernels are not cached if their source changes after this, as in a notebook that upgrades.
+_IMPORTED_AT = time.time()
 
 # Loaded on first use, so that `--help` never pays for NumPy, nor a relay for numba.
 _HOMES = {

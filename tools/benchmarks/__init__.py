@@ -9,7 +9,7 @@ Row = dict[str, str]
 """Cells by their column's heading."""
 Cases = dict[str, Callable[[int], Iterable[Row]]]
 
-SUITES = ("speed", "accuracy", "sweep", "growth")
+SUITES = ("speed", "accuracy", "sweep", "growth", "simd")
 
 
 def rounded(value: float) -> str:
