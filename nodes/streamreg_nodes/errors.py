@@ -26,5 +26,9 @@ class Aborted(Exception):
     """The node was told to stop where it is."""
 
 
+class Superseded(Exception):
+    """An input has started again, so the node's checkpoint is of a stream that is gone."""
+
+
 class WireError(ValueError):
     """A peer sent something that is not a message of this protocol."""

@@ -152,7 +152,7 @@ def test_a_node_that_raises_shows_its_own_traceback_and_resumes_once_fixed(cli, 
     assert_array_equal(np.load(cli.folder / "out.npy"), SAMPLES)
 
 
-def test_the_time_that_a_device_was_down_is_a_counted_gap(cli):
+def test_the_time_that_a_device_was_down_is_a_counted_gap(cli, caplog):
     path = cli.config(radio={"kind": "mine:Device"} | TOGETHER, out=FILE | TOGETHER)
     for _ in range(2):
         before = status(cli.folder, "out").get("index", 0) + status(cli.folder, "radio").get(
@@ -163,6 +163,9 @@ def test_the_time_that_a_device_was_down_is_a_counted_gap(cli):
     source = status(cli.folder, "radio")
     assert source["gaps"] == 1
     assert np.isnan(np.load(cli.folder / "out.npy")).sum() == source["lost"] > 0
+    loss = f"{source['lost']:,} samples"
+    assert f"node 'radio': {loss}" in caplog.text
+    assert f"warning: radio: {loss}" in streamreg(cli.folder, "status", path, status=1)[0]
 
 
 def test_the_example_finds_the_sag(cli):

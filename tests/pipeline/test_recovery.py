@@ -19,9 +19,11 @@ from example_sensor import free_port
 from runs import FILE, GATE, GATED, REPLAY, SAMPLES, assert_complete, status, supervised, until
 from streamreg_nodes import Publisher, Subscriber
 from streamreg_nodes.errors import INTERRUPTED, PipelineError
-from streamreg_nodes.runtime import watch
+from streamreg_nodes.graph.config import load
+from streamreg_nodes.runtime import supervisor, watch
 from streamreg_nodes.runtime.processes import LocalLauncher
 from streamreg_nodes.state import records
+from streamreg_nodes.state.folder import StateFolder
 
 
 @pytest.fixture(scope="module")
@@ -65,12 +67,10 @@ def test_the_same_command_resumes_and_success_clears_the_state(interrupted, capl
     assert_complete(interrupted.folder)
 
 
-@pytest.mark.parametrize("change", ["the settings", "in.npy", "damaged", "format"])
+@pytest.mark.parametrize("change", ["in.npy", "damaged", "format"])
 def test_state_that_cannot_be_continued_is_refused_until_fresh(interrupted, change):
     cli, stored = interrupted, interrupted.folder / "pipeline.toml.state" / "out.checkpoint"
-    if change == "the settings":
-        cli.config(radio=REPLAY | {"block": 7}, out=FILE)
-    elif change == "in.npy":
+    if change == "in.npy":
         np.save(cli.folder / "in.npy", SAMPLES)
     elif change == "damaged":
         stored.write_bytes(stored.read_bytes()[:-1] + b"?")
@@ -83,6 +83,30 @@ def test_state_that_cannot_be_continued_is_refused_until_fresh(interrupted, chan
     assert (cli.folder / "out.npy").read_bytes() == before
     resume(cli, "--fresh")
     assert_complete(cli.folder)
+    assert (cli.folder / "out.old-1.npy").read_bytes() == before
+
+
+def test_an_edit_of_a_replay_runs_it_again_and_keeps_the_old_output(interrupted, capfd):
+    before = (interrupted.folder / "out.npy").read_bytes()
+    interrupted.config(radio=REPLAY | {"block": 7}, out=FILE)
+    resume(interrupted)
+    assert "node 'radio' starts again, since block changed" in capfd.readouterr().err
+    assert_complete(interrupted.folder)
+    assert (interrupted.folder / "out.old-1.npy").read_bytes() == before
+
+
+def test_a_node_added_to_a_replay_gets_all_of_it_while_the_others_resume(interrupted):
+    interrupted.config(radio=REPLAY, out=FILE, more=FILE | {"path": "more.npy"})
+    resume(interrupted)
+    assert_complete(interrupted.folder)
+    assert_array_equal(np.load(interrupted.folder / "more.npy"), SAMPLES)
+    assert not list(interrupted.folder.glob("*.old-*"))
+
+
+def test_a_node_that_outlived_its_supervisor_is_named(interrupted):
+    folder = StateFolder(load(interrupted.folder / "pipeline.toml"))
+    with folder.locked("out", 0), pytest.raises(PipelineError, match=f"'out' .* PID {os.getpid()}"):
+        supervisor.prepare(folder, ["radio", "out"], overwrite=False, fresh=False, patience=0)
 
 
 def test_fresh_replaces_only_what_the_interrupted_run_wrote(interrupted):

@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
-from streamreg_nodes.errors import PipelineError, WireError
-from streamreg_nodes.wire import codec
+from streamreg_nodes.errors import WireError
+from streamreg_nodes.wire import codec, pieces
 from streamreg_nodes.wire.batches import Batcher
 from streamreg_nodes.wire.link import Receiver, Sender
-from streamreg_nodes.wire.messages import Block, Data, Request, Stream
+from streamreg_nodes.wire.messages import Block, Data, Notice, Request, Stream
 
 ARRAYS = hnp.arrays(
     st.sampled_from(["<f4", ">f8", "<c8", ">c16", "<i8", "?"]), hnp.array_shapes(min_side=0)
@@ -166,5 +166,28 @@ def test_a_consumer_that_starts_again_gets_all_that_was_not_durable():
     sender.hear(Request("a", 1, 2, 10, 2))
     assert not sender.hear(Request("a", 0, 5, 10, 5))
     assert [number for _, number in sender.due()] == [2, 3, 4]
-    with pytest.raises(PipelineError, match="lost its checkpoint"):
-        sender.hear(Request("a", 2, 0, 10, 0))
+    assert not sender.hear(Request("a", 2, 0, 10, 0))
+    assert sender.earliest("a") == 2
+
+
+@given(st.dictionaries(st.text(), ARRAYS, max_size=3), st.integers(1, 200))
+def test_a_message_survives_being_cut_into_pieces(arrays, largest):
+    message = Data(0, None, Block(4, arrays))
+    frames = [bytes(frame) for frame in pieces.cut(codec.encode_data(message), largest)]
+    if frames[0] == pieces.MARK:
+        assert max(map(len, frames[2:])) <= largest
+        frames = pieces.join(frames)
+    assert list(map(bytes, frames)) == on_the_wire(message)
+
+
+def test_the_last_message_begins_as_subscribers_of_the_first_release_expect():
+    header = codec.encode_data(Data(0, None, Block(0, {}, last=True)), sent=1.0)[0]
+    assert header.startswith(codec.LAST_PREFIX)
+    assert codec.LAST_PREFIX == b"\x88\xa4last\xc3\xa7"
+
+
+def test_a_request_and_a_notice_of_the_first_release_are_understood():
+    request = {"version": 1, "consumer": "a", "epoch": 1, "wanted": 2, "limit": 3, "durable": 0}
+    assert codec.decode_request([msgpack.packb(request)]) == Request("a", 1, 2, 3, 0)
+    notice = {"version": 1, "notice": "done", "sequence": 0}
+    assert codec.decode_link([msgpack.packb(notice)]) == Notice("done")

@@ -6,7 +6,7 @@ import os
 import sys
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -21,8 +21,16 @@ from streamreg_nodes.cli.options import (
 from streamreg_nodes.cli.quick import COMMANDS
 from streamreg_nodes.cli.report import report
 from streamreg_nodes.errors import ConfigError
+from streamreg_nodes.runtime import interrupts
 
-app = typer.Typer(
+
+class _Program(typer.Typer):
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        interrupts.enforce()
+        return super().__call__(*arguments, **options)
+
+
+app = _Program(
     add_completion=False,
     no_args_is_help=True,
     rich_markup_mode=None,
@@ -30,7 +38,9 @@ app = typer.Typer(
 )
 
 Config = Annotated[Path, typer.Argument(help="The pipeline, as a TOML file.", show_default=False)]
-Fresh = Annotated[bool, typer.Option("--fresh", help="Discard an interrupted run and its outputs.")]
+Fresh = Annotated[
+    bool, typer.Option("--fresh", help="Start again; an interrupted run's outputs are renamed.")
+]
 State = Annotated[
     Path | None,
     typer.Option(metavar="FOLDER", help="Where checkpoints are kept, if not in FILE.state."),
@@ -178,6 +188,8 @@ def tap(
                 told = message.stream.description()
                 writer = writer or WRITERS[f".{format}"](sys.stdout.buffer, layout, 0, told)
                 writer.write(message.arrays)
+                # Rows that queued behind a slow reader would grow old unseen.
+                writer.flush()
             if writer:
                 writer.close()
         print(f"{subscriber.received} rows received, {subscriber.missed} missed", file=sys.stderr)

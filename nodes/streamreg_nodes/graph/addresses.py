@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import os
 import re
+import socket as network
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,8 +14,8 @@ import zmq
 from streamreg_nodes.errors import ConfigError, PipelineError
 from streamreg_nodes.graph.config import Graph
 
-_LOOPBACK = re.compile(r"tcp://(localhost|127(?:\.\d{1,3}){3}):(\d{1,5})")
-_ANY_HOST = re.compile(r"tcp://[\w.-]+:\d{1,5}")
+_LOOPBACK = re.compile(r"tcp://(localhost|127(?:\.\d{1,3}){3}|\[::1\]):(\d{1,5})")
+_ANY_HOST = re.compile(r"tcp://([\w.-]+|\[[\da-fA-F:.]+\]):\d{1,5}")
 
 
 def _private_folder() -> Path:
@@ -50,13 +51,34 @@ def local_address(address: str, folder: Path) -> str:
     return f"ipc://{path}"
 
 
+def keyed_address(address: str, folder: Path) -> str:
+    """As `local_address`, for a socket with keys, which may also be one host's on a network."""
+    if _ANY_HOST.fullmatch(address):
+        return address.replace("//localhost:", "//127.0.0.1:")
+    return local_address(address, folder)
+
+
+def connect(socket: zmq.Socket[bytes], address: str) -> None:
+    socket.set(zmq.IPV6, address.startswith("tcp://["))
+    socket.connect(address)
+
+
+def bind(socket: zmq.Socket[bytes], address: str) -> None:
+    if address.startswith("tcp://["):
+        socket.set(zmq.IPV6, True)
+    elif address.startswith("tcp://"):
+        # ZeroMQ connects to a host's name, but binds only to a number.
+        host, _, port = address.removeprefix("tcp://").rpartition(":")
+        address = f"tcp://{network.gethostbyname(host)}:{port}"
+    socket.bind(address)
+
+
 def address_of(graph: Graph, name: str) -> str:
     if (given := graph.nodes[name].get("address")) is None:
         return private_address(graph.path.resolve(), name)
+    checked = keyed_address if "keys" in graph.nodes[name] else local_address
     try:
-        if "keys" in graph.nodes[name] and _ANY_HOST.fullmatch(str(given)):
-            return str(given).replace("//localhost:", "//127.0.0.1:")
-        return local_address(str(given), graph.path.parent)
+        return checked(str(given), graph.path.parent)
     except ValueError as error:
         raise graph.error(name, str(error)) from None
 
@@ -93,8 +115,13 @@ def claim(address: str) -> Iterator[None]:
         raise PipelineError(f"its address {socket} is a file, which binding would delete")
     with _tidied_folder():
         if path.exists():
-            raise PipelineError(f"{address} is in use: is the pipeline already running?")
-        fcntl.flock(lock := path.open("w"), fcntl.LOCK_EX)
+            holder = path.read_text() or "another process"
+            raise PipelineError(
+                f"{address} is in use by {holder}: is the pipeline already running?"
+            )
+        fcntl.flock(lock := path.open("wb", buffering=0), fcntl.LOCK_EX)
+        with suppress(OSError):
+            lock.write(f"PID {os.getpid()}".encode())
     try:
         yield
     finally:

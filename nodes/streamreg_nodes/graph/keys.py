@@ -18,7 +18,8 @@ DOMAIN = "streamreg"
 
 
 def key_file(folder: Path, name: str, secret: bool = False) -> Path:
-    return folder / f"{quote(name, safe='')}.key{'_secret' * secret}"
+    suffix = "key_secret" if secret else "key"
+    return folder / f"{quote(name, safe='')}.{suffix}"
 
 
 def generate(folder: Path, names: list[str]) -> None:
@@ -75,24 +76,23 @@ def reader_options(graph: Graph, name: str, source: str) -> Options:
 
 
 class Gate:
-    """A node's own key and its allow-list; with no keys, nothing."""
+    """A server's secret key and the public keys that it admits; with no key, nothing."""
 
-    def __init__(self, graph: Graph, name: str) -> None:
-        settings = graph.settings(name)
+    def __init__(self, secret: bytes | None = None, allowed: Iterable[bytes] = ()) -> None:
+        self._allowed = set(allowed)
         self.options: Options = {}
-        if settings.keys is None:
-            if settings.allow:
-                raise graph.error(name, "allow needs keys")
-            return
-        readers = graph.readers(name) + settings.allow
-        self._allowed = {_pair(graph, name, reader)[0] for reader in readers}
-        self.options = {
-            zmq.CURVE_SECRETKEY: _pair(graph, name, name, secret=True)[1],
-            zmq.CURVE_SERVER: 1,
-            # Together these refuse everyone, rather than admit everyone, if the check is not there.
-            zmq.ZAP_DOMAIN: DOMAIN.encode(),
-            zmq.ZAP_ENFORCE_DOMAIN: 1,
-        }
+        if secret:
+            self.options = {
+                zmq.CURVE_SECRETKEY: secret,
+                zmq.CURVE_SERVER: 1,
+                # Together these refuse everyone, and not admit everyone, if the check is not there.
+                zmq.ZAP_DOMAIN: DOMAIN.encode(),
+                zmq.ZAP_ENFORCE_DOMAIN: 1,
+            }
+
+    @classmethod
+    def from_files(cls, own_secret: Path, allowed: Iterable[Path]) -> "Gate":
+        return cls(_read(own_secret, secret=True)[1], [_read(path)[0] for path in allowed])
 
     def callback(self, domain: str, key: bytes) -> bool:
         return key in self._allowed
@@ -112,3 +112,13 @@ class Gate:
             yield
         finally:
             checker.stop()
+
+
+def gate_of(graph: Graph, name: str) -> Gate:
+    settings = graph.settings(name)
+    if settings.keys is None:
+        if settings.allow:
+            raise graph.error(name, "allow needs keys")
+        return Gate()
+    allowed = [_pair(graph, name, reader)[0] for reader in graph.readers(name) + settings.allow]
+    return Gate(_pair(graph, name, name, secret=True)[1], allowed)

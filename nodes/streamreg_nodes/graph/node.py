@@ -66,7 +66,7 @@ class ConsumerSettings(Settings):
     input: str
     """The node to read. Any number of nodes may read the same one."""
     credit: int | None = Field(None, ge=1, le=512)
-    """How many blocks may be on their way to each input; by default 4 to 512, by their size."""
+    """How many blocks may be on their way to each input; by default about 4 MB of them."""
 
 
 class SourceSettings(Settings):

@@ -35,27 +35,41 @@ class Merge(Node[MergeSettings]):
             first, channels=first.channels + rest.channels, units=first.units + rest.units
         )
         self._held: Block | None = None
+        self._held_port = "input"
+        self._aligned = False
 
     def wants(self, ports: Collection[str]) -> str:
-        return "input" if self._held is None else "rest"
+        if self._held is None:
+            return "input" if "input" in ports else "rest"
+        other = "rest" if self._held_port == "input" else "input"
+        return other if other in ports else self._held_port
 
     def step(self, port: str, block: Block) -> Iterator[Block]:
-        if self._held is None:
+        held = self._held
+        if held is None or not (self._aligned or block.stop <= held.stop):
             self._held = block
+            self._held_port = port
             return
-        first = self._held
+        if not self._aligned and (block.stop < held.stop or block.last or held.last):
+            # Shards that started again from now may have joined their input at different blocks.
+            return
         self._held = None
-        if first.stop != block.stop or first.arrays.keys() != block.arrays.keys():
+        self._aligned = True
+        first, rest = (held, block) if port == "rest" else (block, held)
+        if first.stop != rest.stop or first.arrays.keys() != rest.arrays.keys():
             raise ValueError("input and rest must be shards of one stream")
         if not block.last:
-            yield first._replace(arrays=_side_by_side(first.arrays, block.arrays))
+            yield first._replace(arrays=_side_by_side(first.arrays, rest.arrays))
 
     def get_state(self) -> State:
-        return pack("merge node", {"held": self._held})
+        contents = {"held": self._held, "port": self._held_port, "aligned": self._aligned}
+        return pack("merge node", contents)
 
     def set_state(self, state: State) -> None:
-        held = unpack("merge node", state)["held"]
-        self._held = held and Block(*held)
+        state = unpack("merge node", state)
+        self._held = state["held"] and Block(*state["held"])
+        self._held_port = state.get("port", "input")
+        self._aligned = state.get("aligned", True)
 
 
 def _side_by_side(first: dict[str, Array], rest: dict[str, Array]) -> dict[str, Array]:

@@ -13,7 +13,9 @@ from tempfile import NamedTemporaryFile
 from threading import Thread
 from typing import IO, Any
 
-from streamreg_nodes.runtime.processes import LocalProcess, folder_of
+from streamreg_nodes.errors import PipelineError
+from streamreg_nodes.runtime.processes import Assignment, LocalProcess
+from streamreg_nodes.state import resuming
 
 LEASE_SECONDS = 10.0
 
@@ -29,24 +31,26 @@ _leases: dict[str, _Lease] = {}
 
 
 def free_port(host: str) -> int:
-    with socket.create_server((host, 0)) as probe:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    with socket.create_server((host, 0), family=family) as probe:
         port: int = probe.getsockname()[1]
         return port
 
 
-def _identity(job: dict[str, Any]) -> str:
-    return repr((job["state"], job["names"]))
-
-
-def start(job: dict[str, Any], fresh: bool) -> str:
+def start(work: Assignment, fresh: bool) -> str:
     """Returns the name under which to ask after the process."""
-    order(identity := _identity(job), "kill")
+    order(identity := repr((work.state, work.names)), "kill")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    for name in job["names"] if fresh else ():
-        folder_of(job).forget(name)
-    with NamedTemporaryFile() as errors:
-        process = LocalProcess(job, errors)
-        lease = _leases[identity] = _Lease(process, Path(errors.name).open("rb"), time.monotonic())  # noqa: SIM115
+    try:
+        for name in work.names if fresh else ():
+            resuming.forget(work.folder(), name)
+        with NamedTemporaryFile() as errors:
+            process = LocalProcess(work, errors)
+            lease = _Lease(process, Path(errors.name).open("rb"), time.monotonic())  # noqa: SIM115
+    except OSError as error:
+        # To the supervisor, an OSError means that this worker is out of reach.
+        raise PipelineError(str(error)) from None
+    _leases[identity] = lease
     Thread(target=_expire, args=[lease], daemon=True).start()
     return identity
 
@@ -71,6 +75,6 @@ def order(identity: str, what: str) -> None:
         lease.process.order(what)
 
 
-def discard(job: dict[str, Any]) -> None:
-    for name in job["names"]:
-        folder_of(job).discard(name)
+def discard(work: Assignment) -> None:
+    for name in work.names:
+        work.folder().discard(name)

@@ -17,7 +17,7 @@ def run_node(graph: Graph, name: str, overwrite: bool, fresh: bool, state: Path 
     graph.require(name)
     names = [other for other in graph.order() if other == name or other.startswith(f"{name}/")]
     folder = StateFolder(graph, state)
-    prepare(graph, names, folder, overwrite, fresh)
+    prepare(folder, names, overwrite, fresh)
     if status := run_nodes(graph, names, folder, overwrite, Signals()):
         return status
     for finished in names:

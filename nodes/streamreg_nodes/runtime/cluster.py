@@ -14,12 +14,13 @@ from streamreg_nodes.errors import BUSY, ConfigError, PipelineError
 from streamreg_nodes.graph import keys
 from streamreg_nodes.graph.config import Graph
 from streamreg_nodes.runtime import agent
-from streamreg_nodes.runtime.processes import Process, job
+from streamreg_nodes.runtime.processes import Assignment, Process
 from streamreg_nodes.state import records
 from streamreg_nodes.state.folder import StateFolder
 
 _ASK_SECONDS = 0.25  # between reports
 _REPLY_SECONDS = 5.0
+_SCHEDULER_SECONDS = 20.0
 _NO_WORKER_SECONDS = 60.0
 
 
@@ -41,6 +42,8 @@ class DaskLauncher(ExitStack):
         except (OSError, ValueError) as error:
             raise ConfigError(f"--scheduler {scheduler}: {error}") from None
         self.callback(self._client.close)
+        self._scheduler = scheduler
+        self.scheduler_lost = False
         self._given = graph
         self._folder = folder
         self._overwrite = overwrite
@@ -58,11 +61,34 @@ class DaskLauncher(ExitStack):
         async def ask() -> Any:
             return await self._client.run(function, *arguments, workers=[worker])
 
+        if self.scheduler_lost:
+            raise _Unreachable
         try:
             return self._client.sync(ask, callback_timeout=_REPLY_SECONDS)[worker]
-        except (OSError, TimeoutError, KeyError) as error:
+        except Exception as error:
+            self._ask_for_workers()
+            if not (self.scheduler_lost or isinstance(error, OSError | KeyError)):
+                reason = f"{type(error).__name__}: {error}"
+                raise PipelineError(f"the worker {worker} cannot run a node: {reason}") from None
             self._lost.add(worker)
             raise _Unreachable from error
+
+    def _ask_for_workers(self) -> set[str]:
+        async def ask() -> Any:
+            return await self._client.nthreads()
+
+        try:
+            return set(self._client.sync(ask, callback_timeout=_SCHEDULER_SECONDS))
+        except Exception:  # Which one Dask raises depends on how far its client has shut down.
+            self.scheduler_lost = True
+            return set()
+
+    def _require_scheduler(self) -> None:
+        if self.scheduler_lost:
+            raise PipelineError(
+                f"the Dask scheduler at {self._scheduler} was lost, so the nodes will stop within "
+                f"{agent.LEASE_SECONDS:g} s; once it is back, the same command resumes"
+            )
 
     def _place(self, names: list[str]) -> str:
         """The worker that they had, else one on the same host, else the least busy."""
@@ -71,9 +97,10 @@ class DaskLauncher(ExitStack):
         while time.monotonic() < deadline:
             load = Counter(self._workers.values())
             workers = sorted(
-                set(self._client.nthreads()) - self._lost,
+                self._ask_for_workers() - self._lost,
                 key=lambda w: (w != before, _host(w) != _host(before), load[w], w),
             )
+            self._require_scheduler()
             if not workers:
                 self._lost.clear()
                 time.sleep(_ASK_SECONDS)
@@ -87,15 +114,16 @@ class DaskLauncher(ExitStack):
     def _assign(self, name: str, worker: str) -> None:
         readers = set(self.graph.readers(name))
         if readers and "address" not in self._given.nodes[name]:
-            port = self.call(worker, agent.free_port, _host(worker))
-            self.graph.nodes[name] |= {"address": f"tcp://{_host(worker)}:{port}", "keys": ""}
+            port = self.call(worker, agent.free_port, host := _host(worker))
+            address = f"tcp://[{host}]:{port}" if ":" in host else f"tcp://{host}:{port}"
+            self.graph.nodes[name] |= {"address": address, "keys": ""}
             self._moved |= readers
         self._workers[name] = worker
 
     def start(self, names: list[str]) -> Process:
         worker = self._place(names)
         self._moved -= set(names)
-        work = job(self.graph, names, self._folder, self._overwrite)
+        work = Assignment.of(self.graph, names, self._folder, self._overwrite)
         try:
             identity = self.call(worker, agent.start, work, names[0] in self._fresh)
         except _Unreachable:
@@ -104,6 +132,7 @@ class DaskLauncher(ExitStack):
         return _RemoteProcess(self, worker, identity, names, self._folder)
 
     def moved(self) -> set[str]:
+        self._require_scheduler()
         moved = self._moved
         self._moved = set()
         return moved
@@ -111,7 +140,8 @@ class DaskLauncher(ExitStack):
     def clear(self) -> None:
         for name, worker in self._workers.items():
             with suppress(_Unreachable):
-                self.call(worker, agent.discard, job(self.graph, [name], self._folder, False))
+                work = Assignment.of(self.graph, [name], self._folder, overwrite=False)
+                self.call(worker, agent.discard, work)
 
 
 def _host(worker: str) -> str:
@@ -145,7 +175,9 @@ class _RemoteProcess:
             )
         except _Unreachable:
             self._identity = None
-            self._code = BUSY if self._code is None else self._code
+            # With no scheduler, there is nowhere to start it again.
+            if self._code is None and not self._launcher.scheduler_lost:
+                self._code = BUSY
 
     def poll(self) -> int | None:
         if self._code is None and time.monotonic() - self._asked > _ASK_SECONDS:

@@ -1,20 +1,28 @@
 """A pipeline in one thread, with no sockets between its nodes."""
 
+import logging
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from threading import Event
 from typing import Any
 
 import zmq
 
-from streamreg_nodes.graph.addresses import address_of, claim
+from streamreg_nodes.graph.addresses import address_of, bind, claim
 from streamreg_nodes.graph.check import check_places
 from streamreg_nodes.graph.config import Graph
 from streamreg_nodes.graph.node import Node, Source
+from streamreg_nodes.runtime import interrupts
 from streamreg_nodes.runtime.stage import Stage
+from streamreg_nodes.state import outputs
 from streamreg_nodes.wire.messages import Block, Stream
+
+_DRAIN_SECONDS = 2.0  # after Ctrl-C, for the samples that a live feed holds
+_log = logging.getLogger("streamreg")
 
 
 class Inline(ExitStack):
@@ -33,6 +41,16 @@ class Inline(ExitStack):
         self._running: dict[str, Iterator[Block]] = {}
         self._stops: dict[str, int] = {}
         self._watchers: dict[str, list[Callable[[Block], None]]] = {}
+        self._deadline: float | None = None
+        self._ended = False
+
+    def catch_signals(self) -> None:
+        """Ctrl-C and its like end the sources' streams. A second drops what is still waiting."""
+        interrupts.catch(self._interrupt)
+
+    def _interrupt(self, *_: object) -> None:
+        self._deadline = time.monotonic() + (0 if self._deadline else _DRAIN_SECONDS)
+        self.wind_down.set()
 
     def add_node(self, name: str, **settings: Any) -> None:
         """Build and open a node. Settings that are None keep their defaults."""
@@ -40,6 +58,9 @@ class Inline(ExitStack):
         inputs = {port: self.output(source) for port, source in self.graph.inputs(name).items()}
         stage = Stage(self.graph, name, inputs, self)
         check_places(self.graph, [name], self.overwrite)
+        for path in stage.node.settings.writes():
+            if old := outputs.set_aside(path):
+                self.push(partial(self._settle_replaced, path, old))
         self._opening = name
         stage.open()
         self.callback(stage.close)
@@ -47,6 +68,16 @@ class Inline(ExitStack):
         self._watchers[name] = []
         self._queues |= {f"{name}.{port}": deque() for port in inputs}
         self._running[name] = stage.blocks(lambda port: self._take(name, port))
+
+    def _settle_replaced(self, path: Path, old: Path, failure: Any, *_: object) -> None:
+        """What `--overwrite` replaces is deleted only once its successor is complete."""
+        live = any(stage.node.described_on_open for stage in self._stages.values())
+        if not self._ended or (failure and issubclass(failure, OSError)):
+            outputs.put_back(path, old, keep_new=live or self._ended)
+        elif self.winding_down() and not live:
+            outputs.say_kept(path, old)
+        else:
+            old.unlink(missing_ok=True)
 
     def node(self, name: str) -> Node[Any]:
         return self._stages[name].node
@@ -67,8 +98,12 @@ class Inline(ExitStack):
             # A source's report is left to the caller.
             if not isinstance(stage.node, Source):
                 stage.node.finish()
+        self._ended = True
+        interrupts.only_finishing.set()
 
     def _advance(self, name: str) -> Block:
+        if self._deadline and time.monotonic() > self._deadline and not self.graph.inputs(name):
+            self._abandon(name)
         block = next(self._running[name], None) or Block(self._stops.get(name, 0), {}, last=True)
         self._stops[name] = block.stop
         for watcher in self._watchers[name]:
@@ -76,6 +111,11 @@ class Inline(ExitStack):
         for consumer in self.graph.consumers(name):
             self._queues[consumer].append(block)
         return block
+
+    def _abandon(self, source: str) -> None:
+        if self.node(source).described_on_open:
+            _log.warning("stopped with no time left for any samples that were still waiting")
+        self._running[source] = iter(())
 
     def _take(self, name: str, port: str) -> Block:
         if not (queue := self._queues[f"{name}.{port}"]):
@@ -91,7 +131,7 @@ class Inline(ExitStack):
         self.callback(socket.close, 0)
         for option, value in options.items():
             socket.set(option, value)
-        socket.bind(address)
+        bind(socket, address)
         return socket
 
     def winding_down(self) -> bool:

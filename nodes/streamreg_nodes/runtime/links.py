@@ -1,6 +1,5 @@
 """A node's sockets, and waiting on all of them at once."""
 
-import socket as network
 from collections.abc import Callable
 from contextlib import ExitStack
 from threading import Event
@@ -9,9 +8,9 @@ from typing import Any
 import zmq
 
 from streamreg_nodes.errors import Aborted
-from streamreg_nodes.graph.addresses import address_of, claim
+from streamreg_nodes.graph.addresses import address_of, bind, claim, connect
 from streamreg_nodes.graph.config import Graph
-from streamreg_nodes.graph.keys import Gate, Options, reader_options
+from streamreg_nodes.graph.keys import Options, gate_of, reader_options
 from streamreg_nodes.graph.node import ConsumerSettings
 from streamreg_nodes.runtime.transport import LINK_OPTIONS, OUTLET_OPTIONS, Inlet, Outlet
 from streamreg_nodes.state.checkpoint import Checkpoint
@@ -32,7 +31,7 @@ class Links:
         cleanup.enter_context(claim(self._address))
         # A context for each node, since a context has one allow-list.
         self._context: zmq.Context[zmq.Socket[bytes]] = cleanup.enter_context(zmq.Context())
-        self._gate = Gate(graph, name)
+        self._gate = gate_of(graph, name)
         cleanup.enter_context(self._gate.guarding(self._context))
         self._handlers: dict[Any, Callable[[], None]] = {}
         self.inlets: dict[str, Inlet] = {}
@@ -45,12 +44,15 @@ class Links:
             assert isinstance(settings, ConsumerSettings)
             options: Options = {**LINK_OPTIONS, **reader_options(graph, name, source)}
             socket = self._socket(zmq.DEALER, options)
-            inlet = Inlet(socket, f"{name}.{port}", settings.credit, saved.consumed.get(port, 0))
+            address = address_of(graph, source)
+            consumed = saved.consumed.get(port, 0)
+            tcp = address.startswith("tcp://")
+            inlet = Inlet(socket, f"{name}.{port}", settings.credit, consumed, tcp)
             cleanup.callback(inlet.connections.close, 0)
             cleanup.callback(socket.disable_monitor)
-            socket.connect(address_of(graph, source))
+            connect(socket, address)
             self.inlets[port] = inlet
-            self._handlers |= {socket: inlet.serve, inlet.connections: inlet.reconnected}
+            self._handlers |= {socket: inlet.serve, inlet.connections: inlet.note_connection}
         self._polled = [(socket, int(zmq.POLLIN)) for socket in self._handlers]
 
     def _socket(self, socket_type: int, options: Options) -> zmq.Socket[bytes]:
@@ -62,11 +64,7 @@ class Links:
 
     def bind(self, socket_type: int, options: dict[int, int]) -> zmq.Socket[bytes]:
         socket = self._socket(socket_type, {**options, **self._gate.options})
-        if (address := self._address).startswith("tcp://"):
-            # ZeroMQ connects to a host's name, but binds only to a number.
-            host, _, port = address.removeprefix("tcp://").rpartition(":")
-            address = f"tcp://{network.gethostbyname(host)}:{port}"
-        socket.bind(address)
+        bind(socket, self._address)
         return socket
 
     def serve(self, milliseconds: int = POLL_MS) -> None:

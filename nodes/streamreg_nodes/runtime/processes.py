@@ -5,8 +5,9 @@ import os
 import subprocess
 import sys
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any, Protocol
+from typing import IO, Any, Protocol, Self
 
 from streamreg_nodes.graph.config import Graph
 from streamreg_nodes.state import health
@@ -31,38 +32,56 @@ class Launcher(Protocol):
     def start(self, names: list[str]) -> Process: ...
 
     def moved(self) -> set[str]:
-        """The nodes that must start again because a source of theirs has a new address."""
+        """The nodes that must start again because a source of theirs has a new address.
+
+        Raises PipelineError if no process can be reached any more.
+        """
 
     def clear(self) -> None:
         """Remove what a finished run has left anywhere but in the supervisor's own folder."""
 
 
-def job(graph: Graph, names: list[str], folder: StateFolder, overwrite: bool) -> dict[str, Any]:
-    places = {"path": str(graph.path), "state": str(folder.path)}
-    keys = {name: pair if name in names else [pair[0], ""] for name, pair in graph.run_keys.items()}
-    return {**places, "nodes": graph.nodes, "names": names, "overwrite": overwrite, "keys": keys}
+@dataclass(frozen=True)
+class Assignment:
+    """All that a process needs to run its nodes. Dask logs its repr, which so holds no secret."""
 
+    path: str
+    state: str
+    names: list[str]
+    overwrite: bool
+    nodes: dict[str, dict[str, Any]] = field(repr=False)
+    keys: dict[str, list[str]] = field(repr=False)
 
-def folder_of(job: dict[str, Any]) -> StateFolder:
-    graph = Graph(Path(job["path"]), job["nodes"], run_keys=job["keys"])
-    return StateFolder(graph, Path(job["state"]))
+    @classmethod
+    def of(cls, graph: Graph, names: list[str], folder: StateFolder, overwrite: bool) -> Self:
+        keys = {
+            name: [public, secret if name in names else ""]
+            for name, (public, secret) in graph.run_keys.items()
+        }
+        return cls(str(graph.path), str(folder.path), names, overwrite, graph.nodes, keys)
+
+    def folder(self) -> StateFolder:
+        graph = Graph(Path(self.path), self.nodes, run_keys=self.keys)
+        return StateFolder(graph, Path(self.state))
 
 
 class LocalProcess:
-    def __init__(self, job: dict[str, Any], errors: IO[bytes] | None = None) -> None:
-        self.folder = folder_of(job)
+    def __init__(self, work: Assignment, errors: IO[bytes] | None = None) -> None:
+        self.folder = work.folder()
         # Its standard input carries orders, so a node that reads ours gets it under another number.
-        reads = any(job["nodes"][name].get("url") == "-" for name in job["names"])
+        reads = any(work.nodes[name].get("url") == "-" for name in work.names)
         stdin = os.dup(0) if reads else None
         # In its own session Ctrl-C does not reach it, so the supervisor sets the order of things.
         self._child = subprocess.Popen(
             [sys.executable, "-P", "-m", "streamreg_nodes.runtime.worker"],
-            stdin=subprocess.PIPE, stderr=errors, start_new_session=True,
+            stdin=subprocess.PIPE,
+            stderr=errors,
+            start_new_session=True,
             pass_fds=[] if stdin is None else [stdin],
-        )  # fmt: skip
+        )
         if stdin is not None:
             os.close(stdin)
-        self._tell(json.dumps({**job, "stdin": stdin}, default=str).encode())
+        self._tell(json.dumps([vars(work), stdin], default=str).encode())
 
     def _tell(self, line: bytes) -> None:
         if self._child.stdin and not self._child.stdin.closed:
@@ -96,7 +115,7 @@ class LocalLauncher:
         self._overwrite = overwrite
 
     def start(self, names: list[str]) -> Process:
-        return LocalProcess(job(self.graph, names, self._folder, self._overwrite))
+        return LocalProcess(Assignment.of(self.graph, names, self._folder, self._overwrite))
 
     def moved(self) -> set[str]:
         return set()

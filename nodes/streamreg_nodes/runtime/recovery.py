@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from dataclasses import replace
+from typing import Any
 
 from streamreg.core.types import State
 from streamreg_nodes.runtime.links import Links
@@ -20,9 +21,14 @@ _MOST_OVERHEAD = 0.05  # of a busy node's time
 
 class Checkpointer:
     def __init__(
-        self, saved: Checkpoint, save: Callable[[Checkpoint], None], links: Links,
-        spool: Spool | None, interval: float, disk: Executor,
-    ) -> None:  # fmt: skip
+        self,
+        saved: Checkpoint,
+        save: Callable[[Checkpoint], None],
+        links: Links,
+        spool: Spool | None,
+        interval: float,
+        disk: Executor,
+    ) -> None:
         self.saved = saved
         self._save = save
         self._links = links
@@ -33,9 +39,14 @@ class Checkpointer:
         self._affordable = 0.0
         # Syncing takes milliseconds, which a sample on its way should not wait for.
         self._disk = disk
-        self._saving = list[Future[None]]()
+        self._saving: list[Future[None]] = []
         self.pending: Checkpoint | None = None
         self.writing = False
+
+    def amend(self, **changes: Any) -> None:
+        """Store facts about the node's start, before it has taken a snapshot."""
+        self.saved = replace(self.saved, **changes)
+        self._save(self.saved)
 
     def wanted(self, idle: bool) -> bool:
         self.commit_if_ready()

@@ -1,16 +1,18 @@
 """The life of one node: restore, take a block, step, send the results, checkpoint."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from threading import Event
 
 import zmq
 
-from streamreg_nodes.errors import Aborted, PipelineError
+from streamreg_nodes.errors import Aborted, PipelineError, Superseded
 from streamreg_nodes.graph.check import check_outputs_are_new
 from streamreg_nodes.graph.config import Graph
 from streamreg_nodes.runtime.links import POLL_MS, Links
@@ -18,18 +20,19 @@ from streamreg_nodes.runtime.previews import previewing
 from streamreg_nodes.runtime.recovery import Checkpointer
 from streamreg_nodes.runtime.stage import Stage
 from streamreg_nodes.runtime.transport import Inlet
-from streamreg_nodes.state import checkpoint
+from streamreg_nodes.state import checkpoint, outputs, resuming
 from streamreg_nodes.state.folder import StateFolder
 from streamreg_nodes.state.health import Health
 from streamreg_nodes.state.spool import Spool
 from streamreg_nodes.wire import codec
 from streamreg_nodes.wire.messages import Block, Data, Stream
 
-LOCK_SECONDS = 5.0  # an earlier life of the node may still be on its way out
+_LOCK_SECONDS = 5.0  # an earlier life of the node may still be on its way out
 _BUSY_SECONDS = 0.004  # between a busy node's looks at its links, and so the age of a batch
 _CHECKPOINT_PATIENCE_SECONDS = 1.0
 _GREETING_SECONDS = 2.0  # for the consumers of a finished node to connect
 _PARTING_SECONDS = 30.0  # for its producers to finish
+_log = logging.getLogger("streamreg")
 
 
 @dataclass
@@ -58,23 +61,32 @@ class Runner:
         self._show: Callable[[Block], None] | None = None
 
     def run(self, on_built: Callable[[], None]) -> None:
+        with self._folder.locked(self._name, _LOCK_SECONDS):
+            while True:
+                try:
+                    return self._live(on_built)
+                except Superseded:
+                    _log.warning("node %r starts again, since its input did", self._name)
+                    resuming.forget(self._folder, self._name)
+
+    def _live(self, on_built: Callable[[], None]) -> None:
         with ExitStack() as cleanup:
-            cleanup.enter_context(self._folder.locked(self._name, LOCK_SECONDS))
             self._begin(cleanup)
-            if not self._keeper.saved.done:
-                self._work(on_built)
+            try:
+                if not self._keeper.saved.done:
+                    self._work(on_built)
+            finally:
+                self._settle_replaced()
             self._part()
 
     def _begin(self, cleanup: ExitStack) -> None:
         folder = self._folder
         name = self._name
         self.overwrite |= folder.owns_outputs(name)
-        if (saved := checkpoint.load(folder, name)) is None:
-            if not self.overwrite:
-                check_outputs_are_new(self._graph, name)
-            folder.forget(name)
-            folder.adopt_outputs(name)
-            checkpoint.save(folder, name, saved := checkpoint.Checkpoint(folder.fingerprint(name)))
+        if not self.overwrite:
+            check_outputs_are_new(self._graph, name)
+        saved, self._has_newcomers = resuming.begin(folder, name)
+        self._show = None
         self._health = cleanup.enter_context(Health(folder.file(name, "status")))
         self._links = Links(self._graph, name, saved, self._signals.abort, cleanup)
         self._spool = None
@@ -84,6 +96,8 @@ class Runner:
         interval = self._settings.checkpoint_seconds
         disk = cleanup.enter_context(ThreadPoolExecutor(1))
         self._keeper = Checkpointer(saved, self._save, self._links, self._spool, interval, disk)
+        if self._links.outlet and saved.output:
+            self._links.outlet.describe(saved.output, saved.first, saved.late)
 
     def _save(self, pending: checkpoint.Checkpoint) -> None:
         checkpoint.save(self._folder, self._name, pending)
@@ -91,19 +105,20 @@ class Runner:
 
     def _work(self, on_built: Callable[[], None]) -> None:
         keeper = self._keeper
-        inlets = self._links.inlets
         outlet = self._links.outlet
-        streams = keeper.saved.streams or {port: self._stream(inlets[port]) for port in inlets}
+        streams = keeper.saved.streams or self._meet_inputs()
         stage = Stage(self._graph, self._name, streams, self)
         if keeper.saved.stage:
             stage.set_state(keeper.saved.stage)
+        elif keeper.saved.replaced is None and (paths := self._settings.writes()):
+            kept = {path: outputs.set_aside(path) for path in paths if self.overwrite}
+            keeper.amend(replaced={str(path): str(old) for path, old in kept.items() if old})
         on_built()
         if not self._resend(stage):
             if self._spool and keeper.saved.output:
                 stage.node.output = keeper.saved.output
             stage.open()
             try:
-                keeper.saved = replace(keeper.saved, streams=streams)
                 blocks = stage.described(stage.blocks(partial(self._take, stage)))
                 self._stream_through(stage, self._describe(stage, streams), blocks)
             except Aborted:
@@ -116,6 +131,32 @@ class Runner:
             self._send(Block(stage.stop, {}, last=True))
         keeper.snapshot(lambda: None, done=True)
         self._wait(lambda: not keeper.pending)
+
+    def _meet_inputs(self) -> dict[str, Stream]:
+        """Wait until each has described its stream."""
+        keeper = self._keeper
+        inlets = self._links.inlets
+        streams = {port: self._stream(inlet) for port, inlet in inlets.items()}
+        keeper.saved = replace(keeper.saved, streams=streams)
+        if joins := [inlet.joined for inlet in inlets.values() if inlet.joined]:
+            if any(notice.late for notice in joins):
+                _log.warning("node %r starts from now, and not from the first sample", self._name)
+                first = resuming.new_numbering()
+                keeper.saved = replace(keeper.saved, first=first, sequence=first, late=True)
+                if self._links.outlet:
+                    self._links.outlet.renumber(first)
+            # Its next life must join at the same place, to send the same blocks.
+            keeper.amend(consumed={port: inlet.receiver.consumed for port, inlet in inlets.items()})
+        return streams
+
+    def _settle_replaced(self) -> None:
+        """What `--overwrite` replaces is deleted only once its successor is complete."""
+        saved = self._keeper.saved
+        for path, old in (saved.replaced or {}).items():
+            if saved.done:
+                Path(old).unlink(missing_ok=True)
+            else:
+                outputs.say_kept(Path(path), Path(old))
 
     def _resend(self, stage: Stage) -> bool:
         """Offer what a live source had taken before a crash. True if that reaches its end."""
@@ -133,14 +174,18 @@ class Runner:
         return message.block.last
 
     def _describe(self, stage: Stage, streams: dict[str, Stream]) -> Stream:
-        saved = self._keeper.saved
+        keeper = self._keeper
         output = stage.node.output
-        health = self._health
-        if self._links.outlet and not self._links.outlet.sender.sequence:
-            self._send(Block(0, {}), output)
-        self._keeper.saved = replace(saved, output=saved.output or output)
+        if (outlet := self._links.outlet) and output:
+            if not outlet.sender.sequence:
+                self._send(Block(0, {}), output)
+            elif self._spool and not keeper.saved.output:
+                # With no message 0 in the spool, nothing else could tell what the samples are.
+                keeper.amend(output=output)
+            keeper.saved = replace(keeper.saved, output=keeper.saved.output or output)
+            outlet.describe(keeper.saved.output or output, keeper.saved.first, keeper.saved.late)
         stream = output or next(iter(streams.values()))
-        health.begin(stage.node, stage.stop, stream.sample_rate)
+        self._health.begin(stage.node, stage.stop, stream.sample_rate)
         return stream
 
     def _stream_through(self, stage: Stage, stream: Stream, blocks: Iterator[Block]) -> None:
@@ -166,9 +211,10 @@ class Runner:
         self._health.state = "done"
         outlet = self._links.outlet
         began = time.monotonic()
+        greeting = _PARTING_SECONDS if self._has_newcomers else _GREETING_SECONDS
         while True:
             waited = time.monotonic() - began
-            told = not outlet or outlet.say_done() or waited > _GREETING_SECONDS
+            told = not outlet or outlet.say_done() or waited > greeting
             heard = all(inlet.producer_done for inlet in self._links.inlets.values())
             if told and (heard or waited > _PARTING_SECONDS):
                 return
@@ -178,10 +224,11 @@ class Runner:
                 return
 
     def _stream(self, inlet: Inlet) -> Stream:
-        self._wait(lambda: bool(inlet.receiver.waiting))
+        self._wait(lambda: bool(inlet.receiver.waiting or inlet.joined))
         if inlet.stream is None:
             raise PipelineError("an input did not begin by describing its stream")
-        inlet.take()
+        if not inlet.joined:
+            inlet.take()
         return inlet.stream
 
     def _take(self, stage: Stage, port: str) -> Block:

@@ -11,50 +11,62 @@ from streamreg_nodes.errors import INTERRUPTED, ConfigError
 from streamreg_nodes.graph import keys
 from streamreg_nodes.graph.check import check, check_places
 from streamreg_nodes.graph.config import Graph
-from streamreg_nodes.runtime import logs
+from streamreg_nodes.runtime import interrupts, logs
+from streamreg_nodes.runtime.agent import LEASE_SECONDS
 from streamreg_nodes.runtime.processes import Launcher, LocalLauncher
-from streamreg_nodes.runtime.runner import LOCK_SECONDS
 from streamreg_nodes.runtime.watch import Watch
 from streamreg_nodes.runtime.worker import ABORT_SECONDS, WIND_DOWN_SECONDS
-from streamreg_nodes.state import checkpoint
+from streamreg_nodes.state import health, resuming
 from streamreg_nodes.state.folder import StateFolder
 
 _TICK_SECONDS = 0.05
+_SURVIVOR_SECONDS = 5.0  # for the nodes of a supervisor that was killed to end
 _log = logging.getLogger("streamreg")
 
 
 def prepare(
-    graph: Graph, names: list[str], folder: StateFolder, overwrite: bool, fresh: bool
+    folder: StateFolder,
+    names: list[str],
+    overwrite: bool,
+    fresh: bool,
+    patience: float = _SURVIVOR_SECONDS,
 ) -> None:
-    """Refuse state and outputs that these nodes could not use."""
+    """Refuse state and outputs that these nodes could not use, and earlier lives that go on."""
+    graph = folder.graph
     began = [name for name in names if folder.file(name, "checkpoint").exists()]
     for name in () if fresh else began:
-        checkpoint.load(folder, name)
+        resuming.vetted(folder, name)
     check_places(graph, [name for name in names if not folder.owns_outputs(name)], overwrite)
-    for name in began if fresh else ():
-        with folder.locked(name, LOCK_SECONDS):
-            folder.forget(name)
+    for name in began:
+        with folder.locked(name, patience):
+            if fresh:
+                resuming.forget(folder, name)
     if began and not fresh:
         _log.warning("resuming the interrupted run in %s", folder.path)
 
 
 def run(
-    graph: Graph, overwrite: bool = False, fresh: bool = False, state: Path | None = None,
-    scheduler: str | None = None, metrics: int | None = None,
-) -> int:  # fmt: skip
+    graph: Graph,
+    overwrite: bool = False,
+    fresh: bool = False,
+    state: Path | None = None,
+    scheduler: str | None = None,
+    metrics: int | None = None,
+) -> int:
     """Check and run a pipeline. Returns 0, or 130 if interrupted; raises if a node fails."""
     logs.configure()
     check(graph)
     for name in graph.nodes:
-        keys.Gate(graph, name)
+        keys.gate_of(graph, name)
         for source in graph.inputs(name).values():
             keys.reader_options(graph, name, source)
     folder = StateFolder(graph, state)
-    watches = list[Watch]()
+    watches: list[Watch] = []
     with ExitStack() as cleanup:
         cleanup.enter_context(folder.locked(None, 0))
         cleanup.callback(_clear_if_unused, folder)
-        prepare(graph, list(graph.nodes), folder, overwrite, fresh)
+        patience = _SURVIVOR_SECONDS + (LEASE_SECONDS if scheduler else 0)
+        prepare(folder, list(graph.nodes), overwrite, fresh, patience)
         launcher: Launcher = LocalLauncher(graph, folder, overwrite)
         if scheduler:
             from streamreg_nodes.runtime.cluster import DaskLauncher
@@ -64,25 +76,42 @@ def run(
             )
         if metrics is not None:
             _serve_metrics(graph, watches, metrics, cleanup)
-        interrupts = _count_interrupts(cleanup)
+        caught = _count_interrupts(cleanup)
         watches += [Watch(launcher, names) for names in graph.processes()]
         try:
-            while not interrupts and not all(watch.done() for watch in watches):
-                for watch in watches:
-                    watch.tend()
-                moved = launcher.moved()
-                for watch in watches:
-                    if moved & set(watch.names):
-                        watch.restart()
-                time.sleep(_TICK_SECONDS)
+            _keep_alive(launcher, watches, caught)
             if not all(watch.done() for watch in watches):
-                _wind_down(graph, watches, lambda: len(interrupts) > 1)
+                _wind_down(graph, watches, lambda: len(caught) > 1)
                 return INTERRUPTED
         finally:
             _end(watches)
+            _tell_losses(watches)
         launcher.clear()
+        for removed in folder.nodes() - set(graph.nodes):
+            resuming.forget(folder, removed)
         folder.clear()
         return 0
+
+
+def _keep_alive(launcher: Launcher, watches: list[Watch], caught: list[int]) -> None:
+    """Until all nodes are done, or a signal has been caught."""
+    while not caught and not all(watch.done() for watch in watches):
+        for watch in watches:
+            watch.tend()
+        moved = launcher.moved()
+        for watch in watches:
+            if moved & set(watch.names):
+                watch.restart()
+        time.sleep(_TICK_SECONDS)
+
+
+def _tell_losses(watches: list[Watch]) -> None:
+    """Over the whole run. A node that gives a warning has told it by itself, for its last life."""
+    for watch in watches:
+        for name in watch.names:
+            status = (watch.process and watch.process.status(name)) or watch.statuses.get(name, {})
+            if not status.get("warning") and (loss := health.loss(status)):
+                _log.warning("%s", f"node {name!r}: {loss}")
 
 
 def _clear_if_unused(folder: StateFolder) -> None:
@@ -92,12 +121,10 @@ def _clear_if_unused(folder: StateFolder) -> None:
 
 
 def _count_interrupts(cleanup: ExitStack) -> list[int]:
-    interrupts: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-            before = signal.signal(number, lambda caught, _: interrupts.append(caught))
-            cleanup.callback(signal.signal, number, before)
-    return interrupts
+    caught: list[int] = []
+    for number, before in interrupts.catch(lambda number, _: caught.append(number)).items():
+        cleanup.callback(signal.signal, number, before)
+    return caught
 
 
 def _serve_metrics(graph: Graph, watches: list[Watch], port: int, cleanup: ExitStack) -> None:

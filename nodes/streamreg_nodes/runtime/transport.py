@@ -6,19 +6,22 @@ import time
 from contextlib import suppress
 
 import zmq
+from zmq.utils.monitor import parse_monitor_message
 
-from streamreg_nodes.errors import WireError
+from streamreg_nodes.errors import Superseded, WireError
 from streamreg_nodes.sockets.frames import readable, receive, send, widen
-from streamreg_nodes.wire import codec
+from streamreg_nodes.wire import codec, pieces
 from streamreg_nodes.wire.batches import Batcher
 from streamreg_nodes.wire.link import Receiver, Sender
-from streamreg_nodes.wire.messages import Batch, Block, Data, Notice, Stream
+from streamreg_nodes.wire.messages import Batch, Block, Data, Notice, Request, Stream
 
 _SILENCE_SECONDS = 1.0
 _BATCH_BLOCKS = 128
 _BATCH_BYTES = 2**20
 _LEAST_CREDIT = 4
 _MOST_CREDIT = 512
+_MOST_NETWORK_CREDIT = 2**14  # A round trip may take a good part of a second.
+_NETWORK_FRAME_BYTES = 2**16  # so that 10 kB/s brings a whole one within the heartbeat's timeout
 _CREDIT_BYTES = 2**22
 # Of messages kept for recovery: consumers are asked to checkpoint, and then waited for.
 _ASKING_BYTES = 2**24
@@ -41,12 +44,29 @@ class Outlet:
     def __init__(self, socket: zmq.Socket[bytes], consumers: list[str], sequence: int) -> None:
         self.socket = socket
         self.sender: Sender[codec.Frames] = Sender(consumers, sequence)
-        self.lacks_credit = self.keeps_too_much = False
-        self._consumers = len(consumers)
-        self._peers = dict[str, bytes]()
+        self.lacks_credit = False
+        self.keeps_too_much = False
+        self._consumers = consumers
+        self._peers: dict[str, bytes] = {}
+        """The connection of each consumer that is being served."""
+        self._requests: dict[str, tuple[bytes, Request]] = {}
+        """Each consumer's latest, with its connection."""
+        self._beginning: Notice | None = None
         self._batch = Batcher()
         self._unasked_bytes = 0
         self._asked = 0
+
+    def renumber(self, first: int) -> None:
+        """Before anything has been sent."""
+        self.sender = Sender(self._consumers, first)
+        self._peers.clear()
+
+    def describe(self, stream: Stream, first: int, late: bool) -> None:
+        """From now on, a consumer that asks for what is gone is told where it can join."""
+        self._beginning = Notice("join", first, stream, late)
+        for peer, request in self._requests.values():
+            self._hear(peer, request)
+        self._send_due()
 
     def put(self, block: Block, hold: bool) -> None:
         """With `hold`, a small block may wait for others, until `flush`."""
@@ -81,8 +101,8 @@ class Outlet:
 
     def say_done(self) -> bool:
         """True if every consumer has been told."""
-        self._tell(Notice("done"))
-        return len(self._peers) == self._consumers
+        self._tell(Notice("done", self.sender.sequence))
+        return len(self._peers) == len(self._consumers)
 
     def _tell(self, notice: Notice) -> None:
         for peer in self._peers.values():
@@ -97,14 +117,31 @@ class Outlet:
                 # Anything on this machine can reach a loopback port, and must not end the run.
                 _log.warning("ignoring a peer: %s", error)
                 continue
-            if self.sender.hear(request) and self._peers.get(request.consumer) != bytes(peer):
-                self._peers[request.consumer] = bytes(peer)
-                widen(frames[0])
+            before = self._requests.get(request.consumer)
+            if request.consumer not in self._consumers:
+                _log.warning("%s is not a reader in the config that was loaded", request.consumer)
+            elif before is None or request.epoch >= before[1].epoch:
+                if before is None or before[0] != peer:
+                    widen(frames[0])
+                self._requests[request.consumer] = (bytes(peer), request)
+                self._hear(bytes(peer), request)
         self._send_due()
+
+    def _hear(self, peer: bytes, request: Request) -> None:
+        if self.sender.hear(request):
+            self._peers[request.consumer] = peer
+        elif beginning := self._beginning:
+            earliest = self.sender.earliest(request.consumer)
+            # Message 0 only describes the stream.
+            late = beginning.late or earliest > max(beginning.sequence, 1)
+            notice = beginning._replace(sequence=earliest, late=late)
+            send(self.socket, [peer, codec.encode_notice(notice)])
 
     def _send_due(self) -> None:
         sender = self.sender
         for consumer, frames in sender.due():
+            if largest := self._requests[consumer][1].largest_frame:
+                frames = pieces.cut(frames, largest)
             send(self.socket, [self._peers[consumer], *frames])
         if sender.kept_bytes > _WAITING_BYTES:
             sender.release(sender.kept)
@@ -114,37 +151,67 @@ class Outlet:
 
 class Inlet:
     def __init__(
-        self, socket: zmq.Socket[bytes], consumer: str, credit: int | None, durable: int
+        self, socket: zmq.Socket[bytes], consumer: str, credit: int | None, durable: int, tcp: bool
     ) -> None:
         self.socket = socket
         self.receiver: Receiver[Block] = Receiver(
             consumer, credit or _LEAST_CREDIT, time.time_ns(), durable
         )
         self.stream: Stream | None = None
+        self.joined: Notice | None = None
+        """Set if the stream was described by a notice, and not by its message 0."""
         self.producer_done = False
+        self._most_credit = _MOST_NETWORK_CREDIT if tcp else _MOST_CREDIT
+        self._tcp = tcp
         self._largest = 0 if credit is None else math.inf
-        self._oldest_wish = self._newest_wish = 0
+        self._oldest_wish = 0
+        self._newest_wish = 0
         self._heard = time.monotonic()
-        self.connections = socket.get_monitor_socket(zmq.EVENT_HANDSHAKE_SUCCEEDED)
+        self._connected = False
+        self.connections = socket.get_monitor_socket(
+            zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED
+        )
 
-    def reconnected(self) -> None:
-        receive(self.connections)
+    def note_connection(self) -> None:
+        """A connection that broke took its messages with it, so a new one asks for them again."""
+        event = parse_monitor_message(self.connections.recv_multipart())["event"]
+        self._connected = event == zmq.EVENT_HANDSHAKE_SUCCEEDED
         self.report(again=True)
 
     def report(self, again: bool = False) -> None:
-        # If the queue to an absent producer is full, silence will bring another request.
-        with suppress(zmq.Again):
-            self.socket.send(codec.encode_request(self.receiver.request(again)), zmq.NOBLOCK)
+        request = self.receiver.request(again)
+        if self._tcp:
+            request = request._replace(largest_frame=_NETWORK_FRAME_BYTES)
+        # One that waited for the connection would have the same blocks sent twice.
+        if self._connected:
+            with suppress(zmq.Again):
+                self.socket.send(codec.encode_request(request), zmq.NOBLOCK)
 
     def serve(self) -> None:
         while readable(self.socket):
-            message = codec.decode_link(receive(self.socket))
+            frames = receive(self.socket)
+            is_cut = self._tcp and frames[0] == pieces.MARK
+            message = codec.decode_link(pieces.join(frames) if is_cut else frames)
             if isinstance(message, Batch):
                 self._hear(message)
             elif message.notice == "checkpoint":
                 self._newest_wish = message.sequence
+            elif message.notice == "join":
+                self._join(message)
             elif message.notice == "done":
                 self.producer_done = True
+                if 0 < message.sequence == self.receiver.wanted:
+                    # For a node that joined after the end. Any other has stopped reading.
+                    self.receiver.waiting.append(Block(0, {}, last=True))
+
+    def _join(self, notice: Notice) -> None:
+        if not self.receiver.wanted:
+            self.stream = notice.stream
+            self.joined = notice
+            self.receiver.start_at(notice.sequence)
+            self.report(again=True)
+        elif self.receiver.wanted < notice.sequence:
+            raise Superseded
 
     def _hear(self, batch: Batch) -> None:
         self.receiver.hear(batch.sequence, batch.blocks)
@@ -153,7 +220,8 @@ class Inlet:
         # Small blocks need more credit to keep both ends busy; large ones fill memory.
         if (last := batch.blocks[-1]).stop and (size := last.nbytes + 1) > self._largest:
             self._largest = size
-            self.receiver.credit = min(max(_CREDIT_BYTES // size, _LEAST_CREDIT), _MOST_CREDIT)
+            fitting = max(_CREDIT_BYTES // size, _LEAST_CREDIT)
+            self.receiver.credit = min(fitting, self._most_credit)
 
     def owes_checkpoint(self) -> bool:
         """Whether a checkpoint now would grant the producer's wish."""
@@ -163,10 +231,10 @@ class Inlet:
         return self.receiver.durable < self._oldest_wish <= self.receiver.consumed
 
     def nudge(self) -> None:
-        """After silence, ask again: a connection that broke took its messages with it."""
+        """After silence, repeat the request. Nothing is sent again: it may be on its way."""
         if time.monotonic() - self._heard > _SILENCE_SECONDS:
             self._heard = time.monotonic()
-            self.report(again=True)
+            self.report()
 
     def take(self) -> Block:
         block = self.receiver.take()

@@ -1,6 +1,6 @@
 """One process of a pipeline, with a thread for each of its nodes.
 
-Under the supervisor, standard input carries the job, and its closing means "stop at once", so no
+Under the supervisor, standard input carries the assignment. Its closing means "stop at once", so no
 node outlives the supervisor however that ends.
 """
 
@@ -9,24 +9,23 @@ import gc
 import json
 import logging
 import os
-import signal
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from threading import Thread, Timer
-from typing import Any
 
 import zmq
 
 from streamreg_nodes.errors import BUSY, INTERRUPTED, Aborted, BusyError, ConfigError, PipelineError
 from streamreg_nodes.graph.config import Graph
-from streamreg_nodes.runtime import logs
-from streamreg_nodes.runtime.processes import folder_of
+from streamreg_nodes.runtime import interrupts, logs
+from streamreg_nodes.runtime.processes import Assignment
 from streamreg_nodes.runtime.runner import Runner, Signals
 from streamreg_nodes.state.folder import StateFolder
 
-WIND_DOWN_SECONDS = ABORT_SECONDS = 2.0
+WIND_DOWN_SECONDS = 2.0
+ABORT_SECONDS = 2.0
 _MALLOC = {-1: 2**27, -3: 2**25, -8: 1}  # M_TRIM_THRESHOLD, M_MMAP_THRESHOLD and M_ARENA_MAX
 
 _log = logging.getLogger("streamreg")
@@ -74,8 +73,7 @@ def run_nodes(
             return BUSY if isinstance(error, BusyError) else 1
         return 0
 
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, stop)
+    interrupts.catch(stop)
     with ThreadPoolExecutor(len(names)) as pool:
         return min(filter(None, pool.map(run, names)), default=0)
 
@@ -94,13 +92,14 @@ def main() -> None:
     with open(0, "rb", buffering=0, closefd=False) as orders:
         if not (line := orders.readline()).endswith(b"\n"):
             sys.exit(INTERRUPTED)
-    job: dict[str, Any] = json.loads(line)
+    fields, stdin = json.loads(line)
+    work = Assignment(**fields)
     signals = Signals()
     Thread(target=_obey, args=[os.dup(0), signals], daemon=True).start()
-    if job.get("stdin") is not None:
-        os.dup2(job["stdin"], 0)
-    folder = folder_of(job)
-    status = run_nodes(folder.graph, job["names"], folder, job["overwrite"], signals)
+    if stdin is not None:
+        os.dup2(stdin, 0)
+    folder = work.folder()
+    status = run_nodes(folder.graph, work.names, folder, work.overwrite, signals)
     # The nodes have closed what they opened, and taking the interpreter apart is slow.
     with suppress(OSError):
         sys.stdout.flush()

@@ -41,7 +41,7 @@ class Broadcast:
 
     def _send(self, stream: Stream, block: Block) -> None:
         message = Data(self.sent["sequence"], stream, block, self.sent["rows"])
-        send(self._socket, encode_data(message))
+        send(self._socket, encode_data(message, time.monotonic()))
 
     def send(self, stream: Stream, block: Block) -> None:
         self.sent["stop"] = block.stop
@@ -52,8 +52,8 @@ class Broadcast:
             self.sent["rows"] += rows
 
     def end(self, stream: Stream) -> None:
-        # A full backlog would drop the one message that ends a subscriber's wait.
-        self._socket.set(zmq.SNDHWM, 0)
+        # Repeated, since a full backlog drops it. Raising the high-water mark instead would crash
+        # libzmq 4.3.5 if a subscriber had just left.
         deadline = time.monotonic() + _FAREWELL_SECONDS
         while self.audience.count() and time.monotonic() < deadline:
             self._send(stream, Block(self.sent["stop"], {}, last=True))

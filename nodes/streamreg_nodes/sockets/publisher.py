@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime
+from os import PathLike
 from pathlib import Path
 from typing import Self
 
@@ -15,7 +16,8 @@ from streamreg.core import checks
 from streamreg.core.columns import numbered
 from streamreg.io import limits
 from streamreg.io.samples import Description, Piece
-from streamreg_nodes.graph.addresses import claim, local_address
+from streamreg_nodes.graph.addresses import bind, claim, keyed_address, local_address
+from streamreg_nodes.graph.keys import Gate
 from streamreg_nodes.sockets.broadcast import TICK_SECONDS, Broadcast, socket_options
 from streamreg_nodes.wire.messages import Block, Stream
 
@@ -24,7 +26,8 @@ class Publisher:
     """Offers samples at an address, and never waits for a reader: what one misses becomes a gap.
 
     `channels` names the columns. Closing it ends the stream; if the program fails instead, its
-    readers wait for it to come back.
+    readers wait for it to come back. To serve other hosts, give `key`, the sensor's `.key_secret`
+    file from `streamreg keygen`, and `allow`, the `.key` files of its readers.
     """
 
     def __init__(
@@ -33,17 +36,27 @@ class Publisher:
         sample_rate: float,
         channels: Sequence[str] = (),
         backlog: int = 4096,
+        key: str | PathLike[str] | None = None,
+        allow: Sequence[str | PathLike[str]] = (),
     ) -> None:
         self._rate = checks.positive("sample_rate", sample_rate)
         self._channels = list(channels)
-        address = local_address(address.removeprefix("zmq+"), Path.cwd())
+        if bool(key) != bool(allow) or isinstance(allow, str | PathLike):
+            raise ValueError(
+                "key and allow go together: a .key_secret file, and a list of .key files"
+            )
+        gate = Gate.from_files(Path(key), map(Path, allow)) if key else Gate()
+        checked = keyed_address if key else local_address
+        address = checked(address.removeprefix("zmq+"), Path.cwd())
         with ExitStack() as cleanup:
             cleanup.enter_context(claim(address))
-            socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.XPUB)
-            cleanup.enter_context(socket)
-            for option, value in {zmq.LINGER: 0, **socket_options(backlog)}.items():
+            # A context has one allow-list.
+            context = cleanup.enter_context(zmq.Context()) if key else zmq.Context.instance()
+            cleanup.enter_context(gate.guarding(context))
+            socket: zmq.Socket[bytes] = cleanup.enter_context(context.socket(zmq.XPUB))
+            for option, value in {zmq.LINGER: 0, **socket_options(backlog), **gate.options}.items():
                 socket.set(option, value)
-            socket.bind(address)
+            bind(socket, address)
             self._cleanup = cleanup.pop_all()
         self._broadcast = Broadcast(socket)
         self._stream: Stream | None = None

@@ -1,5 +1,7 @@
 """Reading a `publish` node from any Python program."""
 
+import math
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from os import PathLike
@@ -9,15 +11,20 @@ from typing import Self
 import zmq
 
 from streamreg import Estimates
+from streamreg.core import checks
 from streamreg.core.types import Array
 from streamreg_nodes.errors import ConfigError, WireError
 from streamreg_nodes.graph import config
-from streamreg_nodes.graph.addresses import address_of
+from streamreg_nodes.graph.addresses import address_of, connect
 from streamreg_nodes.graph.keys import Options, client_options, key_file
-from streamreg_nodes.sockets.frames import receive, shorten_queue
-from streamreg_nodes.wire.codec import LAST_PREFIX, decode_data
-from streamreg_nodes.wire.messages import Stream
+from streamreg_nodes.sockets.frames import readable, receive, shorten_queue
+from streamreg_nodes.wire.codec import LAST_PREFIX, decode_published
+from streamreg_nodes.wire.messages import Data, Stream
 
+MAX_AGE_SECONDS = 2.0
+_QUEUED_MS = 5  # for the next message to come up from the kernel's buffers
+_SKIPPING_SECONDS = 0.25  # Longer than that, and it is the link that is slow.
+_POLLIN = int(zmq.POLLIN)
 _DRAIN_MS = 1000  # how long the messages before the end may lag behind it
 
 
@@ -44,7 +51,7 @@ def _subscribe(address: str, prefix: bytes, options: Options) -> zmq.Socket[byte
         socket.set(option, value)
     socket.subscribe(prefix)
     try:
-        socket.connect(address)
+        connect(socket, address)
     except zmq.ZMQError:
         socket.close()
         raise ValueError(f"{address!r} is not an address like tcp://127.0.0.1:5555") from None
@@ -56,7 +63,8 @@ class Subscriber:
 
     It may be made before the publisher starts. With `timeout`, that many seconds without a message
     raise TimeoutError. A publisher with keys needs `key`, the subscriber's `.key_secret` file, and
-    `server_key`, its own `.key` file.
+    `server_key`, its own `.key` file. A subscriber that falls more than `max_age` seconds behind
+    skips ahead, and counts what it missed; with None it reads all that is queued, however old.
     """
 
     def __init__(
@@ -65,17 +73,25 @@ class Subscriber:
         timeout: float | None = None,
         key: Path | None = None,
         server_key: Path | None = None,
+        max_age: float | None = MAX_AGE_SECONDS,
     ) -> None:
-        options = client_options(key, server_key) if key and server_key else {}
-        self.received = self.missed = 0
+        self._address = address
+        self._options = client_options(key, server_key) if key and server_key else {}
+        self._max_age = math.inf if max_age is None else checks.positive("max_age", max_age)
+        self.received = 0
+        self.missed = 0
         """Counts of rows. Together they are all that was published, from the very start."""
         self._expected = 0
         self._timeout_ms = -1 if timeout is None else int(timeout * 1000)
+        self._connect()
         # The end also comes on a connection of its own: if this program stalls until the publisher
         # has gone, the copy at the back of its queue is lost.
-        self._socket = _subscribe(address, b"", options)
-        self._ending = _subscribe(address, LAST_PREFIX, options)
-        self._polled = [(socket, int(zmq.POLLIN)) for socket in (self._socket, self._ending)]
+        self._ending = _subscribe(address, LAST_PREFIX, self._options)
+
+    def _connect(self) -> None:
+        self._socket = _subscribe(self._address, b"", self._options)
+        self._least_delay = math.inf
+        """Between the publisher's clock and ours, for the quickest message so far."""
 
     @classmethod
     def from_config(
@@ -84,6 +100,7 @@ class Subscriber:
         node: str | None = None,
         timeout: float | None = None,
         key: str | None = None,
+        max_age: float | None = MAX_AGE_SECONDS,
     ) -> Self:
         """Subscribe to a config's `publish` node, which needs naming only if there are several.
 
@@ -98,25 +115,49 @@ class Subscriber:
                 f"{path}: name one of its publish nodes ({', '.join(publishers) or 'it has none'})"
             )
         settings = graph.settings(node)
-        files = []
-        if settings.keys:
-            if not (key := key or next(iter(settings.allow), None)):
-                raise graph.error(node, "allow names no key, so nobody may subscribe")
-            files = [key_file(settings.keys, key, secret=True), key_file(settings.keys, node)]
-        return cls(address_of(graph, node), timeout, *files)
+        address = address_of(graph, node)
+        if not settings.keys:
+            return cls(address, timeout, max_age=max_age)
+        if not (key := key or next(iter(settings.allow), None)):
+            raise graph.error(node, "allow names no key, so nobody may subscribe")
+        own = key_file(settings.keys, key, secret=True)
+        return cls(address, timeout, own, key_file(settings.keys, node), max_age)
+
+    def _age(self, sent: float | None) -> float:
+        """How much longer a message took than the quickest, which needs no common clock."""
+        if sent is None:
+            return 0.0
+        delay = time.monotonic() - sent
+        self._least_delay = min(delay, self._least_delay)
+        return delay - self._least_delay
+
+    def _receive(self) -> Data:
+        """The next message that is fresh or, failing that, the newest that has come."""
+        skipping_until = math.inf
+        while True:
+            polled = [(self._socket, _POLLIN), (self._ending, _POLLIN)]
+            if not (ready := zmq.zmq_poll(polled, self._timeout_ms)):
+                raise TimeoutError("the publisher has been silent for longer than the timeout")
+            flowing = ready[0][0] is self._socket or self._socket.poll(_DRAIN_MS)
+            data, sent = decode_published(receive(self._socket if flowing else self._ending))
+            # Once the stream has ended, nothing fresher will come.
+            if data.block.last or self._age(sent) <= self._max_age or readable(self._ending):
+                return data
+            skipping_until = min(skipping_until, time.monotonic() + _SKIPPING_SECONDS)
+            if not self._socket.poll(_QUEUED_MS) or time.monotonic() > skipping_until:
+                # Any more are still on their way, and only a new connection is rid of them.
+                self._socket.close()
+                self._connect()
+                return data
 
     def __iter__(self) -> Iterator[Message]:
         while not self._socket.closed:
-            if not (ready := zmq.zmq_poll(self._polled, self._timeout_ms)):
-                raise TimeoutError("the publisher has been silent for longer than the timeout")
-            flowing = ready[0][0] is self._socket or self._socket.poll(_DRAIN_MS)
-            data = decode_data(receive(self._socket if flowing else self._ending))
+            data = self._receive()
             if data.stream is None:
                 raise WireError("not a published message: it does not describe its stream")
             # A publisher that was started anew counts from 0 again.
-            missed = data.rows_before - (
-                self._expected if data.rows_before >= self._expected else 0
-            )
+            anew = data.rows_before < self._expected
+            missed = data.rows_before if anew else data.rows_before - self._expected
             self.missed += missed
             if data.block.last:
                 self.close()

@@ -11,7 +11,7 @@ from streamreg_nodes.state.folder import StateFolder
 from streamreg_nodes.wire.messages import Stream
 
 FORMAT = 1
-_WAY_OUT = "pass --fresh to discard the interrupted run and start again"
+WAY_OUT = "pass --fresh to start again, which keeps the outputs so far under other names"
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,7 @@ class Checkpoint:
     """The default is that of a node which has started, and so may have created its output."""
 
     fingerprint: dict[str, str]
+    """Of the files that the node reads."""
     streams: dict[str, Stream] = field(default_factory=dict)
     output: Stream | None = None
     consumed: dict[str, int] = field(default_factory=dict)
@@ -27,6 +28,18 @@ class Checkpoint:
     """How many were sent. The checkpoint counts once those are durable downstream."""
     stage: dict[str, Any] | None = None
     done: bool = False
+    keys: dict[str, str] = field(default_factory=dict)
+    """Digests of its settings."""
+    lineage: str | None = None
+    """A digest of those and the settings of all nodes before it. Release 0.1.0 stored none."""
+    downstream: list[str] = field(default_factory=list)
+    """The lineages of the nodes after it."""
+    first: int = 0
+    """The number of its first message: 0, unless it has started again."""
+    late: bool = False
+    """It joined an input that was under way, so it lacks the start of the stream."""
+    replaced: dict[str, str] | None = None
+    """Where each output that `--overwrite` replaces is kept until the node is done."""
 
 
 _CHECKPOINT = TypeAdapter(Checkpoint)
@@ -44,18 +57,13 @@ def save(folder: StateFolder, node: str, checkpoint: Checkpoint) -> None:
 
 
 def load(folder: StateFolder, node: str) -> Checkpoint | None:
-    """The node's checkpoint, if it has one. One that cannot be continued is refused."""
+    """The node's checkpoint, if it has one. One that cannot be read is refused."""
     if not (path := folder.file(node, "checkpoint")).exists():
         return None
     contents, _ = next(records.records(path.read_bytes()), (None, 0))
     if isinstance(contents, dict) and (found := contents.pop("format", None)) != FORMAT:
-        raise ConfigError(f"{path} has format {found}, and this version reads {FORMAT}; {_WAY_OUT}")
+        raise ConfigError(f"{path} has format {found}, and this version reads {FORMAT}; {WAY_OUT}")
     try:
-        checkpoint = _CHECKPOINT.validate_python(contents)
+        return _CHECKPOINT.validate_python(contents)
     except ValidationError:
-        raise ConfigError(f"{path} is damaged; the outputs so far are intact; {_WAY_OUT}") from None
-    now = folder.fingerprint(node)
-    for what in {**now, **checkpoint.fingerprint}:
-        if now.get(what) != checkpoint.fingerprint.get(what):
-            raise ConfigError(f"{what} changed since the run in {folder.path} began; {_WAY_OUT}")
-    return checkpoint
+        raise ConfigError(f"{path} is damaged; {WAY_OUT}") from None

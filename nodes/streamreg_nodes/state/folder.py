@@ -1,30 +1,18 @@
-"""The state folder of a pipeline: who may use it, and whether it belongs to this config."""
+"""The state folder of a pipeline: what is in it, and who may use it."""
 
 import fcntl
-import hashlib
 import json
+import os
 import shutil
+import socket
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from streamreg_nodes.errors import BusyError, ConfigError
 from streamreg_nodes.graph.config import Graph
-
-_PLACEMENT = (
-    "process",
-    "address",
-    "credit",
-    "keys",
-    "allow",
-    "pace",
-    "checkpoint_seconds",
-    "hang_seconds",
-    "wait_for",
-)
-"""Keys that change no result, and so may change between an interruption and its resumption."""
 
 
 class StateFolder:
@@ -55,19 +43,10 @@ class StateFolder:
         record = self.file(node, "outputs")
         return record.exists() and record.read_text() == self._outputs(node)
 
-    def fingerprint(self, node: str) -> dict[str, str]:
-        """What a node's checkpoint is good for, under the names that a user knows them by."""
-        tables = {
-            name: {key: value for key, value in table.items() if key not in _PLACEMENT}
-            for name, table in self.graph.nodes.items()
-        }
-        digest = hashlib.sha256(json.dumps(tables, sort_keys=True, default=str).encode())
-        marks = {"the settings": digest.hexdigest()}
-        for path in self.graph.settings(node).reads():
-            for part in (path, path.with_suffix(".sigmf-data"), path.with_suffix(".sigmf-meta")):
-                if part.is_file():
-                    marks[part.name] = f"{part.stat().st_size} {part.stat().st_mtime_ns}"
-        return marks
+    def nodes(self) -> set[str]:
+        """Those of the config, and those that have left it since they stored something."""
+        stored = {unquote(path.stem) for path in self.path.glob("*.outputs")}
+        return stored | set(self.graph.nodes)
 
     @contextmanager
     def locked(self, node: str | None, patience: float) -> Iterator[None]:
@@ -75,7 +54,7 @@ class StateFolder:
         path = self.path / "run" if node is None else self.file(node, "lock")
         try:
             self.path.mkdir(mode=0o700, exist_ok=True)
-            lock = path.open("a")
+            lock = path.open("ab", buffering=0)
         except OSError as error:
             raise ConfigError(f"{self.path}: {error.strerror}; name another with --state") from None
         with lock:
@@ -85,8 +64,18 @@ class StateFolder:
                     fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     break
                 if time.monotonic() >= deadline:
-                    raise BusyError(f"{self.path} is in use: is the pipeline already running?")
+                    holder = path.read_text() or "another process"
+                    raise BusyError(
+                        f"{self.path} is in use by {holder}: is the pipeline already running?"
+                        if node is None
+                        else f"node {node!r} is already running, as {holder}; if that has outlived "
+                        "its run, end it with kill -KILL"
+                    )
                 time.sleep(0.02)
+            # A full disk is for the checkpoints to report.
+            with suppress(OSError):
+                lock.truncate(0)
+                lock.write(f"PID {os.getpid()} on {socket.gethostname()}".encode())
             yield
 
     def forget(self, node: str) -> None:
@@ -102,7 +91,7 @@ class StateFolder:
     def clear(self) -> None:
         """Remove the state of every node at one stroke, and leave any other file alone."""
         ours = {"run"}
-        for node in self.graph.nodes:
+        for node in self.nodes():
             ours |= {path.name for path in self.files(node)}
             ours |= {
                 self.file(node, suffix).name

@@ -19,6 +19,7 @@ FORMAT = 1
 _COUNTS = ("gaps", "lost", "rejected")
 _HEARTBEAT_SECONDS = 0.5
 _STALE_SECONDS = 5.0
+_REAL_SHARE = 0.01
 
 
 def read(path: Path) -> dict[str, Any] | None:
@@ -27,6 +28,14 @@ def read(path: Path) -> dict[str, Any] | None:
     except (OSError, ValueError):
         return None
     return status if isinstance(status, dict) and status.get("format") == FORMAT else None
+
+
+def loss(status: dict[str, Any]) -> str | None:
+    """In words, if a source has lost a real share of its samples."""
+    lost = status.get("lost", 0)
+    if not lost or (share := lost / max(status["index"], lost)) < _REAL_SHARE:
+        return None
+    return f"{lost:,} samples, {share:.0%} of its stream, are missing (gaps: {status['gaps']:,})"
 
 
 class Health:
@@ -42,8 +51,9 @@ class Health:
         self._node: Node[Any] | None = None
         self._sample_rate = before.get("sample_rate", 1.0)
         self.durable = before.get("durable", 0)
-        self.alive = self._moved = time.monotonic()
+        self.alive = time.monotonic()
         """When the node's own thread last came round."""
+        self._moved = self.alive
         self._latest: dict[str, Any] = {}
         self._mark: tuple[float, int | None] = self.alive, None
         self._rate = 0.0

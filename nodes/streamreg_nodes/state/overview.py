@@ -46,7 +46,8 @@ def overview(graph: Graph, read: Callable[[str], dict[str, Any] | None]) -> Stat
         index = status.get("index", 0)
         newest[name] = max([index / rate, *(newest[s] for s in graph.inputs(name).values())])
         status = status | {"lag": round(newest[name] * rate) - index}
-        keys = ("state", "pid", *_GAUGES, *_COUNTERS)
+        status["warning"] = status.get("warning") or health.loss(status)
+        keys = ("state", "pid", *_GAUGES, *_COUNTERS, "warning")
         rows[name] = {"kind": graph.nodes[name].get("kind")} | {
             key: status.get(key) for key in keys
         }
@@ -60,7 +61,11 @@ def table(rows: Statuses) -> str:
         *([name, *(_cell(row[c]) for c in columns)] for name, row in rows.items()),
     ]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    aligned = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
+    warnings = [
+        f"warning: {name}: {row['warning']}" for name, row in rows.items() if row["warning"]
+    ]
+    return "\n".join(aligned + warnings)
 
 
 def _cell(value: object) -> str:

@@ -11,6 +11,17 @@ from streamreg_nodes.state.folder import StateFolder
 from streamreg_nodes.wire.codec import Frames
 
 
+def _files(folder: StateFolder, node: str) -> dict[int, Path]:
+    spools = (path for path in folder.files(node) if ".spool-" in path.suffix)
+    return {int(path.name.rpartition("-")[2]): path for path in spools}
+
+
+def everything(folder: StateFolder, node: str) -> list[Frames]:
+    """The messages that a node which is not running has left."""
+    paths = [path for _, path in sorted(_files(folder, node).items())]
+    return [frames for path in paths for frames, _ in records.records(path.read_bytes())]
+
+
 class Spool:
     """A file for each checkpoint, named by the number of its first message."""
 
@@ -20,7 +31,7 @@ class Spool:
         self.trim(first)
         self.recovered: list[Frames] = []
         """The messages from number `first` on that an earlier life left."""
-        for start, path in sorted(self._files().items()):
+        for start, path in sorted(_files(folder, node).items()):
             whole = list(records.records(path.read_bytes())) if start == first else []
             # What follows the last whole record is a write that the crash cut short.
             os.truncate(path, whole[-1][1] if whole else 0)
@@ -30,10 +41,6 @@ class Spool:
 
     def _path(self, first: int) -> Path:
         return self._folder.file(self._node, f"spool-{first}")
-
-    def _files(self) -> dict[int, Path]:
-        spools = (path for path in self._folder.files(self._node) if ".spool-" in path.suffix)
-        return {int(path.name.rpartition("-")[2]): path for path in spools}
 
     def append(self, frames: Frames) -> None:
         rest = memoryview(
@@ -50,7 +57,7 @@ class Spool:
 
     def trim(self, first: int) -> None:
         """Drop the files before that cut."""
-        for start, path in self._files().items():
+        for start, path in _files(self._folder, self._node).items():
             if start < first:
                 path.unlink()
 

@@ -32,8 +32,11 @@ def layout_of(arrays: dict[str, Array]) -> Layout | None:
         return None
 
 
-def encode_data(message: Data) -> Frames:
-    """The frames share the arrays' memory, so those must not change afterwards."""
+def encode_data(message: Data, sent: float | None = None) -> Frames:
+    """The frames share the arrays' memory, so those must not change afterwards.
+
+    `sent` is the time on a publisher's own steady clock.
+    """
     block = message.block
     arrays = []
     layout = []
@@ -41,7 +44,7 @@ def encode_data(message: Data) -> Frames:
         dtype = _NAMES.get(array.dtype) or array.dtype.newbyteorder("<").str
         arrays.append(array := np.ascontiguousarray(array, _DTYPES[dtype]))
         layout.append((name, dtype, array.shape))
-    header = {
+    header: dict[str, Any] = {
         "last": block.last,
         "version": VERSION,
         "sequence": message.sequence,
@@ -51,6 +54,9 @@ def encode_data(message: Data) -> Frames:
         "rows_before": message.rows_before,
         "arrays": layout,
     }
+    # Not in the last message: subscribers know that one by its first bytes, which count the keys.
+    if sent is not None and not block.last:
+        header["sent"] = sent
     return [_pack(header), *arrays]
 
 
@@ -71,13 +77,21 @@ LAST_PREFIX: bytes = encode_data(Data(0, None, Block(0, {}, last=True)))[0].part
 
 
 def encode_notice(notice: Notice) -> bytes:
-    return _pack({"version": VERSION, **notice._asdict()})
+    stream = notice.stream and vars(notice.stream)
+    return _pack({"version": VERSION, **notice._asdict(), "stream": stream})
 
 
 def decode_data(frames: Frames) -> Data:
-    """A published message. The arrays are views of the frames."""
+    """The arrays are views of the frames."""
+    return decode_published(frames)[0]
+
+
+def decode_published(frames: Frames) -> tuple[Data, float | None]:
+    """A message, and when it was sent, if its publisher tells."""
     try:
-        return _data(_header(frames[0]), frames)
+        header = _header(frames[0])
+        sent = header.get("sent")
+        return _data(header, frames), None if sent is None else float(sent)
     except _MALFORMED as error:
         raise WireError(f"not a streamreg message: {error}") from error
 
@@ -86,11 +100,13 @@ def decode_link(frames: Frames) -> Batch | Notice:
     try:
         header = _header(frames[0])
         if "notice" in header:
-            return Notice(str(header["notice"]), _count(header["sequence"]))
+            stream = _stream(_pack(header["stream"])) if header.get("stream") else None
+            late = bool(header.get("late"))
+            return Notice(str(header["notice"]), _count(header["sequence"]), stream, late)
         if "blocks" in header:
             return Batch(_count(header["sequence"]), None, _batched(header, frames[1]))
-        sequence, stream, block, _ = _data(header, frames)
-        return Batch(sequence, stream, [block])
+        data = _data(header, frames)
+        return Batch(data.sequence, data.stream, [data.block])
     except _MALFORMED as error:
         raise WireError(f"not a streamreg message: {error}") from error
 
@@ -133,7 +149,7 @@ def encode_request(request: Request) -> bytes:
 def decode_request(frames: Frames) -> Request:
     try:
         (frame,) = frames
-        header = _header(frame)
+        header = Request._field_defaults | _header(frame)
         return Request(
             str(header["consumer"]), *(_count(header[key]) for key in Request._fields[1:])
         )

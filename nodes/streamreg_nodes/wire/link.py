@@ -1,9 +1,9 @@
 """Both ends of a lossless link, as state machines.
 
 Blocks are numbered, and a message holds one or more of them. The consumer drives. It grants credit
-as it consumes, accepts only the next number, and after silence raises its epoch to have the rest
-sent again. The producer keeps each message until every consumer has called it durable. A producer
-that starts again makes its later blocks again, and sends only those that are still wanted.
+as it consumes, accepts only the next number, and on a new connection raises its epoch to have the
+rest sent again. The producer keeps each message until every consumer has called it durable. If it
+starts again, it makes its later blocks again, and sends only those that are still wanted.
 """
 
 from bisect import bisect_right
@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from operator import itemgetter
 from typing import Generic, TypeVar
 
-from streamreg_nodes.errors import PipelineError
 from streamreg_nodes.wire.messages import Request
 
 _Message = TypeVar("_Message")
@@ -31,8 +30,10 @@ class _Cursor:
 
 class Sender(Generic[_Message]):
     def __init__(self, consumers: Iterable[str], sequence: int = 0) -> None:
-        self.sequence = self.durable = sequence
-        """The number that the next block will have, and the first that is not durable."""
+        self.sequence = sequence
+        """The number that the next block will have."""
+        self.durable = sequence
+        """The first block that is not durable."""
         self._kept: deque[tuple[int, int, _Message]] = deque()
         """The number after each message's last block, its size, and itself."""
         self.kept_bytes = 0
@@ -55,17 +56,16 @@ class Sender(Generic[_Message]):
             self.kept_bytes -= self._kept.popleft()[1]
             most -= 1
 
+    def earliest(self, consumer: str) -> int:
+        """The first block that the consumer can still have."""
+        return self._cursors[consumer].durable
+
     def hear(self, request: Request) -> bool:
-        """Take note of a request. False if it is a stranger's, or from an earlier epoch."""
-        cursor = self._cursors.get(request.consumer)
-        if cursor is None or request.epoch < cursor.epoch:
+        """Take note of a request. False if it is from an earlier epoch, or for what is gone."""
+        cursor = self._cursors[request.consumer]
+        if request.epoch < cursor.epoch or request.wanted < cursor.durable:
             return False
         if request.epoch > cursor.epoch:
-            if request.wanted < cursor.durable:
-                raise PipelineError(
-                    f"{request.consumer} has lost its checkpoint, and what it missed is gone; "
-                    "start all nodes again with --fresh"
-                )
             cursor.epoch = request.epoch
             cursor.next = request.wanted
         cursor.limit = request.limit
@@ -94,8 +94,17 @@ class Receiver(Generic[_Block]):
         self.credit = credit
         self._epoch = epoch
         self.waiting: deque[_Block] = deque()
-        self.consumed = self._granted = self.durable = durable
-        """`durable` is set by the owner, once it will never need the blocks before it again."""
+        self.start_at(durable)
+
+    def start_at(self, sequence: int) -> None:
+        self.consumed = sequence
+        self._granted = sequence
+        self.durable = sequence
+        """Set by the owner, once it will never need the blocks before it again."""
+
+    @property
+    def wanted(self) -> int:
+        return self.consumed + len(self.waiting)
 
     def hear(self, sequence: int, blocks: list[_Block]) -> None:
         if (known := self.consumed + len(self.waiting) - sequence) >= 0:
@@ -110,7 +119,7 @@ class Receiver(Generic[_Block]):
         return 2 * (self._granted - self.consumed) <= self.credit
 
     def request(self, again: bool = False) -> Request:
-        self._epoch += again
+        if again:
+            self._epoch += 1
         self._granted = self.consumed + self.credit
-        wanted = self.consumed + len(self.waiting)
-        return Request(self._consumer, self._epoch, wanted, self._granted, self.durable)
+        return Request(self._consumer, self._epoch, self.wanted, self._granted, self.durable)

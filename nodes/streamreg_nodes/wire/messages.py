@@ -129,13 +129,22 @@ class Request(NamedTuple):
     """The credit: blocks before this one may be sent."""
     durable: int
     """Blocks before this one will never be asked for again."""
+    largest_frame: int = 0
+    """If not 0, a longer frame is to come in pieces of this many bytes."""
 
 
 class Notice(NamedTuple):
     """From a producer, outside the numbered messages. Losing one costs only time."""
 
     notice: str
-    """ "checkpoint": it would like the blocks before `sequence` to be made durable soon.
-    "done": it has stored that it is finished, and will ask for nothing more.
+    """One of these:
+
+    checkpoint: it would like the blocks before `sequence` to be made durable soon.
+    done: it has stored that its stream ends before `sequence`, and will ask for nothing more.
+    join: the blocks that were asked for are gone, and it has those from `sequence` on.
     """
     sequence: int = 0
+    stream: Stream | None = None
+    """With "join"."""
+    late: bool = False
+    """With "join": the block at `sequence` is not the first of the stream."""

@@ -1,5 +1,6 @@
 """A user's `Source`, as a node of the pipeline."""
 
+import logging
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from itertools import chain
@@ -20,6 +21,7 @@ from streamreg_nodes.wire.messages import Stream
 
 _SHARED_KEYS = ("sample_rate", "block")
 _END: Any = object()
+_log = logging.getLogger("streamreg")
 
 
 class OwnSource(Source[OwnSourceSettings]):
@@ -66,6 +68,8 @@ class OwnSource(Source[OwnSourceSettings]):
             since = datetime.now(UTC) - datetime.fromisoformat(self.output.start_time)
             due = round(since.total_seconds() * self.output.sample_rate) - len(first)
             self._next = max(due, self.position)
+            lost = self._next - self.position
+            _log.warning("%s was down for about %s samples", self.settings.kind, f"{lost:,}")
 
     def _read(self) -> Iterator[Array]:
         with reporting(self.settings.kind):

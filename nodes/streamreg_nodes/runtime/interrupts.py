@@ -1,0 +1,67 @@
+"""Ctrl-C ends any command in seconds, even one that is deep in compiled code.
+
+Python runs a signal's handler only between the main thread's bytecodes. So a thread hears of the
+signal through a pipe, and ends the process if the orderly way takes too long. Files are safe then,
+since their writers have threads of their own.
+"""
+
+import os
+import select
+import signal
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from threading import Event, Thread
+from typing import Any
+
+from streamreg_nodes.errors import INTERRUPTED
+
+_STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_PATIENCE_SECONDS = 6.0
+_AFTER_SECOND_SECONDS = 1.0
+_SHOW_CURSOR = b"\x1b[?25h"  # which a progress bar hides
+
+only_finishing = Event()
+"""Set once the stream has stopped. What remains, such as a plot, may take its time."""
+
+
+def catch(handler: Callable[..., object]) -> dict[int, Any]:
+    """Handle Ctrl-C, SIGTERM and, but for nohup, a closed terminal. Gives the earlier handlers."""
+    ignored = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    numbers = [number for number in _STOPPING if not (ignored and number == signal.SIGHUP)]
+    return {number: signal.signal(number, handler) for number in numbers}
+
+
+def enforce() -> None:
+    """For the main thread of a command's process."""
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _raise_once)
+    Thread(target=_end_in_time, args=[reader], daemon=True).start()
+
+
+def _raise_once(*_: object) -> None:
+    # A second KeyboardInterrupt would break into the cleaning up.
+    signal.signal(signal.SIGINT, lambda *_: None)
+    raise KeyboardInterrupt
+
+
+def _told_to_stop(reader: int, seconds: float | None) -> bool:
+    while select.select([reader], [], [], seconds)[0]:
+        if os.read(reader, 1)[0] in _STOPPING:
+            return True
+    return False
+
+
+def _end_in_time(reader: int) -> None:
+    _told_to_stop(reader, None)
+    again = _told_to_stop(reader, _PATIENCE_SECONDS)
+    if again or (only_finishing.is_set() and _told_to_stop(reader, None)):
+        time.sleep(_AFTER_SECOND_SECONDS)
+    with suppress(OSError):
+        if select.select([], [2], [], 0)[1]:
+            os.write(2, _SHOW_CURSOR if os.isatty(2) else b"")
+            os.write(2, b"streamreg: stopped in the middle of a step\n")
+    os._exit(INTERRUPTED)

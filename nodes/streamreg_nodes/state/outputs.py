@@ -1,0 +1,41 @@
+"""Making way for a new output without destroying the old one."""
+
+import logging
+import shutil
+from itertools import count
+from pathlib import Path
+
+_log = logging.getLogger("streamreg")
+
+
+def unused_name(path: Path, word: str) -> Path:
+    """Like out.old-1.csv, with the first number that is free."""
+    names = (path.with_name(f"{path.stem}.{word}-{number}{path.suffix}") for number in count(1))
+    return next(name for name in names if not name.exists())
+
+
+def _holds_data(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size > 0
+
+
+def set_aside(path: Path) -> Path | None:
+    """Rename a file that holds anything, and leave an empty one that is as private."""
+    if not _holds_data(path := path.resolve()):
+        return None
+    old = path.rename(unused_name(path, "old"))
+    path.touch(0o600)
+    shutil.copymode(old, path)
+    return old
+
+
+def say_kept(path: Path, old: Path) -> None:
+    _log.warning("what %s held before is kept in %s", path.name, old)
+
+
+def put_back(path: Path, old: Path, keep_new: bool) -> None:
+    """Undo `set_aside` after a failure."""
+    if keep_new and _holds_data(path := path.resolve()):
+        partial = path.rename(unused_name(path, "partial"))
+        _log.warning("what this run wrote is kept in %s", partial)
+    old.replace(path.resolve())
+    _log.warning("%s is as it was before", path.name)
