@@ -64,6 +64,9 @@ def workers(cli, monkeypatch, request):
     private = {"scheduler_kwargs": {"dashboard_address": "127.0.0.1:0", "dashboard": False}}
     with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **local, **private) as made:
         yield made
+        # It tries to reach a scheduler that a test may have closed.
+        with pytest.importorskip("dask").config.set({"distributed.comm.timeouts.connect": 1}):
+            made.close()
 
 
 on_dask = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from pathlib import Path
 from typing import Any
 
 from streamreg_nodes.graph.config import Graph
@@ -64,11 +65,11 @@ def can_repeat(graph: Graph, name: str) -> bool:
 
 def of_files(graph: Graph, name: str) -> dict[str, str]:
     """The size and time of each file that the node reads."""
-    marks = {}
-    for path in graph.settings(name).reads():
-        for part in (path, path.with_suffix(".sigmf-data"), path.with_suffix(".sigmf-meta")):
-            if part.is_file():
-                marks[part.name] = f"{part.stat().st_size} {part.stat().st_mtime_ns}"
+    marks: dict[str, str] = {}
+    for path in filter(Path.is_file, graph.settings(name).reads()):
+        # Files in different folders may share a name.
+        label = str(path) if path.name in marks else path.name
+        marks[label] = f"{path.stat().st_size} {path.stat().st_mtime_ns}"
     return marks
 
 

@@ -50,7 +50,7 @@ def vetted(folder: StateFolder, name: str) -> Checkpoint | None:
         return saved
     marks = now.fingerprint | {_WHOLE_CONFIG: fingerprints.of_whole_config(folder.graph)}
     for what, mark in saved.fingerprint.items():
-        if marks.get(what) != mark:
+        if marks.get(what, mark) != mark:
             undo = "resume it once with the config as it was, or " if what == _WHOLE_CONFIG else ""
             raise ConfigError(
                 f"{what} changed since the run in {folder.path} began; {undo}{WAY_OUT}"
