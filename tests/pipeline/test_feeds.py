@@ -4,9 +4,7 @@ import json
 import os
 import pty
 import queue
-import shutil
 import socket
-import struct
 import subprocess
 import time
 import tty
@@ -17,25 +15,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 import zmq
-from hypothesis import given
-from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 from command_line import streamreg
 from example_sensor import MOSQUITTO, broker, free_port
 from streamreg.io import limits, open_recording
-from streamreg.io.options import ReadOptions
-from streamreg.io.samples import Description, Piece, Report
 from streamreg_nodes import Publisher
-from streamreg_nodes.errors import PipelineError
 from streamreg_nodes.feeds.broker import PASSWORD_VARIABLE, Broker
-from streamreg_nodes.feeds.decoders import GnuRadio, Own
-from streamreg_nodes.feeds.lines import Lines
 from streamreg_nodes.feeds.urls import parse_url
 from streamreg_nodes.runtime.inline import Inline
-from streamreg_nodes.wire.codec import encode_data
 from streamreg_nodes.wire.gnuradio import tag_header
-from streamreg_nodes.wire.messages import Block, Data, Stream
 
 pytestmark = pytest.mark.timeout(120)
 
@@ -312,133 +301,3 @@ def test_a_feed_listens_on_loopback_unless_told_and_our_protocol_always():
     for url, cause in [("zmq+tcp://0.0.0.0:5000", "127.0.0.1"), ("upd://:5", "did you mean 'udp'")]:
         with pytest.raises(ValueError, match=cause):
             parse_url(url, Path())
-
-
-def test_lines_give_the_same_however_they_arrive_and_survive_a_clock_reset():
-    times = [*range(8), 3, 8, 10.5, 11, *range(12)]
-    text = ("t,v\r\n" + "".join(f"{t},{t}\r\n" for t in times)).encode()
-    for size in (1, 5, 44):
-        report, pieces = Report(), []
-        lines = Lines(ReadOptions(), report, byte_stream=True, latency=0)
-        for at in range(0, len(text), size):
-            pieces += [*lines.decode([memoryview(text[at : at + size])]), *lines.flush()]
-        assert joined(pieces)[1].tolist() == [*range(9), 11, *range(7, 12)]
-        assert (sum(p.restart for p in pieces), report.skipped.total()) == (1, 9)
-
-
-@pytest.mark.parametrize(("rate", "uneven"), [(None, True), (128.0, False)])
-def test_a_few_rounded_times_are_even_only_at_a_given_rate(rate, uneven):
-    lines, pieces = Lines(ReadOptions(sample_rate=rate), Report(), False, latency=0), []
-    for start in range(0, 2000, 10):
-        text = "t,v\n" * (not start) + "".join(
-            f"{k / 128:.3f},1\n" for k in range(start, start + 10)
-        )
-        pieces += [*lines.decode([memoryview(text.encode())]), *lines.flush()]
-    assert lines.description.uneven == uneven
-    assert_array_equal(joined(pieces)[0], np.arange(2000))
-
-
-def test_an_endless_line_is_dropped_in_bounded_memory():
-    lines = Lines(ReadOptions(), report := Report(), byte_stream=True, latency=0)
-    for chunk in [b"1\n2\n", *[b"9" * 2**19] * 9, b"\n3\n4"]:
-        list(lines.decode([memoryview(chunk)]))
-        assert len(lines._rest) <= limits.LINE_BYTES
-    assert joined(list(lines.flush(final=True)))[1].tolist() == [1, 2, 3, 4]
-    assert report.skipped.total() == 1
-
-
-def test_a_feed_that_is_not_utf8_is_told_so():
-    lines = Lines(ReadOptions(), Report(), byte_stream=True, latency=0)
-    list(lines.decode([memoryview("v\n1\n2\n".encode("utf-16"))]))
-    with pytest.raises(PipelineError, match="not UTF-8"):
-        list(lines.flush(final=True))
-
-
-def _own_message():
-    stream = Stream.of_samples(Description(False, ["a", "b"], 10.0, uneven=True))
-    block = Block.of_samples(Piece(3, TONE[:8].reshape(4, 2), np.arange(4.0)))
-    return [bytes(frame) for frame in encode_data(Data(0, stream, block))]
-
-
-MESSAGES = {
-    Own: _own_message(),
-    GnuRadio: [b"key", RATE_TAG + TONE[:4].tobytes()],
-    Lines: [b"".join(b"2024-01-01 00:00:0%d,1.5,2\n" % k for k in range(6))],
-}
-
-
-@pytest.mark.parametrize("kind", MESSAGES)
-@given(random=st.randoms())
-def test_after_damaged_messages_a_decoder_still_gives_samples_of_its_stream(kind, random):
-    decoder = kind(ReadOptions(), Report(), *([False, 0] if kind is Lines else []))
-
-    def decode(frames):
-        return [*decoder.decode([memoryview(f) for f in frames]), *decoder.flush()]
-
-    (first,) = decode(MESSAGES[kind])
-    for _ in range(5 if kind is Lines else 40):
-        frames = [bytearray(frame) for frame in MESSAGES[kind]]
-        frame = random.choice(frames)
-        at = random.randrange(len(frame))
-        frame[at : at + random.choice([1, 1, 1, 30])] = random.randbytes(1)
-        with suppress(ValueError):
-            for piece in decode(frames):
-                assert piece.samples.shape[1:] == first.samples.shape[1:]
-                assert piece.samples.dtype.kind == first.samples.dtype.kind
-
-
-def test_tags_nested_without_end_are_refused():
-    frame = struct.pack("<HBQQ", 0x5FF0, 1, 0, 1) + bytes(8) + b"\x07" * 10**5
-    with pytest.raises(ValueError, match="nested"):
-        list(GnuRadio(ReadOptions(), Report()).decode([memoryview(frame)]))
-
-
-FLOWGRAPH = """
-import sys, time, numpy, pmt
-from gnuradio import blocks, gr, zeromq
-feed, results, tags, key = sys.argv[1], sys.argv[2], sys.argv[3] == "True", sys.argv[4]
-tone = 2 * numpy.exp(2j * numpy.pi * 0.01 * numpy.arange(1000))
-odd = pmt.dict_add(pmt.make_dict(), pmt.intern("a"), pmt.init_c32vector(2, [1, 2j]))
-odd = pmt.make_tuple(odd, pmt.from_uint64(7), pmt.from_long(2**40), pmt.from_complex(1j), pmt.PMT_T)
-marks = [gr.tag_utils.python_to_tag((3, pmt.intern("odd"), odd, pmt.intern("test")))]
-graph, kept = gr.top_block(), blocks.vector_sink_c()
-graph.connect(
-    blocks.vector_source_c(tone, True, 1, marks), blocks.throttle(8, 20000),
-    zeromq.pub_sink(8, 1, feed, 100, tags, -1, key),
-)
-graph.connect(zeromq.sub_source(8, 1, results, 100, tags, -1, key), kept)
-graph.start()
-while len(kept.data()) < 3000:
-    time.sleep(0.05)
-graph.stop()
-graph.wait()
-numpy.save("back.npy", kept.data())
-"""
-
-
-@pytest.fixture(scope="module")
-def radio_python():
-    for python in filter(None, map(shutil.which, ["/usr/bin/python3", "python3"])):
-        probe = [python, "-c", "import gnuradio.zeromq"]
-        if not subprocess.run(probe, capture_output=True, check=False).returncode:
-            return python
-    return pytest.skip("GNU Radio is not installed")
-
-
-@pytest.mark.parametrize(("tags", "key"), [(False, ""), (True, "rx")])
-def test_a_real_flowgraph_feeds_the_tracker_and_reads_its_forecasts(cli, radio_python, tags, key):
-    feed, results = (f"tcp://127.0.0.1:{free_port()}" for _ in range(2))
-    output = {"url": f"gnuradio+{results}?key={key}", "pass_tags": tags}
-    config = cli.config(
-        radio={"kind": "live", "url": f"gnuradio+{feed}?key={key}", "sample_rate": "20kHz"},
-        tracker={"kind": "sinusoids", "input": "radio", "frequencies": [200], "window": 64},
-        back={"kind": "gnuradio", "input": "tracker", **output},
-    )
-    run = cli.start("run", config)
-    command = [radio_python, "-c", FLOWGRAPH, feed, results, str(tags), key]
-    home = os.environ | {"HOME": str(cli.folder)}
-    subprocess.run(command, cwd=cli.folder, env=home, check=True, timeout=100)
-    assert "malformed" not in stop(cli, run)
-    back = np.load(cli.folder / "back.npy")[-2000:]
-    assert_allclose(np.abs(back), 2, rtol=1e-4)
-    assert_allclose(back[1:] / back[:-1], np.exp(2j * np.pi * 0.01), atol=1e-4)

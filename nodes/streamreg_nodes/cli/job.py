@@ -14,18 +14,21 @@ from typing import Any
 
 import typer
 
-from streamreg.io import limits, units
+from streamreg.io import limits, piped, units
 from streamreg.io.options import ReadOptions
 from streamreg.io.samples import Piece, bridged
+from streamreg.io.scratch import Scratch
 from streamreg.views.report import check_path
 from streamreg_nodes.cli.options import Common
 from streamreg_nodes.cli.progress import progress
 from streamreg_nodes.cli.summary import Summary
 from streamreg_nodes.dashboard.assets import plotly_folder
 from streamreg_nodes.errors import INTERRUPTED, ConfigError
+from streamreg_nodes.feeds.connections import UNREAD
 from streamreg_nodes.feeds.urls import is_live
 from streamreg_nodes.graph.node import Source
 from streamreg_nodes.kinds.file import File
+from streamreg_nodes.kinds.live import Live
 from streamreg_nodes.kinds.replay import Replay
 from streamreg_nodes.runtime import logs
 from streamreg_nodes.runtime.inline import Inline
@@ -70,6 +73,21 @@ class Job(Inline):
         self._served = common.dashboard or common.dashboard_port is not None
         if self._served:
             plotly_folder()
+        if common.later_files and any(map(is_live, [common.source, *common.later_files])):
+            raise ConfigError("several inputs must all be files")
+        live = common.dtype or common.duration or common.timeout or common.latency or common.sensors
+        if common.source == "-" and not (live or self._served or sys.stdin.isatty()):
+            self._gather_input()
+
+    def _gather_input(self) -> None:
+        """A file that is piped in is read as it would be from disk."""
+        self._scratch = Scratch()
+        with progress("Reading standard input", None, self._common.quiet):
+            gathered = piped.gather(sys.stdin.fileno(), self._scratch.folder)
+        if isinstance(gathered, Path):
+            self._common = replace(self._common, source=str(gathered))
+        else:
+            UNREAD.extend(gathered)
 
     def add(self, kind: str, name: str | None = None, **settings: Any) -> str:
         self.add_node(name or kind, kind=kind, **settings)
@@ -83,11 +101,13 @@ class Job(Inline):
             settings["pace"] = float(common.pace or "")
         if is_live(common.source):
             settings |= {"url": common.source, "latency": common.latency, "timeout": common.timeout}
-            return self.add("live", name, **settings, duration=common.duration)
+            return self.add(
+                "live", name, **settings, duration=common.duration, sensors=common.sensors
+            )
         if common.duration or common.timeout or common.latency:
             raise ConfigError("--duration, --timeout and --latency are for live inputs")
         with progress(f"Reading {common.source}", None, common.quiet):
-            self.add("replay", name, path=common.source, **settings)
+            self.add("replay", name, path=[common.source, *(common.later_files or ())], **settings)
         replay = self.node(name)
         stream = self.output(name)
         assert isinstance(replay, Replay)
@@ -101,6 +121,8 @@ class Job(Inline):
     def samples(self, axes: str | None = None, **changes: Any) -> str:
         """Add the source, and return the name of the node that gives the samples to work on."""
         common = self._common
+        if axes and common.later_files:
+            raise ConfigError("a cube is one file")
         if axes:
             self.add("cube", "input", path=common.source, axes=axes, sample_rate=common.sample_rate)
         else:
@@ -134,7 +156,7 @@ class Job(Inline):
         """Add a file of training snapshots, read as the input is, and count them."""
         if is_live(path):
             raise ConfigError("--train takes a file; a config can train on a second live feed")
-        common = replace(self._common, source=path, pace=None)
+        common = replace(self._common, source=path, later_files=None, pace=None)
         self._read("training", replace(common, duration=None, timeout=None, latency=None))
         name = self._resampled("training")
         source = self.node("training")
@@ -236,6 +258,8 @@ class Job(Inline):
             self.run("output")
         if not common.quiet:
             print(self._summary.text(source.output, self.stream, source.report), file=sys.stderr)
+        if isinstance(source, Live):
+            source.warn_of_loss()
 
     def _interrupt(self, *_: object) -> None:
         if self.winding_down():

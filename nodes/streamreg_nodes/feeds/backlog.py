@@ -11,6 +11,11 @@ from streamreg.io.samples import Piece
 _OVERHEAD = 256  # bytes that a piece costs, however few its samples
 
 
+def _goes_on(piece: Piece, following: Piece) -> bool:
+    alike = (piece.times is None) == (following.times is None)
+    return alike and following.start == piece.stop and not following.restart
+
+
 class Backlog:
     """Bounded: when it is full, the oldest samples go, and leave a gap in the index."""
 
@@ -19,8 +24,12 @@ class Backlog:
         self._latency = latency
         self._pieces: deque[tuple[float, Piece]] = deque()
         self._changed = Condition()
-        self._bytes = self._rows = self._wanted = self.dropped = 0
-        self._restart = self._closed = False
+        self._bytes = 0
+        self._rows = 0
+        self._wanted = 0
+        self.dropped = 0
+        self._restart = False
+        self._closed = False
 
     @property
     def drained(self) -> bool:
@@ -74,7 +83,7 @@ class Backlog:
         parts: list[Piece] = []
         while size and self._pieces:
             following = self._pieces[0][1]
-            if parts and (following.restart or following.start != parts[-1].stop):
+            if parts and not _goes_on(parts[-1], following):
                 break
             arrival, piece = self._pop()
             if len(piece.samples) > size:

@@ -1,18 +1,20 @@
 """One connection to a feed, as a generator of what has arrived.
 
-Each yields a list of messages, empty if it waited in vain, and a message is a list of frames. The
-generator ends, or raises OSError, when the connection is lost.
+Each yields a list of messages, empty if it waited in vain. The generator ends, or raises OSError,
+when the connection is lost.
 """
 
 import os
 import select
 import socket
+import time
 from collections.abc import Callable, Generator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from queue import Empty, Full, Queue
 from typing import Any, TypeAlias
 
 import zmq
+from zmq.utils.monitor import recv_monitor_message
 
 from streamreg.io import limits
 from streamreg.io.extras import require
@@ -20,15 +22,21 @@ from streamreg.io.samples import Report
 from streamreg_nodes.errors import PipelineError
 from streamreg_nodes.feeds.broker import Broker
 from streamreg_nodes.feeds.urls import Url
+from streamreg_nodes.graph.addresses import claim
+from streamreg_nodes.graph.keys import client_options
 
-Message: TypeAlias = list[memoryview]
+Frames: TypeAlias = list[memoryview]
+Message: TypeAlias = tuple[str, Frames, float]
+"""Its sender, where there may be several; its frames; and the Unix time at which it came."""
 Arrivals: TypeAlias = Generator[list[Message], None, None]
 
 TICK_SECONDS = 0.02
 BYTE_STREAMS = ("-", "tcp", "tcp+listen", "serial")
 """Their messages begin and end anywhere."""
-BREAK: Message = []
+BREAK: Message = ("", [], 0.0)
 """Stands for a lost sender, where the connection itself goes on."""
+UNREAD = bytearray()
+"""What was taken from standard input to see what it holds, and is yet to be read as a feed."""
 _READ_BYTES = 2**20
 _BATCH = 256
 _TOO_LARGE = (
@@ -41,13 +49,16 @@ def _bytes_from(descriptor: int) -> Arrivals:
         if not select.select([descriptor], [], [], TICK_SECONDS)[0]:
             yield []
         elif chunk := os.read(descriptor, _READ_BYTES):
-            yield [[memoryview(chunk)]]
+            yield [("", [memoryview(chunk)], time.time())]
         else:
             return
 
 
 def _standard_input(url: Url, report: Report) -> Arrivals:
-    return _bytes_from(0)
+    if first := bytes(UNREAD):
+        UNREAD.clear()
+        yield [("", [memoryview(first)], time.time())]
+    yield from _bytes_from(0)
 
 
 def _peer(connection: socket.socket) -> Arrivals:
@@ -82,7 +93,12 @@ def _tcp_listen(url: Url, report: Report) -> Arrivals:
         while True:
             if select.select([listener], [], [], TICK_SECONDS)[0]:
                 with suppress(ConnectionError, TimeoutError):
-                    yield from _peer(listener.accept()[0])
+                    for batch in _peer(listener.accept()[0]):
+                        if not batch and select.select([listener], [], [], 0)[0]:
+                            report.warn(
+                                f"a second sensor waits at {url}, which takes one at a time"
+                            )
+                        yield batch
                 yield [BREAK]
             yield []
 
@@ -97,7 +113,9 @@ def _udp(url: Url, report: Report) -> Arrivals:
             batch: list[Message] = []
             with suppress(BlockingIOError):
                 while len(batch) < _BATCH:
-                    batch.append([memoryview(receiver.recv(2**16))])
+                    datagram, address = receiver.recvfrom(2**16)
+                    sender = f"{address[0]}:{address[1]}"
+                    batch.append((sender, [memoryview(datagram)], time.time()))
             yield batch
 
 
@@ -120,13 +138,16 @@ def _mqtt(url: Url, report: Report) -> Arrivals:
         if len(message.payload) > limits.MESSAGE_BYTES:
             report.skip(_TOO_LARGE)
         elif not message.retain:  # a retained message is from some time before
-            deliver([memoryview(message.payload)])
+            topic = message.topic if url.has_wildcard else ""
+            deliver((topic, [memoryview(message.payload)], time.time()))
 
     broker.client.on_message = received
     broker.client.on_disconnect = lambda *_: deliver(BREAK)
     with broker:
         while True:
             broker.check()
+            if broker.unavailable:
+                report.warn(f"waiting for the broker at {url}, which says: {broker.unavailable}")
             batch = []
             with suppress(Empty):
                 batch.append(inbox.get(timeout=TICK_SECONDS))
@@ -135,8 +156,8 @@ def _mqtt(url: Url, report: Report) -> Arrivals:
             yield batch
 
 
-def _frames(receiver: zmq.Socket[bytes], report: Report) -> Message | None:
-    frames: Message = []
+def _frames(receiver: zmq.Socket[bytes], report: Report) -> Frames | None:
+    frames: Frames = []
     size = 0
     more = True
     while more:
@@ -151,30 +172,65 @@ def _frames(receiver: zmq.Socket[bytes], report: Report) -> Message | None:
     return frames
 
 
-def _zeromq(url: Url, report: Report) -> Arrivals:
+def _receiver(url: Url) -> zmq.Socket[bytes]:
+    options: dict[int, Any] = {
+        zmq.LINGER: 0,
+        zmq.RECONNECT_IVL: 20,
+        zmq.MAXMSGSIZE: limits.MESSAGE_BYTES,
+        zmq.TCP_KEEPALIVE: 1,
+        zmq.TCP_KEEPALIVE_IDLE: 10,
+        zmq.IPV6: int(":" in url.host),
+    }
+    if url.pattern == "pub":
+        options[zmq.SUBSCRIBE] = url.key.encode()
+    if url.curve:
+        options |= client_options(*url.curve)
     kind = zmq.SUB if url.pattern == "pub" else zmq.PULL
     receiver: zmq.Socket[bytes] = zmq.Context.instance().socket(kind)
-    with receiver:
-        receiver.set(zmq.LINGER, 0)
-        receiver.set(zmq.RECONNECT_IVL, 20)
-        receiver.set(zmq.MAXMSGSIZE, limits.MESSAGE_BYTES)
-        receiver.set(zmq.TCP_KEEPALIVE, 1)
-        receiver.set(zmq.TCP_KEEPALIVE_IDLE, 10)
-        if url.pattern == "pub":
-            receiver.subscribe(url.key)
-        # After a message that is too large, this socket would never connect again.
-        with receiver.get_monitor_socket(zmq.EVENT_DISCONNECTED) as monitor:
-            try:
-                receiver.connect(url.endpoint)
-                while receiver.poll(int(TICK_SECONDS * 1000)) or not monitor.poll(0):
-                    batch = []
-                    with suppress(zmq.Again):
-                        for _ in range(_BATCH):
-                            if frames := _frames(receiver, report):
-                                batch.append(frames)
+    for option, value in options.items():
+        receiver.set(option, value)
+    return receiver
+
+
+def _batch(receiver: zmq.Socket[bytes], report: Report) -> list[Message]:
+    batch = []
+    with suppress(zmq.Again):
+        for _ in range(_BATCH):
+            if frames := _frames(receiver, report):
+                batch.append(("", frames, time.time()))
+    return batch
+
+
+def _zeromq(url: Url, report: Report) -> Arrivals:
+    with ExitStack() as cleanup:
+        receiver = cleanup.enter_context(_receiver(url))
+        events = zmq.EVENT_DISCONNECTED | zmq.EVENT_ACCEPTED | zmq.EVENT_HANDSHAKE_FAILED_AUTH
+        monitor = cleanup.enter_context(receiver.get_monitor_socket(events))
+        cleanup.callback(receiver.disable_monitor)
+        if url.bind:
+            cleanup.enter_context(claim(url.endpoint))
+        try:
+            (receiver.bind if url.bind else receiver.connect)(url.endpoint)
+        except zmq.ZMQError as error:
+            raise PipelineError(f"cannot use {url}: {zmq.strerror(error.errno or 0)}") from None
+        senders = 0
+        while True:
+            idle = not receiver.poll(int(TICK_SECONDS * 1000))
+            # What a sender left behind is read before its going is told.
+            event = recv_monitor_message(monitor)["event"] if monitor.poll(0) else None
+            if event == zmq.EVENT_HANDSHAKE_FAILED_AUTH:
+                raise PipelineError(f"the sensor at {url} does not allow this key")
+            if event == zmq.EVENT_DISCONNECTED:
+                senders -= 1
+                while senders < 1 and (batch := _batch(receiver, report)):
                     yield batch
-            finally:
-                receiver.disable_monitor()
+                # After a message that is too large, a socket would never connect again.
+                if not url.bind:
+                    return
+                yield [BREAK]
+            elif event == zmq.EVENT_ACCEPTED and (senders := senders + 1) > 1:
+                report.warn(f"{senders} flowgraphs send to {url}, and their samples are mixed")
+            yield [] if idle else _batch(receiver, report)
 
 
 CONNECTIONS: dict[str, Callable[[Url, Report], Arrivals]] = {

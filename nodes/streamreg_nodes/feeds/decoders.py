@@ -1,12 +1,13 @@
-"""From a feed's binary messages to samples, numbered as the sender numbers them."""
+"""From a sender's binary messages to samples, numbered as the sender numbers them."""
 
-from collections.abc import Iterator
+from collections import Counter
 from dataclasses import replace
-from math import inf
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from streamreg.core import checks
+from streamreg.core.types import Floats
 from streamreg.io import limits
 from streamreg.io.choice import ChannelChoice
 from streamreg.io.options import ReadOptions
@@ -14,53 +15,64 @@ from streamreg.io.raw import RawFormat
 from streamreg.io.recording import with_rate
 from streamreg.io.samples import Description, Piece, Report
 from streamreg_nodes.errors import PipelineError, WireError
-from streamreg_nodes.feeds.connections import Message
-from streamreg_nodes.wire import gnuradio
+from streamreg_nodes.feeds.connections import Frames
 from streamreg_nodes.wire.codec import decode_data
 
-_HELD_BYTES = 2**16  # small messages are decoded together, up to this much
+if TYPE_CHECKING:
+    from streamreg.io.tables.clock import Clock
+
+
+class Decoded(NamedTuple):
+    piece: Piece
+    numbered: bool = False
+    """The sender gave the index, so loss on the way shows."""
+    afresh: bool = False
+    """Its count does not go on from the samples before."""
+    stamps: Floats | None = None
+    """As they were written, in seconds on the decoder's `clock`."""
+    series: str = ""
+    """Where a column names it."""
 
 
 class Decoder:
     """A malformed message raises ValueError. PipelineError means that no message will do."""
 
     description: Description | None = None
-    """Known by the time of the first piece."""
-    indexed = False
-    """Whether the sender numbers its samples, so that loss on the way shows."""
+    """What the sender states, which is known by the time of the first samples."""
+    clock: "Clock | None" = None
     ended = False
 
     def __init__(self, options: ReadOptions, report: Report) -> None:
         self._options = options
         self._report = report
-        self._count = 0
+        self._counts = Counter[str]()
+        self._ready: list[Decoded] = []
 
-    def decode(self, message: Message) -> Iterator[Piece]:
+    def decode(self, frames: Frames) -> None:
         raise NotImplementedError
 
-    def due(self) -> bool:
-        """Whether what is held back has waited long enough."""
-        return True
-
-    def flush(self, final: bool = False) -> Iterator[Piece]:
-        """What was held back for more to come."""
-        yield from ()
+    def take(self, final: bool = False) -> list[Decoded]:
+        """The samples so far. Unless `final`, those that need more lines to be read are kept."""
+        ready = self._ready
+        self._ready = []
+        return ready
 
     def interrupt(self) -> None:
         """The sender has gone, perhaps in the middle of a sample."""
+        self._counts.clear()
 
     def _describe(self, stated: Description) -> None:
         try:
-            self._choice = ChannelChoice(
-                with_rate(stated, self._options, "the feed"), self._options
-            )
+            rated = with_rate(stated, self._options, "the feed")
+            self._choice = ChannelChoice(rated, self._options)
         except ValueError as error:
             raise PipelineError(str(error)) from None
         self.description = self._choice.description
 
-    def _next(self, samples: np.ndarray) -> Piece:
-        self._count += len(samples)
-        return Piece(self._count - len(samples), samples)
+    def _counted(self, samples: np.ndarray, series: str = "") -> Decoded:
+        start = self._counts[series]
+        self._counts[series] += len(samples)
+        return Decoded(Piece(start, samples), afresh=not start, series=series)
 
 
 class Raw(Decoder):
@@ -70,62 +82,45 @@ class Raw(Decoder):
         self._byte_stream = byte_stream
         self._held = bytearray()
 
-    def decode(self, message: Message) -> Iterator[Piece]:
+    def decode(self, frames: Frames) -> None:
         if not self._byte_stream:
-            self._format.check(message[-1])
-        self._held += message[-1]
-        yield from self.flush() if len(self._held) > _HELD_BYTES else ()
+            self._format.check(frames[-1])
+        self._held += frames[-1]
 
-    def flush(self, final: bool = False) -> Iterator[Piece]:
+    def take(self, final: bool = False) -> list[Decoded]:
+        self._convert()
+        return super().take()
+
+    def _convert(self) -> None:
+        """Small messages are converted together, which costs far less than one by one."""
         if whole := len(self._held) - len(self._held) % self._format.size:
             held = self._held
             self._held = self._held[whole:]
             if not self.description:
                 self._describe(self._format.describe(None))
-            yield self._next(self._choice(self._format.from_bytes(memoryview(held)[:whole])))
+            samples = self._format.from_bytes(memoryview(held)[:whole])
+            self._ready.append(self._counted(self._choice(samples)))
 
     def interrupt(self) -> None:
+        super().interrupt()
         self._report.skip("sample cut short", bool(self._held))
         self._held.clear()
-
-
-class GnuRadio(Raw):
-    def decode(self, message: Message) -> Iterator[Piece]:
-        if len(message) > 2:
-            raise ValueError("more frames than a key and samples")
-        frame = message[-1]
-        if not (gnuradio.has_tags(frame) or self.indexed):
-            yield from super().decode(message)
-            return
-        yield from self.flush()
-        first, tags, payload = gnuradio.decode_tagged(frame)
-        samples = self._format.from_bytes(payload)
-        start = checks.whole("the index", first, least=0)
-        if not self.description:
-            # The tag keeps the radio's own rate through any decimation, so an option overrules it.
-            rate = None if self._options.sample_rate else tags.get("rx_rate")
-            usable = isinstance(rate, int | float) and 0 < rate < inf
-            self._describe(self._format.describe(float(str(rate)) if usable else None))
-        self.indexed = True
-        yield Piece(start, self._choice(samples))
-
-    def interrupt(self) -> None:
-        self.indexed = False
 
 
 class Own(Decoder):
     """What a `Publisher`, or a `publish` node of samples, sends."""
 
-    indexed = True
     _stated: Description | None = None
 
-    def decode(self, message: Message) -> Iterator[Piece]:
+    def decode(self, frames: Frames) -> None:
         try:
-            _, stream, block, _ = decode_data(message)
+            message = decode_data(frames)
         except WireError:
             raise ValueError(
                 "not a streamreg message; for GNU Radio, use gnuradio+tcp://"
             ) from None
+        stream = message.stream
+        block = message.block
         if stream is None:
             raise ValueError("no description of the stream")
         if stream.type != "samples":
@@ -135,28 +130,40 @@ class Own(Decoder):
         if block.last:
             self.ended = True
             return
-        stated, samples, times = stream.description(), *map(block.arrays.get, ("samples", "times"))
-        limits.check_channels(len(stated.channels))
+        stated = stream.description()
         checks.positive("sample_rate", stream.sample_rate)
-        shape = (len(stated.channels),) * bool(stated.channels)
-        if samples is None or not samples.ndim or samples.shape[1:] != shape:
-            raise ValueError("samples of another shape than the stream's")
-        if samples.dtype.kind != ("f" if stated.real else "c"):
-            raise ValueError("samples of another type than the stream's")
-        if (times is not None) != stated.uneven or (
-            times is not None
-            and not (times.shape == (len(samples),) and times.dtype == float and _rising(times))
-        ):
-            raise ValueError("times that are absent, or out of order")
+        samples, times = _checked(block.arrays, stated)
         start = checks.whole("the index", block.start, least=0)
         if not self._stated:
             self._describe(stated)
             self._stated = stated
-        restarted = stated.start_time != self._stated.start_time
+        afresh = stated.start_time != self._stated.start_time
         if replace(stated, start_time=self._stated.start_time) != self._stated:
             raise ValueError("another rate or other channels than the stream began with")
         self._stated = stated
-        yield Piece(start, self._choice(samples), times, restarted or block.restart)
+        piece = Piece(start, self._choice(samples), times, block.restart)
+        self._ready.append(Decoded(piece, numbered=True, afresh=afresh))
+
+
+def _checked(
+    arrays: dict[str, np.ndarray], stated: Description
+) -> tuple[np.ndarray, Floats | None]:
+    """The samples and their times, if they are what the stream says."""
+    limits.check_channels(len(stated.channels))
+    samples = arrays.get("samples")
+    times = arrays.get("times")
+    shape = (len(stated.channels),) if stated.channels else ()
+    if samples is None or not samples.ndim or samples.shape[1:] != shape:
+        raise ValueError("samples of another shape than the stream's")
+    if samples.dtype.kind != ("f" if stated.real else "c"):
+        raise ValueError("samples of another type than the stream's")
+    if times is None:
+        fitting = not stated.uneven
+    else:
+        fitting = times.shape == (len(samples),) and times.dtype == float and _rising(times)
+    if not fitting:
+        raise ValueError("times that are absent, or out of order")
+    return samples, times
 
 
 def _rising(times: np.ndarray) -> bool:

@@ -1,128 +1,165 @@
 """A live feed, read by a thread of its own so that the pipeline's pace does not matter to it."""
 
 import logging
-from collections.abc import Iterator
+import math
+import time
 from contextlib import closing
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from functools import partial
+from itertools import groupby
 from threading import Event, Thread
 
 from streamreg.io.options import ReadOptions
 from streamreg.io.samples import Description, Piece, Report
 from streamreg_nodes.feeds.backlog import Backlog
-from streamreg_nodes.feeds.connections import BYTE_STREAMS, CONNECTIONS
-from streamreg_nodes.feeds.decoders import Decoder, GnuRadio, Own, Raw
-from streamreg_nodes.feeds.timeline import Timeline
+from streamreg_nodes.feeds.connections import BYTE_STREAMS, CONNECTIONS, TICK_SECONDS, Message
+from streamreg_nodes.feeds.decoders import Own, Raw
+from streamreg_nodes.feeds.radio import GnuRadio
+from streamreg_nodes.feeds.resuming import Continuation, Memory
+from streamreg_nodes.feeds.roster import Manner, Roster
 from streamreg_nodes.feeds.urls import Url
 
 _RETRY_SECONDS = 0.2
+_WARNINGS_KEPT = 20
 _log = logging.getLogger("streamreg")
 
 
-def _decoder(url: Url, options: ReadOptions, report: Report, latency: float) -> Decoder:
+def manner_of(url: Url, options: ReadOptions, report: Report, latency: float) -> Manner:
     if url.protocol in ("zmq", "gnuradio"):
-        return (Own if url.protocol == "zmq" else GnuRadio)(options, report)
+        return Manner(partial(Own if url.protocol == "zmq" else GnuRadio, options, report))
+    byte_stream = url.protocol in BYTE_STREAMS
+    manner = Manner(
+        partial(Raw, options, report, byte_stream),
+        live=url.protocol != "-",
+        shared=url.protocol == "udp" or url.has_wildcard,
+        by_port=url.protocol == "udp",
+    )
     if options.dtype:
-        return Raw(options, report, url.protocol in BYTE_STREAMS)
+        return manner
     from streamreg_nodes.feeds.lines import Lines
 
-    return Lines(options, report, url.protocol in BYTE_STREAMS, latency, url.protocol == "serial")
+    lines = partial(Lines, options, report, byte_stream, joins_late=url.protocol == "serial")
+    # Parsing has a fixed cost of many lines, so they gather for a small part of the latency.
+    return replace(manner, new_decoder=lines, gathering=latency / 4 - TICK_SECONDS)
 
 
 class Feed:
-    def __init__(self, url: Url, options: ReadOptions, backlog: Backlog, latency: float) -> None:
+    def __init__(self, url: Url, roster: Roster, backlog: Backlog, report: Report) -> None:
         self._url = url
+        self._roster = roster
         self._backlog = backlog
-        self.report = Report()
-        self._decoder = _decoder(url, options, self.report, latency)
+        self._report = report
         self._stop = Event()
         self._thread = Thread(target=self._run, daemon=True)
-        self._timeline: Timeline | None = None
+        self._continuation: Continuation | None = None
         self._said: set[str] = set()
-        self._broken = self._connected = False
+        self._warned = 0
+        self._connected = False
+        self._first: tuple[float, float] | None = None
+        self.memory = Memory()
+        self._heard = time.monotonic()
+        self._blocked = False
         self.description: Description | None = None
         self.failure: Exception | None = None
 
-    def start(self) -> None:
+    def start(self, continuation: Continuation | None, memory: Memory) -> None:
+        self._continuation = continuation
+        self.memory = memory
         self._thread.start()
 
     def stop(self) -> None:
+        """End it, and pass on what it holds."""
         self._stop.set()
         self._backlog.close()
         self._thread.join()
 
+    @property
+    def silence(self) -> float:
+        """Seconds for which it has listened in vain."""
+        return 0.0 if self._blocked else time.monotonic() - self._heard
+
+    @property
+    def _over(self) -> bool:
+        return self._stop.is_set() or self._roster.ended
+
     def _run(self) -> None:
         try:
-            while not (self._stop.is_set() or self._decoder.ended):
+            while not self._over:
                 try:
                     self._listen()
                 except OSError as error:
                     self._say(f"waiting for {self._url}: {error.strerror or error}")
                 if self._url.protocol == "-" and not self._stop.is_set():
-                    self._accept(self._decoder.flush(final=True))
-                    self._decoder.ended = True
+                    break
                 self._interrupt()
-                self._stop.wait(0 if self._decoder.ended else _RETRY_SECONDS)
+                self._pass_on(time.time(), idle=True)
+                self._stop.wait(0 if self._over else _RETRY_SECONDS)
+            self._pass_on(math.inf, idle=True)
         except Exception as error:
             self.failure = error
         finally:
             self._backlog.close()
 
     def _listen(self) -> None:
-        with closing(CONNECTIONS[self._url.protocol](self._url, self.report)) as arrivals:
+        with closing(CONNECTIONS[self._url.protocol](self._url, self._report)) as arrivals:
             for batch in arrivals:
-                for message in batch:
-                    if message:
-                        self._accept(self._decoder.decode(message))
-                    else:
-                        self._interrupt()
-                if self._decoder.due():
-                    self._accept(self._decoder.flush())
-                if self._stop.is_set() or self._decoder.ended:
+                now = time.time()
+                self._receive(batch, now)
+                self._blocked = bool(batch)
+                self._pass_on(now, idle=not batch)
+                if batch:
+                    self._heard = time.monotonic()
+                self._blocked = False
+                if self._over:
                     return
 
+    def _receive(self, batch: list[Message], now: float) -> None:
+        for whole, messages in groupby(batch, lambda message: bool(message[1])):
+            if whole:
+                self._roster.receive(list(messages), now)
+                self._connected = True
+            else:
+                self._interrupt()
+
     def _interrupt(self) -> None:
-        self._accept(self._decoder.flush())
-        self._broken = self._broken or not self._decoder.indexed
-        self._decoder.interrupt()
-        if self._connected and not (self._stop.is_set() or self._decoder.ended):
+        self._roster.interrupt()
+        if self._connected and not self._over:
             _log.warning("lost %s; waiting for it to come back", self._url)
             self._said.clear()
         self._connected = False
 
-    def _accept(self, pieces: Iterator[Piece]) -> None:
-        try:
-            for piece in pieces:
-                if len(piece.samples):
-                    timeline = self._timeline or self._begin(piece)
-                    placed = timeline.place(piece._replace(restart=piece.restart or self._broken))
-                    self._broken = False
-                    self._connected = True
-                    self._backlog.put(placed, wait=self._url.protocol == "-")
-        except ValueError as error:
-            self.report.skip(f"malformed message ({error})")
-        for reason in list(self.report.skipped) if self._url.protocol != "-" else ():
-            self._say(f"skipping: {reason}")
+    def _pass_on(self, now: float, idle: bool) -> None:
+        pieces = self._roster.take(now, idle)
+        if not self.description and (stated := self._roster.description) and self._roster.lead:
+            if self._continuation:
+                self._continuation.join(stated, self._roster.lead)
+            self.memory = replace(self.memory, columns=self._roster.columns)
+            self.description = self._continuation.description if self._continuation else stated
+        if self._continuation:
+            pieces = list(map(self._continuation.place, pieces))
+        for piece in pieces:
+            self._backlog.put(piece, wait=self._url.protocol == "-")
+        if pieces:
+            self._remember(pieces[-1])
+        self._tell()
 
-    def _begin(self, piece: Piece) -> Timeline:
-        stated = self._decoder.description
-        assert stated is not None
-        self._timeline = Timeline(stated.sample_rate)
-        rate = stated.sample_rate
-        if stated.start_time:
-            late = piece.start / (rate or 1) if piece.times is None else float(piece.times[0])
-            try:
-                start = datetime.fromisoformat(stated.start_time) + timedelta(seconds=late)
-                stated = replace(stated, start_time=start.isoformat())
-            except (ValueError, OverflowError):
-                stated = replace(stated, start_time=None)
-        elif rate and self._url.protocol != "-" and not stated.origin:
-            start = datetime.now(UTC) - timedelta(seconds=min(len(piece.samples) / rate, 1e9))
-            stated = replace(stated, start_time=start.isoformat())
-        if not self._decoder.indexed and self._url.protocol != "-":
-            self.report.note("the sender does not number its samples, so loss on the way is unseen")
-        self.description = stated
-        return self._timeline
+    def _remember(self, piece: Piece) -> None:
+        assert self.description
+        rate = self.description.sample_rate
+        latest = (piece.stop - 1) / (rate or 1) if piece.times is None else float(piece.times[-1])
+        heard = self._roster.heard
+        self._first = first = self._first or (heard, latest)
+        speed = (latest - first[1]) / (heard - first[0]) if heard - first[0] > 1 else 0.0
+        self.memory = Memory(0.0, heard, latest, 1.0 if rate else speed, self._roster.columns)
+
+    def _tell(self) -> None:
+        warnings = self._report.warnings
+        for text in warnings[self._warned :]:
+            _log.warning("%s", text)
+        del warnings[:-_WARNINGS_KEPT]
+        self._warned = len(warnings)
+        for reason in list(self._report.skipped) if self._url.protocol != "-" else ():
+            self._say(f"skipping: {reason}")
 
     def _say(self, text: str) -> None:
         if text not in self._said:

@@ -1,27 +1,31 @@
-"""`live`: samples from a sensor, a radio, a broker or standard input."""
+"""`live`: samples from sensors, a radio, a broker or standard input."""
 
 import logging
 import time
 from collections.abc import Iterator
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from streamreg.core.types import State
 from streamreg.io import limits, units
 from streamreg.io.extras import require
 from streamreg.io.options import ReadOptions
-from streamreg.io.samples import Piece
+from streamreg.io.samples import Piece, Report
 from streamreg_nodes.errors import Aborted, PipelineError
 from streamreg_nodes.feeds.backlog import Backlog
 from streamreg_nodes.feeds.connections import TICK_SECONDS
-from streamreg_nodes.feeds.feed import Feed
+from streamreg_nodes.feeds.feed import Feed, manner_of
+from streamreg_nodes.feeds.losses import Losses
+from streamreg_nodes.feeds.resuming import Continuation, Memory
+from streamreg_nodes.feeds.roster import Roster
 from streamreg_nodes.feeds.urls import ConfigUrl, parse_url
 from streamreg_nodes.graph.node import Host, Source, SourceSettings
 from streamreg_nodes.wire.messages import Block, Stream
 
 _EXTRAS = {"serial": ("serial", "serial"), "mqtt": ("paho.mqtt", "mqtt")}
 _FOR_EVER = 2**62
-_OVERLOAD_SECONDS = 10.0  # between warnings
 _PATIENCE_SECONDS = 3.0  # of silence at the start, before it is mentioned
 _log = logging.getLogger("streamreg")
 
@@ -29,6 +33,8 @@ _log = logging.getLogger("streamreg")
 class LiveSettings(SourceSettings, ReadOptions):
     url: ConfigUrl
     """The feed's address, or "-" for standard input."""
+    sensors: int = Field(1, ge=1, le=limits.CHANNELS)
+    """Begin only when so many sensors have been heard, so that a slow or late one has a channel."""
     block: PositiveInt = 16384
     """The most samples in a block."""
     latency: float = Field(0.1, ge=0, le=3600)
@@ -44,6 +50,7 @@ class LiveSettings(SourceSettings, ReadOptions):
 class Live(Source[LiveSettings]):
     settings_class = LiveSettings
     described_on_open = True
+    report: Report
 
     def __init__(self, settings: LiveSettings, inputs: dict[str, Stream]) -> None:
         super().__init__(settings, inputs)
@@ -52,19 +59,31 @@ class Live(Source[LiveSettings]):
             raise ValueError("pace does not apply: a live feed sets its own")
         if extra := _EXTRAS.get(self._url.protocol.removesuffix("s")):
             require(*extra)
+        self.report = Report()
+        self._manner = manner_of(self._url, settings, self.report, settings.latency)
+        self._manner.new_decoder()  # to refuse a bad dtype now
         self._backlog = Backlog(int(settings.buffer_mb * 2**20), settings.latency)
-        self._feed = Feed(self._url, settings, self._backlog, settings.latency)
-        self.report, self._end = self._feed.report, self._end_at(1.0)
-        self._dropped = 0
-        self._warned = -_OVERLOAD_SECONDS
+        self._losses = Losses(self.report, counts_gaps=self._manner.live)
+        self._end = self._end_at(1.0)
+        self._memory = Memory()
 
     def _end_at(self, rate: float | None) -> int:
         duration = self.settings.duration
         return max(round(min(units.samples(str(duration or _FOR_EVER), rate), _FOR_EVER)), 1)
 
     def open(self, host: Host) -> None:
+        """If `output` is set already, that stream is continued."""
         super().open(host)
-        self._feed.start()
+        settings = self.settings
+        continuation = None
+        if self.output:
+            continuation = Continuation(self.output.description(), self.position, self._memory)
+            rate = settings.sample_rate or continuation.description.sample_rate
+            settings = settings.model_copy(update={"sample_rate": rate})
+        manner = manner_of(self._url, settings, self.report, settings.latency)
+        roster = Roster(manner, settings, self.report, settings.sensors, self._memory.columns)
+        self._feed = Feed(self._url, roster, self._backlog, self.report)
+        self._feed.start(continuation, self._memory)
         try:
             self._await_description()
         except BaseException:
@@ -72,68 +91,82 @@ class Live(Source[LiveSettings]):
             raise
 
     def _await_description(self) -> None:
-        began = time.monotonic()
-        said = False
+        mention = time.monotonic() + _PATIENCE_SECONDS
         while True:
+            if self._is_silent():
+                self._feed.stop()
             ended = self._backlog.drained
-            waited = time.monotonic() - began
-            if self._feed.description:
-                self.output = Stream.of_samples(self._feed.description)
-                self._end = self._end_at(self._feed.description.sample_rate)
+            if described := self._feed.description:
+                self.output = self.output or Stream.of_samples(described)
+                self._end = self._end_at(described.sample_rate)
+                self._memory = self._feed.memory
                 return
             if self.host.winding_down():
-                raise Aborted
-            if ended or waited > (self.settings.timeout or waited):
-                why = "".join(f"; {line}" for line in self._feed.report.lines())
+                self._feed.stop()
+                if not self._feed.description:
+                    raise Aborted
+            elif ended:
+                why = "".join(f"; {line}" for line in self.report.lines())
                 raise self._feed.failure or PipelineError(f"no samples came from {self._url}{why}")
-            if waited > _PATIENCE_SECONDS and not said:
-                said = True
-                _log.warning("no samples from %s yet", self._url)
+            if time.monotonic() > mention:
+                mention = float("inf")
+                several = self.settings.sensors > 1
+                whom = f"{self.settings.sensors} sensors at {self._url}" if several else self._url
+                _log.warning("no samples from %s yet", whom)
             self.host.pause(TICK_SECONDS)
 
     def blocks(self) -> Iterator[Block]:
         size = limits.block_rows(self.settings.block, len(self.output.channels))
-        heard = time.monotonic()
-        resumed = self.position
         while not self._backlog.drained and self.position < self._end:
-            if self.host.winding_down() or self._silent_since(heard):
+            if self.host.winding_down() or self._is_silent():
                 self._feed.stop()
             if piece := self._backlog.take(size, TICK_SECONDS):
-                # What came while the node was down is lost.
-                restart = piece.restart or 0 < resumed == self.position
-                piece = piece._replace(start=piece.start + resumed, restart=restart)
-                self._mind_overload()
                 yield from self._until_end(piece)
-                heard = time.monotonic()
             else:
                 self.host.pause(0.002)
+            self._losses.tell()
         if self._feed.failure:
             raise self._feed.failure
 
-    def _silent_since(self, heard: float) -> bool:
+    def _is_silent(self) -> bool:
         timeout = self.settings.timeout
-        return timeout is not None and time.monotonic() - heard > timeout + self.settings.latency
+        return timeout is not None and self._feed.silence > timeout + self.settings.latency
 
     def _until_end(self, piece: Piece) -> Iterator[Block]:
+        position = self.position
         self.position = min(piece.stop, self._end)
         if piece.start < self._end:
-            yield Block.of_samples(next(piece.cut(self._end - piece.start)))
+            piece = next(piece.cut(self._end - piece.start))
+            self._losses.see(piece, position, self._backlog.dropped)
+            grid = (piece.stop - 1) / self.output.sample_rate
+            drift = 0.0 if piece.times is None else float(piece.times[-1]) - grid
+            self._memory = replace(self._feed.memory, drift=drift)
+            yield Block.of_samples(piece)
 
-    def _mind_overload(self) -> None:
-        lost = (total := self._backlog.dropped) - self._dropped
-        self._dropped = total
-        self._feed.report.skip("dropped in overload", lost)
-        if lost and time.monotonic() - self._warned > _OVERLOAD_SECONDS:
-            self._warned = time.monotonic()
-            _log.warning(
-                "overload: the feed outruns the pipeline, and %s samples are lost so far; lower "
-                "the rate with --decimate (a resample node), estimate less often with --hop, or, "
-                "if it comes in bursts, raise buffer_mb",
-                f"{total:,}",
-            )
+    def finish(self) -> None:
+        super().finish()
+        self.warn_of_loss()
+
+    def warn_of_loss(self) -> None:
+        if warning := self._losses.warning():
+            _log.warning("in all, %s", warning)
 
     def close(self) -> None:
         self._feed.stop()
+
+    def health(self) -> dict[str, float | str | None]:
+        return {"skipped": self._losses.skipped, "warning": self._losses.warning()}
+
+    def get_state(self) -> State:
+        losses = self._losses
+        counts = [losses.kept, losses.absent, losses.skipped]
+        return {"position": self.position, "memory": asdict(self._memory), "counts": counts}
+
+    def set_state(self, state: State) -> None:
+        self.position = state["position"]
+        self._memory = Memory(**state.get("memory", {}))
+        losses = self._losses
+        losses.kept, losses.absent, losses.skipped_before = state.get("counts", (0, 0, 0))
 
 
 KIND = Live

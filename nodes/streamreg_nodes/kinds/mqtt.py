@@ -39,34 +39,56 @@ class Mqtt(Node[MqttSettings]):
         super().__init__(settings, inputs)
         self._stream = inputs["input"]
         self._url = parse_url(settings.url, Path())
-        if not self._url.protocol.startswith("mqtt") or {"#", "+"} & set(self._url.path):
+        if not self._url.protocol.startswith("mqtt") or self._url.has_wildcard:
             raise ValueError("url must name one topic, like mqtt://127.0.0.1/lab/estimates")
         require("paho.mqtt", "mqtt")
-        self._sent = self._confirmed = self._dropped = 0
+        self._sent = 0
+        self._answered = 0
+        self._refused = 0
+        self._dropped = 0
+        self._reason = ""
 
     def open(self, host: Host) -> None:
         super().open(host)
-        broker = Broker(self._url)
+        if not self._connect(version_5=True):
+            self._connect(version_5=False)
+
+    def _connect(self, version_5: bool) -> bool:
+        """False if the broker is too old for that version."""
+        self._broker = broker = Broker(self._url, version_5=version_5)
         deadline = time.monotonic() + _PATIENCE_SECONDS
         self._client = broker.client
-        broker.client.on_publish = self._confirm
+        broker.client.on_publish = self._hear_answer
         with ExitStack() as cleanup:
             cleanup.enter_context(broker)
             while not self._client.is_connected():
                 broker.check()
-                if host.winding_down():
+                if broker.is_older:
+                    return False
+                if self.host.winding_down():
                     raise Aborted
+                if broker.unavailable:
+                    deadline = time.monotonic() + _PATIENCE_SECONDS
+                    _log.warning("waiting for the broker at %s: %s", self._url, broker.unavailable)
+                    broker.unavailable = ""
                 if time.monotonic() > deadline:
                     raise PipelineError(f"there is no answer from a broker at {self._url}")
-                host.pause(TICK_SECONDS)
+                self.host.pause(TICK_SECONDS)
             self._cleanup = cleanup.pop_all()
+        return True
 
-    def _confirm(self, *_: Any) -> None:
-        self._confirmed += 1
+    def _hear_answer(self, _client: Any, _data: Any, _id: Any, reason: Any, _more: Any) -> None:
+        if reason.is_failure:
+            self._reason = str(reason)
+            if not self._refused and self._answered:
+                _log.warning("%s", self._refusal())
+            self._refused += 1
+        self._answered += 1
 
     def _await(self, unconfirmed: int) -> bool:
         """Wait for a broker that is there and busy, but not for one that has gone."""
-        while self._sent - self._confirmed > unconfirmed:
+        while self._sent - self._answered > unconfirmed:
+            self._check()
             if not self._client.is_connected() or self.host.winding_down():
                 return False
             self.host.pause(TICK_SECONDS)
@@ -81,19 +103,40 @@ class Mqtt(Node[MqttSettings]):
                     self._sent += 1
                     self._client.publish(self._url.path, line, qos=1)
                 else:
-                    self._dropped += 1
+                    self._drop()
+            self._check()
         yield from ()
+
+    def _drop(self) -> None:
+        if self._dropped % self.settings.backlog == 0:
+            _log.warning("the broker at %s is away, and rows are being dropped", self._url)
+        self._dropped += 1
+
+    def _check(self) -> None:
+        self._broker.check()
+        if self._refused and self._refused == self._answered:
+            raise PipelineError(self._refusal())
+
+    def _refusal(self) -> str:
+        return f"the broker at {self._url} refused to publish to {self._url.path!r}: {self._reason}"
+
+    def _loss(self, unanswered: int) -> str | None:
+        lost = self._dropped + self._refused + unanswered
+        return f"{lost:,} rows did not reach the broker at {self._url}" if lost else None
+
+    def health(self) -> dict[str, float | str | None]:
+        return {"skipped": self._dropped + self._refused, "warning": self._loss(0)}
 
     def finish(self) -> None:
         deadline = time.monotonic() + (1.0 if self.host.winding_down() else _PATIENCE_SECONDS)
         while not self._await(0) and time.monotonic() < deadline:
             time.sleep(TICK_SECONDS)
-        if lost := self._dropped + self._sent - self._confirmed:
-            _log.warning("%d rows did not reach the broker at %s", lost, self._url)
+        self._check()
+        if loss := self._loss(self._sent - self._answered):
+            _log.warning("%s", loss)
 
     def close(self) -> None:
         self._cleanup.close()
-        self._client.on_publish = None
 
 
 KIND = Mqtt

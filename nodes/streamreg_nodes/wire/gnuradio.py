@@ -1,6 +1,7 @@
 """The messages of GNU Radio's ZeroMQ blocks: raw items, after a header of tags if `pass_tags`."""
 
 import struct
+from collections.abc import Sequence
 from typing import NamedTuple
 
 _HEADER = struct.Struct("<HBQQ")
@@ -8,23 +9,46 @@ _MAGIC = 0x5FF0
 _VERSION = 1
 _PREFIX = _HEADER.pack(_MAGIC, _VERSION, 0, 0)[:3]
 _DEPTH = 64
+_SOURCE = "streamreg"
 
 # The type codes of a serialised PMT, whose numbers are big-endian.
 _SYMBOL = 2
+_DOUBLE = 4
 _PAIR = 7
 _VECTOR = 8
 _DICT = 9
 _UNIFORM = 10
+_UINT64 = 11
 _TUPLE = 12
 _CONSTANTS = (0, 1, 6)
-_NUMBERS = {3: ">i", 4: ">d", 5: ">dd", 11: ">Q", 13: ">q"}
+_NUMBERS = {3: ">i", _DOUBLE: ">d", 5: ">dd", _UINT64: ">Q", 13: ">q"}
 _ITEM_BYTES = (1, 1, 2, 2, 4, 4, 8, 8, 4, 8, 8, 16)
+
+
+class Tag(NamedTuple):
+    item: int
+    key: str
+    value: object
+    """Text, a number or a tuple of such. Anything else is None."""
+
+
+class Time(NamedTuple):
+    """The value of `rx_time`, in two parts, since one float could not resolve a sample."""
+
+    seconds: int
+    fraction: float
+
+
+def time_of(value: object) -> Time | None:
+    match value:
+        case (int(seconds), float(fraction)) if abs(fraction) < 2**32:
+            return Time(seconds, fraction)
+    return None
 
 
 class Tagged(NamedTuple):
     first_item: int
-    tags: dict[str, object]
-    """Those whose values are text or numbers."""
+    tags: list[Tag]
     payload: memoryview
 
 
@@ -61,9 +85,8 @@ class _Cursor:
         if code in _NUMBERS:
             return self.number(_NUMBERS[code])
         if code in (_VECTOR, _TUPLE):
-            for _ in range(self.number(">I")):
-                self.value(depth + 1)
-        elif code == _UNIFORM and (item := self.number("B") & 0x7F) < len(_ITEM_BYTES):
+            return tuple(self.value(depth + 1) for _ in range(self.number(">I")))
+        if code == _UNIFORM and (item := self.number("B") & 0x7F) < len(_ITEM_BYTES):
             count = self.number(">I")
             self.take(self.number("B") + count * _ITEM_BYTES[item])
         elif code not in _CONSTANTS:
@@ -75,17 +98,29 @@ def decode_tagged(frame: memoryview) -> Tagged:
     if not has_tags(frame):
         raise ValueError("no tag header, though the stream has had them (pass_tags)")
     cursor = _Cursor(frame)
-    tags = {}
+    tags = []
     _, _, first_item, count = _HEADER.unpack(cursor.take(_HEADER.size))
     for _ in range(count):
-        cursor.take(8)  # the item that the tag is on
+        item = cursor.number("<Q")
         key = cursor.value()
         value = cursor.value()
         _source = cursor.value()
-        tags[str(key)] = value
+        tags.append(Tag(item, str(key), value))
     return Tagged(first_item, tags, cursor.rest)
 
 
-def tag_header(first_item: int) -> bytes:
-    """The header of a message with no tags."""
-    return _HEADER.pack(_MAGIC, _VERSION, first_item, 0)
+def _serialised(value: object) -> bytes:
+    if isinstance(value, str):
+        return struct.pack(">BH", _SYMBOL, len(value)) + value.encode("ascii")
+    if isinstance(value, tuple):
+        return struct.pack(">BI", _TUPLE, len(value)) + b"".join(map(_serialised, value))
+    if isinstance(value, int):
+        return struct.pack(">BQ", _UINT64, value)
+    return struct.pack(">Bd", _DOUBLE, value)
+
+
+def tag_header(first_item: int, tags: Sequence[Tag] = ()) -> bytes:
+    parts = [_HEADER.pack(_MAGIC, _VERSION, first_item, len(tags))]
+    for tag in tags:
+        parts += [struct.pack("<Q", tag.item), *map(_serialised, (tag.key, tag.value, _SOURCE))]
+    return b"".join(parts)

@@ -24,7 +24,9 @@ _LISTENING_SECONDS = 0.3
 
 def _top_rate(scheme: str, dtype: str | None, rows: int, port: int) -> float:
     """Samples a second that reach the pipeline, from a sender that never rests."""
-    options = ["--rows", rows, "--broker", port, *["--raw"] * bool(dtype)]
+    options = ["--rate", "max", "--rows", rows]
+    options += ["--raw"] if dtype else []
+    options += ["--port", port] if scheme == "mqtt" else []
     with sensor(scheme, *options) as url, Inline(overwrite=False) as pipeline:
         pipeline.add_node("feed", kind="live", url=url, dtype=dtype, block=1024 * min(rows, 16))
         blocks = pipeline.node("feed").blocks()
