@@ -31,7 +31,8 @@ def find_series(
     sample = sample.filter(timed)
     stamps = None if stamps is None else stamps[timed]
     most = len(sample) / _LEAST_ROWS
-    varied = [k for k in free if 1 < sample.to_series(k).n_unique() <= most]
+    filled = [k for k in free if sample.to_series(k).null_count() < 0.1 * len(sample)]
+    varied = [k for k in filled if 1 < sample.to_series(k).n_unique() <= most]
     texts = [k for k in varied if schema.columns[k].kind is Kind.TEXT]
     named = [k for k in varied if any(map(_SERIES_WORDS.fullmatch, schema.columns[k].words[-1:]))]
     faults = 0 if stamps is None else Steps.of(stamps).faults

@@ -166,7 +166,8 @@ class TableReader:
         left = [place for place, column in enumerate(columns) if column.name and place not in used]
         if left and "*" in (self._options.columns or "*"):
             self._report.note(f"columns left out: {', '.join(names[place] for place in left)}")
-        unused = not self.clock and 0 in untimed and 0 not in chosen and not self._options.time
+        rated = self.clock or self._schema.sample_rate or self._options.sample_rate
+        unused = not rated and 0 in untimed and 0 not in chosen
         if unused and columns[0].name.lower() not in _COUNTERS and self._is_counter(sample, 0):
             self._report.note(
                 f"column {names[0]!r} rises evenly; if it is the time, pass --time 1 and its "

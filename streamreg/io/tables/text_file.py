@@ -22,7 +22,9 @@ from streamreg.io.tables.schema import Table
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"]
 _HEAD_BYTES = 2**16
 _HEAD_CHARACTERS = 2**22
-_NUMBER = re.compile(r"(\d+)((?:\.\d*)?(?:[eE][-+]?\d*)?)")
+_NUMBER = re.compile(r"(\d+)((?:\.\d*)?(?:[eE][-+]?\d*)?)$")
+_LONGEST_NUMBER = 40
+_BETWEEN_CELLS = re.compile(r"\s*[,;|]\s*|\s+")
 _COMPARED_LINES = 50
 
 _Item = TypeVar("_Item")
@@ -61,27 +63,22 @@ def _ended(text: str, earlier: str, report: Report) -> str:
 
     Such a number has fewer decimals than all those above it, or no decimals and fewer digits.
     """
-    *above, last = (earlier + text).rsplit("\n", _COMPARED_LINES)[bool(earlier) :]
-    found = list(_NUMBER.finditer(last))
-    if not found or found[-1].end() < len(last):
+    lines = (earlier + text).rsplit("\n", _COMPARED_LINES)[-_COMPARED_LINES:]
+    *above, last = (_BETWEEN_CELLS.split(line.lstrip()) for line in lines)
+    cut = _NUMBER.search(last[-1][-_LONGEST_NUMBER:])
+    cells = (row[len(last) - 1] for row in above if len(row) >= len(last))
+    peers = list(filter(None, (_NUMBER.search(cell[-_LONGEST_NUMBER:]) for cell in cells)))
+    if not cut or len(peers) < 3:
         return f"{text}\n"
-    cut = found[-1]
-    cells_before = len(re.findall(r"[,;|]|\s+", last[: cut.start()]))
-    peers = [
-        number
-        for line in above
-        for number in _NUMBER.finditer(line)
-        if len(re.findall(r"[,;|]|\s+", line[: number.start()])) == cells_before
-    ]
     decimals = {len(number[2]) for number in peers}
     fewer_decimals = len(decimals) == 1 and len(cut[2]) < min(decimals)
     fewer_digits = not cut[2] and all(len(cut[1]) < len(number[1]) for number in peers)
-    if len(peers) < 3 or not (fewer_decimals or fewer_digits):
+    if not (fewer_decimals or fewer_digits):
         return f"{text}\n"
     report.note(f"the last line ends in {cut[0]!r}, which seems cut short and is taken as missing")
     whole = text.removesuffix(cut[0])
     # After a decimal comma, the digits before it are part of the same number.
-    whole = re.sub(r"(?<=[;\t])-?\d+,$", "", whole) if re.search("[;\t]", last) else whole
+    whole = re.sub(r"(?<=[;\t])-?\d+,$", "", whole) if re.search("[;\t]", lines[-1]) else whole
     return f"{whole.rstrip('-+')}nan\n"
 
 
