@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.accuracy import loading
 from streamreg import beamform, steering
-from streamreg.arrays.loading import RULES
+from streamreg.arrays.settings import RULES
 from streamreg.simulate import LineInterference, StapClutter
 
 CHOICES = (*RULES, 0)

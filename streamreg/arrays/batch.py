@@ -7,12 +7,12 @@ from numpy.typing import ArrayLike
 
 from streamreg.arrays import output
 from streamreg.arrays.design import Beams, Design, SingularError
-from streamreg.arrays.loading import RULES
 from streamreg.arrays.reference_prior import sample_amplitudes
-from streamreg.arrays.training import factor_snapshots, sensor_block
-from streamreg.core import checks
+from streamreg.arrays.settings import RULES, BeamformerSettings
+from streamreg.arrays.snapshots import sensor_block
+from streamreg.arrays.training import Training
+from streamreg.core import checks, frames
 from streamreg.core.types import Array
-from streamreg.linalg.svd import Svd
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,33 +62,34 @@ def beamform(
     3.0
     """
     rule = checks.number_or_rule("loading", loading, (*RULES, "reference"))
-    design = Design(steering, 0 if rule == "reference" else rule, joint, mismatch)
+    chosen = 0 if rule == "reference" else rule
+    design = Design(BeamformerSettings(steering, loading=chosen, joint=joint, mismatch=mismatch))
     rate = output.false_alarm_rate(false_alarm)
-    block = sensor_block("Y", Y, design.sensors)
+    block = sensor_block("Y", Y, design.sensors, frames.column_names(training))
     noise = sensor_block("training", training, design.sensors)
     if use_test and rule not in ("ml", "bayes"):
         raise ValueError(f'use_test applies to "ml" and "bayes", not to {rule!r}')
     if use_test or rule == "reference":
         _check_for_testing(design, block, noise)
-    svd, status = factor_snapshots(noise)
-    if svd is None:
+    usable = Training.of(noise)
+    if usable.svd is None:
         raise SingularError("training has no snapshot that is not missing")
     fixed: dict[str, Array] = {}
     if rule == "reference":
         if rate:
             raise ValueError("false_alarm needs weights, which the reference prior does not give")
-        fields = sample_amplitudes(svd, design, block, draws, seed)
-        fields["status"] |= status
+        fields = sample_amplitudes(usable.svd, design, block, draws, seed)
+        fields["status"] |= usable.status
     elif use_test:
-        fields = output.stacked([_own_weights(design, svd, status, y, rate) for y in block])
+        fields = output.stacked([_own_weights(design, usable, y, rate) for y in block])
     else:
-        beams = Beams(design, svd, status)
+        beams = Beams(design, usable)
         fields = output.apply(beams.row, block, rate)
         del fields["loading"]
         fixed = {name: array[()] for name, array in _described(beams).items()}
     if np.ndim(Y) == 1 and len(block):
         fields = {name: array[0] for name, array in fields.items()}
-    return BeamFit(missing=len(noise) - svd.Vh.shape[1], **fields, **fixed)
+    return BeamFit(missing=len(noise) - len(usable.snapshots), **fields, **fixed)
 
 
 def _check_for_testing(design: Design, block: Array, noise: Array) -> None:
@@ -105,8 +106,8 @@ def _described(beams: Beams) -> dict[str, Array]:
 
 
 def _own_weights(
-    design: Design, svd: Svd, status: int, snapshot: Array, rate: float | None
+    design: Design, usable: Training, snapshot: Array, rate: float | None
 ) -> dict[str, Array]:
-    beams = Beams(design, svd, status, snapshot if checks.present(snapshot).all() else None)
+    beams = Beams(design, usable, snapshot if checks.present(snapshot).all() else None)
     described = {name: array[None] for name, array in _described(beams).items()}
     return output.apply(beams.row, snapshot[None], rate) | described

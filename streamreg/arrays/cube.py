@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 from streamreg.arrays import output
 from streamreg.arrays.cells import GUARD_CELLS, Neighbours, as_snapshots, in_order
 from streamreg.arrays.design import Design
-from streamreg.arrays.training import factor_snapshots
+from streamreg.arrays.settings import DEFAULT_WINDOW, BeamformerSettings
+from streamreg.arrays.training import Training
 from streamreg.core.estimates import Estimates
 
 
@@ -16,7 +17,7 @@ def beamform_cube(
     cube: ArrayLike,
     axes: str | Sequence[str],
     steering: ArrayLike,
-    window: int = 128,
+    window: int = DEFAULT_WINDOW,
     loading: float | str = "auto",
     hop: int = 1,
     *,
@@ -33,7 +34,7 @@ def beamform_cube(
     is as for `Beamformer`. The result has a row for each cell, placed by `cube` and `range`.
     """
     ordered = in_order(np.asanyarray(cube), axes)
-    design = Design(steering, loading, joint, mismatch)
+    design = Design(BeamformerSettings(steering, loading=loading, joint=joint, mismatch=mismatch))
     _, ranges, antennas, pulses = ordered.shape
     if design.sensors != antennas * pulses:
         raise ValueError(
@@ -43,10 +44,11 @@ def beamform_cube(
     rate = output.false_alarm_rate(false_alarm)
     design.check_window(window)
     parts = [
-        output.apply(design.row(*factor_snapshots(cells[training])), cells[first:stop], rate)
+        output.apply(design.row(Training.of(cells[training])), cells[first:stop], rate)
         for cells in map(as_snapshots, ordered)
         for first, stop, training in neighbours
     ]
     index = np.arange(len(ordered) * ranges)
     places = output.cube_places(index, ranges, design.shape)
-    return Estimates(index, index / 1.0, **output.stacked(parts), **places)
+    found = Estimates(index, index / 1.0, **output.stacked(parts), **places)
+    return found.labelled(design.layout(1.0))

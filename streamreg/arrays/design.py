@@ -1,21 +1,20 @@
 """From the SVD of training snapshots to weights, by any rule and for any number of targets."""
 
-from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from streamreg.arrays.loading import RULES, evidence, held_out
+from streamreg.arrays.loading import evidence, held_out
 from streamreg.arrays.loading.protection import protect
 from streamreg.arrays.loading.sample import Sample
 from streamreg.arrays.loading.shrinkage import shrinkage
-from streamreg.arrays.output import blank_row
-from streamreg.core import checks
+from streamreg.arrays.output import Row, blank_row
+from streamreg.arrays.settings import BeamformerSettings
+from streamreg.arrays.training import Training
+from streamreg.core.columns import Layout, numbered
 from streamreg.core.status import Status
-from streamreg.core.types import Array, Floats, Ints, State
-from streamreg.linalg.svd import Svd
+from streamreg.core.types import Array, Floats, Ints
 
 MISMATCH = 0.1
 """What `mismatch="auto"` allows a lone source."""
@@ -36,32 +35,19 @@ class _Choice(NamedTuple):
     status: int
 
 
-def steering_vectors(values: ArrayLike) -> Array:
-    steering = np.array(checks.finite("steering", values))
-    if not steering.ndim or not steering.size or not steering.any(axis=-1).all():
-        raise ValueError(
-            "steering must be a vector with one entry for each sensor, not all zero, "
-            "or an array of such rows"
-        )
-    return steering
-
-
 class Design:
-    """The settings that weights follow from; see `Beamformer`."""
+    """What weights follow from, besides their training."""
 
-    def __init__(
-        self,
-        steering: ArrayLike,
-        loading: float | str = "auto",
-        joint: bool = False,
-        mismatch: float | str = "auto",
-    ) -> None:
-        self.steering = steering_vectors(steering)
-        self.joint = bool(joint)
-        self.rule = checks.number_or_rule("loading", loading, RULES)
-        self.mismatch = checks.number_or_rule("mismatch", mismatch, ["auto"])
-        if not isinstance(self.mismatch, str) and self.mismatch >= 1:
-            raise ValueError(f"mismatch must be below 1, not {mismatch}")
+    def __init__(self, settings: BeamformerSettings) -> None:
+        self.steering = np.asarray(settings.steering)
+        if not self.steering.ndim or not self.steering.size or not self.steering.any(axis=-1).all():
+            raise ValueError(
+                "steering must be a vector with one entry for each sensor, not all zero, "
+                "or an array of such rows"
+            )
+        self.joint = settings.joint
+        self.rule: float | str = settings.settings()["loading"]
+        self.mismatch = settings.mismatch
         self.shape = self.steering.shape[:-1]
         self.sensors = self.steering.shape[-1]
         self.vectors = self.steering.reshape(-1, self.sensors)
@@ -69,21 +55,26 @@ class Design:
         if self.joint and not _independent(self.vectors):
             raise ValueError("steering must have independent rows to estimate the targets jointly")
 
-    def settings(self) -> State:
-        names = "steering", "loading", "joint", "mismatch"
-        return dict(zip(names, (self.steering, self.rule, self.joint, self.mismatch), strict=True))
-
     def check_window(self, window: int) -> None:
         if self.rule == 0 and window < self.sensors:
             raise ValueError(
                 f"loading 0 needs a window of {self.sensors} snapshots or more, not {window}"
             )
 
-    def row(self, svd: Svd | None, status: int) -> dict[str, Array]:
-        """`Beams.row`, or NaN with the reason in `status` where there are no weights."""
-        if svd:
-            with suppress(SingularError):
-                return Beams(self, svd, status).row
+    def layout(self, sample_rate: float) -> Layout:
+        """Several targets are the channels of the results."""
+        return Layout(sample_rate, numbered(len(self.vectors)) if self.shape else ())
+
+    def row(self, training: Training) -> Row:
+        """`Beams.row`, or `blank` where there are no weights."""
+        try:
+            return Beams(self, training).row
+        except SingularError:
+            return self.blank(training.status)
+
+    def blank(self, status: int) -> Row:
+        """NaN, with the reason in `status`: snapshots that give no weights lack rank."""
+        if not status & Status.EMPTY:
             status |= Status.RANK_DEFICIENT
         return blank_row(self.steering.shape, self.steering.dtype, status)
 
@@ -104,9 +95,10 @@ class Beams:
     With `test`, "ml" and "bayes" count that snapshot in; all the rows of steering may be in it.
     """
 
-    def __init__(
-        self, design: Design, svd: Svd, status: int = 0, test: Array | None = None
-    ) -> None:
+    def __init__(self, design: Design, training: Training, test: Array | None = None) -> None:
+        _, svd, status = training
+        if svd is None:
+            raise SingularError("training has no snapshot that is not missing")
         sample = Sample(svd)
         vectors = design.vectors
         self._shape = design.shape

@@ -1,18 +1,22 @@
 """Weights applied to snapshots: amplitudes, error bars and detections."""
 
+from typing import TypeAlias
+
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy.special import betaincinv, chdtri
 
+from streamreg.arrays.settings import FALSE_ALARM
 from streamreg.core import checks
 from streamreg.core.status import Status
 from streamreg.core.types import Array, Floats, Ints, State
 
+Row: TypeAlias = dict[str, Array]
+"""Weights, and all that is needed to judge their output."""
+
 
 def false_alarm_rate(value: float | None) -> float | None:
-    if value is not None and checks.positive("false_alarm", value) >= 1:
-        raise ValueError(f"false_alarm must be a probability below 1, not {value}")
-    return None if value is None else float(value)
+    return None if value is None else FALSE_ALARM.checked("false_alarm", value)
 
 
 def beam_output(weights: Array, block: Array) -> Array:
@@ -119,5 +123,14 @@ class Schedule:
         return {"starts": self._starts, "rows": rows}
 
     def set_state(self, state: State) -> None:
-        self._starts = state["starts"]
-        self._rows = state["rows"]
+        blank = self._rows[0]
+        self._starts = [checks.whole("start", start, least=-1) for start in state["starts"]]
+        self._rows = list(state["rows"])
+        shapes = {name: np.shape(value) for name, value in blank.items()}
+        fitting = all(
+            {name: value.shape for name, value in row.items()} == shapes
+            and row["status"].dtype.kind == "i"
+            for row in self._rows
+        )
+        if not (fitting and len(self._starts) == len(self._rows) > 0):
+            raise ValueError("its weights do not fit the settings")

@@ -1,143 +1,143 @@
 """The waveform that arrives from one direction."""
 
-from collections.abc import Sequence
-from typing import Self
+import copy
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamreg.arrays.beamformer import Beamformer
-from streamreg.arrays.design import MISMATCH
-from streamreg.arrays.frames import Frames, centred
+from streamreg.arrays import format_1
+from streamreg.arrays.design import Design
+from streamreg.arrays.engine import BeamEngine
+from streamreg.arrays.frames import Framed, Frames, Framing, centred
 from streamreg.arrays.output import beam_output
+from streamreg.arrays.settings import BeamformerSettings, WidebandSettings
+from streamreg.arrays.snapshots import check_window
 from streamreg.core import checks
 from streamreg.core.estimates import Estimates
-from streamreg.core.state import Restorable, pack, unpack
+from streamreg.core.estimator import Chunk, Estimator, Form
+from streamreg.core.state import restore
 from streamreg.core.status import Status
 from streamreg.core.types import Array, Floats, State
 from streamreg.steering import leads
 
 _OF_THE_STREAM = int(Status.FILLING | Status.MISSING)  # the other flags differ from bin to bin
+_SHARED = {each.name for each in WidebandSettings.declared()} & {
+    each.name for each in BeamformerSettings.declared()
+}
 
 
-class WidebandBeamformer(Restorable):
+class _Engine:
+    def __init__(self, framing: Framing, bins: list[BeamformerSettings], form: Form) -> None:
+        self._framing = framing
+        self._frames = Frames(framing, form.began)
+        self._plain = [np.divide(each.steering, framing.sensors) for each in bins]
+        spectra = Form(form.shape, False, self._frames.next)
+        self.bins = [BeamEngine(each, Design(each), spectra) for each in bins]
+        self.reach = 2 * framing.frame
+        # The last frame's number and output, which the next one overlaps.
+        self._last = -2
+        self._last_output = np.zeros((1, len(framing.transform.f)), complex)
+
+    @property
+    def missing(self) -> int:
+        return self._frames.missing
+
+    def advance(self, chunk: Chunk) -> Estimates:
+        first, spectra = self._frames.take(chunk.samples)
+        if not len(spectra):
+            return self._rows(0, np.empty(0), np.empty(0, np.int64))
+        outputs, status = self._outputs(first, spectra)
+        overlaps = self._last == first - 1
+        self._last = first + len(outputs) - 1
+        if overlaps:
+            first -= 1
+            outputs = np.concatenate([self._last_output, outputs])
+        self._last_output = outputs[-1:].copy()
+        # Samples are whole between the centres of the first frame and the last.
+        step = self._framing.step
+        count = (len(outputs) - 1) * step
+        waveform = self._framing.transform.istft(outputs.T, k1=count) if count else np.empty(0)
+        status = np.repeat(status if overlaps else status[1:], step)
+        status[np.isnan(waveform)] |= int(Status.MISSING | Status.EMPTY)
+        return self._rows(first * step, waveform, status)
+
+    def skip(self, count: int) -> None:
+        self._frames.skip(count)
+
+    def _outputs(self, first: int, spectra: Array) -> tuple[Array, Array]:
+        """The beam's spectrum in each frame, and each frame's status."""
+        outputs = np.zeros((len(spectra), self._last_output.shape[1]), complex)
+        status = np.zeros(len(spectra), np.int64)
+        for k, beam in enumerate(self.bins):
+            found = beam.advance(Chunk(first, spectra[:, k]))
+            assert found.amplitudes is not None
+            plain = beam_output(self._plain[k], spectra[:, k])
+            untrained = found.status & Status.EMPTY
+            outputs[:, self._framing.bins[k]] = np.where(untrained, plain, found.amplitudes)
+            status |= found.status & _OF_THE_STREAM
+        return outputs, status
+
+    def _rows(self, start: int, waveform: Array, status: Array) -> Estimates:
+        index = np.arange(start, start + len(waveform))
+        return Estimates(index, index / self._framing.sample_rate, status, waveform)
+
+    def get_state(self) -> State:
+        return {
+            "frames": self._frames.get_state(),
+            "bins": [beam.get_state() for beam in self.bins],
+            "last": self._last,
+            "last_output": self._last_output,
+        }
+
+    def set_state(self, state: State) -> None:
+        self._frames.set_state(state["frames"])
+        for beam, saved in zip(self.bins, state["bins"], strict=True):
+            beam.set_state(saved)
+            if beam.window.index > self._frames.next:
+                raise ValueError("a bin is ahead of the frames")
+        self._last = checks.whole("last", state["last"], least=-2)
+        restore(self._last_output, state["last_output"], "last_output")
+
+
+class WidebandBeamformer(WidebandSettings, Framed, Estimator[_Engine]):
     """A `Beamformer` for each frequency bin, trained on the stream's own past.
 
     The output is the wave as it would be at the sensors' centre. A bin with no weights yet delays
     and sums.
-
-    Parameters
-    ----------
-    positions, speed, bearing, elevation
-        As for `steering.plane_wave`.
-    sample_rate, band
-        `band` is the lowest and highest frequency to pass; by default, all.
-    frame
-        The samples in a frame; by default, enough for the array's size. Frames overlap by half.
-    window, hop, guard, loading
-        As for `Beamformer`, with a frame for a snapshot.
-    mismatch
-        As for `Beamformer`. The wave is always in the training, so the default is a number.
     """
 
-    def __init__(
-        self,
-        positions: ArrayLike,
-        speed: float,
-        sample_rate: float,
-        bearing: float,
-        elevation: float = 0.0,
-        band: Sequence[float] | None = None,
-        frame: int | None = None,
-        window: int = 64,
-        hop: int = 16,
-        guard: int = 1,
-        loading: float | str = "auto",
-        mismatch: float | str = MISMATCH,
-    ) -> None:
-        times = leads(centred(positions), speed, bearing, elevation)
-        if times.ndim != 1:
-            raise ValueError("speed, bearing and elevation must be single numbers")
-        self._frames = frames = Frames(times, sample_rate, frame, band)
-        self.frame = frames.frame
-        self.frequencies = frames.frequencies
+    _from_format_1 = staticmethod(format_1.wideband)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        times = leads(centred(self.positions), self.speed, self.bearing, self.elevation)
+        self._framing = Framing(times, self.sample_rate, self.frame, self.band)
+        self.frame = self._framing.frame
+        check_window(self.window, len(self.frequencies) * len(times))
+        shared = {name: value for name, value in self.settings().items() if name in _SHARED}
         self._bins = [
-            Beamformer(steering, window, loading, hop, guard=guard, mismatch=mismatch)
+            BeamformerSettings(steering, **shared)
             for steering in np.exp(2j * np.pi * np.outer(self.frequencies, times))
         ]
-        self._settings = {
-            "positions": checks.finite("positions", positions).copy(),
-            "speed": float(speed),
-            "sample_rate": frames.sample_rate,
-            "bearing": float(bearing),
-            "elevation": float(elevation),
-            "band": frames.band,
-            "frame": self.frame,
-        }
-        # The last frame's number and output, which the next one overlaps.
-        self._last = -2, np.zeros((1, len(frames.transform.f)), complex)
-
-    @property
-    def loadings(self) -> Floats:
-        """Each bin's latest λ."""
-        return np.array([np.nan if b.status & Status.EMPTY else b.loading for b in self._bins])
 
     def update(self, samples: ArrayLike, index: int | None = None) -> Estimates:
         """Take real samples of shape (time, sensors). The waveform is in `amplitudes`.
 
         It trails the input by up to a frame, and is NaN within a frame of a missing sample.
         """
-        parts = [self._synthesise(*run) for run in self._frames.update(samples, index)]
-        return Estimates.concatenate(parts or [self._rows(0, np.empty(0), np.empty(0, np.int64))])
+        return self._take_samples(samples, index)
 
     def tail(self) -> Estimates:
         """The rest of the waveform, were the stream to end here."""
-        silence = np.zeros((self.frame, len(self._bins[0].steering)))
-        rows = self.from_state(self.get_state()).update(silence)
-        return rows[rows.index < self._frames.index]
+        rows = copy.copy(self).update(np.zeros((self._framing.frame, self._framing.sensors)))
+        return rows[rows.index < self.index]
 
-    def _synthesise(self, first: int, spectra: Array) -> Estimates:
-        frames = self._frames
-        (number, previous) = self._last
-        outputs = np.zeros((len(spectra), previous.shape[1]), complex)
-        status = np.zeros(len(spectra), np.int64)
-        for k, beam in enumerate(self._bins):
-            found = beam.update(spectra[:, k], first)
-            assert found.amplitudes is not None
-            plain = beam_output(beam.steering / len(beam.steering), spectra[:, k])
-            outputs[:, frames.bins[k]] = np.where(
-                found.status & Status.EMPTY, plain, found.amplitudes
-            )
-            status |= found.status & _OF_THE_STREAM
-        self._last = first + len(outputs) - 1, outputs[-1:].copy()
-        if number == first - 1:
-            first = number
-            outputs = np.concatenate([previous, outputs])
-        # Samples are whole between the centres of the first frame and the last.
-        count = (len(outputs) - 1) * frames.step
-        waveform = frames.transform.istft(outputs.T, k1=count) if count else np.empty(0)
-        status = np.repeat(status[len(status) - len(outputs) + 1 :], frames.step)
-        status[np.isnan(waveform)] |= int(Status.MISSING | Status.EMPTY)
-        return self._rows(first * frames.step, waveform, status)
+    @property
+    def loadings(self) -> Floats:
+        """Each bin's latest λ."""
+        if self._engine is None:
+            return np.full(len(self._bins), np.nan)
+        return np.array([beam.row()["loading"] for beam in self._engine.bins])
 
-    def _rows(self, start: int, waveform: Array, status: Array) -> Estimates:
-        index = np.arange(start, start + len(waveform))
-        return Estimates(index, index / self._frames.sample_rate, status, waveform)
-
-    def get_state(self) -> State:
-        contents = {
-            "settings": self._settings,
-            "frames": self._frames.get_state(),
-            "bins": [beam.get_state() for beam in self._bins],
-            "last": self._last,
-        }
-        return pack("WidebandBeamformer", contents)
-
-    @classmethod
-    def from_state(cls, state: State) -> Self:
-        state = unpack("WidebandBeamformer", state)
-        restored = cls(**state["settings"])
-        restored._frames.set_state(state["frames"])
-        restored._bins = [Beamformer.from_state(saved) for saved in state["bins"]]
-        restored._last = state["last"][0], state["last"][1]
-        return restored
+    def _new_engine(self, form: Form) -> _Engine:
+        return _Engine(self._framing, self._bins, form)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from streamreg.core import checks
 from streamreg.core.rings import RecentRows
 from streamreg.core.types import Array, State
 from streamreg.linalg.eigen import eigen
@@ -60,11 +61,12 @@ class Sliding(_Memory):
         self.append = self.rows.append
         self.skip = self.rows.skip
 
-    def _span(self) -> tuple[int, int]:
+    def span(self) -> tuple[int, int]:
+        """Where the window starts and stops."""
         return max(self.rows.stop - self._window, 0), self.rows.stop
 
     def weight(self) -> float:
-        return float(np.count_nonzero(self.rows.present(*self._span())))
+        return float(np.count_nonzero(self.rows.present(*self.span())))
 
     def covariance(self) -> Array:
         return hermitian(self._gram.lower(), 1 / self.weight())
@@ -72,7 +74,8 @@ class Sliding(_Memory):
     def svd(self) -> Svd:
         if min(self._window, self.rows.stop) < self.rows.width:
             return self._thin_svd(self._window)
-        self._thin, snapshots = None, self.rows.usable(*self._span())
+        self._thin = None
+        snapshots = self.rows.usable(*self.span())
         gram = hermitian(self._gram.lower(), 1.0)
         return decompose(snapshots.T, min(snapshots.shape), gram)
 
@@ -81,7 +84,8 @@ class Sliding(_Memory):
 
     def set_state(self, state: State) -> None:
         super().set_state(state)
-        self._gram.set_state(state["gram"])
+        if state["gram"]:
+            self._gram.set_state(state["gram"])
 
 
 class Fading(_Memory):
@@ -154,6 +158,11 @@ class Fading(_Memory):
     def set_state(self, state: State) -> None:
         super().set_state(state)
         self._total = np.asfortranarray(state["total"])
-        self._weight = state["weight"]
-        self._folded = state["folded"]
-        self._newest = state["newest"]
+        self._weight = float(state["weight"])
+        stop = self.rows.stop
+        oldest = max(stop - self.rows.reach, 0)
+        self._folded = checks.whole("folded", state["folded"], oldest, stop)
+        self._newest = checks.whole("newest", state["newest"], 0, self._folded)
+        whole = self._total.shape == (self.rows.width,) * 2 and self._total.dtype == self.rows.dtype
+        if not (self._weight == 0 or (self._weight > 0 and whole)):
+            raise ValueError("its covariance does not fit its snapshots")

@@ -10,7 +10,7 @@ import reference
 from reference import gaussian
 from snapshots import both_kinds, coloured
 from streamreg import Beamformer, Status
-from streamreg.arrays.loading import RULES
+from streamreg.arrays.settings import RULES
 
 
 def trained(Z, steering, **settings):

@@ -12,9 +12,10 @@ from benchmarks.accuracy import loading as study
 from reference import decibels, gaussian
 from snapshots import both_kinds, coloured
 from streamreg import Beamformer, Status, beamform, steering
-from streamreg.arrays.loading import RULES, evidence
+from streamreg.arrays.loading import evidence
 from streamreg.arrays.loading.sample import Sample
-from streamreg.arrays.training import factor_snapshots
+from streamreg.arrays.settings import RULES
+from streamreg.arrays.training import Training
 from streamreg.simulate import LineInterference, StapClutter
 
 
@@ -90,7 +91,7 @@ def test_the_evidence_equals_its_integral_over_all_covariances(rng, real):
     jacobian = p**3 * q**2 if real else p**4 * q**2
     energy = sum(abs(p * z[0] + c.conj() * z[1]) ** 2 + abs(q * z[1]) ** 2 for z in Z)
     likelihood = (p * q) ** (2 * half * 3) * np.exp(-half * energy)
-    sample = Sample(factor_snapshots(Z)[0])
+    sample = Sample(Training.of(Z).svd)
     for gamma, nu in [(1.5, 5.0), (3.0, 6.5)]:
         power = nu - 3 if real else 2 * (nu - 2)
         prior = jacobian * (p * q) ** power * np.exp(-half * gamma * (p**2 + q**2 + abs(c) ** 2))

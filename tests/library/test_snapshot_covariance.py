@@ -147,9 +147,9 @@ def test_a_refused_call_changes_nothing(rng):
     with pytest.raises(ValueError, match="no snapshot"):
         running.svd()
     running.update(rng.normal(size=(5, 3)))
-    before, covariance = running.get_state(), running.covariance
+    covariance = running.covariance
     for block, cause in [(np.ones((2, 4)), "shape"), (np.ones((2, 3)) * 1j, "complex")]:
         with pytest.raises(ValueError, match=cause):
             running.update(block, index=7)
     assert_array_equal(running.covariance, covariance)
-    assert (running.index, running.missing) == (5, before["missing"])
+    assert (running.index, running.missing) == (5, 0)

@@ -5,28 +5,23 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import ClassVar
 
-from pydantic import NonNegativeInt
-
 from streamreg import Status
 from streamreg.arrays.output import Schedule, blank_row, cube_places
 from streamreg.core import checks
 from streamreg.core.state import pack, unpack
 from streamreg.core.types import State
 from streamreg_nodes.graph.node import ConsumerSettings, Node
+from streamreg_nodes.kinds._beams import with_beam_settings
 from streamreg_nodes.wire.messages import Block, Stream
 
 
 class BeamformerSettings(ConsumerSettings):
     weights: str
     """The `loading` node."""
-    guard: NonNegativeInt = 0
-    """Weights trained through index i apply from i + 1 + guard."""
-    false_alarm: float | None = None
-    """How often noise alone may set `detected`."""
 
 
 class Beamformer(Node[BeamformerSettings]):
-    settings_class = BeamformerSettings
+    settings_class = with_beam_settings(BeamformerSettings, "guard", "false_alarm")
     ports: ClassVar = {"input": ("samples",), "weights": ("weights",)}
 
     def __init__(self, settings: BeamformerSettings, inputs: dict[str, Stream]) -> None:
@@ -34,6 +29,7 @@ class Beamformer(Node[BeamformerSettings]):
         samples = inputs["input"]
         weights = inputs["weights"]
         shape = tuple(weights.details["shape"])
+        guard = checks.whole("guard", vars(settings)["guard"], least=0)
         self._rate = samples.sample_rate
         if shape[-1] != len(samples.channels):
             raise ValueError(
@@ -42,15 +38,15 @@ class Beamformer(Node[BeamformerSettings]):
         self._targets = shape[:-1]
         self._ranges = samples.details.get("ranges")
         # Weights from a cube's neighbouring cells are numbered by the first cell that they serve.
-        self._delay = 0 if weights.details["ranges"] else 1 + settings.guard
+        self._delay = 0 if weights.details["ranges"] else 1 + guard
         if weights.details["ranges"] not in (None, self._ranges):
             raise ValueError("weights come from radar cubes, so input must be cubes of that size")
-        if weights.details["ranges"] and settings.guard:
+        if weights.details["ranges"] and guard:
             raise ValueError("guard is for streams here; a cube's is a key of the covariance")
         channels = [str(k + 1) for k in range(shape[0])] if self._targets else []
         self.output = replace(samples, type="estimates", channels=channels, details={})
         blank = blank_row(shape, float if weights.details["real"] else complex, Status.FILLING)
-        self._schedule = Schedule(blank, settings.false_alarm)
+        self._schedule = Schedule(blank, vars(settings)["false_alarm"])
         self._held: Block | None = None
         self._trained: float = 0
         self._ended = False

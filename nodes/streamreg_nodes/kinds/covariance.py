@@ -6,20 +6,19 @@ from typing import ClassVar
 
 import numpy as np
 
+from streamreg.arrays import format_1
 from streamreg.arrays.cells import GUARD_CELLS, Neighbours
-from streamreg.arrays.training import HoppedCovariance, factor_snapshots
-from streamreg.core.state import pack, unpack
+from streamreg.arrays.training import HoppedWindow, Training
+from streamreg.core import checks
+from streamreg.core.estimator import Form
+from streamreg.core.state import pack, refusing_damage, unpack
 from streamreg.core.types import State
-from streamreg.linalg.svd import Svd
 from streamreg_nodes.graph.node import ConsumerSettings, Node
+from streamreg_nodes.kinds._beams import with_beam_settings
 from streamreg_nodes.wire.messages import Block, Stream
 
 
 class CovarianceSettings(ConsumerSettings):
-    window: int = 128
-    """The number of training snapshots."""
-    hop: int = 1
-    """Snapshots from one report to the next; in a cube, the cells that share one."""
     guard: int | None = None
     """For radar cubes: the cells on each side that are kept out of the training."""
 
@@ -27,21 +26,24 @@ class CovarianceSettings(ConsumerSettings):
 class Covariance(Node[CovarianceSettings]):
     """A report's index is its last training snapshot or, in a cube, the first cell it serves."""
 
-    settings_class = CovarianceSettings
+    settings_class = with_beam_settings(CovarianceSettings, "window", "hop")
     ports: ClassVar = {"input": ("samples",)}
 
     def __init__(self, settings: CovarianceSettings, inputs: dict[str, Stream]) -> None:
         super().__init__(settings, inputs)
         if not inputs["input"].channels:
             raise ValueError("input must have a channel for each sensor, not be a single series")
-        self._training = HoppedCovariance(settings.window, settings.hop)
+        self._size = checks.whole("window", vars(settings)["window"])
+        self._hop = checks.whole("hop", vars(settings)["hop"])
+        self._form = Form((len(inputs["input"].channels),), inputs["input"].details["real"])
+        self._window: HoppedWindow | None = None
         self._neighbours = None
         if ranges := inputs["input"].details.get("ranges"):
             guard = GUARD_CELLS if settings.guard is None else settings.guard
-            self._neighbours = Neighbours(ranges, settings.window, guard, settings.hop)
+            self._neighbours = Neighbours(ranges, self._size, guard, self._hop)
         elif settings.guard is not None:
             raise ValueError("guard is for radar cubes here; a stream's is a key of the beamformer")
-        details = {**inputs["input"].details, "window": settings.window}
+        details = {**inputs["input"].details, "window": self._size}
         self.output = replace(inputs["input"], type="covariance", details=details)
 
     def step(self, port: str, block: Block) -> Iterator[Block]:
@@ -54,31 +56,41 @@ class Covariance(Node[CovarianceSettings]):
             yield Block(block.stop, {})
 
     def _in_time(self, block: Block) -> Iterator[Block]:
-        for stop in self._training.hops(block.arrays["samples"], block.start):
-            yield _report(stop - 1, stop, *self._training.factors())
+        if self._window is None:
+            form = self._form._replace(began=block.start)
+            self._window = HoppedWindow(self._size, self._hop, form)
+        samples = checks.numbers("input", block.arrays["samples"])
+        for stop in self._window.hops(samples, block.start):
+            yield _report(stop - 1, stop, self._window.training())
 
     def _in_cubes(self, block: Block) -> Iterator[Block]:
         assert self._neighbours
-        samples = block.arrays["samples"]
+        samples = checks.numbers("input", block.arrays["samples"])
         ranges = self._neighbours.ranges
         if block.start % ranges or block.stop % ranges:
             raise ValueError(f"input must come in whole cubes of {ranges} cells")
         for start in range(block.start, block.stop, ranges):
             for first, stop, cells in self._neighbours:
-                factors = factor_snapshots(samples[start - block.start + cells])
-                yield _report(start + first, start + stop, *factors)
+                training = Training.of(samples[start - block.start + cells])
+                yield _report(start + first, start + stop, training)
 
     def get_state(self) -> State:
-        return pack("covariance node", self._training.get_state())
+        return pack("covariance node", {"window": self._window and self._window.get_state()})
 
     def set_state(self, state: State) -> None:
-        self._training.set_state(unpack("covariance node", state))
+        state = unpack("covariance node", state)
+        with refusing_damage("covariance node"):
+            saved = format_1.hopped_window(state) if state["format"] == 1 else state["window"]
+            if saved:
+                self._window = HoppedWindow(self._size, self._hop, self._form)
+                self._window.set_state(saved)
 
 
-def _report(index: int, stop: int, svd: Svd | None, status: int) -> Block:
+def _report(index: int, stop: int, training: Training) -> Block:
     # With Vh, the held-out rules have every snapshot of the window, in time order.
-    factors = svd._asdict() if svd else {}
-    return Block(stop, {"index": np.array([index]), "status": np.array([status]), **factors})
+    factors = training.svd._asdict() if training.svd else {}
+    marks = {"index": np.array([index]), "status": np.array([training.status])}
+    return Block(stop, marks | factors)
 
 
 KIND = Covariance

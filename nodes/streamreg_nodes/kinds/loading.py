@@ -9,11 +9,15 @@ import numpy as np
 from pydantic import FiniteFloat, PositiveFloat, PositiveInt
 
 from streamreg.arrays.design import Design
+from streamreg.arrays.settings import BeamformerSettings
+from streamreg.arrays.training import Training
 from streamreg.core.types import Array
 from streamreg.io.recording import map_numpy
 from streamreg.linalg.svd import Svd
 from streamreg.steering import line, space_time
 from streamreg_nodes.graph.node import ConfigPath, ConsumerSettings, Node
+from streamreg_nodes.kinds._beams import with_beam_settings
+from streamreg_nodes.kinds._estimator import arguments
 from streamreg_nodes.wire.messages import Block, Stream
 
 
@@ -28,12 +32,6 @@ class LoadingSettings(ConsumerSettings):
     """With `angle` and `doppler`, for space-time snapshots."""
     doppler: FiniteFloat | list[FiniteFloat] | None = None
     """In cycles a pulse."""
-    loading: float | str = "auto"
-    """λ, or the rule that picks it."""
-    joint: bool = False
-    """Whether each target's weights also null the other targets."""
-    mismatch: float | str = "auto"
-    """How far off `steering` a target in the training may be; 0 if there is none."""
 
     def reads(self) -> list[Path]:
         return [self.steering] if isinstance(self.steering, Path) else []
@@ -69,8 +67,16 @@ def _steering(settings: LoadingSettings, sensors: int) -> Array:
     return space_time(sensors // pulses, pulses, angle, doppler, spacing)
 
 
+def _training(report: dict[str, Array]) -> Training:
+    status = int(report["status"][0])
+    if "S" not in report:
+        return Training(np.empty((0, 0)), None, status)
+    svd = Svd(report["U"], report["S"], report["Vh"])
+    return Training(svd.Vh.T @ (svd.U * svd.S).T, svd, status)
+
+
 class Loading(Node[LoadingSettings]):
-    settings_class = LoadingSettings
+    settings_class = with_beam_settings(LoadingSettings, "loading", "joint", "mismatch")
     ports: ClassVar = {"input": ("covariance",)}
 
     def __init__(self, settings: LoadingSettings, inputs: dict[str, Stream]) -> None:
@@ -78,9 +84,8 @@ class Loading(Node[LoadingSettings]):
         training = inputs["input"]
         sensors = len(inputs["input"].channels)
         steering = _steering(settings, sensors)
-        self._design = design = Design(
-            steering, settings.loading, settings.joint, settings.mismatch
-        )
+        given = arguments(settings, BeamformerSettings) | {"steering": steering}
+        self._design = design = Design(BeamformerSettings(**given))
         if steering.ndim > 2:
             raise ValueError(f"steering must be a vector or rows of them, not {steering.shape}")
         if design.sensors != sensors:
@@ -98,8 +103,7 @@ class Loading(Node[LoadingSettings]):
         if not (arrays := block.arrays):
             yield Block(block.stop, {})
             return
-        svd = Svd(arrays["U"], arrays["S"], arrays["Vh"]) if "S" in arrays else None
-        row = self._design.row(svd, int(arrays["status"][0]))
+        row = self._design.row(_training(arrays))
         row = row | {"weights": row["weights"].astype(float if self._real else complex)}
         rows = {name: array[None] for name, array in row.items()}
         yield Block(block.stop, {"index": arrays["index"], **rows})

@@ -3,5 +3,3 @@
 With `S = Σ z z^H` over M snapshots, the loaded covariance is `S / M + λ I`. The rules work with
 `γ = M λ`, in units of S's largest eigenvalue.
 """
-
-RULES = ("auto", "loo", "kfold", "ml", "bayes", "ledoit_wolf", "oas")

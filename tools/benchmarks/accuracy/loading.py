@@ -10,6 +10,8 @@ from benchmarks import Cases, Row
 from benchmarks.accuracy import DATA, finding, unmeasured
 from streamreg import beamform, steering
 from streamreg.arrays.design import Beams, Design, SingularError
+from streamreg.arrays.settings import BeamformerSettings
+from streamreg.arrays.training import Training
 from streamreg.core.types import Array
 from streamreg.linalg.svd import Svd
 from streamreg.simulate import ColouredNoise, LineInterference, StapClutter
@@ -86,7 +88,7 @@ def mean_losses(
     trials: Iterable[Trial], targets: Array, rules: Sequence[str | float] = ("auto",)
 ) -> dict[str | float, Array]:
     """In dB for each row of `targets`: each rule's, and as "best" the least of any one loading."""
-    designs = {rule: Design(targets, rule) for rule in rules}
+    designs = {rule: Design(BeamformerSettings(targets, loading=rule)) for rule in rules}
     losses: dict[str | float, list[Array]] = {rule: [] for rule in rules}
     fixed, power = [], 0.0
     for snapshots, loss in trials:
@@ -95,7 +97,7 @@ def mean_losses(
         fixed.append(loss(_fixed_weights(svd, targets, power * _LOADINGS)))
         for rule, design in designs.items():
             with suppress(SingularError):
-                losses[rule].append(loss(Beams(design, svd).weights))
+                losses[rule].append(loss(Beams(design, Training(snapshots, svd)).weights))
     means = {rule: np.mean(found or [[np.nan]], axis=0) for rule, found in losses.items()}
     return {"best": np.mean(fixed, axis=0).min(axis=1), **means}
 
