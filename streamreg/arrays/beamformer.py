@@ -62,7 +62,7 @@ class Beamformer(BeamformerSettings, Estimator[BeamEngine]):
         """In the shape of `steering`."""
         return self._beams().weights
 
-    @property
+    @property  # type: ignore[misc]
     def loading(self) -> Any:
         """The λ of `weights`: a number, or one for each row of `steering`."""
         return self._beams().loading[()]

@@ -80,7 +80,7 @@ class _Engine:
         best = int(self.spectrum.argmax())
         bearing, speed = divmod(best, len(tracker.speeds))
         coherence = float(np.mean([share[best] for share in shares]))
-        return status, tracker.bearings[bearing], tracker.speeds[speed], coherence
+        return status, tracker._turns[bearing], tracker.speeds[speed], coherence
 
     def get_state(self) -> State:
         return {
@@ -106,17 +106,17 @@ class BearingTracker(BearingSettings, Framed, Estimator[_Engine]):
     direction where that bin is loudest.
     """
 
-    bearings: Floats
     _from_format_1 = staticmethod(format_1.bearing)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.speeds: Floats = np.ravel(self.speed)
-        self.bearings = np.arange(360.0) if self.bearings is None else self.bearings.ravel()
-        self._grid = len(self.bearings), len(self.speeds)
+        self._turns: Floats = np.arange(360.0) if self.bearings is None else np.ravel(self.bearings)
+        self.bearings = self._turns
+        self._grid = len(self._turns), len(self.speeds)
         if 0 in self._grid:
             raise ValueError("speed and bearings must each hold at least one value")
-        times = leads(centred(self.positions), self.speeds, self.bearings[:, None])
+        times = leads(centred(self.positions), self.speeds, self._turns[:, None])
         self._framing = Framing(times, self.sample_rate, self.frame, self.band)
         self.frame = self._framing.frame
         if times.size * len(self.frequencies) > _MOST_ENTRIES:

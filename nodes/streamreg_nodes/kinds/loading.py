@@ -84,7 +84,8 @@ class Loading(Node[LoadingSettings]):
         training = inputs["input"]
         sensors = len(inputs["input"].channels)
         steering = _steering(settings, sensors)
-        given = arguments(settings, BeamformerSettings) | {"steering": steering}
+        given = arguments(settings, BeamformerSettings)
+        given["steering"] = steering
         self._design = design = Design(BeamformerSettings(**given))
         if steering.ndim > 2:
             raise ValueError(f"steering must be a vector or rows of them, not {steering.shape}")
