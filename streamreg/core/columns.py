@@ -1,9 +1,10 @@
 """Results as flat, named columns, for files and frames alike."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,9 +13,12 @@ from streamreg.core.types import Array
 if TYPE_CHECKING:
     from polars import DataFrame
 
-AXES = ("frequencies", "horizons", "regressors")
+AXES = ("frequencies", "tones", "horizons", "regressors", "targets")
 _BY_TONE = ("amplitudes", "amplitude_std", "frequencies")
 BY_HORIZON = ("prediction", "prediction_std", "running_error", "hold_error")
+_TITLES = {"amplitudes": "amplitude", "frequencies": "frequency"}
+
+Part: TypeAlias = Literal["value", "re", "im", "magnitude", "phase", "phase now", "time ahead"]
 
 
 @dataclass(frozen=True)
@@ -32,15 +36,89 @@ class Layout:
     """The date of time 0, in ISO 8601."""
     origin: float = 0.0
     """What the input's own clock read at time 0."""
+    tones: Sequence[str] = ()
+    """A name for each tone, or its frequency or period as it was typed."""
+    targets: Sequence[str] = ()
+    """The channels of the input that a regression predicts."""
+    units: Sequence[str] = ()
+    """Of the samples: one for each channel or for the single series, or none if none is known."""
+    time_unit: str | None = None
+    """What the sample rate is counted per, if that is known: "s", or "samples" with no rate."""
+    timezone: str | None = None
+    """In which to show dates: a name like "Europe/Berlin", or an offset like "+05:30"."""
 
     def axes(self) -> dict[str, list[Any]]:
         """The labels of the axes that apply, channels aside, as plain data."""
         return {name: list(labels) for name in AXES if len(labels := getattr(self, name))}
 
 
+class Column(NamedTuple):
+    """Where a flat column comes from."""
+
+    field: str
+    place: int
+    """Among the field's tones, horizons or regressors."""
+    part: Part = "value"
+
+
 def numbered(count: int) -> list[str]:
     """Names for channels that have none."""
     return [str(number + 1) for number in range(count)]
+
+
+def _width(name: str, array: Array, layout: Layout) -> int:
+    """How many values a field has for one row and channel."""
+    if array.ndim == 1:
+        return 1
+    channels = max(len(layout.channels), 1)
+    for axis in range(1, array.ndim + 1):
+        if math.prod(array.shape[1:axis]) == channels:
+            return math.prod(array.shape[axis:])
+    raise ValueError(f"{name} has rows of shape {array.shape[1:]}, for {channels} channels")
+
+
+def _suffixes(name: str, width: int, layout: Layout) -> list[str]:
+    """What follows a field's title in the name of each of its columns."""
+    labels: Sequence[object] = layout.regressors or layout.tones or layout.frequencies
+    if name in BY_HORIZON or name.startswith("prediction"):
+        labels = layout.horizons
+    if width == 1 and not (name in _BY_TONE and labels):
+        return [""]
+    return [f"_{label}" for label in (labels if len(labels) == width else numbered(width))]
+
+
+def plan(arrays: dict[str, Array], layout: Layout) -> dict[str, Column]:
+    """The columns after `index`, `time` and `channel`, by name."""
+    moving = "frequencies" in arrays
+    if moving and not (layout.tones or layout.frequencies):
+        layout = replace(layout, tones=numbered(arrays["frequencies"].shape[-1]))
+    columns: dict[str, Column] = {}
+
+    def add(title: str, column: Column) -> None:
+        # Two tones may be equal, and regressors may be called "dev" and "std_dev".
+        while title in columns:
+            title += "'"
+        columns[title] = column
+
+    for name, array in arrays.items():
+        if name in ("index", "time"):
+            continue
+        title = _TITLES.get(name, name)
+        for place, suffix in enumerate(_suffixes(name, _width(name, array, layout), layout)):
+            if name == "prediction" and layout.horizons and not layout.regressors:
+                add(f"prediction_time{suffix}", Column(name, place, "time ahead"))
+            if name == "amplitudes" and not layout.regressors:
+                add(f"magnitude{suffix}", Column(name, place, "magnitude"))
+                if moving:
+                    add(f"phase_now_deg{suffix}", Column(name, place, "phase now"))
+                else:
+                    add(f"phase_deg{suffix}", Column(name, place, "phase"))
+            elif array.dtype.kind == "c":
+                add(f"{title}{suffix}_re", Column(name, place, "re"))
+                add(f"{title}{suffix}_im", Column(name, place, "im"))
+            else:
+                add(title + suffix, Column(name, place))
+    return columns
 
 
 def flatten(arrays: dict[str, Array], layout: Layout) -> dict[str, Array]:
@@ -51,47 +129,32 @@ def flatten(arrays: dict[str, Array], layout: Layout) -> dict[str, Array]:
     """
     rows = len(arrays["index"])
     channels = max(len(layout.channels), 1)
-
-    def by_channel(values: Array) -> Array:
-        return np.repeat(values, channels) if channels > 1 else values
-
-    table = {name: by_channel(arrays[name]) for name in ("index", "time")}
+    fields = {}
+    for name, array in arrays.items():
+        if array.ndim == 1:
+            fields[name] = (np.repeat(array, channels) if channels > 1 else array)[:, None]
+        else:
+            fields[name] = array.reshape(rows * channels, _width(name, array, layout))
+    table = {name: fields[name][:, 0] for name in ("index", "time")}
     if layout.channels:
         table["channel"] = np.tile(np.arange(channels), rows)
-    tones = [f"_{frequency!r}" for frequency in layout.frequencies] or [""]
-    tones = [f"_{name}" for name in layout.regressors] or tones
-    if "frequencies" in arrays:
-        frequencies = arrays["frequencies"]
-        if not layout.frequencies:
-            tones = [f"_{slot + 1}" for slot in range(frequencies.shape[-1])]
-        cycles = (np.nan_to_num(frequencies).T * arrays["time"]).T
-        arrays = {**arrays, "amplitudes": arrays["amplitudes"] * np.exp(2j * np.pi * cycles)}
-    phase = "phase_now_deg" if "frequencies" in arrays else "phase_deg"
-    # Equal frequencies still need a column each.
-    tones = [tone + "'" * tones[:k].count(tone) for k, tone in enumerate(tones)]
-    horizons = [f"_{horizon}" for horizon in layout.horizons] if len(layout.horizons) > 1 else [""]
-    for name, array in arrays.items():
-        if name in table:
-            continue
-        labels = tones if name in _BY_TONE else horizons if name in BY_HORIZON else [""]
-        if array.ndim == 1:
-            array = by_channel(array)
-        for k, values in enumerate(array.reshape(rows * channels, len(labels)).T):
-            label = labels[k]
-            title = "amplitude" if name == "amplitudes" else name
-            if name == "prediction" and not layout.regressors:
-                ahead = layout.horizons[k] / layout.sample_rate
-                table[f"prediction_time{label}"] = table["time"] + ahead
-            if name == "amplitudes" and not layout.regressors:
-                table[f"magnitude{label}"] = np.abs(values)
-                table[phase + label] = np.angle(values, deg=True)
-            elif name == "frequencies":
-                table[f"frequency{label}"] = values
-            elif values.dtype.kind == "c":
-                table[f"{title}{label}_re"] = values.real
-                table[f"{title}{label}_im"] = values.imag
-            else:
-                table[title + label] = values
+    for title, (name, place, part) in plan(arrays, layout).items():
+        values = fields[name][:, place]
+        match part:
+            case "re":
+                values = values.real
+            case "im":
+                values = values.imag
+            case "magnitude":
+                values = np.abs(values)
+            case "phase":
+                values = np.angle(values, deg=True)
+            case "phase now":
+                cycles = np.nan_to_num(fields["frequencies"][:, place]) * table["time"]
+                values = np.angle(values * np.exp(2j * np.pi * cycles), deg=True)
+            case "time ahead":
+                values = table["time"] + layout.horizons[place] / layout.sample_rate
+        table[title] = values
     return table
 
 
