@@ -38,7 +38,9 @@ def build(graph: Graph, name: str, inputs: dict[str, Stream]) -> Node[Any]:
             checks.whole(
                 f"on {channels} channels, window" if channels > 1 else "window", window, -most, most
             )
-        return kind(settings, inputs)
+        node = kind(settings, inputs)
+        node.place(name, graph.nodes)
+        return node
     except (ValueError, OwnNodeError) as error:
         raise graph.error(name, str(error)) from None
 

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, ClassVar, Generic, Literal, Protocol, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Literal, Protocol, TypeVar
 
 import zmq
 from pydantic import (
@@ -119,6 +119,9 @@ class Node(Generic[_Settings]):
 
     def __init__(self, settings: _Settings, inputs: dict[str, Stream]) -> None:
         self.settings = settings
+
+    def place(self, name: str, tables: Mapping[str, Mapping[str, Any]]) -> None:
+        """Called once it is built, with every node's keys: for defaults that follow from them."""
 
     def open(self, host: Host) -> None:
         self.host = host

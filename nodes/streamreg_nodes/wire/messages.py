@@ -89,10 +89,14 @@ class Block(NamedTuple):
         """The index of the first of `samples`."""
         return self.stop - len(self.arrays["samples"])
 
+    def results(self) -> dict[str, Array]:
+        """The arrays, less those whose names start with "_", which only the next node needs."""
+        return {name: array for name, array in self.arrays.items() if name[:1] != "_"}
+
     def table(self, sample_rate: float) -> dict[str, Array]:
         """The arrays, with `index` and `time` first."""
         index = self.arrays["index"] if "index" in self.arrays else np.arange(self.start, self.stop)
-        arrays = dict(self.arrays)
+        arrays = self.results()
         time = arrays.pop("times", arrays.get("time"))
         return {"index": index, "time": index / sample_rate if time is None else time, **arrays}
 

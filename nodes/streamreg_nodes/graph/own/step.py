@@ -103,8 +103,8 @@ class OwnStep(Node[OwnStepSettings]):
             named = {}
         elif isinstance(result, Mapping):
             named = {str(name): value for name, value in result.items() if name not in _OF_ROWS}
-            if "samples" in named or not named:
-                raise ValueError("its dict of results needs a name, and none may be 'samples'")
+            if not named or any(name == "samples" or name.startswith("_") for name in named):
+                raise ValueError("its results need names, other than 'samples' or '_...'")
         else:
             named = {"samples" if self._stream.type == "samples" else "value": result}
         if self._form is None:
