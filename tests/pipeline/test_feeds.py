@@ -1,5 +1,6 @@
 """Live feeds over real sockets, a pty and a real broker."""
 
+import itertools
 import json
 import os
 import pty
@@ -301,3 +302,82 @@ def test_a_feed_listens_on_loopback_unless_told_and_our_protocol_always():
     for url, cause in [("zmq+tcp://0.0.0.0:5000", "127.0.0.1"), ("upd://:5", "did you mean 'udp'")]:
         with pytest.raises(ValueError, match=cause):
             parse_url(url, Path())
+
+
+def send_until(condition, send):
+    """Datagrams are lost until the feed listens."""
+    for count in itertools.count():
+        if condition():
+            return
+        send(count)
+        time.sleep(0.02)
+
+
+def test_two_udp_sensors_keep_their_channels_when_the_run_is_resumed(cli):
+    address = ("127.0.0.1", free_port(socket.SOCK_DGRAM))
+    config = cli.config(
+        lab={"kind": "live", "url": f"udp://:{address[1]}", "sample_rate": 50, "process": "all"},
+        out={"kind": "file", "input": "lab", "path": "x.srec", "process": "all"},
+    )
+    with socket.socket(type=socket.SOCK_DGRAM) as a, socket.socket(type=socket.SOCK_DGRAM) as b:
+        for sensors in ([(a, b"20"), (b, b"80")], [(b, b"80"), (a, b"20")]):
+            wanted = rows_in(cli.folder / "x.srec") + 60
+            run = cli.start("run", config)
+            send_until(
+                lambda wanted=wanted: rows_in(cli.folder / "x.srec") > wanted,
+                lambda _, sensors=sensors: [s.sendto(value, address) for s, value in sensors],
+            )
+            stop(cli, run)
+        values = {f"127.0.0.1:{s.getsockname()[1]}": float(value) for s, value in sensors}
+    channels = open_recording(cli.folder / "x.srec").description.channels
+    samples = joined(recorded(cli.folder / "x.srec"))[1]
+    for name, column in zip(channels, samples.T, strict=True):
+        assert set(column[~np.isnan(column)]) == {values.pop(name)}
+        assert np.count_nonzero(~np.isnan(column)) > 100
+    assert not values
+
+
+@needs_mosquitto
+def test_topics_under_a_wildcard_are_channels(cli):
+    url = f"mqtt://127.0.0.1:{(port := free_port())}"
+    with broker(cli.folder, port, "allow_anonymous true\nlog_type all") as log:
+        process = cli.start("record", f"{url}/lab/#", "--duration", 20, "-o", "x.srec")
+        wait_for_line(log, "Sending SUBACK")
+        with Broker(parse_url(f"{url}/x", Path())) as ours:
+            until(ours.client.is_connected)
+            for t, (topic, value) in itertools.product(range(20), [("lab/a", 20), ("lab/b", 80)]):
+                ours.client.publish(topic, json.dumps({"time": t, "level": value}), 1)
+            cli.finish(process)
+    assert open_recording(cli.folder / "x.srec").description.channels == ["lab/a", "lab/b"]
+    assert_array_equal(joined(recorded(cli.folder / "x.srec"))[1], [[20, 80]] * 20)
+
+
+def test_loss_is_told_as_it_happens_and_at_the_end_of_a_quiet_run(cli):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        url = f"tcp://127.0.0.1:{server.getsockname()[1]}"
+        process = cli.start("record", url, "-q", "-o", "x.srec")
+        with server.accept()[0] as sensor:
+            sensor.sendall(("t,v\n" + "".join(f"{t},1\n" for t in np.r_[0:40, 60:100])).encode())
+            wait_for_line(process.stderr, "lost 20 of 100 rows (20.0%): 20 in gaps")
+            assert "in all, lost 20 of 100 rows" in stop(cli, process)
+
+
+def test_a_sensor_with_keys_is_read_by_the_key_that_it_allows(cli):
+    streamreg(cli.folder, "keygen", "keys", "sensor", "radio", "other")
+    keys = cli.folder / "keys"
+    address = f"tcp://127.0.0.1:{free_port()}"
+    url = f"zmq+{address}?server_key=keys/sensor.key&key=keys/{{}}.key_secret"
+    with Publisher(
+        address, 10, key=keys / "sensor.key_secret", allow=[keys / "radio.key"]
+    ) as sensor:
+        assert "does not allow this key" in cli("record", url.format("other"), status=1)[1]
+        process = cli.start("record", url.format("radio"), "-o", "x.srec")
+        sensor.wait_for_readers()
+        sensor.send([1.0, 2.0])
+    cli.finish(process)
+    assert_array_equal(joined(recorded(cli.folder / "x.srec"))[1], [1, 2])
+
+
+def test_an_ipv6_address_keeps_its_brackets():
+    for scheme in ("zmq+tcp", "gnuradio+tcp"):
+        assert parse_url(f"{scheme}://[::1]:5555", Path()).endpoint == "tcp://[::1]:5555"

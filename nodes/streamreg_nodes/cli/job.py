@@ -3,7 +3,6 @@
 import csv
 import math
 import re
-import signal
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
@@ -37,6 +36,7 @@ from streamreg_nodes.wire.messages import Block, Stream
 _BLOCK_VALUES = 2**15
 _LEAST_BLOCK = 1024
 _PACED_SECONDS = 0.05
+_LIVE_OPTIONS = ("duration", "timeout", "latency", "sensors")
 _BRIDGED_KINDS = ("sinusoids", "forecast", "ridge")
 _SHORT_GAP = 64  # samples: less than any window that an estimator picks for itself
 
@@ -53,6 +53,12 @@ def _columns(text: str | None) -> list[str | int]:
             limits.check_channels(int(span[2]))
         columns += range(int(span[1]), int(span[2]) + 1) if span else [item]
     return columns
+
+
+def _live_options(common: Common) -> dict[str, Any]:
+    """Those that were given."""
+    options = {name: getattr(common, name) for name in _LIVE_OPTIONS}
+    return {name: value for name, value in options.items() if value is not None}
 
 
 class Job(Inline):
@@ -75,7 +81,7 @@ class Job(Inline):
             plotly_folder()
         if common.later_files and any(map(is_live, [common.source, *common.later_files])):
             raise ConfigError("several inputs must all be files")
-        live = common.dtype or common.duration or common.timeout or common.latency or common.sensors
+        live = common.dtype or _live_options(common)
         if common.source == "-" and not (live or self._served or sys.stdin.isatty()):
             self._gather_input()
 
@@ -100,12 +106,9 @@ class Job(Inline):
             settings["pace"] = common.pace
             settings["pace"] = float(common.pace or "")
         if is_live(common.source):
-            settings |= {"url": common.source, "latency": common.latency, "timeout": common.timeout}
-            return self.add(
-                "live", name, **settings, duration=common.duration, sensors=common.sensors
-            )
-        if common.duration or common.timeout or common.latency:
-            raise ConfigError("--duration, --timeout and --latency are for live inputs")
+            return self.add("live", name, url=common.source, **settings, **_live_options(common))
+        if given := _live_options(common):
+            raise ConfigError(f"--{next(iter(given))} is for live inputs")
         with progress(f"Reading {common.source}", None, common.quiet):
             self.add("replay", name, path=[common.source, *(common.later_files or ())], **settings)
         replay = self.node(name)
@@ -157,7 +160,8 @@ class Job(Inline):
         if is_live(path):
             raise ConfigError("--train takes a file; a config can train on a second live feed")
         common = replace(self._common, source=path, later_files=None, pace=None)
-        self._read("training", replace(common, duration=None, timeout=None, latency=None))
+        not_live: dict[str, Any] = dict.fromkeys(_LIVE_OPTIONS)
+        self._read("training", replace(common, **not_live))
         name = self._resampled("training")
         source = self.node("training")
         assert isinstance(source, Source)
@@ -213,8 +217,7 @@ class Job(Inline):
             source.regroup = partial(self._regroup, source)
         else:
             self.watch("input", self._see_input)
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, self._interrupt)
+        self.catch_signals()
         with ExitStack() as watchers:
             if self._served:
                 from streamreg_nodes.dashboard.watching import served
@@ -241,10 +244,8 @@ class Job(Inline):
         pieces = self._summary.counted(pieces)
         reader = self.graph.nodes[self.graph.readers("input")[0]]
         # A recording's own blocks give the live run's rounding.
-        if (
-            reader["kind"] not in _BRIDGED_KINDS
-            or replay.settings.paths[0].suffix.lower() == ".srec"
-        ):
+        recorded = replay.settings.paths[0].suffix.lower() == ".srec"
+        if recorded or reader["kind"] not in _BRIDGED_KINDS:
             return pieces
         window = reader.get("window")
         return bridged(pieces, replay.block, window - 1 if isinstance(window, int) else _SHORT_GAP)
@@ -260,11 +261,6 @@ class Job(Inline):
             print(self._summary.text(source.output, self.stream, source.report), file=sys.stderr)
         if isinstance(source, Live):
             source.warn_of_loss()
-
-    def _interrupt(self, *_: object) -> None:
-        if self.winding_down():
-            raise KeyboardInterrupt
-        self.wind_down.set()
 
     def _add_output(self, name: str) -> None:
         output = self._common.output or "-"

@@ -22,7 +22,7 @@ from streamreg.io.samples import Report
 from streamreg_nodes.errors import PipelineError
 from streamreg_nodes.feeds.broker import Broker
 from streamreg_nodes.feeds.urls import Url
-from streamreg_nodes.graph.addresses import claim
+from streamreg_nodes.graph.addresses import bind, claim, connect
 from streamreg_nodes.graph.keys import client_options
 
 Frames: TypeAlias = list[memoryview]
@@ -179,7 +179,6 @@ def _receiver(url: Url) -> zmq.Socket[bytes]:
         zmq.MAXMSGSIZE: limits.MESSAGE_BYTES,
         zmq.TCP_KEEPALIVE: 1,
         zmq.TCP_KEEPALIVE_IDLE: 10,
-        zmq.IPV6: int(":" in url.host),
     }
     if url.pattern == "pub":
         options[zmq.SUBSCRIBE] = url.key.encode()
@@ -210,7 +209,7 @@ def _zeromq(url: Url, report: Report) -> Arrivals:
         if url.bind:
             cleanup.enter_context(claim(url.endpoint))
         try:
-            (receiver.bind if url.bind else receiver.connect)(url.endpoint)
+            (bind if url.bind else connect)(receiver, url.endpoint)
         except zmq.ZMQError as error:
             raise PipelineError(f"cannot use {url}: {zmq.strerror(error.errno or 0)}") from None
         senders = 0

@@ -79,6 +79,13 @@ class Feed:
         return 0.0 if self._blocked else time.monotonic() - self._heard
 
     @property
+    def trouble(self) -> str | None:
+        """Why no samples come, of one sensor or of all."""
+        if self.description and not (self._connected or self._over):
+            return f"waiting for {self._url} to come back"
+        return next(iter(self._roster.silent.copy().values()), None)
+
+    @property
     def _over(self) -> bool:
         return self._stop.is_set() or self._roster.ended
 

@@ -1,10 +1,12 @@
 """The sensors on a feed: who they are, and their messages as one stream. It opens no socket."""
 
 import math
+import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from streamreg.io import limits, units
+from streamreg.io import limits
 from streamreg.io.options import ReadOptions
 from streamreg.io.samples import Description, Piece, Report
 from streamreg_nodes.errors import PipelineError
@@ -15,6 +17,7 @@ from streamreg_nodes.feeds.senders import Senders, host_of
 from streamreg_nodes.feeds.sensor import Arrived, Sensor
 
 _LISTENING_SECONDS = 1.0  # at the start, to hear every sensor and enough stamps
+_DOUBT_SECONDS = 5.0
 _MOST_HEAD_BYTES = 2**23
 _SILENCE_SECONDS = 5.0
 
@@ -63,12 +66,15 @@ class Roster:
         self._expected = 1 if columns else expected
         self.columns = columns or {}
         """The stream's sensors by name, with the columns of each."""
-        self._ports = Senders(report, len(columns or ()) or expected) if manner.by_port else None
+        senders = 1 if options.by else len(self.columns) or expected
+        self._ports = Senders(report, senders) if manner.by_port else None
         self._senders: dict[str, _Sender] = {}
         self._refused: set[str] = set()
         self._sensors: dict[str, Sensor] = {}
         self._names: dict[str, str] = {}
-        self._silent: set[str] = set()
+        self._aliases: dict[str, list[str]] = {}
+        self.silent: dict[str, str] = {}
+        """A warning for each sensor that has fallen silent."""
         self._several: SideBySide | None = None
         self._first_heard = math.inf
         self._first_ready = math.inf
@@ -157,29 +163,30 @@ class Roster:
                 self._hear(name, sender.decoder, decoded, arrived)
 
     def _hear(self, sender: str, decoder: Decoder, decoded: Decoded, arrived: Arrived) -> None:
-        key = "/".join(filter(None, [sender, decoded.series]))
+        aliases = self._aliases_of(sender, decoded.series)
+        key = aliases[-1]
         if not (sensor := self._sensors.get(key)):
             sensor = Sensor(decoder, self._options, self._report, self._manner.live)
-            if self.columns and not self._admit(key, sensor):
+            if self.columns and not self._admit(aliases, sensor):
                 self._report.skip(f"row from {key}, which is left out", len(decoded.piece.samples))
                 return
             self._sensors[key] = sensor
+            self._aliases[key] = aliases
         sensor.hear(decoded, arrived)
-        self._silent.discard(key)
+        self.silent.pop(key, None)
         if not self.lead:
             self._head_bytes += decoded.piece.samples.nbytes
 
-    def _short_name(self, key: str) -> str:
-        """Without the port, which a sensor may change."""
-        if not self._manner.by_port:
-            return key
-        sender, slash, series = key.partition("/")
-        return host_of(sender) + slash + series
+    def _aliases_of(self, sender: str, series: str) -> list[str]:
+        """What a sensor may be called: by its series, without its port, or in full."""
+        place = host_of(sender) if self._manner.by_port else sender
+        return [series, *("/".join(filter(None, [name, series])) for name in (place, sender))]
 
-    def _admit(self, key: str, sensor: Sensor) -> bool:
+    def _admit(self, aliases: list[str], sensor: Sensor) -> bool:
         """Whether a sensor has a place in a stream whose channels are settled."""
+        key = aliases[-1]
         free = self.columns.keys() - self._names.values()
-        names = [key, self._short_name(key)] if len(self.columns) > 1 else list(self.columns)
+        names = aliases[::-1] if len(self.columns) > 1 else list(self.columns)
         name = next((name for name in names if name in free), None)
         if name is not None and self.columns[name] == columns_of(sensor):
             self._names[key] = name
@@ -213,6 +220,9 @@ class Roster:
         all_ready = len(ready) == len(self._sensors) and len(decoders) == len(self._senders)
         if not all_ready and waited < _LISTENING_SECONDS + 1.5 * ready[0].interval:
             return False
+        may_wait = waited < max(_DOUBT_SECONDS, 4 * ready[0].interval)
+        if may_wait and any(sensor.doubtful for sensor in ready):
+            return False
         undecided = self._ports and self._ports.undecided
         return now - self._first_heard >= _LISTENING_SECONDS and not undecided
 
@@ -243,15 +253,18 @@ class Roster:
         return True
 
     def _name_sensors(self) -> None:
-        short = [self._short_name(key) for key in self._sensors]
-        for key, name in sorted(zip(self._sensors, short, strict=True)):
-            self._names[key] = name if short.count(name) == 1 else key
+        places = Counter(place for _, place, _ in self._aliases.values())
+        for key, (series, place, _) in sorted(self._aliases.items()):
+            if series and len(self._senders) == 1:
+                self._names[key] = series
+            else:
+                self._names[key] = place if places[place] == 1 else key
             self.columns[self._names[key]] = columns_of(self._sensors[key])
 
     def _mind_silence(self, now: float) -> None:
         for key, sensor in self._sensors.items():
             patience = max(_SILENCE_SECONDS, 5 * sensor.interval)
-            if sensor.interval and now - sensor.heard > patience and key not in self._silent:
-                self._silent.add(key)
-                silence = units.duration_text(round(now - sensor.heard))
-                self._report.warn(f"nothing has come from {key or 'the sensor'} for {silence}")
+            if sensor.interval and now - sensor.heard > patience and key not in self.silent:
+                since = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(sensor.heard))
+                self.silent[key] = f"nothing has come from {key or 'the sensor'} since {since}"
+                self._report.warn(self.silent[key])

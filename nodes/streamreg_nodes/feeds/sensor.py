@@ -10,7 +10,7 @@ import numpy as np
 from streamreg.io.options import ReadOptions
 from streamreg.io.samples import Description, Piece, Report
 from streamreg.io.timeline.arrivals import Arrivals
-from streamreg.io.timeline.pace import HEAD, Pace, early_pace
+from streamreg.io.timeline.pace import HEAD, TELLING_ROWS, Pace, early_pace
 from streamreg.io.timeline.record import burst_note
 from streamreg.io.timeline.stamps import Dial, Timeline
 from streamreg_nodes.errors import PipelineError
@@ -73,6 +73,17 @@ class Sensor:
     def ready(self) -> bool:
         return self.rows >= (_ROWS_TO_BEGIN if self.decoder.clock else 1)
 
+    @property
+    def doubtful(self) -> bool:
+        """Whether a few more stamps might yet show that its rows come in steps."""
+        if self.rows >= TELLING_ROWS or not self.decoder.clock or self._options.uneven:
+            return False
+        try:
+            pace = self._pace(None)
+        except PipelineError:
+            return True
+        return not (pace and pace.follows)
+
     def hear(self, decoded: Decoded, arrived: Arrived) -> None:
         if arrived.last > self.heard:
             intervals = arrived.messages if self.heard else max(arrived.messages - 1, 1)
@@ -88,7 +99,7 @@ class Sensor:
         """`usual_rate` serves if too few stamps have come to show one."""
         stated = self.decoder.description
         assert stated
-        pace = self._pace(stated, usual_rate) if self.decoder.clock else None
+        pace = self._pace(usual_rate) if self.decoder.clock else None
         rate = pace.rate if pace else stated.sample_rate
         first, arrived = self.waiting[0]
         earlier_rows = max(len(first.piece.samples) / arrived.messages - 1, 0)
@@ -100,9 +111,11 @@ class Sensor:
             described = replace(described, start_time=start.isoformat())
         self.description = described
 
-    def _pace(self, stated: Description, usual_rate: float | None) -> Pace | None:
+    def _pace(self, usual_rate: float | None) -> Pace | None:
         clock = self.decoder.clock
+        stated = self.decoder.description
         assert clock
+        assert stated
         stamps = [decoded.stamps for decoded, _ in self.waiting if decoded.stamps is not None]
         head = np.concatenate(stamps)[:HEAD]
         if len(head) < _ROWS_TO_BEGIN and usual_rate:

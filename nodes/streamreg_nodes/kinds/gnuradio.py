@@ -14,7 +14,7 @@ from streamreg.core.spelling import suggest
 from streamreg.core.types import State
 from streamreg_nodes.feeds.sensor import unix_time
 from streamreg_nodes.feeds.urls import ConfigUrl, parse_url
-from streamreg_nodes.graph.addresses import claim
+from streamreg_nodes.graph.addresses import bind, claim, connect
 from streamreg_nodes.graph.node import ConsumerSettings, Host, Node
 from streamreg_nodes.sockets.broadcast import TICK_SECONDS, Audience, socket_options
 from streamreg_nodes.wire.gnuradio import Tag, Time, tag_header
@@ -61,10 +61,9 @@ class GnuRadio(Node[GnuRadioSettings]):
             self._socket = cleanup.enter_context(context.socket(zmq.PUSH if pushes else zmq.XPUB))
             options: dict[int, int] = {zmq.SNDHWM: self.settings.backlog, zmq.LINGER: _LINGER_MS}
             options |= {zmq.IMMEDIATE: 1} if pushes else socket_options(self.settings.backlog)
-            options[zmq.IPV6] = int(":" in self._url.host)
             for option, value in options.items():
                 self._socket.set(option, value)
-            (self._socket.bind if binds else self._socket.connect)(self._url.endpoint)
+            (bind if binds else connect)(self._socket, self._url.endpoint)
             audience = Audience(self._socket, self._url.key.encode())
             while not (pushes or audience.count() >= self.settings.wait_for or host.winding_down()):
                 host.pause(TICK_SECONDS)

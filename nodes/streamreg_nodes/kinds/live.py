@@ -60,12 +60,17 @@ class Live(Source[LiveSettings]):
         if extra := _EXTRAS.get(self._url.protocol.removesuffix("s")):
             require(*extra)
         self.report = Report()
-        self._manner = manner_of(self._url, settings, self.report, settings.latency)
-        self._manner.new_decoder()  # to refuse a bad dtype now
         self._backlog = Backlog(int(settings.buffer_mb * 2**20), settings.latency)
-        self._losses = Losses(self.report, counts_gaps=self._manner.live)
+        self._losses = Losses(self.report, counts_gaps=self._url.protocol != "-")
         self._end = self._end_at(1.0)
         self._memory = Memory()
+        self._feed = self._new_feed(settings)
+
+    def _new_feed(self, settings: LiveSettings) -> Feed:
+        manner = manner_of(self._url, settings, self.report, settings.latency)
+        manner.new_decoder()  # to refuse a bad dtype at once
+        roster = Roster(manner, settings, self.report, settings.sensors, self._memory.columns)
+        return Feed(self._url, roster, self._backlog, self.report)
 
     def _end_at(self, rate: float | None) -> int:
         duration = self.settings.duration
@@ -74,15 +79,11 @@ class Live(Source[LiveSettings]):
     def open(self, host: Host) -> None:
         """If `output` is set already, that stream is continued."""
         super().open(host)
-        settings = self.settings
         continuation = None
         if self.output:
             continuation = Continuation(self.output.description(), self.position, self._memory)
-            rate = settings.sample_rate or continuation.description.sample_rate
-            settings = settings.model_copy(update={"sample_rate": rate})
-        manner = manner_of(self._url, settings, self.report, settings.latency)
-        roster = Roster(manner, settings, self.report, settings.sensors, self._memory.columns)
-        self._feed = Feed(self._url, roster, self._backlog, self.report)
+            rate = self.settings.sample_rate or continuation.description.sample_rate
+            self._feed = self._new_feed(self.settings.model_copy(update={"sample_rate": rate}))
         self._feed.start(continuation, self._memory)
         try:
             self._await_description()
@@ -155,7 +156,8 @@ class Live(Source[LiveSettings]):
         self._feed.stop()
 
     def health(self) -> dict[str, float | str | None]:
-        return {"skipped": self._losses.skipped, "warning": self._losses.warning()}
+        warning = "; ".join(filter(None, [self._feed.trouble, self._losses.warning()]))
+        return {"skipped": self._losses.skipped, "warning": warning or None}
 
     def get_state(self) -> State:
         losses = self._losses

@@ -11,6 +11,8 @@ from streamreg.core.types import Floats
 
 HEAD = 2**16
 """How many stamps show the step."""
+TELLING_ROWS = 32
+"""How many tell steps that jitter widely from events that come at random."""
 _JITTER = 0.01  # of a step: at most 1.8° of phase, at the highest frequency
 _COARSEST = 0.35  # of a step: stamps rounded more coarsely cannot show that they are even
 _SLIP = 0.25  # of a step, for a clock whose steps are nearly all exact
@@ -18,6 +20,7 @@ _LONGEST = 2**52  # steps
 _ROWS_FOR_ROUNDING = 200  # fewer rounded stamps give a rate that soon drifts from them
 _LONGEST_BURST_SECONDS = 1.0  # rarer bursts are taken for a sensor that samples in spells
 _RATE_DIGITS = 0.005  # how closely a typical rate is given
+_WILD = 1000  # times the span of all the other stamps
 _AGREEMENT = 0.1  # between a stated rate and the stamps' own
 
 
@@ -133,11 +136,12 @@ def burst_pace(head: Floats, rate: float | None) -> Pace | None:
     if not (stated or repeats or (rate is None and period <= _LONGEST_BURST_SECONDS)):
         return None
     if not (rate and stated):
-        rate = _simplest(step, min(_RATE_DIGITS, 1 / rows[usual].sum()))
+        jitter = float(np.std(seconds[usual] - step * rows[usual]))
+        rate = _simplest(step, max(3 * jitter, step) / seconds[usual].sum())
     whole_seconds = repeats and not np.any((head - head[0]) % 1)
     lead = max(1 - 1 / rate, 0.0) if whole_seconds else 0.0
     # A stamp is never earlier than its sample, so the least late row dates the others.
-    origin = float(np.min(head[ends[:3]] - ends[:3] / rate)) + lead
+    origin = float(np.min(head[ends[:8]] - ends[:8] / rate)) + lead
     pace = Pace(rate, origin, spread=period, bursts=True, lead=lead)
     return replace(pace, follows="arrivals" if stated else "stamps")
 
@@ -152,19 +156,39 @@ def loose_pace(head: Floats, rate: float | None) -> Pace:
             )
         return Pace(rate, float(head[0]), follows="arrivals", spread=len(head) / rate, bursts=True)
     step = float(usual.mean())
-    if not (rate and abs(rate * step - 1) < 0.5):
-        rate = _simplest(step, _RATE_DIGITS)
+    stated = rate is not None and abs(rate * step - 1) < 0.5
+    # Of the steps between events that come at random a third are usual, so a few prove little.
+    telling = len(head) >= TELLING_ROWS or stated or len(usual) == len(steps) > 5
+    whole = np.abs(steps / step - np.rint(steps / step).clip(1)) < 0.2
+    counted = (telling and len(usual) > 0.72 * len(steps)) or whole.mean() > 0.8
+    wide = counted and np.mean(steps < step / 2) > 0.01
+    if wide:
+        # A late stamp lengthens one step and shortens the next, so both must count.
+        usual = steps[(steps >= 0) & (steps < 2.5 * step)]
+        step = float(usual.mean())
+    if not (rate and stated):
+        doubt = 3 * float(usual.std() / usual.sum()) if counted else 0.0
+        rate = _simplest(step, max(_RATE_DIGITS, doubt))
     wild_start = len(head) > 2 and head[0] > head[1:3].max()
     origin = float(head[1] - step if wild_start else head[0])
-    # Of the steps between events that come at random, a third are usual.
-    if len(usual) < 0.6 * len(steps):
-        return Pace(rate, origin, uneven=True)
-    spread = step if np.mean(steps < step / 2) > 0.01 else 0.0
-    return Pace(rate, origin, uneven=True, follows="stamps", spread=spread)
+    follows: Literal["stamps"] | None = "stamps" if counted else None
+    return Pace(rate, origin, uneven=True, follows=follows, spread=step if wide else 0.0)
+
+
+def _tamed(head: Floats) -> Floats:
+    """With one wild stamp, if there is just one, put beside its neighbour."""
+    distances = np.abs(head - np.median(head))
+    wildest = int(distances.argmax())
+    others = np.delete(head, wildest)
+    if len(others) < 3 or not distances[wildest] > _WILD * np.ptp(others) > 0:
+        return head
+    step = float(np.diff(others).min())
+    return np.insert(others, wildest, others[wildest - 1] + step if wildest else others[0] - step)
 
 
 def early_pace(head: Floats, unit: float, rate: float | None, precision: float = 0.0) -> Pace:
     """The pace of a feed, by its first stamps, each of which may be off by `precision` seconds."""
+    head = _tamed(head)
     even = even_pace(head, lambda: [head], unit, rate)
     if even and not rate and len(head) < _ROWS_FOR_ROUNDING:
         places = (head - even.origin) * even.rate

@@ -19,6 +19,7 @@ _FAR = 1000  # steps
 _WITNESSES = 2  # later rows that confirm a jump
 _FAR_WITNESSES = 7
 _NEAR = 64  # steps: a jump that is believed without witnesses, if none come
+_BURST_JITTER = 8  # steps
 _FARTHEST = 2**48  # steps: past this, a float no longer tells one step from the next
 _HOUR = 3600.0
 _YEAR = 365 * 86400.0
@@ -197,13 +198,18 @@ class Timeline:
             if abs(lateness[0]) > _FAR * self._step:
                 self._report.warn("a stamp far from its neighbours' was ignored; its row is kept")
             return self.mark.time + self._stride * np.arange(1.0, count + 1)
-        if known[-1] > 0:
-            self._pause(min(late for late in known if late > 0))
-        elif lateness[0] > 0 or known[-1] - lateness[0] > _FAR * self._step:
-            return np.array([self.mark.time + self._stride])
-        elif lateness[0] >= earliest - 2 * self._step:
+        if earliest - 2 * self._step <= lateness[0] < 0:
             # Slightly early rows are squeezed in, so that time still advances.
             return np.array([self.mark.time + max(self._stride + lateness[0], self._stride / 16)])
+        if known[-1] > 0:
+            least = min(late for late in known if late > 0)
+            # A burst that all but catches up has lost no row: its end was late too.
+            if least < min(_BURST_JITTER * self._step, (known[0] - least) / 2 - self._step):
+                self.mark.time += least
+            else:
+                self._pause(least)
+        elif lateness[0] > 0 or known[-1] - lateness[0] > _FAR * self._step:
+            return np.array([self.mark.time + self._stride])
         else:
             self._set_back(-lateness[0])
         return np.empty(0)
@@ -273,6 +279,9 @@ class Timeline:
     def _learn(self) -> None:
         """Estimate the step, and how late stamps usually are, from the period that has ended."""
         errors = np.concatenate([[0.0], *self._errors])
+        if self._spread:
+            # The line rises too slowly to keep up with a step that was taken too short.
+            self.mark.time += max(float(errors[len(errors) // 2 :].min()), 0.0)
         self._total_rows = _MEMORY * self._total_rows + self._rows
         self._total_seconds = _MEMORY * self._total_seconds + self.mark.time - self._began
         self._rows = 0
