@@ -11,10 +11,12 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import drifting
+from example_sensor import sensor
 from streamreg_nodes.state import health
 
 GRAPHS = {
@@ -70,19 +72,27 @@ GRAPHS = {
 }
 
 
-def _start(folder: Path, graph: str, samples: int, calm: bool = False) -> subprocess.Popen[bytes]:
-    """A calm run is in one process at full speed, so its placement and batches differ too."""
-    text = GRAPHS[graph].format(samples=samples, pace='"max"' if calm else 2)
-    common = 'process = "all"' if calm else "checkpoint_seconds = 0.1"
+LIVE = "live"
+"""A chain whose source is a sensor with a drifting clock, checked against its own recording."""
+_OFTEN = "checkpoint_seconds = 0.1"
+
+
+def _write_config(folder: Path, text: str, common: str) -> None:
     (folder / "run.toml").write_text(text.replace("kind =", f"{common}\nkind ="))
+
+
+def _start(folder: Path) -> subprocess.Popen[bytes]:
     command = [sys.executable, "-m", "streamreg_nodes", "run", "run.toml"]
     with (folder / "log").open("ab") as log:
         return subprocess.Popen(command, cwd=folder, stderr=log)
 
 
-def _digests(folder: Path, run: subprocess.Popen[bytes]) -> dict[str, str]:
+def _finish(folder: Path, run: subprocess.Popen[bytes]) -> None:
     if run.wait():
         raise RuntimeError((folder / "log").read_text()[-2000:])
+
+
+def _digests(folder: Path) -> dict[str, str]:
     return {p.name: hashlib.sha256(p.read_bytes()).hexdigest() for p in folder.glob("out.*")}
 
 
@@ -96,49 +106,76 @@ def _victims(folder: Path, since: float, dead: set[int]) -> list[int]:
 
 
 def unbroken(graph: str, samples: int) -> dict[str, str]:
+    """In one process at full speed, so that its placement and batches differ too."""
     with TemporaryDirectory() as name:
-        return _digests(Path(name), _start(Path(name), graph, samples, calm=True))
+        folder = Path(name)
+        _write_config(
+            folder, GRAPHS[graph].format(samples=samples, pace='"max"'), 'process = "all"'
+        )
+        _finish(folder, _start(folder))
+        return _digests(folder)
+
+
+def _run_with_kills(folder: Path, most: int, rng: random.Random) -> int:
+    """Run the folder's config to its end, and return how many kills there were time for."""
+    dead: set[int] = set()
+    since = time.time()
+    run = _start(folder)
+    made = 0
+    while made < most and run.poll() is None:
+        time.sleep(rng.uniform(0.05, 0.9))
+        if not (victims := _victims(folder, since, dead)):
+            continue
+        made += 1
+        if rng.random() < 0.1:
+            run.kill()
+            run.wait()
+            if not (folder / "run.toml.state").exists():
+                return made  # It had finished.
+            dead.update(victims)
+            since = time.time()
+            run = _start(folder)
+        else:
+            dead.add(victim := rng.choice(victims))
+            with suppress(ProcessLookupError):
+                os.kill(victim, signal.SIGKILL)
+    _finish(folder, run)
+    return made
 
 
 def survives(graph: str, kills: int, seed: int, samples: int) -> bool:
     """Runs are repeated until there have been that many kills."""
-    rng, made, runs = random.Random(seed), 0, 0
-    expected = unbroken(graph, samples)
+    rng = random.Random(seed)
+    expected = None if graph == LIVE else unbroken(graph, samples)
+    made = 0
+    runs = 0
     while made < kills:
-        with TemporaryDirectory() as name:
-            folder, dead, since = Path(name), set[int](), time.time()
-            run = _start(folder, graph, samples)
-            while made < kills and run.poll() is None:
-                time.sleep(rng.uniform(0.05, 0.9))
-                if not (victims := _victims(folder, since, dead)):
-                    continue
-                if rng.random() < 0.1:
-                    run.kill()
-                    run.wait()
-                    dead.update(victims)
-                    if (folder / "run.toml.state").exists():
-                        run, since = _start(folder, graph, samples), time.time()
-                    else:
-                        run.returncode = 0  # It had finished.
-                else:
-                    dead.add(victim := rng.choice(victims))
-                    with suppress(ProcessLookupError):
-                        os.kill(victim, signal.SIGKILL)
-                made += 1
+        with TemporaryDirectory() as name, ExitStack() as sensors:
+            folder = Path(name)
+            if graph == LIVE:
+                text = drifting.config(sensors.enter_context(sensor(*drifting.SENSOR)), samples)
+            else:
+                text = GRAPHS[graph].format(samples=samples, pace=2)
+            _write_config(folder, text, _OFTEN)
+            made += _run_with_kills(folder, kills - made, rng)
             runs += 1
-            if _digests(folder, run) != expected:
-                print(f"{graph}: the output differs after {made} kills")
+            if graph == LIVE:
+                fault = drifting.fault(folder)
+            else:
+                fault = None if _digests(folder) == expected else "the output differs"
+            if fault:
+                print(f"{graph}: after {made} kills, {fault}")
                 return False
-    print(f"{graph}: {made} kills in {runs} runs, and every output is that of an unbroken run")
+    print(f"{graph}: {made} kills in {runs} runs, and every output is right")
     return True
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("graphs", nargs="*", metavar="GRAPH", help=" or ".join(GRAPHS))
+    parser.add_argument("graphs", nargs="*", metavar="GRAPH", help=" or ".join([*GRAPHS, LIVE]))
     parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--samples", type=int, default=20_000)
     options = parser.parse_args()
-    graphs = options.graphs or GRAPHS
+    graphs = options.graphs or [*GRAPHS, LIVE]
     sys.exit(not all(survives(g, options.kills, options.seed, options.samples) for g in graphs))

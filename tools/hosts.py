@@ -2,7 +2,7 @@
 
 It needs Linux, root and iproute2, and the extra "dask".
 
-    python tools/hosts.py [by-hand] [dask]
+    python tools/hosts.py [by-hand] [dask] [live]
 """
 
 import os
@@ -14,9 +14,12 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import drifting
+import example_sensor
+from streamreg.io import open_recording
 from streamreg_nodes.state import health
 
-NODES = ("source", "tracker", "out")
+HOSTS = {"source": 0, "tracker": 1, "out": 2, "raw": 2}
 CONFIG = """
 [nodes.source]
 kind = "simulate"
@@ -44,7 +47,8 @@ class Network:
     """Namespaces on a bridge in one more, so that nothing touches this machine's own network."""
 
     def __init__(self, folder: Path, cleanup: ExitStack) -> None:
-        self._folder, self._cleanup = folder, cleanup
+        self._folder = folder
+        self._cleanup = cleanup
         self._hub, *self._hosts = (f"streamreg-{os.getpid()}-{n}" for n in ("hub", 0, 1, 2))
         for name in (self._hub, *self._hosts):
             subprocess.run(["ip", "netns", "add", name], check=True)
@@ -79,7 +83,8 @@ class Network:
         self._ip(self._hub, f"link set port{host} up")
 
     def reached(self, index: int) -> None:
-        path, deadline = self._folder / "run.toml.state" / "out.status", time.monotonic() + 120
+        path = self._folder / "run.toml.state" / "out.status"
+        deadline = time.monotonic() + 120
         while (health.read(path) or {}).get("index", 0) < index:
             if time.monotonic() > deadline:
                 raise TimeoutError(f"the output never reached sample {index}")
@@ -87,44 +92,73 @@ class Network:
 
 
 @contextmanager
-def scratch(pace: str, **keys: str) -> Iterator[Path]:
+def scratch(config: str) -> Iterator[Path]:
     with TemporaryDirectory() as name:
-        text = CONFIG.format(pace=pace, **{"source": "", "tracker": "", **keys})
-        (Path(name) / "run.toml").write_text(text)
+        (Path(name) / "run.toml").write_text(config)
         yield Path(name)
 
 
-def by_hand() -> bytes:
-    served = {
-        n: f'address = "tcp://{Network.address(h)}:5555"\nkeys = "keys"'
-        for h, n in enumerate(NODES[:2])
+def simulated(pace: str, source: str = "", tracker: str = "") -> str:
+    return CONFIG.format(pace=pace, source=source, tracker=tracker)
+
+
+def served() -> dict[str, str]:
+    """The keys by which the nodes that others read are reached."""
+    return {
+        name: f'address = "tcp://{Network.address(HOSTS[name])}:5555"\nkeys = "keys"'
+        for name in ("source", "tracker")
     }
-    with scratch("1", **served) as folder, ExitStack() as cleanup:
-        subprocess.run([*STREAMREG, "keygen", "keys", *NODES], cwd=folder, check=True)
+
+
+def difference(folder: Path) -> str | None:
+    with scratch(simulated('"max"')) as plain:
+        subprocess.run([*STREAMREG, "run", "run.toml"], cwd=plain, check=True)
+        same = (plain / "out.npy").read_bytes() == (folder / "out.npy").read_bytes()
+    return None if same else "the output is NOT that of a local run"
+
+
+def run_by_hand(folder: Path, network: Network, names: list[str]) -> bool:
+    """The tracker is killed, and later cut off. True if all nodes still finish."""
+
+    def start(name: str) -> subprocess.Popen[bytes]:
+        return network.start(HOSTS[name], *STREAMREG, "node", "run.toml", name)
+
+    subprocess.run([*STREAMREG, "keygen", "keys", *names], cwd=folder, check=True)
+    nodes = {name: start(name) for name in names}
+    network.reached(2000)
+    nodes["tracker"].kill()
+    nodes["tracker"] = start("tracker")
+    network.reached(7000)
+    network.cut(HOSTS["tracker"], 15)
+    return not any(node.wait(120) for node in nodes.values())
+
+
+def by_hand() -> str | None:
+    with scratch(simulated("1", **served())) as folder, ExitStack() as cleanup:
+        finished = run_by_hand(folder, Network(folder, cleanup), ["source", "tracker", "out"])
+        return difference(folder) if finished else "a node failed"
+
+
+def live() -> str | None:
+    config = drifting.config("tcp://127.0.0.1:7000", 30_000, **served())
+    with scratch(config) as folder, ExitStack() as cleanup:
         network = Network(folder, cleanup)
-        nodes = [network.start(h, *STREAMREG, "node", "run.toml", n) for h, n in enumerate(NODES)]
-        network.reached(2000)
-        nodes[1].kill()
-        nodes[1] = network.start(1, *STREAMREG, "node", "run.toml", "tracker")
-        network.reached(7000)
-        network.cut(1, 15)
-        return b"" if any(node.wait(120) for node in nodes) else (folder / "out.npy").read_bytes()
+        sensor = [sys.executable, example_sensor.__file__, *drifting.SENSOR, "--port", "7000"]
+        network.start(HOSTS["source"], *sensor)
+        if not run_by_hand(folder, network, list(HOSTS)):
+            return "a node failed"
+        rows = sum(len(samples) for _, samples in open_recording(folder / "raw.srec").blocks(1024))
+        return drifting.fault(folder) if rows == 30_000 else f"only {rows:,} rows were recorded"
 
 
-def on_dask() -> bytes:
-    with scratch("0.5") as folder, ExitStack() as cleanup:
-        network, first = Network(folder, cleanup), Network.address(0)
-        scheduler, hidden = (
-            f"tcp://{first}:8786",
-            ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
-        )
-        network.start(0, *DASK, "scheduler", "--host", first, *hidden)
-        workers = [
-            network.start(
-                h, *DASK, "worker", scheduler, "--host", Network.address(h), "--no-nanny", *hidden
-            )
-            for h in range(3)
-        ]
+def on_dask() -> str | None:
+    with scratch(simulated("0.5")) as folder, ExitStack() as cleanup:
+        network = Network(folder, cleanup)
+        scheduler = f"tcp://{Network.address(0)}:8786"
+        hidden = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        network.start(0, *DASK, "scheduler", "--host", Network.address(0), *hidden)
+        worker = [*DASK, "worker", scheduler, "--no-nanny", *hidden]
+        workers = [network.start(h, *worker, "--host", Network.address(h)) for h in range(3)]
         wait = f"import distributed; distributed.Client('{scheduler}').wait_for_workers(3)"
         network.start(0, sys.executable, "-c", wait).wait(60)
         run = network.start(0, *STREAMREG, "run", "run.toml", "--scheduler", scheduler)
@@ -132,15 +166,12 @@ def on_dask() -> bytes:
         workers[1].kill()
         network.reached(7000)
         network.cut(2, 15)
-        return b"" if run.wait(120) else (folder / "out.npy").read_bytes()
+        return "the run failed" if run.wait(120) else difference(folder)
 
 
 if __name__ == "__main__":
-    with scratch('"max"') as plain:
-        subprocess.run([*STREAMREG, "run", "run.toml"], cwd=plain, check=True)
-        expected = (plain / "out.npy").read_bytes()
-    ways = {"by-hand": by_hand, "dask": on_dask}
-    same = {name: ways[name]() == expected for name in sys.argv[1:] or ways}
-    for name, result in same.items():
-        print(f"{name}: the output is {'that of' if result else 'NOT that of'} a local run")
-    sys.exit(not all(same.values()))
+    ways = {"by-hand": by_hand, "dask": on_dask, "live": live}
+    faults = {name: ways[name]() for name in sys.argv[1:] or ways}
+    for name, fault in faults.items():
+        print(f"{name}: {fault or 'the output is right'}")
+    sys.exit(any(faults.values()))

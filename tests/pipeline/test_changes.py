@@ -153,7 +153,7 @@ def test_a_failed_overwrite_leaves_the_old_result_and_names_the_file(tmp_path):
     streamreg(tmp_path, *command)
     assert len(pl.read_csv(out)) == len(SAMPLES)
     assert out.stat().st_mode & 0o777 == 0o600
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["in.npy", "out.csv"]
+    assert not [*tmp_path.glob("*.old-*"), *tmp_path.glob("*.partial-*")]
 
 
 def test_a_pipeline_keeps_what_it_overwrites_until_it_has_finished(cli):

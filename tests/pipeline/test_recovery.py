@@ -51,7 +51,7 @@ def resume(cli, *options, status=0):
     return streamreg(cli.folder, "run", "pipeline.toml", *options, status=status)[1]
 
 
-@pytest.mark.parametrize("graph", chaos.GRAPHS)
+@pytest.mark.parametrize("graph", [*chaos.GRAPHS, chaos.LIVE])
 def test_random_kills_leave_the_output_byte_for_byte(graph):
     assert chaos.survives(graph, kills=6, seed=1, samples=4000)
 

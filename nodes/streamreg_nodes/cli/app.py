@@ -2,8 +2,8 @@
 
 import atexit
 import gc
+import math
 import os
-import sys
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -131,14 +131,9 @@ def status(
     from streamreg_nodes.graph import config
     from streamreg_nodes.state.overview import show
 
+    form = "json" if json else "prometheus" if prometheus else "table"
     with plain_errors():
-        raise typer.Exit(
-            show(
-                config.load(file),
-                state,
-                "json" if json else "prometheus" if prometheus else "table",
-            )
-        )
+        raise typer.Exit(show(config.load(file), state, form))
 
 
 @app.command()
@@ -170,26 +165,20 @@ def tap(
     key: Annotated[
         str | None, typer.Option(metavar="NAME", help="Which of the allowed keys to use.")
     ] = None,
+    max_age: Annotated[
+        float,
+        typer.Option(metavar="SECONDS", help="Skip ahead when this far behind; inf for never."),
+    ] = 2.0,
 ) -> None:
     """Print what a publish node sends, until its stream ends."""
-    from streamreg.io.writers import WRITERS
+    from streamreg_nodes.cli.tap import print_messages
     from streamreg_nodes.sockets.subscriber import Subscriber
 
+    limit = None if max_age == math.inf else max_age
     with plain_errors():
-        subscriber = (
-            Subscriber(source.removeprefix("zmq+"), timeout)
-            if "://" in source
-            else Subscriber.from_config(source, name, timeout, key)
-        )
+        if "://" in source:
+            subscriber = Subscriber(source.removeprefix("zmq+"), timeout, max_age=limit)
+        else:
+            subscriber = Subscriber.from_config(source, name, timeout, key, limit)
         with subscriber:
-            writer = None
-            for message in subscriber:
-                layout = message.stream.layout()
-                told = message.stream.description()
-                writer = writer or WRITERS[f".{format}"](sys.stdout.buffer, layout, 0, told)
-                writer.write(message.arrays)
-                # Rows that queued behind a slow reader would grow old unseen.
-                writer.flush()
-            if writer:
-                writer.close()
-        print(f"{subscriber.received} rows received, {subscriber.missed} missed", file=sys.stderr)
+            print_messages(subscriber, format)

@@ -58,8 +58,9 @@ def check_places(graph: Graph, names: list[str], overwrite: bool) -> None:
             key = "path" if isinstance(place, Path) else "address"
             if users.setdefault(place, name) != name:
                 raise graph.error(name, f"{key} {place} is also used by node {users[place]!r}")
-    for name in () if overwrite else names:
-        check_outputs_are_new(graph, name)
+    if not overwrite:
+        for name in names:
+            check_outputs_are_new(graph, name)
 
 
 def check_outputs_are_new(graph: Graph, name: str) -> None:

@@ -177,14 +177,13 @@ class Source(Node[_SourceSettings]):
 
     def blocks(self) -> Iterator[Block]:
         pace = self.settings.pace
-        speed = self.output.sample_rate * (1.0 if isinstance(pace, str) else pace)
+        rate = self.output.sample_rate
+        speed = rate * (1.0 if isinstance(pace, str) else pace)
         began = time.monotonic() - self.position / speed
         for piece in self.pieces(self.position):
             if pace != "max":
                 # As from a sensor, a block is ready when its last sample is.
-                due = (
-                    piece.stop if piece.times is None else piece.times[-1] * self.output.sample_rate
-                )
+                due = piece.stop if piece.times is None else piece.times[-1] * rate
                 self.host.pause(began + due / speed - time.monotonic())
             if self.host.winding_down():
                 return

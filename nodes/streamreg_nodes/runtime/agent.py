@@ -42,8 +42,9 @@ def start(work: Assignment, fresh: bool) -> str:
     order(identity := repr((work.state, work.names)), "kill")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
-        for name in work.names if fresh else ():
-            resuming.forget(work.folder(), name)
+        if fresh:
+            for name in work.names:
+                resuming.forget(work.folder(), name)
         with NamedTemporaryFile() as errors:
             process = LocalProcess(work, errors)
             lease = _Lease(process, Path(errors.name).open("rb"), time.monotonic())  # noqa: SIM115

@@ -18,7 +18,7 @@ def run_node(graph: Graph, name: str, overwrite: bool, fresh: bool, state: Path 
     names = [other for other in graph.order() if other == name or other.startswith(f"{name}/")]
     folder = StateFolder(graph, state)
     prepare(folder, names, overwrite, fresh)
-    if status := run_nodes(graph, names, folder, overwrite, Signals()):
+    if status := run_nodes(folder, names, overwrite, Signals()):
         return status
     for finished in names:
         folder.discard(finished)

@@ -106,8 +106,9 @@ class DaskLauncher(ExitStack):
                 time.sleep(_ASK_SECONDS)
                 continue
             with suppress(_Unreachable):
-                for name in names if workers[0] != before else ():
-                    self._assign(name, workers[0])
+                if workers[0] != before:
+                    for name in names:
+                        self._assign(name, workers[0])
                 return workers[0]
         raise PipelineError("giving up: the cluster has no worker that answers")
 

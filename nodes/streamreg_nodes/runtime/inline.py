@@ -77,7 +77,7 @@ class Inline(ExitStack):
         elif self.winding_down() and not live:
             outputs.say_kept(path, old)
         else:
-            old.unlink(missing_ok=True)
+            outputs.delete(old)
 
     def node(self, name: str) -> Node[Any]:
         return self._stages[name].node

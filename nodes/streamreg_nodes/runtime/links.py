@@ -67,6 +67,10 @@ class Links:
         bind(socket, self._address)
         return socket
 
+    def consumed(self) -> dict[str, int]:
+        """How many blocks have been taken from each port."""
+        return {port: inlet.receiver.consumed for port, inlet in self.inlets.items()}
+
     def serve(self, milliseconds: int = POLL_MS) -> None:
         """Send what is held, wait at most that long for traffic, and deal with it."""
         if self._abort.is_set():

@@ -7,7 +7,7 @@ needs is still held upstream, and whatever it sends again is the same as before.
 
 import time
 from collections.abc import Callable
-from concurrent.futures import Executor, Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -27,7 +27,6 @@ class Checkpointer:
         links: Links,
         spool: Spool | None,
         interval: float,
-        disk: Executor,
     ) -> None:
         self.saved = saved
         self._save = save
@@ -38,15 +37,22 @@ class Checkpointer:
         self._due = time.monotonic() + self._interval
         self._affordable = 0.0
         # Syncing takes milliseconds, which a sample on its way should not wait for.
-        self._disk = disk
+        self._disk = ThreadPoolExecutor(1)
         self._saving: list[Future[None]] = []
         self.pending: Checkpoint | None = None
         self.writing = False
 
-    def amend(self, **changes: Any) -> None:
-        """Store facts about the node's start, before it has taken a snapshot."""
-        self.saved = replace(self.saved, **changes)
+    def note(self, **facts: Any) -> None:
+        """Add facts about the node's start to every checkpoint from now on."""
+        self.saved = replace(self.saved, **facts)
+
+    def store(self, **facts: Any) -> None:
+        """As `note`, and stored at once. Only before the first snapshot."""
+        self.note(**facts)
         self._save(self.saved)
+
+    def close(self) -> None:
+        self._disk.shutdown()
 
     def wanted(self, idle: bool) -> bool:
         self.commit_if_ready()
@@ -69,7 +75,7 @@ class Checkpointer:
         outlet = self._links.outlet
         if outlet:
             outlet.flush()
-        consumed = {port: inlet.receiver.consumed for port, inlet in self._links.inlets.items()}
+        consumed = self._links.consumed()
         sequence = outlet.sender.sequence if outlet else 0
         self.pending = replace(
             self.saved, consumed=consumed, sequence=sequence, stage=state(), done=done

@@ -34,8 +34,9 @@ def prepare(
     """Refuse state and outputs that these nodes could not use, and earlier lives that go on."""
     graph = folder.graph
     began = [name for name in names if folder.file(name, "checkpoint").exists()]
-    for name in () if fresh else began:
-        resuming.vetted(folder, name)
+    if not fresh:
+        for name in began:
+            resuming.vetted(folder, name)
     check_places(graph, [name for name in names if not folder.owns_outputs(name)], overwrite)
     for name in began:
         with folder.locked(name, patience):

@@ -11,9 +11,8 @@ from streamreg_nodes.runtime.processes import Launcher, Process
 _MOST_FAILURES = 8  # in a row, with no checkpoint between them
 _FIRST_DELAY = 0.05
 _LONGEST_DELAY = 5.0
-# without a heartbeat
-_FROZEN_SECONDS = 10.0
-_STARTING_SECONDS = 60.0
+_FROZEN_SECONDS = 10.0  # without a heartbeat
+_STARTING_SECONDS = 60.0  # more, before the first
 _READ_SECONDS = 0.25  # between readings of the nodes' reports
 _STEADY_SECONDS = 60.0  # a life this long was no failure to start, even on a silent feed
 
@@ -30,7 +29,9 @@ class Watch:
         self._failures = 0
         self._durable = 0
         self._start_at = 0.0
-        self._began = self._heard = self._read_at = 0.0
+        self._began = 0.0
+        self._heard = 0.0
+        self._read_at = 0.0
         self._limits = {name: launcher.graph.settings(name).hang_seconds for name in names}
         self._who = ", ".join(map(repr, names))
 
@@ -50,13 +51,10 @@ class Watch:
                 self._heard = now + _STARTING_SECONDS
             return
         code = self.process.poll()
-        for name in self.names if now >= self._read_at or code is not None else ():
-            self._read_at = now + _READ_SECONDS
-            if (status := self.process.status(name)) and status != self.statuses.get(name):
-                self.statuses[name] = status
-                self._heard = now
-                if code is None and status["busy_seconds"] > (limit := self._limits[name]):
-                    return self._failed(f"spent over {limit:g} s (hang_seconds) on one step")
+        if now >= self._read_at or code is not None:
+            limit = self._read_statuses(self.process, now)
+            if limit and code is None:
+                return self._failed(f"spent over {limit:g} s (hang_seconds) on one step", hung=True)
         if code == 0:
             self.finished = True
         elif code is None:
@@ -64,9 +62,22 @@ class Watch:
                 self._failed("stopped responding")
         elif code == 1:
             raise PipelineError(f"the run is incomplete: the process of node {self._who} failed")
+        elif code < 0:
+            self._failed(f"was killed by {signal.Signals(-code).name}")
         else:
-            known = {BUSY: "was out of reach"}.get(code, "was stopped")
-            self._failed(f"was killed by {signal.Signals(-code).name}" if code < 0 else known)
+            self._failed("was out of reach" if code == BUSY else "was stopped")
+
+    def _read_statuses(self, process: Process, now: float) -> float | None:
+        """Returns the `hang_seconds` that a node has just passed, if any."""
+        self._read_at = now + _READ_SECONDS
+        passed = None
+        for name in self.names:
+            if (status := process.status(name)) and status != self.statuses.get(name):
+                self.statuses[name] = status
+                self._heard = now
+                if status["busy_seconds"] > self._limits[name]:
+                    passed = self._limits[name]
+        return passed
 
     def restart(self) -> None:
         if self.process:
@@ -74,11 +85,11 @@ class Watch:
         self.process = None
         self.finished = False
 
-    def _failed(self, how: str) -> None:
+    def _failed(self, how: str, hung: bool = False) -> None:
         self.restart()
         now = time.monotonic()
         durable = sum(status["durable"] for status in self.statuses.values())
-        steady = now - self._began > _STEADY_SECONDS and "step" not in how
+        steady = now - self._began > _STEADY_SECONDS and not hung
         self._failures = 1 if durable > self._durable or steady else self._failures + 1
         self._durable = durable
         problem = f"the process of node {self._who} {how}"

@@ -18,10 +18,9 @@ from threading import Thread, Timer
 import zmq
 
 from streamreg_nodes.errors import BUSY, INTERRUPTED, Aborted, BusyError, ConfigError, PipelineError
-from streamreg_nodes.graph.config import Graph
 from streamreg_nodes.runtime import interrupts, logs
 from streamreg_nodes.runtime.processes import Assignment
-from streamreg_nodes.runtime.runner import Runner, Signals
+from streamreg_nodes.runtime.runner import Signals, run_to_end
 from streamreg_nodes.state.folder import StateFolder
 
 WIND_DOWN_SECONDS = 2.0
@@ -38,16 +37,20 @@ def _reuse_memory() -> None:
             mallopt(option, value)
 
 
-def run_nodes(
-    graph: Graph, names: list[str], folder: StateFolder, overwrite: bool, signals: Signals
-) -> int:
+def _report(name: str, error: Exception) -> None:
+    expected = isinstance(error, PipelineError | ValueError | OSError | zmq.ZMQError)
+    reason = error if isinstance(error, ConfigError) else f"node {name!r} failed: {error}"
+    _log.error("%s", reason, exc_info=error if not expected else None)
+
+
+def run_nodes(folder: StateFolder, names: list[str], overwrite: bool, signals: Signals) -> int:
     """Run nodes until they end or are stopped, and return an exit status."""
     logs.configure()
     _reuse_memory()
     notice = logs.CompileNotice(names)
 
     def stop(*_: object) -> None:
-        has_source = any(not graph.inputs(name) for name in names)
+        has_source = any(not folder.graph.inputs(name) for name in names)
         if signals.wind_down.is_set() or not has_source:
             signals.abort.set()
         signals.wind_down.set()
@@ -62,14 +65,12 @@ def run_nodes(
 
     def run(name: str) -> int:
         try:
-            Runner(graph, name, folder, signals, overwrite).run(built)
+            run_to_end(folder, name, signals, overwrite, built)
         except Aborted:
             return INTERRUPTED
         except Exception as error:
             signals.abort.set()
-            expected = isinstance(error, PipelineError | ValueError | OSError | zmq.ZMQError)
-            reason = error if isinstance(error, ConfigError) else f"node {name!r} failed: {error}"
-            _log.error("%s", reason, exc_info=not expected)
+            _report(name, error)
             return BUSY if isinstance(error, BusyError) else 1
         return 0
 
@@ -98,8 +99,7 @@ def main() -> None:
     Thread(target=_obey, args=[os.dup(0), signals], daemon=True).start()
     if stdin is not None:
         os.dup2(stdin, 0)
-    folder = work.folder()
-    status = run_nodes(folder.graph, work.names, folder, work.overwrite, signals)
+    status = run_nodes(work.folder(), work.names, work.overwrite, signals)
     # The nodes have closed what they opened, and taking the interpreter apart is slow.
     with suppress(OSError):
         sys.stdout.flush()

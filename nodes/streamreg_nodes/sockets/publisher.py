@@ -85,7 +85,8 @@ class Publisher:
             raise ValueError("samples must be (time,) or (time, channels), with a time for each")
         stream = self._stream or self._describe(block, stamps is not None)
         dtype = np.dtype(float if stream.details["real"] else complex)
-        checks.fits_stream("samples", block, dtype, (len(stream.channels),) * bool(stream.channels))
+        row_shape = (len(stream.channels),) if stream.channels else ()
+        checks.fits_stream("samples", block, dtype, row_shape)
         if stream.uneven != (stamps is not None):
             raise ValueError("times must be given in every call or in none")
         self._stream = stream

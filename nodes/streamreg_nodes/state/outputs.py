@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
@@ -18,11 +19,29 @@ def _holds_data(path: Path) -> bool:
     return path.is_file() and path.stat().st_size > 0
 
 
+def _about(path: Path) -> Path:
+    """The file that describes a result, and goes wherever it does."""
+    return path.with_name(f"{path.name}.about.json")
+
+
+def _move(path: Path, target: Path) -> Path:
+    path.replace(target)
+    _about(target).unlink(missing_ok=True)
+    with suppress(FileNotFoundError):
+        _about(path).replace(_about(target))
+    return target
+
+
+def delete(old: Path) -> None:
+    old.unlink(missing_ok=True)
+    _about(old).unlink(missing_ok=True)
+
+
 def set_aside(path: Path) -> Path | None:
     """Rename a file that holds anything, and leave an empty one that is as private."""
     if not _holds_data(path := path.resolve()):
         return None
-    old = path.rename(unused_name(path, "old"))
+    old = _move(path, unused_name(path, "old"))
     path.touch(0o600)
     shutil.copymode(old, path)
     return old
@@ -35,7 +54,7 @@ def say_kept(path: Path, old: Path) -> None:
 def put_back(path: Path, old: Path, keep_new: bool) -> None:
     """Undo `set_aside` after a failure."""
     if keep_new and _holds_data(path := path.resolve()):
-        partial = path.rename(unused_name(path, "partial"))
+        partial = _move(path, unused_name(path, "partial"))
         _log.warning("what this run wrote is kept in %s", partial)
-    old.replace(path.resolve())
+    _move(old, path.resolve())
     _log.warning("%s is as it was before", path.name)
