@@ -93,10 +93,3 @@ def _live(value: Any) -> Any:
     if value["dtype"] not in _DTYPES:
         raise ValueError(f"it holds an array of unknown type {value['dtype']!r}")
     return np.frombuffer(b64decode(value["base64"]), value["dtype"]).reshape(value["shape"]).copy()
-
-
-class Restorable:
-    """An estimator that is copied and pickled by way of its state."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self.from_state, (self.get_state(),)  # type: ignore[attr-defined]
