@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from streamreg.io import formats
+from streamreg.io import formats, piped
 from streamreg.io.formats import Format
 from streamreg.io.joining import joined_recordings
 from streamreg.io.options import ReadOptions
@@ -74,7 +74,8 @@ def _about(name: str) -> Iterator[None]:
 def _unpacked(path: Path, options: ReadOptions) -> _File:
     if not path.is_file():
         raise ValueError(f"{path} {'is not a file' if path.exists() else 'does not exist'}")
-    file = _File(str(path), path, formats.format_of(path, options.dtype), ())
+    name = piped.NAME if path.name == piped.NAME else str(path)
+    file = _File(name, path, formats.format_of(path, options.dtype), ())
     with _about(file.name):
         while file.format is formats.PACKED:
             if len(file.scratch) == _DEEPEST:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from streamreg.io import formats
 
+NAME = "standard input"
 PAUSE_SECONDS = 0.25
 """A pipe that falls silent for so long, or flows for `LONGEST_SECONDS`, is a live feed."""
 LONGEST_SECONDS = 1.0
@@ -29,7 +30,7 @@ def gather(descriptor: int, folder: Path) -> Path | bytes:
         if not (more := os.read(descriptor, _READ_BYTES)):
             break
         held += more
-    path = folder / "standard input"
+    path = folder / NAME
     with path.open("wb") as copy:
         copy.write(held)
         while more := os.read(descriptor, _READ_BYTES):

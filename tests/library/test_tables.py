@@ -10,9 +10,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from reading import contents
 
 from streamreg.io import limits, open_recording
 from streamreg.io.tables import spool, text_file
+
+pytest_plugins = ["reading"]
 
 START = datetime(2024, 3, 11, 20)
 DATES = [START + timedelta(hours=3 * k) for k in range(24)]
@@ -23,23 +26,6 @@ def table(separator=",", date="%Y-%m-%d %H:%M:%S", number="{}".format, above="",
     rows = [[t.strftime(date), *map(number, row)] for t, row in zip(DATES, VALUES, strict=True)]
     names = ["date", "clock"] if separator in date.strip() and separator != " " else ["time"]
     return above + end.join(separator.join(row) for row in [[*names, "a", "b"], *rows]) + end
-
-
-@pytest.fixture
-def read(tmp_path):
-    def run(text, name="x.csv", **options):
-        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return contents(tmp_path / name, **options)
-
-    return run
-
-
-def contents(path, **options):
-    recording = open_recording(path, **options)
-    pieces = list(recording.pieces(7, 0))
-    index = np.concatenate([np.arange(p.start, p.stop) for p in pieces])
-    assert recording.rows == len(index)
-    return recording, index, np.concatenate([p.samples for p in pieces])
 
 
 def comma(value):
@@ -79,6 +65,7 @@ FORMS = {
     "no fraction at first": table(date="%Y-%m-%d %H:%M:%S.0").replace("20:00:00.0", "20:00:00", 1),
     "padded with spaces": "".join(f"  {line} \n" for line in table(" \t ").splitlines()),
     "quote in a comment": after_line(table(), 9, '# a 3" pipe'),
+    "line break in a cell": table(end=",x\n").replace("1600.0,x", '1600.0,"two\nlines"'),
     "iso": table(date="%Y-%m-%dT%H:%M:%S.000"),
     "day first": table(date="%d/%m/%Y %H:%M"),
     "month first": table(date="%m/%d/%y %I:%M:%S %p"),
@@ -197,7 +184,7 @@ def test_json_lines_of_any_shape_keep_their_order(read, broken):
     others = [
         '{"imu": {"xy": [3, NaN]}, "on": false}',
         '{"ON": 1, "Imu": {"XY": ["4.5", null]}}',
-        '{"imu": {"xy": [5]}}',
+        '{"imu": {"xy": [5]},}',
         '{"unknown": 1}',
     ]
     recording, _, samples = read(usual * 500 + "\n\n".join(others) + f"\n{broken}{usual}")

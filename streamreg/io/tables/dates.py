@@ -41,8 +41,10 @@ _ZONE = re.compile(
     r"(?P<zone>\s*(?:z|utc|gmt|(?:utc|gmt)?\s*(?P<sign>[-+])(?P<h>\d\d?):?(?P<m>\d\d)?)"
     r"(?: [a-z]+)?)(?: \d{4})?$"
 )
+_INTERVAL = r"^(\d{4}-\d\d-\d\dT[^/]+)/\d{4}-.*"  # in ISO 8601; its start counts
 _TOKEN = re.compile(r"(?i)[0-9]+|(?<![a-z])[ap]\.m\.?|[^\W\d_]+|.")
 _DATE_MARKS = re.compile(r"\s*[-/.年月]\s*")
+_MARKS = ("-", "/", ".", ":")
 _CLOCK_FIELDS = ("%H", "%M", "%S", "%f")
 _NANOSECOND_YEARS = range(1679, 2261)
 _YEAR_1000 = -3.1e10  # earlier, a year of two digits was taken for one of four
@@ -66,6 +68,7 @@ def spelling(cell: str, order: str = "dmy") -> Spelling | None:
     >>> spelling("3/11/24 8:05 pm", "mdy")[:2]
     ('%m/%d/%y %I:%M pm %p', ' pm')
     """
+    cell = re.sub(_INTERVAL, r"\1", cell)
     if len(cell) > 60 or "%" in cell:
         return None
     zone = _ZONE.search(cell)
@@ -124,11 +127,7 @@ def _fields(tokens: list[str], month_named: bool, order: str) -> dict[int, str] 
         days = runs[:1]
         names = ["%Y%m%d%H%M%S"[: len(first) - 2]]
     else:
-        # The clock follows the day, unless a colon shows that it starts sooner.
-        count = 2 if month_named else 3
-        early = [p for p in runs[:count] if tokens[p + 1 : p + 2] == [":"] and len(tokens[p]) < 3]
-        before = runs.index(early[0]) if early and len(first) < 4 else count
-        days = runs[:before] + runs[max(len(runs) - count + before, before) :]
+        days = _day_runs(tokens, runs, month_named, order)
         names = _day_fields([tokens[place] for place in days], month_named, order)
         marks = "".join(tokens[days[0] + 1 : days[1]]) if len(days) > 1 else ""
         spaced = month_named or (len(first) == 4 and marks == ":")
@@ -143,6 +142,23 @@ def _fields(tokens: list[str], month_named: bool, order: str) -> dict[int, str] 
         fields[place] = "".join(coming[:width])
         del coming[:width]
     return fields
+
+
+def _day_runs(tokens: list[str], runs: list[int], month_named: bool, order: str) -> list[int]:
+    """The day comes first, but a clock with colons may stand before it or before its year."""
+    count = 2 if month_named else 3
+    hours = [
+        place
+        for place in runs[:count]
+        if tokens[place + 1] == ":" and len(tokens[place]) < 3 and tokens[place - 1] not in _MARKS
+    ]
+    days = runs[: runs.index(hours[0]) if hours else count]
+    if len(days) == count or _day_fields([tokens[place] for place in days], month_named, order):
+        return days
+    # Not the clock's own minutes, seconds or fraction.
+    later = [p for p in runs[len(days) + 1 :] if tokens[p - 1] != ":"]
+    later = [p for p in later if tokens[p - 1].isspace() or tokens[p - 3] != ":"]
+    return days + later
 
 
 def _day_fields(runs: list[str], month_named: bool, order: str) -> list[str]:
@@ -193,6 +209,8 @@ def seconds(cells: pl.Series, epoch: int, order: str) -> Floats:
             alike = alike.str.strip_chars()
         if "%.f" in spelt.format and "," in example:
             alike = alike.str.replace(r"(:\d\d),", "${1}.")
+        if re.match(_INTERVAL, example):
+            alike = alike.str.replace(_INTERVAL, "${1}")
         parsed = _parse(alike, spelt, epoch)
         found[left] = parsed
         left = left[np.isnan(parsed)]

@@ -10,7 +10,7 @@ from streamreg.io import limits, units
 from streamreg.io.options import ReadOptions
 from streamreg.io.tables import cells, headings
 from streamreg.io.tables.cells import VALUES, Kind
-from streamreg.io.tables.schema import Column, NoData, Schema, describe_columns
+from streamreg.io.tables.schema import SAMPLE_ROWS, Column, NoData, Schema, describe_columns
 
 SPACES = " "
 _WORD = r'"[^"]*"|\S+'
@@ -140,7 +140,19 @@ def _with_units_beside(columns: list[Column], rows: list[list[str]]) -> list[Col
     return columns
 
 
+def _rejoined(lines: list[str]) -> list[str]:
+    """With a line that breaks within quotes made whole, and an empty one for its second part."""
+    lines = list(lines)
+    for k in range(len(lines) - 1):
+        odd = lines[k].count('"') % 2 and lines[k + 1].count('"') % 2
+        if odd and re.search(r'(^|[,;|\t]) *"[^"]*$', lines[k]):
+            lines[k] = f"{lines[k]} {lines[k + 1]}"
+            lines[k + 1] = ""
+    return lines
+
+
 def sniff(lines: list[str], options: ReadOptions) -> Dialect:
+    lines = _rejoined(lines)
     skipped = options.header or 0
     places = [
         k
@@ -154,7 +166,11 @@ def sniff(lines: list[str], options: ReadOptions) -> Dialect:
     limits.check_channels(max((line.count(separator.strip() or "\t") for line in body), default=0))
     rows = [split(line, separator) for line in body]
     if not (usual := _usual(rows)):
-        raise NoData(f"there are no rows of numbers in its first {len(lines):,} lines")
+        many = len(lines) > SAMPLE_ROWS
+        cure = (
+            f" in its first {len(lines):,} lines; if they come later, pass --header" if many else ""
+        )
+        raise NoData(f"there are no rows of numbers{cure}")
     first = 0 if options.header == 0 else headings.first_data(rows, usual)
     data = rows[first:]
     count = places[first]

@@ -42,6 +42,8 @@ def first_data(rows: list[list[str]], usual: tuple[Kind, ...]) -> int:
     good = [agrees(row) for row in rows]
     settled = (k for k in range(len(rows)) if all(good[k : k + _SETTLED]))
     first = next(settled, good.index(True))
+    if len(usual) == 1 and good.index(True) <= _SETTLED - 1:
+        first = good.index(True)  # a word among a lone column's first readings is a failed one
     # Early rows may be damaged, but a heading is wrong from its first value on.
     for k in range(first - 1, -1, -1):
         kinds = cells.kinds(rows[k])
@@ -49,7 +51,9 @@ def first_data(rows: list[list[str]], usual: tuple[Kind, ...]) -> int:
         if agrees(rows[k], 1) or (under_names and Kind.NUMBER in kinds[: len(usual)]):
             first = k
         elif kinds[:1] == (Kind.TEXT,) and len(kinds) >= len(usual):
-            break
+            one_word = len(usual) > 1 and len(set(rows[k])) == 1  # like ERR,ERR
+            if not (one_word and k and good[k - 1]):
+                break
     counting = [str(k) for k in range(len(rows[first]))]
     numbers_as_names = rows[first] in (counting, ["", *counting[:-1]]) and len(counting) > 1
     later = rows[first + 1 : first + 1 + _SETTLED]
@@ -78,7 +82,13 @@ def in_one_column(lines: list[str], count: int, named: bool) -> int:
 def _is_units(row: list[str]) -> bool:
     words = [cell for cell in row if cell]
     known = [c.lower() in units.SECONDS or units.is_symbol(c) or _UNIT.fullmatch(c) for c in row]
-    timed = row[0].lower().strip("()[]") in (*units.SECONDS, "sequence", "utc") and row[0] != "y"
+    first = row[0].lower().strip("()[]")
+    timed = first in (*units.SECONDS, "sequence", "utc") and first not in (
+        "y",
+        "year",
+        "day",
+        "hour",
+    )
     # As in a row of units or of types: "m, m, s", or "5s, 20d, 14n".
     coded = len(set(words)) < len(words) or all(word[0].isdigit() for word in words)
     return all(known) or timed or coded or "yy" in row[0].lower()

@@ -18,9 +18,10 @@ from streamreg.io.tables.schema import NoData, Schema, describe_columns, frame_o
 _Path = tuple[str | int, ...]
 _WORDS = {None: "nan", True: "1", False: "0"}
 _LABEL = re.compile(
-    r"(?:(?:^|(?<=[,;|\t>]))\s*((?:[^\W\d][\w.]* )*?)|(?<=\s)|(?<=\d)(?=[^\W\d_T]))"
+    r"(?:(?:^|(?<=[,;|\t>]))\s*((?:[^\W\d][\w.]* )*?)|(?<=\s)|(?<=\d)(?=[^\W\d_Tt]))"
     r"([^\W\d][\w.]*(?: ?[(\[][^()\[\]]*[)\]])?)\s*[:=](?!//)"
 )
+_LAST_COMMA = re.compile(r",(\s*[]}\s]*)$")
 _PADDING = " \t,;|\"'"
 
 
@@ -51,13 +52,15 @@ class Keyed:
         if not labels:
             return None
         stops = [label.start() for label in labels[1:]]
-        record = {}
-        lead = line[: labels[0].start()].strip(f"{_PADDING}[]->")
-        if cells.kind(lead) in VALUES:
-            record["time" if cells.kind(lead) is not Kind.NUMBER else "1"] = lead
-        for label, stop in zip(labels, [*stops, len(line)], strict=True):
-            record[(label[1] or "") + label[2]] = line[label.end() : stop].strip(_PADDING)
-        return record if set(map(cells.kind, record.values())) & {*VALUES, Kind.MISSING} else None
+        labelled = {
+            (label[1] or "") + label[2]: line[label.end() : stop].strip(_PADDING)
+            for label, stop in zip(labels, [*stops, len(line)], strict=True)
+        }
+        if not set(map(cells.kind, labelled.values())) & {*VALUES, Kind.MISSING}:
+            return None
+        lead = re.split(r"[,;|\t]", line[: labels[0].start()].strip(f"{_PADDING}[]>").rstrip("- "))
+        unlabelled = {str(k + 1): cell.strip(_PADDING) for k, cell in enumerate(lead) if cell}
+        return unlabelled | labelled
 
     def _row(self, record: dict[str, str]) -> list[str | None]:
         folded = {name.casefold(): cell for name, cell in record.items()}
@@ -122,7 +125,9 @@ class JsonLines(Keyed):
 
 
 def _value(line: str) -> Any:
-    value = json.loads(line.rstrip().removesuffix(","), parse_float=str, parse_int=str)
+    """Commas that only JavaScript allows are passed over."""
+    text = _LAST_COMMA.sub(r"\1", line)
+    value = json.loads(text, parse_float=str, parse_int=str)
     return value if isinstance(value, dict | list) else [value]
 
 

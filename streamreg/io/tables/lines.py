@@ -1,6 +1,7 @@
 """Lines of text as readings, whether they come from a file or one by one from a feed."""
 
 import re
+from collections import Counter
 from copy import copy
 from itertools import accumulate
 from typing import Protocol
@@ -23,6 +24,7 @@ HEAD_LINES = 4000
 _HEAD_CHARACTERS = 60_000
 _FEWEST_LINES = 20
 _ROWS_TO_BEGIN = 4  # fewer could be headings
+_NUMERIC = re.compile(r'[\s"]*[-+.]?\d')
 _JSON = re.compile(r'\s*(\{\s*"|\[\s*[-\d"n][^\]]*\]\s*,?\s*$|\[\s*[-\d"n].*\]\]\s*$)')
 
 
@@ -44,18 +46,21 @@ def find_layout(lines: list[str], options: ReadOptions, report: Report, live: bo
     if not live and re.match(r"\s*(\[\s*\{|\{\s*\n)", "\n".join(lines[:3])):
         raise ValueError("it is one JSON document; JSON Lines has a whole record on each line")
     objects = sum(bool(_JSON.match(line)) for line in last)
-    labelled = 0 if options.header or options.separator else sum(map(bool, map(Keyed.record, last)))
-    plain = sum(bool(re.match(r'[\s"]*[-+.]?\d', line)) and not Keyed.record(line) for line in last)
+    records = [] if options.header or options.separator else list(map(Keyed.record, last))
+    # A heading has each label once.
+    labels = Counter(list(record)[-1] for record in records if record)
+    labelled = sum(count for count in labels.values() if count > 1 or len(last) == 1)
+    plain = sum(bool(_NUMERIC.match(line)) and not Keyed.record(line) for line in last)
     if objects > plain and objects >= labelled:
         return JsonLines(lines, options, report, live)
-    if labelled > 2 * plain and 2 * labelled > len(last):
+    if labelled > 2 * plain and 3 * labelled > len(last):
         return Keyed(lines, options, report, live)
     return Delimited(lines, options, report, live)
 
 
 def _head(lines: list[str], skipped: int) -> list[str]:
     """The headings, and enough lines that start to hold numbers."""
-    with_numbers = (bool(re.match(r'[\s"]*[-+.]?\d', line)) for line in lines[skipped:])
+    with_numbers = (bool(_NUMERIC.match(line)) for line in lines[skipped:])
     first = skipped + next((k for k, found in enumerate(with_numbers) if found), 0)
     body = lines[first : first + SAMPLE_ROWS]
     fitting = sum(size <= _HEAD_CHARACTERS for size in accumulate(map(len, body)))

@@ -11,7 +11,7 @@ from streamreg.io import fill, limits
 from streamreg.io.choice import Channels, find_column, find_columns
 from streamreg.io.options import ReadOptions
 from streamreg.io.samples import Report
-from streamreg.io.tables import long_form
+from streamreg.io.tables import cells, long_form
 from streamreg.io.tables.cells import Kind
 from streamreg.io.tables.clock import Clock, with_order
 from streamreg.io.tables.numerals import NumberReader
@@ -20,7 +20,7 @@ from streamreg.io.tables.steps import Steps
 from streamreg.io.tables.time_columns import (
     TimeColumns,
     TimeSearch,
-    named_like_time,
+    looks_like_time,
     unreadable_time,
 )
 
@@ -77,6 +77,8 @@ class TableReader:
         self._failed_rows = 0
         search = TimeSearch(schema.columns, sample, self._numbers.times)
         candidates = search.candidates()
+        if options.in_order:
+            candidates = [time for time in candidates if not self._is_regressor(time)]
         self.clock: Clock | None = None
         stamps = None
         if time := self._time(search, candidates, sample):
@@ -105,6 +107,11 @@ class TableReader:
         if mixed and long_form.are_kinds_of_message(sample, self._chosen):
             self.series_units = dict(zip(self.names, self.units, strict=True))
 
+    def _is_regressor(self, time: TimeColumns) -> bool:
+        """In a regression, a later column like `year` is one more that may explain the target."""
+        place = time.places[0]
+        return time.numeric and place > 0 and "time" not in self._schema.names[place].lower()
+
     def _time(
         self, search: TimeSearch, candidates: list[TimeColumns], sample: pl.DataFrame
     ) -> TimeColumns | None:
@@ -117,10 +124,12 @@ class TableReader:
         if options.in_order:
             asked = set(find_columns(options.columns or ["*"], self._schema.names, []))
             return search.best([time for time in candidates if not asked & set(time.places)])
-        if not candidates and columns[0].kind is Kind.TEXT and named_like_time(columns[0]):
+        candidates = candidates or self._by_stated_step(sample)
+        for place, column in enumerate([] if candidates else columns):
             # Left out, it would leave the rows taken as even.
-            raise ValueError(unreadable_time(columns[0], sample.to_series(0)))
-        return search.best(candidates or self._by_stated_step(sample))
+            if looks_like_time(column, sample.to_series(place), first=not place):
+                raise ValueError(unreadable_time(column, sample.to_series(place)))
+        return search.best(candidates)
 
     def _by_stated_step(self, sample: pl.DataFrame) -> list[TimeColumns]:
         """A column that rises by the very step that the headings state."""
@@ -187,7 +196,8 @@ class TableReader:
     def _no_readings(self, sample: pl.DataFrame, timing: set[int]) -> str:
         others = [k for k, c in enumerate(self._schema.columns) if c.kind is Kind.TEXT]
         if others:
-            cell = str(next(iter(sample.to_series(others[-1]).drop_nulls()), ""))[:40]
+            found = sample.to_series(others[-1]).drop_nulls()
+            cell = next((cell for cell in found if cells.kind(cell) is Kind.TEXT), "")[:40]
             name = self._schema.names[others[-1]]
             return f"there is no column of readings: {name!r} holds text like {cell!r}"
         if any(self._schema.columns[place].numeric for place in timing):
@@ -204,6 +214,8 @@ class TableReader:
             sample
         ):
             return True  # settings, written beside the first readings
+        if column.words[-1:] in (["id"], ["no"]):
+            return sample.to_series(place).n_unique() == 1  # a station's number
         if place:
             return False
         values = self._numbers.times(sample, place)

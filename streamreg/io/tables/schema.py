@@ -103,7 +103,7 @@ def describe_columns(
 
 def unit_of(name: str, stated: str = "") -> str:
     """The one stated, or else that in a name like `Level (m)`, `U / mV` or `lead_mV`."""
-    if stated.strip("-"):
+    if stated.strip("-") and cells.kind(stated) not in VALUES:
         bracketed = _BRACKETED.fullmatch(stated)
         return bracketed[1] if bracketed else stated
     if bracketed := _BRACKETED.search(name):

@@ -112,8 +112,17 @@ def named_like_time(column: Column) -> bool:
     unit = stated_unit(column)
     # A capital T is more often a temperature.
     lone_t = words == ["t"] and (column.name[0] == "t" or unit)
-    lone_unit = unit and (not words or column.unit.lower() in units.SECONDS)
-    return bool(_TIME_WORDS & set(words) or lone_t or lone_unit or words == ["x", "value"])
+    return bool(
+        _TIME_WORDS & set(words) or lone_t or (unit and not words) or words == ["x", "value"]
+    )
+
+
+def _has_time_unit(column: Column) -> bool:
+    """Letter case matters, since W is no week and mS no millisecond."""
+    unit = column.unit or column.name.rpartition("_")[2]
+    return unit in ("s", "ms", "us", "µs", "ns", "h") or (
+        len(unit) > 2 and unit.lower() in units.SECONDS
+    )
 
 
 class TimeSearch:
@@ -134,7 +143,7 @@ class TimeSearch:
 
     def candidates(self) -> list[TimeColumns]:
         """Dates first, then clocks, then numbers."""
-        days = [self._with_clock(day) for day in self._days()]
+        days = list(filter(self._is_plausible, map(self._with_clock, self._days())))
         clocks = [
             TimeColumns(clock=self._clock_at(place))
             for place, column in enumerate(self._columns)
@@ -203,9 +212,12 @@ class TimeSearch:
         named = named_like_time(column)
         if named and (not place or column.name.lower() in ("time", "timestamp")):
             return True
-        if not (named or stated_unit(column) or self._is_unix(place)):
+        timed = _has_time_unit(column)
+        if not (named or timed or self._is_unix(place)):
             return False
         steps = Steps.of(self._values(place))
+        if timed and not place:
+            return steps.advancing
         return steps.advancing and steps.total > 1 and (named or steps.evenness >= _EVEN)
 
     def _is_packed_date(self, place: int) -> bool:
@@ -216,14 +228,15 @@ class TimeSearch:
         read = np.isfinite(TimeColumns((place,)).seconds(self._sample, self._numbers))
         return bool(read.sum() >= 0.98 * len(values))
 
+    def _is_plausible(self, time: TimeColumns) -> bool:
+        """Numbers with no telling name are a date only if they advance like one."""
+        column = self._columns[time.day[0]]
+        return column.kind is Kind.DATE or named_like_time(column) or self.steps(time).advancing
+
     def _days(self) -> Iterator[TimeColumns]:
         for place, column in enumerate(self._columns):
-            if column.kind is Kind.DATE:
+            if column.kind is Kind.DATE or (column.numeric and self._is_packed_date(place)):
                 yield TimeColumns((place,))
-            elif column.kind is Kind.NUMBER and self._is_packed_date(place):
-                time = TimeColumns((place,))
-                if named_like_time(column) or self.steps(time).advancing:
-                    yield time
         year = self._field("year", [])
         if year is None:
             return
@@ -259,13 +272,8 @@ class TimeSearch:
         if role == "year":
             short = values.max() < 100 and len(column.name) > 1 and not strictly
             return whole and (short or 1500 < values.min() <= values.max() < 2200)
-        if strictly and role in ("hour", "minute", "second"):
-            # Readings may look like these too, but they would not be the same every day.
-            steps = Steps.of(values)
-            regular = steps.irregular - steps.repeated - steps.backward <= 0.1 * steps.total
-            return whole and regular and values.max() <= _MOST[role]
         most = np.inf if role == "hour" else _MOST.get(role, 999)
-        return values.max() < most + 1 and (whole or role not in ("month", "day"))
+        return values.max() < most + 1 and (whole or not (strictly or role in ("month", "day")))
 
     def _clock_at(self, place: int) -> tuple[int, ...]:
         beside = self._columns[place + 1 : place + 2]
@@ -292,19 +300,43 @@ class TimeSearch:
             place = self._field(role, list(time.places))
             if place is None:
                 break
-            longer = replace(time, counts=time.counts | {place: _SECONDS[role]})
-            if role == "hour" and (most := self._values(place).max()) > _MOST[role]:
-                longer = replace(time, packed=(place, 4 if most <= 2400 else 6))
-                if most > 240000 or (self._values(place) % 100 >= 60).any():
-                    break
-            # A field has to tell rows apart, or at least leave their steps as they are.
-            before, after = self.steps(time), self.steps(longer)
-            if after.repeated >= before.repeated and after.irregular > before.irregular:
-                break
-            if after.backward > before.backward + 0.1 * after.total:
+            longer = self._with_field(time, role, place)
+            if not (longer and self._is_evener(longer, time, place)):
                 break
             time = longer
+            if time.packed:
+                break
         return time
+
+    def _with_field(self, time: TimeColumns, role: str, place: int) -> TimeColumns | None:
+        """An hour of three digits or more is a clock time without its colons."""
+        digits = _as_text(self._sample.to_series(place)).str.extract(r"^(\d+)").str.len_chars()
+        width = max(digits.drop_nulls(), default=0)
+        if role != "hour" or width < 3:
+            return replace(time, counts=time.counts | {place: _SECONDS[role]})
+        if width > 6 or (self._values(place) % 100 >= 60).any():
+            return None
+        return replace(time, packed=(place, 4 if width <= 4 else 6))
+
+    def _is_evener(self, longer: TimeColumns, time: TimeColumns, place: int) -> bool:
+        """A field has to tell rows apart, or else be named and leave their steps as they are."""
+        before = self.steps(time)
+        after = self.steps(longer)
+        if after.backward > before.backward + 0.1 * after.total:
+            return False
+        if after.repeated < before.repeated:
+            return True
+        named = self._columns[place].name != str(place + 1)
+        return after.irregular <= before.irregular and (named or not np.ptp(self._values(place)))
+
+
+def looks_like_time(column: Column, cells: pl.Series, first: bool) -> bool:
+    """Whether a column of text is meant as the time, by its name or the clock in its cells."""
+    if column.kind is not Kind.TEXT:
+        return False
+    clocked = cells.str.contains(r"(^|[^:\d])\d\d?:\d\d(:\d\d)?([^:\d]|$)")
+    varied = cells.n_unique() > len(cells) / 2
+    return (first and named_like_time(column)) or (varied and clocked.sum() > 0.9 * len(cells))
 
 
 def unreadable_time(column: Column, cells: pl.Series) -> str:

@@ -20,7 +20,11 @@ def workbook_table(path: Path, options: ReadOptions, report: Report) -> Table:
     copy = scratch.folder / "sheet.tsv"
     try:
         with path.open("rb") as file:
-            sheet = _sheet(CalamineWorkbook.from_filelike(file), options.variable, report)
+            sheet = _sheet(
+                CalamineWorkbook.from_filelike(file),
+                options.variable,
+                report,
+            )
     except CalamineError as error:
         raise ValueError(f"it is not a whole workbook: {error}") from None
     with copy.open("w", encoding="utf-8-sig", newline="") as file:
@@ -40,8 +44,8 @@ def _text(cell: object) -> str:
 def _sheet(book: CalamineWorkbook, wanted: str | None, report: Report) -> CalamineSheet:
     names = book.sheet_names
     if wanted:
-        return book.get_sheet_by_name(names[find_name(wanted, names, "sheet")])
-    sheets = {name: book.get_sheet_by_name(name) for name in names}
+        names = [names[find_name(wanted, names, "sheet")]]
+    sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
     if len(sheets) > 1:
         counts = {name: _rows_of_numbers(sheet) for name, sheet in sheets.items()}
         names = [name for name in names if counts[name] >= _MINOR * max(counts.values())]

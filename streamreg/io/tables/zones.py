@@ -15,6 +15,7 @@ _HOUR = 3600
 _QUARTER = 900  # seconds: no zone changes its offset in between
 _OFFSET = re.compile(r"(?i)(?:utc|gmt)?\s*([-+])(\d\d?)(?::?(\d\d))?")
 _IN_HEADING = re.compile(r"(?i)(?<![a-z])(?:utc|gmt)(?:\s*[-+]\d\d?(?::?\d\d)?)?(?![a-z])")
+_SERIES = 256  # last rows of a frame, in which every series is taken to appear
 _RARE = 0.01  # of all steps: with more gaps of an hour, one may fall on a change by chance
 # One for each common rule of summer time.
 _EXAMPLES = (
@@ -74,7 +75,7 @@ class LocalTime:
         self._zone = zone
         self._step = step
         self._latest: dict[object, float] = {}
-        """Of each series, in the hour that comes twice."""
+        """The last time of each series."""
         self.skipped_hour: datetime | None = None
         """A time that was read, though the zone's clocks jumped over it."""
 
@@ -86,12 +87,18 @@ class LocalTime:
         second = np.array([_offset(self._zone, start, 1) for start in starts])[places]
         if (first < second).any():
             self.skipped_hour = EPOCH + timedelta(seconds=local[np.argmax(first < second)])
-        for row in np.flatnonzero(first > second).tolist():
-            name = None if series is None else series[row]
-            expected = self._latest.get(name, -np.sign(self._step) * 1e12) + self._step
-            if abs(local[row] - second[row] - expected) < abs(local[row] - first[row] - expected):
-                first[row] = second[row]
-            self._latest[name] = local[row] - first[row]
+        twice = first > second
+        names = np.full(len(local), None) if series is None else series
+        # In the hour that comes twice, a row is the one nearer to a step after the last.
+        for row in range(0 if twice.any() else max(len(local) - _SERIES, 0), len(local)):
+            if twice[row]:
+                expected = self._latest.get(names[row], -np.sign(self._step) * 1e12) + self._step
+                if abs(local[row] - second[row] - expected) < abs(
+                    local[row] - first[row] - expected
+                ):
+                    first[row] = second[row]
+            if np.isfinite(local[row]):
+                self._latest[names[row]] = local[row] - first[row]
         return first
 
 
