@@ -103,7 +103,7 @@ def test_months_of_arrivals_keep_true_dates_through_drift_delays_and_outages(see
     errors = times_of(pieces, 0.1) - np.concatenate([piece.samples for piece in pieces])
     assert len(errors) == size * len(sent)
     assert np.abs(errors[3000:]).max() < step
-    assert len(report.warnings) == 3
+    assert sum("a gap of" in text for text in report.warnings) == 3
 
 
 def test_a_sensor_with_no_stamps_that_falls_silent_leaves_a_gap():
@@ -129,6 +129,7 @@ def test_a_loop_that_runs_slow_is_dated_by_arrival_and_a_replay_by_count():
     feed = Heard("udp://:1", bare(A, times), sample_rate=10.0)
     assert_array_equal(feed.index, np.arange(600))
     assert_allclose(feed.dates, times, atol=0.1)
+    assert "samples come at 9.615 Hz, not 10 Hz" in feed.told
     replay = Heard("udp://:1", bare(A, times / 10), sample_rate=10.0)
     assert_array_equal(replay.times, np.arange(600) / 10)
 

@@ -19,6 +19,7 @@ from streamreg_nodes.feeds.sensor import Arrived, Sensor
 _LISTENING_SECONDS = 1.0  # at the start, to hear every sensor and enough stamps
 _DOUBT_SECONDS = 5.0
 _MOST_HEAD_BYTES = 2**23
+_OVERHEAD = 512  # bytes that a piece costs, however few its samples
 _SILENCE_SECONDS = 5.0
 
 
@@ -175,7 +176,7 @@ class Roster:
         sensor.hear(decoded, arrived)
         self.silent.pop(key, None)
         if not self.lead:
-            self._head_bytes += decoded.piece.samples.nbytes
+            self._head_bytes += decoded.piece.samples.nbytes + _OVERHEAD
 
     def _aliases_of(self, sender: str, series: str) -> list[str]:
         """What a sensor may be called: by its series, without its port, or in full."""

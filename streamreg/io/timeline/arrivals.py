@@ -17,6 +17,8 @@ _PERIOD_SECONDS = 2.0  # from one look at the sensor's clock to the next
 _PERIOD_ARRIVALS = 8
 _PERIODS_KEPT = 8
 _JITTER_SECONDS = 0.005
+_NOTICED_SECONDS = 5.0
+_WRONG_RATE = 0.002  # far more than any crystal is off
 _MOST_DRIFT = 0.1  # a sender that is faster still is replaying, not sampling
 
 
@@ -40,6 +42,7 @@ class Arrivals:
         self._time = 0.0
         self._heard = began
         self._lateness = 0.0
+        self._told = False
         self._arrivals = 0
         self._listened = 0.0
         self._rows = 0
@@ -134,13 +137,23 @@ class Arrivals:
         self._arrivals += 1
         self._heard = now
         if self._rate and self._steered and piece.times is None:
-            stray = self._clock.see(self._stop - 1, now - self._began - self._time, now, numbered)
-            self._began += stray
-            self._lateness += stray
-            if stray and abs(self._lateness) > _LONGEST_HOLD_SECONDS:
-                how = "slower" if self._lateness > 0 else "faster"
-                self._report.note(f"samples come {how} than their rate; they are dated by count")
+            self._steer(self._rate, now, numbered)
         return Piece(start, piece.samples, times, piece.restart)
+
+    def _steer(self, rate: float, now: float, numbered: bool) -> None:
+        stray = self._clock.see(self._stop - 1, now - self._began - self._time, now, numbered)
+        self._began += stray
+        self._lateness += stray
+        if stray and self._lateness > _NOTICED_SECONDS:
+            self._report.warn("samples come later than their index says, so their dates are early")
+        elif stray and self._lateness < -_NOTICED_SECONDS:
+            self._report.note("samples come faster than their rate, so they are dated by count")
+        if self._clock.settled and abs(self._clock.slope * rate) > _WRONG_RATE and not self._told:
+            self._told = True
+            self._report.warn(
+                f"samples come at {1 / self._step:.4g} Hz, not {rate:.7g} Hz. Dates follow that, "
+                "but frequencies are true only if the right sample rate is given"
+            )
 
     def _times(self, piece: Piece, start: int) -> np.ndarray | None:
         if piece.times is not None:
@@ -166,6 +179,11 @@ class _Steering:
         self._floors = deque([(0, 0.0)], _PERIODS_KEPT)
         """The index and the offset of the least late sample in each period."""
         self._period: list[tuple[float, int, float]] = []
+
+    @property
+    def settled(self) -> bool:
+        """Whether the slope rests on a full baseline."""
+        return len(self._floors) == _PERIODS_KEPT and self._floors[0][0] > 0
 
     def _offset_at(self, index: np.ndarray | int) -> np.ndarray:
         ahead = index - self._knot
