@@ -226,3 +226,11 @@ def test_series_that_drift_apart_lose_nothing_and_stay_within_a_step(seed):
     assert_array_equal(side_by_side(*series, size=500)[1], values)
     stamps, values = side_by_side(*series, uneven=True)
     assert_array_equal(np.nanmax(values, axis=1), stamps)
+
+
+@pytest.mark.parametrize("row", [0, 20, 5000])
+def test_a_record_with_one_wild_stamp_is_even(row):
+    placed, index, times = record(np.arange(6000) / 10 + 1e8 * (np.arange(6000) == row))
+    assert (placed.rate, placed.uneven) == (10, False)
+    assert_array_equal(index, np.arange(6000))
+    assert_allclose(times, index / 10, atol=1e-7)

@@ -24,15 +24,15 @@ def clock(error):
     return (INDEX + error * np.maximum(INDEX - 200, 0) + 0.4 * (INDEX > 3000)) / RATE
 
 
-def results(times, size=500, follows="stamps", restore=False, **settings):
-    stream = Stream.of_samples(Description(False, [], RATE, follows=follows))
+def results(times, size=500, follows="stamps", restore=False, uneven=False, **settings):
+    stream = Stream.of_samples(Description(False, [], RATE, uneven=uneven, follows=follows))
     nodes = {"in": {"kind": "live", "url": "-"}, "it": {"input": "in", **settings}}
     graph = Graph(Path.cwd() / "command", nodes, written=False)
     samples = 2 * np.exp(1j * (2 * np.pi * TONE * times + 1))
     pieces = [
         part
         for a, b in pairwise([0, 200, 3000, len(INDEX)])
-        for part in Piece(INDEX[a], samples[a:b], times[a:b] if a else None).cut(size)
+        for part in Piece(INDEX[a], samples[a:b], times[a:b] if a or uneven else None).cut(size)
     ]
     stage = Stage(graph, "it", {"input": stream}, None)
     tables = []
@@ -89,3 +89,13 @@ def test_a_shifted_and_decimated_tone_is_true_at_its_times():
     assert_allclose(table["time"], np.interp(5 * table["index"], INDEX, times), atol=1e-9)
     expected = 2 * np.exp(1j * (2 * np.pi * (TONE - 6) * table["time"] + 1))
     assert_allclose(table["samples"], expected, atol=5e-3)
+
+
+@pytest.mark.parametrize("uneven", [False, True])
+def test_forecasts_are_dated_by_stamps_that_drift_or_jitter(uneven, rng):
+    times = clock(50e-6) + rng.uniform(-1e-4, 1e-4, len(INDEX)) * (INDEX >= 200)
+    table = results(times, uneven=uneven, kind="forecast", horizon=1, window=200)
+    present = np.isin(table["index"], INDEX)
+    assert_allclose(table["time"][present], times, atol=1e-9)
+    ahead = 2 * np.exp(1j * (2 * np.pi * TONE * (times[-100:] + 1 / RATE) + 1))
+    assert_allclose(table["prediction"][-100:], ahead, atol=0.02)

@@ -16,7 +16,6 @@ from streamreg.core.types import Array, Floats, State
 from streamreg_nodes.graph.node import Node
 from streamreg_nodes.wire.messages import Block, Stream
 
-_USUAL_WINDOW = 256
 _BASELINE = 1024  # rows, at least, over which the clock's rate is measured
 _FIRST_CHECK = 64  # rows
 _DETUNING = 0.01  # cycles in a window, which cost 0.02% of an amplitude
@@ -30,9 +29,10 @@ def dating_for(node: Node[Any], inputs: dict[str, Stream]) -> "Dating":
     stream = inputs.get("input")
     if stream is None or stream.type != "samples" or node.output is None:
         return Dating()
-    if node.settings.kind == "sinusoids" and not stream.uneven:
-        return ToneDating(node, inputs)
-    return Dating() if node.takes_times else RowDating(node, inputs)
+    # An estimator is given times in every call or in none, so only those of an uneven stream.
+    if node.takes_times and (stream.uneven or not hasattr(node, "estimator")):
+        return Dating()
+    return (ToneDating if node.settings.kind == "sinusoids" else RowDating)(node, inputs)
 
 
 class Dating:
@@ -157,8 +157,7 @@ class ToneDating(RowDating):
 
     def __init__(self, node: Node[Any], inputs: dict[str, Stream]) -> None:
         super().__init__(node, inputs)
-        window = getattr(node.settings, "window", None)
-        self._window = window if isinstance(window, int) else _USUAL_WINDOW
+        self._window: int = vars(node)["estimator"].window
         self._by_stamps = self._stream.follows == "stamps"
         self._baseline = max(self._window, _BASELINE)
         self._least_kept = self._baseline + 2 if self._by_stamps else 1

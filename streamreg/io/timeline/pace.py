@@ -175,6 +175,18 @@ def loose_pace(head: Floats, rate: float | None) -> Pace:
     return Pace(rate, origin, uneven=True, follows=follows, spread=step if wide else 0.0)
 
 
+def mended_pace(head: Floats, rate: float | None) -> Pace | None:
+    """The pace of stamps that keep exact steps, but for a few that are wild or go back."""
+    steps = np.diff(head)
+    usual = _usual_steps(steps)
+    if steps.min() >= 0 or len(usual) < 0.8 * len(steps) or np.ptp(usual) > _JITTER * usual[0]:
+        return None
+    step = float(usual.mean())
+    if not (rate and abs(rate * step - 1) < _JITTER):
+        rate = _simplest(step, float(np.ptp(usual)) / step + 1e-14)
+    return Pace(rate, float(_tamed(head)[0]), follows="stamps")
+
+
 def _tamed(head: Floats) -> Floats:
     """With one wild stamp, if there is just one, put beside its neighbour."""
     distances = np.abs(head - np.median(head))

@@ -11,7 +11,7 @@ import numpy as np
 
 from streamreg.core.types import Array, Floats
 from streamreg.io.samples import Piece, Report
-from streamreg.io.timeline.pace import HEAD, Pace, burst_pace, even_pace, loose_pace
+from streamreg.io.timeline.pace import HEAD, Pace, burst_pace, even_pace, loose_pace, mended_pace
 from streamreg.io.timeline.stamps import Dial, Timeline
 
 Chunks: TypeAlias = Callable[[], Iterable[tuple[Floats, Array]]]
@@ -114,7 +114,8 @@ def _pace(
         return Pace(pace.rate, pace.origin, uneven=True)
     if even and rate in (None, even.rate):
         return even
-    return burst_pace(head, rate) or even or loose_pace(head, rate)
+    mended = None if even else mended_pace(head, rate)
+    return mended or burst_pace(head, rate) or even or loose_pace(head, rate)
 
 
 def _rising(chunks: Iterable[Floats]) -> bool:
