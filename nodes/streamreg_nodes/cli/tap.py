@@ -2,22 +2,29 @@
 
 import select
 import sys
+import time
 
 from streamreg.io.writers import WRITERS
 from streamreg_nodes.sockets.subscriber import Subscriber
+
+_SLOW_SECONDS = 1.0  # for which a reader counts as slow, at first and after its pipe was full
 
 
 def print_messages(subscriber: Subscriber, form: str) -> None:
     output = sys.stdout.buffer
     writer = None
+    slow_until: float | None = None
     try:
         for message in subscriber:
             stream = message.stream
             writer = writer or WRITERS[f".{form}"](output, stream.layout(), 0, stream.description())
             writer.write(message.arrays)
             if not select.select([], [output], [], 0)[1]:
-                # Rows that queued behind a slow reader would grow old; unread, they are skipped.
+                slow_until = time.monotonic() + _SLOW_SECONDS
+            # Rows that queued behind a slow reader would grow old; unread, they are skipped.
+            if slow_until is None or time.monotonic() < slow_until:
                 writer.flush()
+                slow_until = slow_until or time.monotonic() + _SLOW_SECONDS
         if writer:
             writer.close()
     finally:

@@ -1,6 +1,6 @@
 """A node at work, however its blocks reach it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from itertools import chain, islice
 from typing import Any
 
@@ -41,6 +41,10 @@ class Stage:
 
     def close(self) -> None:
         self.node.close()
+
+    def health(self) -> Mapping[str, Any]:
+        """Of the present node, which may have replaced an earlier one."""
+        return self.node.health()
 
     def _renew(self, inputs: dict[str, Stream]) -> Node[Any]:
         self.close()

@@ -4,6 +4,7 @@ import json
 import math
 import os
 import time
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from statistics import median
@@ -11,7 +12,6 @@ from threading import Event, Thread
 from typing import Any, Self
 
 from streamreg.core import checks
-from streamreg_nodes.graph.node import Node
 from streamreg_nodes.state import records
 from streamreg_nodes.wire.messages import Block
 
@@ -48,7 +48,7 @@ class Health:
         self._counts = {name: before.get(name, 0) for name in _COUNTS}
         self.state = "starting"
         self._index = before.get("index", 0)
-        self._node: Node[Any] | None = None
+        self._of_node: Callable[[], Mapping[str, Any]] = dict
         self._sample_rate = before.get("sample_rate", 1.0)
         self.durable = before.get("durable", 0)
         self.alive = time.monotonic()
@@ -76,8 +76,10 @@ class Health:
         self.state = "done" if self.state == "done" else "down"
         self._write()
 
-    def begin(self, node: Node[Any], index: int, sample_rate: float) -> None:
-        self._node = node
+    def begin(
+        self, of_node: Callable[[], Mapping[str, Any]], index: int, sample_rate: float
+    ) -> None:
+        self._of_node = of_node
         self._index = index
         self._sample_rate = sample_rate
         self.state = "running"
@@ -126,7 +128,7 @@ class Health:
             "penalty": self._penalty(),
             "error": None,
             **self._counts,
-            **(self._node.health() if self._node else {}),
+            **self._of_node(),
         }
         # A full disk is for the checkpoints to report.
         with suppress(OSError):
