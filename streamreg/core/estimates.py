@@ -63,6 +63,8 @@ class Estimates:
     """The λ of `prediction`, where it may differ from that of `amplitudes`."""
     residual: Array | None = None
     """The row's sample less its tones."""
+    slope: Array | None = None
+    """Of a tracker's trend, per unit of time."""
 
     @property
     def layout(self) -> Layout:
