@@ -86,10 +86,12 @@ class Merger:
 
         def close() -> None:
             rows.extend([len(row_times)] * len(lags))
-            row_times.append(row_time)
-            self._row_time = row_time
+            # Lags are measured from a row's first reading, or jitter would add up in them.
+            least = min(lags.values()) if len(lags) > 1 else 0.0
+            self._row_time = row_time + least
+            row_times.append(self._row_time)
             for owner, lag in lags.items():
-                self._lags[owner] = lag
+                self._lags[owner] = lag - least
             lags.clear()
 
         for time, owner in zip(times.tolist(), owners.tolist(), strict=True):
