@@ -381,3 +381,11 @@ def test_a_sensor_with_keys_is_read_by_the_key_that_it_allows(cli):
 def test_an_ipv6_address_keeps_its_brackets():
     for scheme in ("zmq+tcp", "gnuradio+tcp"):
         assert parse_url(f"{scheme}://[::1]:5555", Path()).endpoint == "tcp://[::1]:5555"
+
+
+def test_a_feed_of_nothing_but_malformed_messages_times_out_with_their_cause(cli):
+    address = ("127.0.0.1", free_port(socket.SOCK_DGRAM))
+    process = cli.start("record", f"udp://:{address[1]}", "--dtype", "cf32", "--timeout", 1)
+    with socket.socket(type=socket.SOCK_DGRAM) as sensor:
+        send_until(lambda: process.poll() is not None, lambda _: sensor.sendto(b"odd", address))
+    assert "malformed message" in cli.finish(process, 1)[1].splitlines()[-1]

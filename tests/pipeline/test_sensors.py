@@ -149,6 +149,20 @@ def test_two_sensors_get_a_channel_each_in_their_own_time(url, messages):
     assert_array_equal(feed.index, np.arange(300))
 
 
+def test_sensors_whose_stamps_jitter_still_share_their_rows(rng):
+    first, second = np.arange(200) / 10 + rng.uniform(0, 0.01, (2, 200))
+    feed = Heard("mqtt://127.0.0.1/+", stamped("a", first) + stamped("b", second))
+    assert_array_equal(feed.samples.T, [first, second])
+
+
+def test_readings_that_one_sensor_sends_late_keep_their_dates():
+    times = np.arange(200) / 10
+    late = [(12.99 + t / 1e4 if 5 < t < 13 else t, *rest) for t, *rest in stamped("b", times)]
+    feed = Heard("mqtt://127.0.0.1/+", stamped("a", times) + late)
+    for name in "ab":
+        assert_allclose(feed.channel(name), [times, times], atol=1e-5)
+
+
 def test_slow_sensors_with_neither_stamps_nor_a_rate_are_paired_as_they_come():
     times = np.arange(20) * 60.0
     feed = Heard("mqtt://127.0.0.1/+", bare("a", times, 20) + bare("b", times + 30, 80))

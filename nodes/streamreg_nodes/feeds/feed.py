@@ -75,7 +75,7 @@ class Feed:
 
     @property
     def silence(self) -> float:
-        """Seconds for which it has listened in vain."""
+        """Seconds for which it has listened for samples in vain."""
         return 0.0 if self._blocked else time.monotonic() - self._heard
 
     @property
@@ -112,11 +112,7 @@ class Feed:
             for batch in arrivals:
                 now = time.time()
                 self._receive(batch, now)
-                self._blocked = bool(batch)
                 self._pass_on(now, idle=not batch)
-                if batch:
-                    self._heard = time.monotonic()
-                self._blocked = False
                 if self._over:
                     return
 
@@ -136,6 +132,7 @@ class Feed:
         self._connected = False
 
     def _pass_on(self, now: float, idle: bool) -> None:
+        heard = self._roster.heard
         pieces = self._roster.take(now, idle)
         if not self.description and (stated := self._roster.description) and self._roster.lead:
             if self._continuation:
@@ -144,8 +141,12 @@ class Feed:
             self.description = self._continuation.description if self._continuation else stated
         if self._continuation:
             pieces = list(map(self._continuation.place, pieces))
+        self._blocked = bool(pieces)
         for piece in pieces:
             self._backlog.put(piece, wait=self._url.protocol == "-")
+        if pieces or self._roster.heard > heard:
+            self._heard = time.monotonic()
+        self._blocked = False
         if pieces:
             self._remember(pieces[-1])
         self._tell()

@@ -91,7 +91,7 @@ class Roster:
     @property
     def heard(self) -> float:
         """When the latest samples came."""
-        return max(sensor.heard for sensor in self._sensors.values())
+        return max((sensor.heard for sensor in self._sensors.values()), default=0.0)
 
     def receive(self, messages: list[Message], now: float) -> None:
         for name, frames, arrival in self._ports.name(messages, now) if self._ports else messages:
