@@ -30,4 +30,7 @@ class Status(IntFlag):
     OUTLIER = 1024
     """A sample lay too far from the others to be believed, and was left out."""
     UNRESOLVED = 2048
-    """The window is too short to separate some of the tones."""
+    """The window is too short to separate some of the tones.
+
+    For weights: something inside the main beam is being nulled.
+    """

@@ -185,7 +185,7 @@ class Predictor(EstimatorNode[_Settings, _Estimator]):
     def __init__(self, settings: _Settings, inputs: dict[str, Stream]) -> None:
         super().__init__(settings, inputs)
         samples = inputs["input"]
-        if samples.uneven and (settings.metrics or settings.drift):
+        if samples.uneven and not samples.follows and (settings.metrics or settings.drift):
             raise ValueError("metrics and drift need even times, to have a sample at each forecast")
         assert self.output
         horizon = self.output.details["horizons"][0]
