@@ -33,6 +33,13 @@ def find_column(wanted: str | int, names: Sequence[str]) -> int:
     raise ValueError(f"there is no column {word!r} among {len(names)}; {suggest(word, names[:60])}")
 
 
+def find_listed(wanted: str | int, names: Sequence[str]) -> list[int]:
+    """One column, or several with commas between them."""
+    listed = isinstance(wanted, str) and wanted not in names
+    items: Sequence[str | int] = str(wanted).split(",") if listed else [wanted]
+    return [find_column(item, names) for item in items]
+
+
 def find_name(wanted: str, names: Sequence[str], what: str) -> int:
     """As `find_column`, for a sheet or a variable. In a path like `run/x`, the end will do."""
     for known in (names, [name.rpartition("/")[2] for name in names]):

@@ -84,13 +84,13 @@ class FillValues:
 
     def found(self) -> dict[int, list[float]]:
         """By column, on the evidence of all rows so far. The user is told of each."""
-        found = {}
+        found: dict[int, list[float]] = {}
         for place, suspects in self._suspects.items():
-            if outside := sorted(value for value in suspects if self._is_outside(value, place)):
-                found[place] = outside
+            for value in sorted(value for value in suspects if self._is_outside(value, place)):
+                found.setdefault(place, []).append(value)
                 self._report.note(
-                    f"{' and '.join(map(_written, outside))} in {self._names[place]!r} lies far "
-                    "from the readings, and is taken as missing; --missing none keeps it"
+                    f"{_written(value)} in {self._names[place]!r} lies far from the readings, and "
+                    "is taken as missing; --missing none keeps it"
                 )
         return found
 

@@ -15,6 +15,8 @@ class Format(NamedTuple):
     suffixes: str = ""
     signature: bytes | None = None
     """A pattern that the file starts with."""
+    contained: bool = False
+    """It is a kind of zip or HDF5 file, whose first bytes may show no more than that."""
 
     @property
     def tabular(self) -> bool:
@@ -42,9 +44,15 @@ _FORMATS = (
         "tables.workbook.workbook_table",
         ".xlsx .xlsm .xlsb .ods",
         rb"\xd0\xcf\x11\xe0|PK\x03\x04.{26}(\[Content_Types|_rels/|xl/|docProps/|mimetype)",
+        contained=True,
     ),
-    Format("tables.variables.npz_table", ".npz", rb"PK\x03\x04.{26}[^\0]*?\.npy"),
-    Format("tables.variables.netcdf_table", ".nc .nc4", rb"CDF[\x01\x02]|\x89HDF.*_NCProperties"),
+    Format("tables.variables.npz_table", ".npz", rb"PK\x03\x04.{26}[^\0]*?\.npy", contained=True),
+    Format(
+        "tables.variables.netcdf_table",
+        ".nc .nc4",
+        rb"CDF[\x01\x02]|\x89HDF.*_NCProperties",
+        contained=True,
+    ),
     Format("tables.variables.hdf5_table", ".h5 .hdf5", rb"(MATLAB 7\.3.{502})?\x89HDF"),
     Format("tables.variables.matlab_table", ".mat", rb"MATLAB 5\.0 MAT"),
     SIGMF,
@@ -68,9 +76,5 @@ def format_of(path: Path, dtype: str | None) -> Format:
     if dtype and not named and signed in ([], [SIGMF]):
         return RAW
     # A suffix tells one kind of zip or HDF5 file from another.
-    within = [form for form in named if form in signed or (signed and _shares_container(form))]
-    return [*within, *signed, *named, TEXT][0]
-
-
-def _shares_container(form: Format) -> bool:
-    return form.suffixes.startswith((".xlsx", ".npz", ".nc"))
+    agreeing = [form for form in named if form in signed or (signed and form.contained)]
+    return [*agreeing, *signed, *named, TEXT][0]

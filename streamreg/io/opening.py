@@ -64,18 +64,26 @@ def files_read(path: Path) -> list[Path]:
 
 
 @contextmanager
-def _about(name: str) -> Iterator[None]:
+def _about(name: str, error_class: type[Exception] = ValueError) -> Iterator[None]:
     try:
         yield
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError, error_class) as error:
         raise ValueError(f"{name}: {error}") from None
 
 
 def _unpacked(path: Path, options: ReadOptions) -> _File:
+    name = piped.NAME if path.name == piped.NAME else str(path)
+    copies: tuple[Scratch, ...] = ()
+    if path.is_fifo():
+        copies = (Scratch(),)
+        with path.open("rb") as pipe:
+            gathered = piped.gather(pipe.fileno(), copies[0].folder)
+        if isinstance(gathered, bytes):
+            raise ValueError(f"{path} is a live feed: send it to standard input, and read -")
+        path = gathered
     if not path.is_file():
         raise ValueError(f"{path} {'is not a file' if path.exists() else 'does not exist'}")
-    name = piped.NAME if path.name == piped.NAME else str(path)
-    file = _File(name, path, formats.format_of(path, options.dtype), ())
+    file = _File(name, path, formats.format_of(path, options.dtype), copies)
     with _about(file.name):
         while file.format is formats.PACKED:
             if len(file.scratch) == _DEEPEST:
@@ -88,12 +96,15 @@ def _unpacked(path: Path, options: ReadOptions) -> _File:
 
 
 def _open_tables(files: list[_File], options: ReadOptions) -> Recording:
+    from polars.exceptions import PolarsError
+
     from streamreg.io.tables.whole import joined_tables, read_table
 
     report = Report()
     tables = {}
     for file in files:
-        with _about(file.name):
+        with _about(file.name, PolarsError):
             tables[file.name] = file.read(options, report)
-    with _about(files[0].name if len(files) == 1 else f"{files[0].name} to {files[-1].name}"):
+    names = files[0].name if len(files) == 1 else f"{files[0].name} to {files[-1].name}"
+    with _about(names, PolarsError):
         return read_table(joined_tables(tables, report), options, report)

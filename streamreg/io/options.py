@@ -25,13 +25,13 @@ class ReadOptions(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, defer_build=True)
 
     sample_rate: Annotated[Hertz, Field(gt=0)] | None = None
-    """Where the input states none. A number of hertz, or text like "1MHz"."""
+    """Where the input states none, or to overrule a heading. In hertz, or text like "1MHz"."""
     columns: list[str | int] | None = None
     """Names, or numbers from 1. "*" stands for all the other columns of readings."""
     by: str | int | None = None
-    """In a long table, the column that names the series. Each series becomes a channel."""
+    """In a long table, the column that names the series, or "none". Each series is a channel."""
     variable: str | None = None
-    """Which array of a .npz, .mat, HDF5 or NetCDF file, or which sheet of a workbook."""
+    """Which array of a .npz, .mat, HDF5 or NetCDF file, sheet of a workbook, or file of a zip."""
     missing: Annotated[list[float | str] | None, BeforeValidator(_listed)] = None
     """Numbers or words that stand for no reading, like -999. "none" keeps every number."""
     iq: bool | None = None
@@ -41,7 +41,7 @@ class ReadOptions(BaseModel):
     channels: int = Field(1, ge=1, le=limits.CHANNELS)
     """How many are interleaved in raw samples."""
     time: str | int | None = None
-    """The time column, or "none" to take the rows in order."""
+    """The time column, a date's columns like "yr,mo,dy", or "none" to take the rows in order."""
     time_unit: str | None = None
     """Of times that are numbers: "s", "ms", "h", "d" and the like."""
     timezone: str | None = None

@@ -194,15 +194,18 @@ def _placed(
     counted: tuple[int, int] | None = None  # the latest global index, and its index here
     dated: tuple[_Capture, int] | None = None
     tuned = None
+    # A writer may leave out the zeros at the end of a date.
+    resolution = min(capture.resolution for capture in captures)
+    fractions = any(capture.date and capture.date.microsecond for capture in captures)
+    early = (_CLOCK_ERROR if fractions else 1.0) * (rate or 0)
     for capture, segment in zip(captures, segments, strict=True):
         index = placed[-1].stop if placed else 0
         lost = 0
         if counted and capture.global_index is not None:
             lost = capture.global_index - counted[0] - (index - counted[1])
         elif rate and capture.date and dated and dated[0].date:
-            resolution = max(capture.resolution, dated[0].resolution)
             lost = lost_samples(dated[0].date, capture.date, index - dated[1], rate, resolution)
-        if lost < 0 and (capture.global_index is not None or -lost > _CLOCK_ERROR * (rate or 0)):
+        if lost < 0 and (capture.global_index is not None or -lost >= early):
             raise ValueError(
                 f"the capture at sample {capture.sample_start} starts before the last one ends"
             )

@@ -177,6 +177,7 @@ def dated(sample, seconds, digits=6, **fields):
     ("captures", "starts", "second"),
     [
         ([dated(0, 0), dated(1000, 1.005)], [0, 1005], 0),
+        ([dated(0, 0, 0), dated(1000, 1.005)], [0, 1005], 0),
         ([dated(0, 0), {"sample_start": 500}, dated(1000, 3)], [0, 3000], 0),
         ([dated(1000, 2)], [0], 1),
         ([dated(0, 0, 0), dated(1500, 1, 0), dated(2500, 2, 0)], [0], 0),
@@ -188,7 +189,16 @@ def dated(sample, seconds, digits=6, **fields):
             0,
         ),
     ],
-    ids=["5 ms", "undated", "late first", "whole seconds", "long gap", "past the end", "counted"],
+    ids=[
+        "5 ms",
+        "no zeros",
+        "undated",
+        "late first",
+        "whole seconds",
+        "long gap",
+        "past the end",
+        "counted",
+    ],
 )
 def test_captures_place_their_samples_in_time(tmp_path, captures, starts, second):
     values = np.arange(3000.0)

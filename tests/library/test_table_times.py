@@ -161,6 +161,8 @@ def test_days_are_not_taken_for_years_nor_months_for_days(read):
         ("# tInc = 5e-6 s\nv", lambda k, v: v, 5e-6),
         ("SamplingRate: 2.5 kS/s\nv", lambda k, v: v, 4e-4),
         ("Logging interval (min),10\nv,note", lambda k, v: f"{v},ok", 600),
+        ("Sample rate,100\nSampleTimeFine,v", lambda k, v: f"{987654 + 100 * k},{v}", 0.01),
+        (None, lambda k, v: f"[2024-03-01 00:00:{k:02}] INFO level={v}", 1),
         ("# fs=200\ntime,v", lambda k, v: f"{5 * k},{v}", 0.005),
         (
             None,
@@ -188,6 +190,8 @@ def test_an_unnamed_column_that_rises_evenly_is_no_channel_and_its_advice_holds(
     assert_array_equal(samples, LEVELS)
     assert "--time 1" in recording.report.notes[-1]
     check(read(text, time=1, time_unit="d"), None)
+    kept = np.r_[0:20, 25:60]
+    assert_array_equal(read(lines(None, [f"{k / 50} 1.5" for k in kept]), sample_rate=50)[1], kept)
 
 
 def test_the_user_may_list_a_dates_columns(read):
@@ -271,6 +275,8 @@ def test_one_wild_stamp_costs_no_other_row_its_place(read):
 def test_text_that_is_meant_as_the_time_is_not_passed_over(read):
     text = stamped("v,logged", "{},%b %d %H:%M:%S")
     assert_array_equal(read(text, **advice(read, text, "nor a known kind of date"))[2], LEVELS)
+    text = stamped("MO,DY,HR,v", "%m,%d,%H,{}")
+    assert_array_equal(read(text, columns=["v"], **advice(read, text, "no year"))[2], LEVELS)
 
 
 def test_watts_are_not_weeks_and_a_regressions_years_are_a_column(read):

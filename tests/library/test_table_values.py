@@ -71,6 +71,7 @@ def test_declared_values_are_missing_in_any_format(read, tmp_path):
         (None, "a:{},b:{}", []),
         (None, "a: {}\tb:   {}", []),
         (None, "a={} b={}", []),
+        (None, "a: {}%  b: {} *C", ["%", "*C"]),
         (None, "a = {} C, b = {} %", ["C", "%"]),
         ("Sensor ready", "a: {}V  | b: {} V", ["V", "V"]),
     ],
@@ -183,6 +184,14 @@ def test_a_flag_or_a_weekday_names_no_series(read, rng):
     flags = rng.choice(["good", "fair"], COUNT)
     rows = [f"{k},{flags[k]},{'MTWRFSU'[k % 7]},{v}" for k, v in enumerate(LEVELS)]
     assert_array_equal(read(lines("t,quality,day,v", rows))[2], LEVELS)
+
+
+def test_coarse_readings_under_repeated_stamps_name_no_series(read, rng):
+    values = rng.integers(0, 90, (400, 2))
+    rows = [f"12:{k // 120:02}:{k // 2 % 60:02},{a},{b}" for k, (a, b) in enumerate(values)]
+    recording, _, samples = read(lines("t,a,b", rows), sample_rate=2)
+    assert_array_equal(samples, values)
+    assert not recording.description.uneven
 
 
 def test_messages_of_two_kinds_are_channels_of_one_stream(read):

@@ -23,7 +23,7 @@ _GROUPED = {
     ",": re.compile(r"[-+]?[1-9]\d{0,2}([.' ’]\d{3})+(,\d*)?"),
 }
 _ACCOUNTANTS_MINUS = re.compile(r"\((\d[\d.,' ]*)\)|(\d[\d.,' ]*)-")
-_MEASURE = re.compile(r"([-+−]?\s*[\d.,]*\d(?:[eE][-+]?\d+)?)\s*((?:[^\W\d_]|[°%‰℃℉$€£�]).{0,11})")
+_MEASURE = re.compile(r"([-+−]?\s*[\d.,]*\d(?:[eE][-+]?\d+)?)\s*((?:[^\W\d_]|[*°%‰℃℉$€£�]).{0,11})")
 _PRICE = re.compile(r"(-?)([$€£¥])\s*(.+)")
 
 

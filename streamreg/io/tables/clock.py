@@ -1,8 +1,6 @@
 """What a table's time columns say, as seconds from its first stamp."""
 
 import math
-import re
-from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import UTC, timedelta, tzinfo
 
@@ -16,43 +14,13 @@ from streamreg.io.samples import Report
 from streamreg.io.tables import dates, zones
 from streamreg.io.tables.schema import Schema
 from streamreg.io.tables.steps import Steps
-from streamreg.io.tables.time_columns import (
-    UNIX_SCALES,
-    Numbers,
-    TimeColumns,
-    open_orders,
-    settle_order,
-    stated_unit,
-)
+from streamreg.io.tables.time_columns import Numbers, TimeColumns
+from streamreg.io.tables.time_search import UNIX_SCALES, stated_unit
 
 _UNIX_YEARS = (6e8, 4e9)  # seconds; 1989 to 2096
 _SPREADSHEET_YEARS = (20_000, 80_000)  # days; 1954 to 2119
 _SPREADSHEET_1970 = 25569
 _MONTH = units.SECONDS["y"] / 12
-
-
-def with_order(
-    time: TimeColumns,
-    sample: pl.DataFrame,
-    frames: Callable[[], Iterable[pl.DataFrame]],
-    numbers: Numbers,
-    given: str | None,
-) -> TimeColumns:
-    """With the order of day, month and year settled, reading no more frames than it takes."""
-    if not (orders := open_orders(time, sample)):
-        return time
-    if given:
-        return replace(time, order=given)
-    example = time.day_cells(sample).drop_nulls()[0].strip()
-    orders = settle_order(time, orders, frames(), numbers)
-    if len(orders) > 1 and re.match(r"\d+\.", example):
-        orders = [order for order in orders if order != "mdy"]  # nobody does so between dots
-    if len(orders) > 1 and re.match(r"\d+\W?[^\W\d]{3}", example):
-        orders = ["dmy"]  # nor puts the year before a month's name
-    if len(orders) > 1:
-        choices = " or ".join(f"--date-order {order}" for order in orders)
-        raise ValueError(f"the date {example!r} may be read in several orders: pass {choices}")
-    return replace(time, order=orders[0])
 
 
 class Clock:
@@ -75,6 +43,8 @@ class Clock:
         self._report = report
         self._zone: tzinfo | None = zones.zone_named(options.timezone) if options.timezone else None
         self._local: zones.LocalTime | None = None
+        self._first_offset = 0.0
+        """By which stamp 0 is ahead of UTC, if it is a local time."""
         self._epoch = 0
         self._start: float | None = None
         """Of stamp 0 in seconds since 1970, if it is a date."""
@@ -98,7 +68,7 @@ class Clock:
             self._begin_clock(first_row.item(0, time.clock[0]), stamps[known])
         else:
             scale = units.SECONDS[unit.lower()] if unit else None
-            self._begin_numbers(scale, Steps.of(stamps), options.sample_rate or schema.sample_rate)
+            self._begin_numbers(scale, Steps.of(stamps), options.sample_rate, schema.sample_rate)
 
     @property
     def places(self) -> list[int]:
@@ -152,7 +122,10 @@ class Clock:
             short = text.count(":") == 1 and (self._time.from_minutes or "." in text)
             self._period = 3600 if short else dates.DAY
 
-    def _begin_numbers(self, unit: float | None, steps: Steps, rate: float | None) -> None:
+    def _begin_numbers(
+        self, unit: float | None, steps: Steps, given_rate: float | None, stated_rate: float | None
+    ) -> None:
+        rate = given_rate or stated_rate
         name = self._column.name
         first = self._first
         scales = [unit] if unit else UNIX_SCALES
@@ -176,6 +149,8 @@ class Clock:
         elif fitting:
             self.unit = fitting[0]
             self._report.note(f"at this rate, {name!r} counts in {units.duration_text(self.unit)}")
+        elif rate and stated_rate and steps.typical and not (first % 1 or steps.typical % 1):
+            self.unit = 1 / abs(rate * steps.typical)  # an instrument's own ticks
         elif "date" in name.lower():
             raise ValueError(f"{name!r} holds numbers, not dates: pass their --time-unit")
         elif serial:
@@ -211,9 +186,14 @@ class Clock:
         """The date of a stamp in ISO 8601, if it has one."""
         if self._start is None:
             return None
-        whole, part = (self._epoch, self._first) if self.dated else (self._start, 0.0)
-        behind = self._first_offset if self._local else 0.0
-        moment = zones.EPOCH + timedelta(seconds=whole - behind) + timedelta(seconds=part + seconds)
+        # Kept apart, since one float would round the fraction of a second.
+        whole = self._epoch if self.dated else self._start
+        part = self._first if self.dated else 0.0
+        moment = (
+            zones.EPOCH
+            + timedelta(seconds=whole - self._first_offset)
+            + timedelta(seconds=part + seconds)
+        )
         if self._zone:
             moment = moment.replace(tzinfo=UTC).astimezone(self._zone)
         return moment.isoformat()

@@ -4,19 +4,20 @@ One cell shows how a date is spelt, and polars then parses all the cells that ar
 """
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from streamreg.core.types import Floats
+from streamreg.core.types import Floats, Ints
 
 DAY = 86400
 ORDERS = ("dmy", "mdy", "ymd")
 CLOCK = (
     r"(?i)\s*(?P<minus>-)?(?:(?P<days>\d+) days?,? \+?)?"
     r"(?P<first>\d+):(?P<second>\d\d?)(?::(?P<third>\d\d?))?(?:[.,:](?P<fraction>\d+))?"
-    r"\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?:z|utc|gmt)?(?:[-+]\d\d:?(?:\d\d)?)?\s*"
+    r"\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?:z|utc|gmt|uhr)?(?:[-+]\d\d:?(?:\d\d)?)?\s*"
 )
 
 # In English, and then as German, French, Spanish, Italian, Dutch and Portuguese differ.
@@ -35,7 +36,7 @@ _MONTHS = (
     "d[eé][cz]|dic",
 )
 _WEEKDAY = re.compile(r"(?i)(mon|tues?|wed(nes)?|thu(rs)?|fri|sat(ur)?|sun)(day)?")
-_FILLER = re.compile(r"(?i:t|st|nd|rd|th|at|de|h)|[A-Z]{2,4}T|[年月日時时分秒]")
+_FILLER = re.compile(r"(?i:t|st|nd|rd|th|at|de|h|uhr)|[A-Z]{2,4}T|[年月日時时分秒]")
 _ZONE = re.compile(
     r"(?i)(?::\d\d?|[t ]\d{4,6}|t\d\d)(?:[.,]\d+)?(?:\s*[ap]m)?"
     r"(?P<zone>\s*(?:z|utc|gmt|(?:utc|gmt)?\s*(?P<sign>[-+])(?P<h>\d\d?):?(?P<m>\d\d)?)"
@@ -49,6 +50,7 @@ _CLOCK_FIELDS = ("%H", "%M", "%S", "%f")
 _NANOSECOND_YEARS = range(1679, 2261)
 _YEAR_1000 = -3.1e10  # earlier, a year of two digits was taken for one of four
 _MOST_SPELLINGS = 256
+_EXAMPLES = 200
 
 
 class Spelling(NamedTuple):
@@ -62,6 +64,7 @@ class Spelling(NamedTuple):
     nanoseconds: bool
 
 
+@lru_cache(4096)
 def spelling(cell: str, order: str = "dmy") -> Spelling | None:
     """How the cell is read as a date, if it is one. `order` settles what it leaves open.
 
@@ -197,12 +200,8 @@ def seconds(cells: pl.Series, epoch: int, order: str) -> Floats:
     found = np.full(len(cells), np.nan)
     left = np.arange(len(cells))
     tried: set[Spelling] = set()
-    while len(left) and len(tried) < _MOST_SPELLINGS:
-        example = cells[int(left[0])] or ""
-        spelt = spelling(example.strip(), order)
-        if spelt is None or spelt in tried:
-            left = left[1:]
-            continue
+    while len(tried) < _MOST_SPELLINGS and (new := _untried(cells, left, tried, order)):
+        example, spelt = new
         tried.add(spelt)
         alike = cells if len(left) == len(cells) else cells.gather(left)
         if len(tried) > 1 or example != example.strip():
@@ -215,6 +214,17 @@ def seconds(cells: pl.Series, epoch: int, order: str) -> Floats:
         found[left] = parsed
         left = left[np.isnan(parsed)]
     return found
+
+
+def _untried(
+    cells: pl.Series, left: Ints, tried: set[Spelling], order: str
+) -> tuple[str, Spelling] | None:
+    """A cell that is spelt in a new way, from a spread of those that are left."""
+    for row in left[:: len(left) // _EXAMPLES + 1].tolist():
+        example = cells[row] or ""
+        if (spelt := spelling(example.strip(), order)) and spelt not in tried:
+            return example, spelt
+    return None
 
 
 def _parse(cells: pl.Series, spelt: Spelling, epoch: int) -> Floats:

@@ -44,11 +44,8 @@ class Delimited:
     def frame(self, text: str, report: Report) -> pl.DataFrame:
         text = self._tidy(f"\n{text}", report)
         frame = self._cells(text)
-        # Searching the text is slow, and a heading puts a word where there should be a value.
-        probe = frame.to_series(self._probe if self._names is self._first_names else 0)
-        worded = str(probe.str.strip_chars_start().max() or "") > ":"
-        if not (worded or self._names is not self._first_names):
-            return self._rows(frame, report)
+        if self._names is self._first_names and not _has_word(frame.to_series(self._probe)):
+            return self._rows(frame, report)  # a heading would put one there
         if not (found := self._later_headings(text)):
             return self._rows(frame, report)
         parts = re.split(f"\n({'|'.join(map(re.escape, found))})(?=\n)", text)
@@ -124,7 +121,8 @@ class Delimited:
     def _rows(self, frame: pl.DataFrame, report: Report) -> pl.DataFrame:
         """The rows that hold a sample, laid out as under the first heading."""
         spare = frame.to_series(frame.width - 1)
-        if _empty(frame.to_series(0)).any():
+        first = frame.to_series(0)
+        if (first.null_count() or _is_padded(first)) and _empty(first).any():
             empty = pl.select(pl.all_horizontal(map(_empty, frame))).to_series()
             spacing = self._spacing(empty)
             report.skip("empty", int(spacing.sum()))
@@ -156,6 +154,16 @@ class Delimited:
 def _replace(text: str, pattern: str, new: str) -> str:
     """As `re.sub`, which takes several times as long."""
     return pl.Series([text]).str.replace_all(pattern, new).item()
+
+
+def _is_padded(column: pl.Series) -> bool:
+    """Whether a cell starts with a space or is empty. Comparing is quicker than stripping."""
+    return str(column.min() or "") < "!"
+
+
+def _has_word(column: pl.Series) -> bool:
+    plain = column.str.strip_chars_start() if _is_padded(column) else column
+    return str(plain.max() or "") > ":"
 
 
 def _empty(column: pl.Series) -> pl.Series:

@@ -18,10 +18,11 @@ from streamreg.io.tables.schema import NoData, Schema, describe_columns, frame_o
 _Path = tuple[str | int, ...]
 _WORDS = {None: "nan", True: "1", False: "0"}
 _LABEL = re.compile(
-    r"(?:(?:^|(?<=[,;|\t>]))\s*((?:[^\W\d][\w.]* )*?)|(?<=\s)|(?<=\d)(?=[^\W\d_Tt]))"
+    r"(?:(?:^|(?<=[,;|\t>])|(?<=  ))\s*((?:[^\W\d][\w.]* )*?)|(?<=\s)|(?<=\d)(?=[^\W\d_Tt]))"
     r"([^\W\d][\w.]*(?: ?[(\[][^()\[\]]*[)\]])?)\s*[:=](?!//)"
 )
 _LAST_COMMA = re.compile(r",(\s*[]}\s]*)$")
+_AFTER_STAMP = re.compile(r"[\s\],;|>:-]+([A-Z]{4,}[\s\]:-]*)?$")  # like " -> " or "] INFO "
 _PADDING = " \t,;|\"'"
 
 
@@ -58,7 +59,7 @@ class Keyed:
         }
         if not set(map(cells.kind, labelled.values())) & {*VALUES, Kind.MISSING}:
             return None
-        lead = re.split(r"[,;|\t]", line[: labels[0].start()].strip(f"{_PADDING}[]>").rstrip("- "))
+        lead = re.split(r"[,;|\t]", _AFTER_STAMP.sub("", line[: labels[0].start()].lstrip("[>")))
         unlabelled = {str(k + 1): cell.strip(_PADDING) for k, cell in enumerate(lead) if cell}
         return unlabelled | labelled
 

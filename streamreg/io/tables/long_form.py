@@ -8,13 +8,14 @@ import polars as pl
 from streamreg.core.types import Array, Floats
 from streamreg.io.tables.cells import Kind
 from streamreg.io.tables.schema import Schema
-from streamreg.io.tables.steps import Steps
+from streamreg.io.tables.steps import EVEN, Steps
 
 _SERIES_WORDS = re.compile(
     r"(sensor|entity|device|station|site|node|mote|probe|channel|series|tag|meter|location)(id)?"
     r"|id|name|topic|mac|variable|parameter|metric|field|measurement"
 )
 _LONGEST_CYCLE = 6  # rows: seven would be the days of the week
+_REPEATED = 0.2  # of the stamps, in a table whose series take turns
 _LEAST_ROWS = 2  # of a series, on average
 
 
@@ -35,15 +36,18 @@ def find_series(
     varied = [k for k in filled if 1 < sample.to_series(k).n_unique() <= most]
     texts = [k for k in varied if schema.columns[k].kind is Kind.TEXT]
     named = [k for k in varied if any(map(_SERIES_WORDS.fullmatch, schema.columns[k].words[-1:]))]
-    faults = 0 if stamps is None else Steps.of(stamps).faults
 
-    def parts_the_times(places: list[int]) -> bool:
-        names = series_names(sample, places)
-        if stamps is None or not faults or len(set(names)) > most:
+    def parts_the_times(places: list[int], evenness: float = 0.0) -> bool:
+        if stamps is None:
             return False
+        whole = Steps.of(stamps)
         # A flag that happens to differ on a repeated row names no series.
-        plenty = faults >= 0.2 * len(sample) or Steps.of(stamps).backward
-        return bool(plenty) and Steps.within(stamps, names).faults <= 0.05 * faults
+        if not (whole.backward or whole.repeated >= _REPEATED * len(stamps)):
+            return False
+        names = series_names(sample, places)
+        apart = Steps.within(stamps, names)
+        few = len(set(names)) <= most
+        return few and apart.faults <= 0.05 * whole.faults and apart.evenness >= evenness
 
     def takes_turns(place: int) -> bool:
         names = series_names(sample, [place])
@@ -62,8 +66,10 @@ def find_series(
     for place in named:
         if takes_turns(place) and (place in texts or cycles(place)):
             return [place]
-    for place in varied:
-        if (parts_the_times([place]) and len(free) > 1) or (place in texts and cycles(place)):
+    several = sum(column.numeric for column in schema.columns) > 1
+    for place in varied if several else texts:
+        # Readings differ from row to row too, but each value does not recur evenly.
+        if (parts_the_times([place], EVEN)) or (place in texts and cycles(place)):
             name = schema.names[place]
             raise ValueError(
                 f"column {name!r} seems to name several series: pass --by {name!r} for a channel "

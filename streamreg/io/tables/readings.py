@@ -8,24 +8,16 @@ import polars as pl
 
 from streamreg.core.types import Array, Floats
 from streamreg.io import fill, limits
-from streamreg.io.choice import Channels, find_column, find_columns
+from streamreg.io.choice import Channels
 from streamreg.io.options import ReadOptions
 from streamreg.io.samples import Report
-from streamreg.io.tables import cells, long_form
-from streamreg.io.tables.cells import Kind
-from streamreg.io.tables.clock import Clock, with_order
+from streamreg.io.tables import long_form
+from streamreg.io.tables.clock import Clock
+from streamreg.io.tables.date_order import with_order
 from streamreg.io.tables.numerals import NumberReader
+from streamreg.io.tables.roles import Roles
 from streamreg.io.tables.schema import Table
-from streamreg.io.tables.steps import Steps
-from streamreg.io.tables.time_columns import (
-    TimeColumns,
-    TimeSearch,
-    looks_like_time,
-    unreadable_time,
-)
 
-_COUNTERS = {"index", "sequence", "seq", "record", "#", ""}
-_COUNTED_ROWS = 16  # fewer may rise evenly by chance
 _MANY = 0.1  # of the rows
 
 
@@ -50,10 +42,6 @@ class Readings(NamedTuple):
             yield name, index.to_numpy()
 
 
-def _is_off(option: object) -> bool:
-    return isinstance(option, str) and option.lower() == "none"
-
-
 class TableReader:
     """Settles what each column is from a sample of the rows, and then reads frames in order."""
 
@@ -66,7 +54,6 @@ class TableReader:
         live: bool = False,
     ) -> None:
         self._schema = schema = table.schema
-        self._options = options
         self._report = report
         self._live = live
         self._missing, words = fill.declared(options.missing)
@@ -75,28 +62,18 @@ class TableReader:
         self._fills: dict[str, fill.FillValues] = {}
         self._rows = 0
         self._failed_rows = 0
-        search = TimeSearch(schema.columns, sample, self._numbers.times)
-        candidates = search.candidates()
-        if options.in_order:
-            candidates = [time for time in candidates if not self._is_regressor(time)]
+        numbers = self._numbers.times
+        roles = Roles(schema, sample, numbers, options, report)
         self.clock: Clock | None = None
         stamps = None
-        if time := self._time(search, candidates, sample):
-            given = options.date_order
-            numbers = self._numbers.times
-            time = with_order(time, sample, lambda: table.frames(Report()), numbers, given)
+        if roles.time:
+            time = with_order(roles.time, table, sample, numbers, options.date_order)
             self.clock = Clock(time, schema, sample, numbers, options, report)
             stamps = time.seconds(sample, numbers)
-        timing = set(time.places if time else ())
-        self._by = self._series_columns(sample, timing, stamps)
-        other_times = {
-            k for other in candidates if search.steps(other).advancing for k in other.places
-        }
-        if not time and (unused := search.best(candidates)) and not options.in_order:
-            other_times.update(unused.places)
-        self._chosen = self._reading_columns(sample, timing, other_times)
-        names = [schema.names[place] for place in self._chosen]
-        self._channels = Channels.of(names, options.iq)
+        self._by = roles.series(stamps)
+        self._chosen = roles.readings(self._by)
+        names = schema.names
+        self._channels = Channels.of([names[place] for place in self._chosen], options.iq)
         self._complex = any(schema.columns[place].complex for place in self._chosen)
         self.real = not (self._complex or self._channels.paired)
         self.names = self._channels.names
@@ -106,121 +83,6 @@ class TableReader:
         mixed = schema.keyed and self.real and not self._by
         if mixed and long_form.are_kinds_of_message(sample, self._chosen):
             self.series_units = dict(zip(self.names, self.units, strict=True))
-
-    def _is_regressor(self, time: TimeColumns) -> bool:
-        """In a regression, a later column like `year` is one more that may explain the target."""
-        place = time.places[0]
-        return time.numeric and place > 0 and "time" not in self._schema.names[place].lower()
-
-    def _time(
-        self, search: TimeSearch, candidates: list[TimeColumns], sample: pl.DataFrame
-    ) -> TimeColumns | None:
-        options = self._options
-        columns = self._schema.columns
-        if _is_off(options.time):
-            return None
-        if options.time is not None:
-            return search.named(options.time, self._schema.names)
-        if options.in_order:
-            asked = set(find_columns(options.columns or ["*"], self._schema.names, []))
-            return search.best([time for time in candidates if not asked & set(time.places)])
-        candidates = candidates or self._by_stated_step(sample)
-        for place, column in enumerate([] if candidates else columns):
-            # Left out, it would leave the rows taken as even.
-            if looks_like_time(column, sample.to_series(place), first=not place):
-                raise ValueError(unreadable_time(column, sample.to_series(place)))
-        return search.best(candidates)
-
-    def _by_stated_step(self, sample: pl.DataFrame) -> list[TimeColumns]:
-        """A column that rises by the very step that the headings state."""
-        rate = self._schema.sample_rate
-        for place, column in enumerate(self._schema.columns if rate else []):
-            steps = Steps.of(self._numbers.times(sample, place)) if column.numeric else None
-            if rate and steps and steps.evenness > 0.8 and abs(steps.typical * rate - 1) < 0.01:
-                return [TimeColumns(counts={place: 1.0})]
-        return []
-
-    def _series_columns(
-        self, sample: pl.DataFrame, timing: set[int], stamps: Floats | None
-    ) -> list[int]:
-        by = self._options.by
-        names = self._schema.names
-        if _is_off(by) or (by is None and self._options.in_order):
-            return []
-        if by is not None:
-            items = by.split(",") if isinstance(by, str) and by not in names else [by]
-            return [find_column(item, names) for item in items]
-        asked = find_columns(self._options.columns, names, [])
-        kinds = (Kind.TEXT, Kind.NUMBER)
-        free = [
-            k for k, c in enumerate(self._schema.columns) if c.kind in kinds and k not in timing
-        ]
-        places = long_form.find_series(self._schema, sample, free, stamps)
-        if not places or set(places) & set(asked):
-            return []
-        found = " and ".join(repr(names[place]) for place in places)
-        self._report.note(f"each value of {found} is a channel; --by changes that")
-        return places
-
-    def _reading_columns(
-        self, sample: pl.DataFrame, timing: set[int], other_times: set[int]
-    ) -> list[int]:
-        columns = self._schema.columns
-        names = self._schema.names
-        numeric = [k for k, column in enumerate(columns) if column.numeric and k not in self._by]
-        untimed = [place for place in numeric if place not in timing]
-        usual = [k for k in untimed if k not in other_times and not self._is_counter(sample, k)]
-        chosen = find_columns(self._options.columns, names, usual or untimed)
-        used = {*chosen, *timing, *self._by}
-        left = [place for place, column in enumerate(columns) if column.name and place not in used]
-        if left and "*" in (self._options.columns or "*"):
-            self._report.note(f"columns left out: {', '.join(names[place] for place in left)}")
-        rated = self.clock or self._schema.sample_rate or self._options.sample_rate
-        unused = not rated and 0 in untimed and 0 not in chosen
-        if unused and columns[0].name.lower() not in _COUNTERS and self._is_counter(sample, 0):
-            self._report.note(
-                f"column {names[0]!r} rises evenly; if it is the time, pass --time 1 and its "
-                "--time-unit"
-            )
-        if not chosen:
-            raise ValueError(self._no_readings(sample, timing))
-        for place in chosen:
-            if place in timing:
-                raise ValueError(
-                    f"column {names[place]!r} is the time; if it is not, pass --time none"
-                )
-            if columns[place].kind in (Kind.DATE, Kind.CLOCK) or place in self._by:
-                raise ValueError(f"column {names[place]!r} holds no readings: choose another")
-        return chosen
-
-    def _no_readings(self, sample: pl.DataFrame, timing: set[int]) -> str:
-        others = [k for k, c in enumerate(self._schema.columns) if c.kind is Kind.TEXT]
-        if others:
-            found = sample.to_series(others[-1]).drop_nulls()
-            cell = next((cell for cell in found if cells.kind(cell) is Kind.TEXT), "")[:40]
-            name = self._schema.names[others[-1]]
-            return f"there is no column of readings: {name!r} holds text like {cell!r}"
-        if any(self._schema.columns[place].numeric for place in timing):
-            return "the only numbers are taken as the time; if they are readings, pass --time none"
-        return "there is no column of readings beside the time"
-
-    def _is_counter(self, sample: pl.DataFrame, place: int) -> bool:
-        column = self._schema.columns[place]
-        if column.name.lower() in _COUNTERS or column.unit.lower() == "sequence":
-            return True
-        if self._options.in_order or len(sample) < _COUNTED_ROWS:
-            return False
-        if column.name == str(place + 1) and sample.to_series(place).null_count() > 0.9 * len(
-            sample
-        ):
-            return True  # settings, written beside the first readings
-        if column.words[-1:] in (["id"], ["no"]):
-            return sample.to_series(place).n_unique() == 1  # a station's number
-        if place:
-            return False
-        values = self._numbers.times(sample, place)
-        step = Steps.of(values).typical
-        return step > 0 and bool(np.mean(np.abs(np.diff(values) - step) < 0.01 * step) > 0.9)
 
     def read(self, frame: pl.DataFrame) -> Readings:
         """Fill values that nobody declared are still in it: see `fill_values`."""

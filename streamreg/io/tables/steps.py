@@ -6,6 +6,8 @@ import numpy as np
 
 from streamreg.core.types import Array, Floats
 
+EVEN = 0.8
+"""The evenness that makes a column a clock, whatever its name."""
 _REGULAR = 0.15  # of the typical step: enough for months of 28 to 31 days
 
 

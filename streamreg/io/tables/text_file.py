@@ -98,7 +98,10 @@ def text_table(path: Path, options: ReadOptions, report: Report) -> Table:
             for _ in range(layout.headings):
                 _line(file)
             earlier = ""
-            while chunk := file.read(READ_BYTES) + _line(file):
+            # They start small, since the first rows are read more than once.
+            size = min(_HEAD_BYTES, READ_BYTES)
+            while chunk := file.read(size) + _line(file):
+                size = min(4 * size, READ_BYTES)
                 # Only at the file's end may a chunk end in an empty line.
                 while not chunk[chunk.rfind("\n", 0, -1) + 1 :].strip() and (more := _line(file)):
                     chunk += more

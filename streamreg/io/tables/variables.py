@@ -21,7 +21,7 @@ from streamreg.io.samples import Report
 from streamreg.io.tables import headings
 from streamreg.io.tables.cells import Kind
 from streamreg.io.tables.schema import Column, Table, frame_of
-from streamreg.io.tables.time_columns import named_like_time
+from streamreg.io.tables.time_search import named_like_time
 from streamreg.io.tables.typed import schema_of
 
 

@@ -14,11 +14,12 @@ from streamreg.io.options import ReadOptions
 from streamreg.io.recording import Recording
 from streamreg.io.samples import Description, Piece, Report
 from streamreg.io.series import channel_names, widen
+from streamreg.io.tables.clock import Clock
 from streamreg.io.tables.order import Disorder, put_in_order
 from streamreg.io.tables.readings import TableReader
 from streamreg.io.tables.schema import SAMPLE_ROWS, Table, matched, warn_of_change
 from streamreg.io.tables.spool import Spool, SpooledSeries
-from streamreg.io.timeline.record import place_record
+from streamreg.io.timeline.record import Placed, place_record
 from streamreg.io.timeline.stamps import Dial
 
 _NO_LOSS = ("comment", "empty", "heading", "no readable time", "text")
@@ -52,6 +53,7 @@ def read_table(table: Table, options: ReadOptions, report: Report) -> Recording:
     except Disorder as disorder:
         # The first rows of a long table may all be of its first series.
         sample = _sample(table, disorder.row)
+    # With a rate to go by, the timeline can follow a clock that was set back.
     follow = bool(options.sample_rate or table.schema.sample_rate)
     return _read(table, sample, options, report, follow)
 
@@ -80,71 +82,92 @@ def _read(
     reader = TableReader(table, sample, options, report)
     series = _spooled(table, reader, report)
     rate = options.sample_rate or table.schema.sample_rate
-    if options.sample_rate and table.schema.sample_rate not in (None, options.sample_rate):
+    if table.schema.sample_rate not in (None, rate):
         report.note(f"the headings state {table.schema.sample_rate:.7g} Hz, which is overruled")
     clock = reader.clock
-    if clock and not options.in_order:
-        series = {name: put_in_order(one, clock, follow, report) for name, one in series.items()}
-    elif clock:
-        try:
-            series = {name: put_in_order(one, clock, False, report) for name, one in series.items()}
-        except Disorder:
-            clock = None
-            report.note("the times are not in order, so the rows are taken as they come")
+    try:
+        if clock:
+            series = {
+                name: put_in_order(one, clock, follow, report) for name, one in series.items()
+            }
+    except Disorder:
+        if not options.in_order:
+            raise
+        clock = None
+        report.note("the times are not in order, so the rows are taken as they come")
+    rows, description = _side_by_side(series, reader, options.uneven, report)
+    description = replace(description, sample_rate=rate)
+    placed = _placed(rows, clock, rate, options, report) if clock else None
+    count = rows.count
+    if clock and placed:
+        description = replace(
+            description,
+            sample_rate=placed.rate,
+            start_time=clock.start_time(placed.origin),
+            origin=clock.origin(placed.origin),
+            dated=clock.dated,
+            uneven=placed.uneven,
+            timezone=clock.timezone,
+            follows=placed.follows,
+        )
+        # A pass along the timeline also gives its warnings before any result.
+        if rows.blank or placed.follows:
+            count = sum(len(piece.samples) for piece in placed.pieces())
+            report.skip("no readings", rows.count - count)
+
+    def pieces(size: int, start: int) -> Iterator[Piece]:
+        for piece in placed.pieces() if placed else _in_turn(rows):
+            samples = piece.samples if description.channels else piece.samples[:, 0]
+            yield from piece._replace(samples=samples).cut(size, start)
+
+    return Recording(description, count, pieces, report)
+
+
+def _side_by_side(
+    series: dict[str, SpooledSeries], reader: TableReader, uneven: bool, report: Report
+) -> tuple[SpooledSeries, Description]:
+    """The rows of all the series as one, with their channels described."""
     names = reader.names
     units = reader.units
     if list(series) == [""]:
         rows = series[""]
     else:
         names = channel_names(list(series), [""] if reader.series_units else names)
-        own = [reader.series_units[name] for name in series if reader.series_units]
-        units = own or units * len(series)
+        own_units = [reader.series_units[name] for name in series if reader.series_units]
+        units = own_units or units * len(series)
         rows = SpooledSeries(Spool())
         sources = {name: one.chunks for name, one in series.items()}
-        for stamps, values in widen(sources, options.uneven, report):
+        for stamps, values in widen(sources, uneven, report):
             rows.append(stamps, values)
-    description = Description(reader.real, names if len(names) > 1 else [], rate)
-    description = replace(description, units=units if any(units) else [])
-    numbered = partial(_in_turn, rows)
-    count = rows.count
-    if clock:
-        dial = Dial(math.inf if clock.start_time(0) else clock.origin(0), clock.local)
-        placed = place_record(
-            rows.chunks,
-            report=report,
-            unit=clock.unit,
-            rate=rate,
-            uneven=options.uneven,
-            in_order=options.in_order,
-            stamps=rows.reading_stamps,
-            dial=dial,
-        )
-        if placed:
-            _check_rate(placed.rate, placed.uneven, options.sample_rate, rate, report)
-            description = replace(
-                description,
-                sample_rate=placed.rate,
-                start_time=clock.start_time(placed.origin),
-                origin=clock.origin(placed.origin),
-                dated=clock.dated,
-                uneven=placed.uneven,
-                timezone=clock.timezone,
-                follows=placed.follows,
+    channels = names if len(names) > 1 else []
+    return rows, Description(reader.real, channels, units=units if any(units) else [])
+
+
+def _placed(
+    rows: SpooledSeries, clock: Clock, rate: float | None, options: ReadOptions, report: Report
+) -> Placed | None:
+    placed = place_record(
+        rows.chunks,
+        report=report,
+        unit=clock.unit,
+        rate=rate,
+        uneven=options.uneven,
+        in_order=options.in_order,
+        stamps=rows.reading_stamps,
+        dial=Dial(math.inf if clock.start_time(0) else clock.origin(0), clock.local),
+    )
+    if not placed:
+        report.note("the times are not even, so the rows are taken in order")
+    elif rate and not placed.uneven and not math.isclose(placed.rate, rate, rel_tol=1e-9):
+        # Stamps that are even show their rate beyond doubt.
+        if options.sample_rate:
+            raise ValueError(
+                f"the sample rate is given as {rate:.10g} Hz, but the time column states "
+                f"{placed.rate:.10g}: leave out --sample-rate, or add --time none if that column "
+                "is wrong"
             )
-            numbered = partial(placed.pieces)
-            if rows.blank or placed.follows or placed.uneven:  # which gives its warnings too
-                count = sum(len(piece.samples) for piece in numbered())
-                report.skip("no readings", rows.count - count)
-        else:
-            report.note("the times are not even, so the rows are taken in order")
-
-    def pieces(size: int, start: int) -> Iterator[Piece]:
-        for piece in numbered():
-            if not description.channels:
-                piece = piece._replace(samples=piece.samples[:, 0])
-            yield from piece.cut(size, start)
-
-    return Recording(description, count, pieces, report)
+        report.note(f"the headings state {rate:.7g} Hz, but the times show {placed.rate:.7g}")
+    return placed
 
 
 def _spooled(table: Table, reader: TableReader, report: Report) -> dict[str, SpooledSeries]:
@@ -163,20 +186,6 @@ def _spooled(table: Table, reader: TableReader, report: Report) -> dict[str, Spo
     if not found:
         raise ValueError("; ".join(["the chosen columns hold no readings", *report.lines()]))
     return found
-
-
-def _check_rate(
-    found: float, uneven: bool, given: float | None, stated: float | None, report: Report
-) -> None:
-    """Stamps that are even show their rate beyond doubt."""
-    if uneven or not stated or math.isclose(found, stated, rel_tol=1e-9):
-        return
-    if given:
-        raise ValueError(
-            f"the sample rate is given as {given:.10g} Hz, but the time column states "
-            f"{found:.10g}: leave out --sample-rate, or add --time none if that column is wrong"
-        )
-    report.note(f"the headings state {stated:.7g} Hz, but the times show {found:.7g}")
 
 
 def _in_turn(rows: SpooledSeries) -> Iterator[Piece]:
