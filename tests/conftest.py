@@ -35,7 +35,8 @@ class Commands:
     """Runs `streamreg` in a folder."""
 
     def __init__(self, folder):
-        self.folder, self.started = folder, []
+        self.folder = folder
+        self.started = []
 
     def start(self, *arguments):
         command = [sys.executable, "-m", "streamreg_nodes", *map(str, arguments)]

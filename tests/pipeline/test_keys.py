@@ -36,7 +36,8 @@ def guarded(cli):
 
 @pytest.mark.parametrize("key", [None, "stranger"])
 def test_a_client_with_no_key_or_the_wrong_one_gets_nothing_and_injects_nothing(cli, guarded, key):
-    folder, config = cli.folder / "keys", cli.folder / "pipeline.toml"
+    folder = cli.folder / "keys"
+    config = cli.folder / "pipeline.toml"
     with supervised(config) as outcome, zmq.Context() as context:
         clients = {"radio": context.socket(zmq.DEALER), "viewers": context.socket(zmq.SUB)}
         clients["viewers"].subscribe(b"")

@@ -141,11 +141,14 @@ def test_a_stalled_subscriber_holds_nothing_back_and_knows_what_it_missed(cli):
 
 
 def test_large_blocks_do_not_pile_up_behind_a_stalled_subscriber(tmp_path):
-    address, block = f"ipc://{tmp_path}/out", Block(1, {"samples": np.ones((1, 2**21))})  # 16 MB
+    # 16 MB
+    address = f"ipc://{tmp_path}/out"
+    block = Block(1, {"samples": np.ones((1, 2**21))})
     with Inline(overwrite=False) as pipeline, Subscriber(address, timeout=60) as subscriber:
         pipeline.add_node("radio", **ENDLESS)
         pipeline.add_node("out", kind="publish", input="radio", address=address, wait_for=1)
-        messages, node = iter(subscriber), pipeline.node("out")
+        messages = iter(subscriber)
+        node = pipeline.node("out")
         for _ in range(2):
             list(node.step("input", block))
             next(messages)

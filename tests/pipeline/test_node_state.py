@@ -19,11 +19,13 @@ class Host:
 
 def run_in_process(graph, crash):
     """With `crash`, each node is rebuilt from its saved state before every step."""
-    streams, blocks = {}, {}
+    streams = {}
+    blocks = {}
     for name in graph.order():
         inputs = {port: streams[source] for port, source in graph.inputs(name).items()}
         queues = {port: list(blocks[source]) for port, source in graph.inputs(name).items()}
-        node, output = build(graph, name, inputs), []
+        node = build(graph, name, inputs)
+        output = []
         node.open(Host())
         while True:
             if crash:

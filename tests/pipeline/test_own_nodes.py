@@ -17,6 +17,7 @@ from runs import FILE, REPLAY, SAMPLES, status, supervised, until
 from streamreg_nodes.graph import config
 from streamreg_nodes.graph.check import build
 from streamreg_nodes.graph.own import attributes
+from streamreg_nodes.graph.own.versions import version
 from streamreg_nodes.wire.messages import Block, Stream
 
 MODULE = """
@@ -65,7 +66,7 @@ class Device(Source):
     def read(self):
         while True:
             time.sleep(0.01)
-            yield np.ones((10, 1))
+            yield np.ones(10)
 
 class Total(Node):
     def __init__(self, log: Path):
@@ -140,16 +141,29 @@ def test_a_function_is_shared_out_among_shards_and_run_by_hand(cli, rng):
     assert_array_equal(np.load(cli.folder / "out.npy"), 2 * samples)
 
 
-def test_a_node_that_raises_shows_its_own_traceback_and_resumes_once_fixed(cli, module):
+def test_a_node_that_raises_shows_its_own_traceback_and_runs_again_once_fixed(cli, module):
     path = around(cli, "mine:fail_late")
     _, errors = cli("run", path, status=1)
     assert "node 'own' failed" in errors
     assert 'mine.py", line' in errors
     assert "ValueError: the gain table is empty" in errors
     assert "streamreg_nodes" not in errors
-    module.write_text(MODULE.replace("samples[0] >= 2000", "False"))
-    cli("run", path)
-    assert_array_equal(np.load(cli.folder / "out.npy"), SAMPLES)
+    module.write_text(MODULE.replace("if samples[0] >= 2000:", "samples += 1\n    if False:"))
+    assert "node 'own' starts again, since its code changed" in cli("run", path)[1]
+    assert_array_equal(np.load(cli.folder / "out.npy"), SAMPLES + 1)
+
+
+def test_only_an_edit_to_what_a_node_runs_is_a_new_version(module):
+    def changed(old, new):
+        module.write_text(MODULE)
+        before = version("mine:Total", module.parent)
+        module.write_text(MODULE.replace(old, new))
+        return version("mine:Total", module.parent) != before
+
+    assert changed("samples.cumsum()", "samples.cumprod()")
+    assert changed("mark.touch()", "pass")
+    assert not changed("self.total = 0", "self.total = 0  # so far")
+    assert not changed("samples *= factor", "samples /= factor")
 
 
 def test_the_time_that_a_device_was_down_is_a_counted_gap(cli, caplog):

@@ -29,7 +29,8 @@ from streamreg_nodes.state.folder import StateFolder
 @pytest.fixture(scope="module")
 def interruption(tmp_path_factory):
     """The folder of a run that was stopped half way, and a copy of it."""
-    cli, copy = Commands(tmp_path_factory.mktemp("run")), tmp_path_factory.mktemp("copy")
+    cli = Commands(tmp_path_factory.mktemp("run"))
+    copy = tmp_path_factory.mktemp("copy")
     np.save(cli.folder / "in.npy", SAMPLES)
     with supervised(cli.config(radio=REPLAY | {"pace": 0.1}, out=FILE)) as outcome:
         until(lambda: status(cli.folder, "out").get("durable", 0) > 2)
@@ -69,7 +70,8 @@ def test_the_same_command_resumes_and_success_clears_the_state(interrupted, capl
 
 @pytest.mark.parametrize("change", ["in.npy", "damaged", "format"])
 def test_state_that_cannot_be_continued_is_refused_until_fresh(interrupted, change):
-    cli, stored = interrupted, interrupted.folder / "pipeline.toml.state" / "out.checkpoint"
+    cli = interrupted
+    stored = interrupted.folder / "pipeline.toml.state" / "out.checkpoint"
     if change == "in.npy":
         np.save(cli.folder / "in.npy", SAMPLES)
     elif change == "damaged":
@@ -181,7 +183,8 @@ def test_a_node_that_keeps_dying_ends_the_run_with_the_reason(cli, monkeypatch):
 
 
 def test_samples_taken_from_a_live_feed_survive_the_death_of_every_node(cli):
-    rarely, out = {"checkpoint_seconds": 1000}, partial(status, cli.folder, "out")
+    rarely = {"checkpoint_seconds": 1000}
+    out = partial(status, cli.folder, "out")
     radio = {"kind": "live", "url": f"zmq+tcp://127.0.0.1:{free_port()}", **rarely}
     with Publisher(radio["url"], 100) as publisher:
         run = cli.start("run", config := cli.config(radio=radio, out=FILE | rarely))
@@ -207,7 +210,8 @@ def test_status_shows_each_nodes_health_as_a_table_json_and_metrics(cli, rng):
         tracker={"kind": "sinusoids", "input": "radio", "frequencies": [100], "process": "both"},
         out=FILE | {"input": "tracker"},
     )
-    out, show = partial(status, cli.folder, "out"), partial(streamreg, cli.folder, "status", config)
+    out = partial(status, cli.folder, "out")
+    show = partial(streamreg, cli.folder, "status", config)
     with supervised(config, metrics=(port := free_port())):
         until(lambda: out().get("index", 0) > 500)
         psutil.Process(out()["pid"]).kill()

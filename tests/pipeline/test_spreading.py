@@ -36,7 +36,8 @@ def test_shards_are_merged_in_order_also_across_a_gap(cli, rng):
     radio = {"kind": "replay", "path": "in.sigmf-meta", "block": 64}
     config = cli.config(radio=radio, tracker=sharded, out=FILE | {"input": "tracker"})
     streamreg(cli.folder, "run", config)
-    tracker, stored = SinusoidTracker([0.1], 32), np.load(cli.folder / "out.npy")
+    tracker = SinusoidTracker([0.1], 32)
+    stored = np.load(cli.folder / "out.npy")
     expected = Estimates.concatenate(
         [tracker.update(samples[:300]), tracker.update(samples[300:], 900)]
     )

@@ -113,14 +113,17 @@ def test_a_header_is_not_trusted(change):
 
 @given(st.integers(0, 2**32), st.integers(1, 5), st.floats(0, 0.4))
 def test_links_deliver_everything_once_and_in_order_through_loss(seed, credit, loss):
-    rng, total = np.random.default_rng(seed), 40
+    rng = np.random.default_rng(seed)
+    total = 40
     sender = Sender(["a", "b"])
     receivers = {name: Receiver(name, credit, epoch=0) for name in "ab"}
     taken = {name: [] for name in "ab"}
-    requests, messages = deque(r.request() for r in receivers.values()), deque()
+    requests = deque(r.request() for r in receivers.values())
+    messages = deque()
     for _ in range(100_000):
         name = "ab"[rng.integers(2)]
-        receiver, action = receivers[name], rng.integers(9)
+        receiver = receivers[name]
+        action = rng.integers(9)
         if action < 2 and sender.sequence < total and sender.all_sent():
             numbers = [*range(sender.sequence, total)][: rng.integers(1, 4)]
             sender.offer(numbers, len(numbers), size=1)
@@ -146,7 +149,8 @@ def test_links_deliver_everything_once_and_in_order_through_loss(seed, credit, l
 
 
 def test_a_producer_that_starts_again_may_batch_differently():
-    sender, receiver = Sender(["a"]), Receiver("a", 10, epoch=0, durable=3)
+    sender = Sender(["a"])
+    receiver = Receiver("a", 10, epoch=0, durable=3)
     receiver.hear(3, [3])
     sender.hear(receiver.request())
     for numbers in ([0, 1], [2, 3, 4], [5]):

@@ -1,11 +1,11 @@
 """A pipeline's description: read from TOML, with every key and connection checked."""
 
 import tomllib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -13,9 +13,12 @@ from streamreg.core.spelling import suggest
 from streamreg_nodes.errors import ConfigError, OwnNodeError
 from streamreg_nodes.graph.kinds import KINDS, is_own, node_class
 from streamreg_nodes.graph.node import Node, Settings
+from streamreg_nodes.graph.own.versions import version
+from streamreg_nodes.graph.refusals import explain
 
 PORTS = ("input", "weights", "rest")
 """Every key that names another node. Known here so that wiring needs no kind imported."""
+_MOST_SHARDS = 256
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,8 @@ class Graph:
     """False if a command made it, so that messages have no file or node to name."""
     run_keys: dict[str, list[str]] = field(default_factory=dict, repr=False)
     """Public and secret keys that are never stored, for the nodes whose `keys` is ""."""
+    versions: dict[str, str | None] = field(default_factory=dict)
+    """Of the code of each own kind, as it was when the config was read."""
 
     def inputs(self, name: str) -> dict[str, str]:
         """The node that feeds each of a node's ports."""
@@ -36,12 +41,12 @@ class Graph:
 
     def consumers(self, name: str) -> list[str]:
         """The ports that a node feeds, as "node.port"."""
-        ports = (
-            (other, port, source)
+        return [
+            f"{other}.{port}"
             for other in self.nodes
             for port, source in self.inputs(other).items()
-        )
-        return [f"{other}.{port}" for other, port, source in ports if source == name]
+            if source == name
+        ]
 
     def readers(self, name: str) -> list[str]:
         """The nodes that a node feeds."""
@@ -59,9 +64,8 @@ class Graph:
             sources = {name: self.inputs(name).values() for name in self.nodes}
             return list(TopologicalSorter(sources).static_order())
         except CycleError as error:
-            raise self.error(
-                error.args[1][0], f"input makes a loop: {' → '.join(error.args[1])}"
-            ) from None
+            loop = error.args[1]
+            raise self.error(loop[0], f"input makes a loop: {' → '.join(loop)}") from None
 
     def kind(self, name: str) -> type[Node[Any]]:
         table = self.nodes[name]
@@ -88,7 +92,7 @@ class Graph:
         try:
             return model.model_validate(self.nodes[name], context={"folder": self.path.parent})
         except ValidationError as error:
-            raise self.error(name, _explain(error, model)) from None
+            raise self.error(name, explain(error, model)) from None
 
     def require(self, name: str) -> None:
         if name not in self.nodes:
@@ -100,64 +104,47 @@ class Graph:
         return ConfigError(f"{self.path}: node {name!r}: {problem}" if self.written else problem)
 
 
-def _explain(error: ValidationError, model: type[Settings]) -> str:
-    # A mistyped key also makes the right one missing: name the typo.
-    problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-    if not problems[0]["loc"]:
-        return problems[0]["msg"].removeprefix("Value error, ")
-    key = str(problems[0]["loc"][0])
-    if problems[0]["type"] == "extra_forbidden":
-        return f"there is no key {key!r}; {suggest(key, [*model.model_fields, 'shards'])}"
-    if problems[0]["type"] == "missing":
-        return f"{key} is missing"
-    if problems[0]["type"] == "value_error":
-        return f"{key}: {problems[0]['msg'].removeprefix('Value error, ')}"
-    value = problems[0]["input"]
-    annotation = model.model_fields[key].annotation
-    words = [
-        w
-        for part in (annotation, *get_args(annotation))
-        for w in get_args(part)
-        if isinstance(w, str)
-    ]
-    if words and isinstance(value, str):
-        return f"{key} cannot be {value!r}; {suggest(value, words)}"
-    wishes = dict.fromkeys(p["msg"].removeprefix("Input ") for p in problems if p["loc"][0] == key)
-    return f"{key} cannot be {value!r}: it {', or '.join(wishes)}"
-
-
 def with_shards(graph: Graph) -> Graph:
     """Replace each node that has `shards` by that many replicas, and merges that take its name."""
     nodes: dict[str, dict[str, Any]] = {}
     for name, table in graph.nodes.items():
         table = dict(table)
         count = table.pop("shards", 1)
-        if type(count) is not int or not 1 <= count <= 256:
-            raise graph.error(name, f"shards must be a whole number from 1 to 256, not {count!r}")
+        if type(count) is not int or not 1 <= count <= _MOST_SHARDS:
+            raise graph.error(
+                name, f"shards must be a whole number from 1 to {_MOST_SHARDS}, not {count!r}"
+            )
         if count == 1:
             nodes[name] = table
             continue
         settings = Graph(graph.path, {name: table}).settings(name)
         if not graph.kind(name).by_channel:
             raise graph.error(name, f"shards does not apply: {settings.kind} mixes its channels")
-        served: dict[str, Any] = {
-            key: table.pop(key) for key in ("address", "keys", "allow") if key in table
-        }
-        shared: dict[str, Any] = {
-            key: table[key] for key in ("credit", "checkpoint_seconds") if key in table
-        }
-        rest = f"{name}/{count}"
-        for part in range(count, 0, -1):
-            replica = f"{name}/{part}"
-            split = {"kind": "split", "input": table["input"], "part": part, "parts": count}
-            nodes[f"{replica}/split"] = {**split, **shared, "process": replica}
-            nodes[replica] = {**table, "input": f"{replica}/split", "process": replica}
-            if part < count:
-                merge = {"kind": "merge", "input": replica, "rest": rest, **shared}
-                rest = f"{replica}/merge" if part > 1 else name
-                nodes[rest] = {**merge, "process": table.get("process", f"{name}/merge")}
-        nodes[name] |= served
+        nodes |= _shards(name, table, count)
     return Graph(graph.path, nodes)
+
+
+def _shards(name: str, table: dict[str, Any], count: int) -> dict[str, dict[str, Any]]:
+    """A split and a replica for each shard, and a chain of merges from the last to the first."""
+    nodes: dict[str, dict[str, Any]] = {}
+    served: dict[str, Any] = {
+        key: table.pop(key) for key in ("address", "keys", "allow") if key in table
+    }
+    shared: dict[str, Any] = {
+        key: table[key] for key in ("credit", "checkpoint_seconds") if key in table
+    }
+    rest = f"{name}/{count}"
+    for part in range(count, 0, -1):
+        replica = f"{name}/{part}"
+        split = {"kind": "split", "input": table["input"], "part": part, "parts": count}
+        nodes[f"{replica}/split"] = {**split, **shared, "process": replica}
+        nodes[replica] = {**table, "input": f"{replica}/split", "process": replica}
+        if part < count:
+            merge = {"kind": "merge", "input": replica, "rest": rest, **shared}
+            rest = f"{replica}/merge" if part > 1 else name
+            nodes[rest] = {**merge, "process": table.get("process", f"{name}/merge")}
+    nodes[name] |= served
+    return nodes
 
 
 def load(path: Path) -> Graph:
@@ -182,4 +169,6 @@ def load(path: Path) -> Graph:
                 raise graph.error(
                     name, f"{port} {source!r} is not a node; {suggest(source, others)}"
                 )
-    return with_shards(graph)
+    kinds = {table["kind"] for table in nodes.values() if is_own(table.get("kind"))}
+    versions = {kind: version(kind, graph.path.parent) for kind in kinds}
+    return replace(with_shards(graph), versions=versions)

@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -48,7 +49,7 @@ class DaskLauncher(ExitStack):
         self._folder = folder
         self._overwrite = overwrite
         nodes = {name: dict(table) for name, table in graph.nodes.items()}
-        self.graph = Graph(graph.path, nodes, run_keys=keys.for_one_run(nodes))
+        self.graph = replace(graph, nodes=nodes, run_keys=keys.for_one_run(nodes))
         self._fresh = set(graph.nodes) if fresh else set()
         self._workers: dict[str, str] = {}
         self._lost: set[str] = set()

@@ -49,6 +49,7 @@ class Assignment:
     state: str
     names: list[str]
     overwrite: bool
+    versions: dict[str, str | None]
     nodes: dict[str, dict[str, Any]] = field(repr=False)
     keys: dict[str, list[str]] = field(repr=False)
 
@@ -58,10 +59,12 @@ class Assignment:
             name: [public, secret if name in names else ""]
             for name, (public, secret) in graph.run_keys.items()
         }
-        return cls(str(graph.path), str(folder.path), names, overwrite, graph.nodes, keys)
+        return cls(
+            str(graph.path), str(folder.path), names, overwrite, graph.versions, graph.nodes, keys
+        )
 
     def folder(self) -> StateFolder:
-        graph = Graph(Path(self.path), self.nodes, run_keys=self.keys)
+        graph = Graph(Path(self.path), self.nodes, run_keys=self.keys, versions=self.versions)
         return StateFolder(graph, Path(self.state))
 
 

@@ -28,7 +28,10 @@ def of_keys(graph: Graph, name: str) -> dict[str, str]:
     free = {*_PLACEMENT, *_TIMING.get(table["kind"], ())}
     if not graph.inputs(name):
         free.add("pace")
-    return {key: _digest(value)[:16] for key, value in table.items() if key not in free}
+    digests = {key: _digest(value)[:16] for key, value in table.items() if key not in free}
+    if version := graph.versions.get(table["kind"]):
+        digests["its code"] = version
+    return digests
 
 
 def lineages(graph: Graph) -> dict[str, str]:

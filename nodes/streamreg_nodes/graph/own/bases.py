@@ -1,6 +1,6 @@
 """The classes that users subclass. They need none of the pipeline's own machinery."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -62,7 +62,7 @@ class Source:
 
     sample_rate: float | None = None
     """In hertz, unless the config gives it."""
-    channels: Iterable[str] = ()
+    channels: Sequence[str] = ()
     """The columns' names. By default they are numbered."""
 
     read: Callable[..., Iterable[Any]]

@@ -77,12 +77,13 @@ class OwnSource(Source[OwnSourceSettings]):
             blocks = iter(given)
         if isinstance(given, np.ndarray):
             raise ValueError("read() must yield its blocks, not return an array")
+        is_one_column = len(self._source.channels) == 1
         while True:
             with reporting(self.settings.kind):
                 if (block := next(blocks, _END)) is _END:
                     return
             if len(samples := np.atleast_1d(checks.numbers("what read() yields", block))):
-                yield samples
+                yield samples[:, None] if is_one_column and samples.ndim == 1 else samples
 
     def _described(self, first: Array) -> Stream:
         rate = self.settings.sample_rate or self._source.sample_rate
