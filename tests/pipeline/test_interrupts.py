@@ -11,7 +11,7 @@ import pytest
 from example_sensor import free_port
 from runs import FILE, REPLAY, SAMPLES, until
 from streamreg_nodes import Publisher
-from streamreg_nodes.runtime import inline
+from streamreg_nodes.runtime import inline, interrupts
 
 STUCK = """
 import hashlib, pathlib
@@ -47,6 +47,18 @@ def test_a_command_whose_output_is_not_read_is_stopped(cli):
     process.send_signal(signal.SIGINT)
     assert process.wait(60) == 130
     assert "Traceback" not in process.stderr.read()
+
+
+def test_a_command_that_is_ended_before_its_first_row_puts_the_old_result_back(tmp_path):
+    np.save(tmp_path / "in.npy", SAMPLES)
+    (out := tmp_path / "out.npy").write_text("precious")
+    with inline.Inline(overwrite=True) as pipeline:
+        pipeline.add_node("radio", **REPLAY | {"path": tmp_path / "in.npy"})
+        pipeline.add_node("out", **FILE | {"path": out})
+        (act,) = interrupts.last_acts
+        act()
+        assert out.read_text() == "precious"
+    assert out.read_text() == "precious"
 
 
 def test_an_overloaded_command_leaves_its_backlog_and_says_so(tmp_path, caplog, monkeypatch):

@@ -61,6 +61,8 @@ class Inline(ExitStack):
         for path in stage.node.settings.writes():
             if old := outputs.set_aside(path):
                 self.push(partial(self._settle_replaced, path, old))
+            interrupts.last_acts.append(act := partial(outputs.abandon, path, old))
+            self.callback(interrupts.last_acts.remove, act)
         self._opening = name
         stage.open()
         self.callback(stage.close)

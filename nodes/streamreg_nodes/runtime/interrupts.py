@@ -19,10 +19,13 @@ from streamreg_nodes.errors import INTERRUPTED
 _STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _PATIENCE_SECONDS = 6.0
 _AFTER_SECOND_SECONDS = 1.0
+_PARTING_SECONDS = 0.5
 _SHOW_CURSOR = b"\x1b[?25h"  # which a progress bar hides
 
 only_finishing = Event()
 """Set once the stream has stopped. What remains, such as a plot, may take its time."""
+last_acts: list[Callable[[], None]] = []
+"""Called from another thread if the process has to be ended by force."""
 
 
 def catch(handler: Callable[..., object]) -> dict[int, Any]:
@@ -60,8 +63,15 @@ def _end_in_time(reader: int) -> None:
     again = _told_to_stop(reader, _PATIENCE_SECONDS)
     if again or (only_finishing.is_set() and _told_to_stop(reader, None)):
         time.sleep(_AFTER_SECOND_SECONDS)
-    with suppress(OSError):
-        if select.select([], [2], [], 0)[1]:
-            os.write(2, _SHOW_CURSOR if os.isatty(2) else b"")
-            os.write(2, b"streamreg: stopped in the middle of a step\n")
+    # Not in this thread, since even standard error may be blocked.
+    (parting := Thread(target=_part, daemon=True)).start()
+    parting.join(_PARTING_SECONDS)
     os._exit(INTERRUPTED)
+
+
+def _part() -> None:
+    with suppress(OSError):
+        os.write(2, _SHOW_CURSOR if os.isatty(2) else b"")
+        os.write(2, b"streamreg: stopped in the middle of a step\n")
+    for act in last_acts:
+        act()

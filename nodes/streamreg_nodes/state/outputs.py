@@ -51,8 +51,21 @@ def say_kept(path: Path, old: Path) -> None:
     _log.warning("what %s held before is kept in %s", path.name, old)
 
 
+def abandon(path: Path, old: Path | None) -> None:
+    """For a run that is ended by force. One that wrote nothing leaves things as they were."""
+    if _holds_data(path) or not path.is_file():
+        if old and old.exists():
+            say_kept(path, old)
+    elif old:
+        put_back(path, old, keep_new=False)
+    else:
+        delete(path)
+
+
 def put_back(path: Path, old: Path, keep_new: bool) -> None:
     """Undo `set_aside` after a failure."""
+    if not old.exists():
+        return
     if keep_new and _holds_data(path := path.resolve()):
         partial = _move(path, unused_name(path, "partial"))
         _log.warning("what this run wrote is kept in %s", partial)
