@@ -18,6 +18,7 @@ LAYERS = {
         "linalg",
         "selection",
         "steering",
+        "mimo",
         "simulate",
         "theory",
         "regression",

@@ -1,42 +1,63 @@
-"""The regularized linear predictor, fitted forwards and backwards in time."""
+"""The regularized linear predictor, fitted forwards and backwards in time.
+
+This is the modified covariance method (Ulrych and Clayton, 1976), with a ridge penalty.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from streamreg._simd.jit import bare, dot, helper, kernel
 from streamreg.core.types import Array, Ints
-from streamreg.forecast.filters import bridge, centred
+from streamreg.forecast.filters import Filters, bridge, centred
 from streamreg.forecast.normal import fit_normal
+
+
+class Predictor(NamedTuple):
+    model: int
+    """Its place among the filters, where it has a tap for each lag."""
+    window: int
+    dominance: float
+    """As `centred` takes it."""
 
 
 @kernel
 def refit_predictor(
-    history: Array, stop: int, window: int, dominance: float, model: int,
-    horizons: Ints, edges: Ints, filters: Array, lines: Array, levels: Array,
-) -> None:  # fmt: skip
-    """Fit each channel's `window` samples before `stop`, with as many lags as `model` has taps."""
-    first = edges[model]
-    order = edges[model + 1] - edges[model]
-    gram = np.empty((order, order), np.complex128)
-    cross = np.empty(order, np.complex128)
-    for c in range(len(history)):
-        values, present, count = centred(history[c], stop, window, dominance, levels[c, model])
+    predictor: Predictor, filters: Filters, history: Array, channels: Ints, stop: int
+) -> None:
+    """Fit the window before `stop` in some channels of `history`, which is (channels, ring)."""
+    window = predictor.window
+    first = filters.edges[predictor.model]
+    order = filters.edges[predictor.model + 1] - first
+    for c in channels:
+        level = filters.levels[c, predictor.model]
+        values, present, count = centred(history[c], stop, window, predictor.dominance, level)
         products, rows = _lagged_products(values, present, order + 1)
         if not count or rows < order:
-            for slot in range(filters.shape[1]):
-                filters[c, slot, first] = np.nan
+            for slot in range(filters.taps.shape[1]):
+                filters.taps[c, slot, first] = np.nan
             continue
-        for i in range(order):
-            cross[i] = products[i, order] + products[order - i, 0].conjugate()
-            for j in range(order):
-                gram[i, j] = products[i, j] + products[order - i, order - j].conjugate()
-        energy = products[0, 0].real + products[order, order].real
-        one_step = fit_normal(gram, cross, energy, 2 * rows)[0]
-        _iterate(one_step, horizons, filters[c], first)
+        one_step = _fit(products, rows)
+        _iterate(one_step, filters.horizons, filters.taps[c], first)
         for t in range(order, window):
             if not present[t]:
                 values[t] = bridge(dot(one_step, values[t - order :]), 1.0)
         for age in range(1, order + 1):
-            lines[c, first + (stop - age) % order] = values[-age] * levels[c, model, 1]
+            filters.lines[c, first + (stop - age) % order] = values[-age] * level[1]
+
+
+@helper
+def _fit(products: Array, rows: int) -> Array:
+    """The taps that look one step ahead, oldest first."""
+    order = len(products) - 1
+    gram = np.empty((order, order), np.complex128)
+    cross = np.empty(order, np.complex128)
+    for i in range(order):
+        cross[i] = products[i, order] + products[order - i, 0].conjugate()
+        for j in range(order):
+            gram[i, j] = products[i, j] + products[order - i, order - j].conjugate()
+    energy = products[0, 0].real + products[order, order].real
+    return fit_normal(gram, cross, energy, 2 * rows)[0]
 
 
 @helper

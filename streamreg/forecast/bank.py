@@ -1,13 +1,15 @@
 """The fitted models that a forecast combines, and when each is refitted."""
 
-from itertools import islice
+from itertools import accumulate, islice
 from typing import NamedTuple
 
 import numpy as np
 
+from streamreg._simd.pinned import pin
 from streamreg.core.types import Array, Ints
 from streamreg.forecast.autoregression import refit_predictor
-from streamreg.forecast.filters import FEWEST, centred
+from streamreg.forecast.filters import FEWEST, Filters, centred
+from streamreg.forecast.plan import Plan
 from streamreg.forecast.spectral import spectral_models
 
 _PREDICTORS = ((64, 12, 16), (128, 24, 32), (256, 32, 64))  # window, order, stride
@@ -27,73 +29,82 @@ class _Fit(NamedTuple):
     models: int = 1
 
 
-def _fits(window: int, real: bool) -> list[_Fit]:
-    # Strides are powers of two, so that a stream from index 2**40 is refitted like one from 0.
-    whole = 1 << (window.bit_length() - 1)
-    fits = [
-        _Fit(n, stride, _OVERWHELMING, order) for n, order, stride in _PREDICTORS if n <= window
-    ]
+def _fits(plan: Plan) -> list[_Fit]:
+    window = plan.window
+    short = [each for each in _PREDICTORS if each[0] <= window]
+    short = short[-1:] if plan.brief else short
+    fits = [_Fit(n, stride, _OVERWHELMING, order) for n, order, stride in short]
     order = min(window // 4, _HIGHEST_ORDER)
-    fits.append(_Fit(window, whole // 4, 0.0 if real else _OVERWHELMING, order))
+    fits.append(_Fit(window, plan.cycle // 4, 0.0 if plan.real else _OVERWHELMING, order))
     # In complex data a weak mean is one more tone, and taking it out would disturb the others.
-    dominance = 0.0 if real else 1.0
+    dominance = 0.0 if plan.real else 1.0
     if window >= _SHORTEST_GRID:
-        fits.append(_Fit(window, whole // 2, dominance, models=3))
-    if window >= 4 * _SHORTEST_GRID:
-        fits.append(_Fit(window // 4, whole // 4, dominance))
+        fits.append(_Fit(window, plan.cycle // 2, dominance, models=3))
+    if window >= 4 * _SHORTEST_GRID and not plan.brief:
+        fits.append(_Fit(window // 4, plan.cycle // 4, dominance))
     return fits
 
 
 class Bank:
-    """Holds the `arrays` that `filters` describes, each with an axis of channels first."""
-
-    def __init__(self, window: int, horizons: Ints, channels: int, real: bool) -> None:
-        self._fits = _fits(window, real)
-        self._horizons = horizons
-        self._real = real
+    def __init__(self, plan: Plan, channels: int) -> None:
+        self._fits = _fits(plan)
+        self._plan = plan
+        self._first_models = [0, *accumulate(fit.models for fit in self._fits)]
         each = [fit for fit in self._fits for _ in range(fit.models)]
         self.windows = [fit.window for fit in each]
         self.longest_stride = max(fit.stride for fit in each)
-        self.edges = np.cumsum([0, *(fit.order or fit.window for fit in each)])
-        self.arrays: list[Array] = [
-            np.full((channels, len(horizons) + 1, self.edges[-1]), np.nan, complex),
-            np.zeros((channels, self.edges[-1]), complex),
-            np.zeros((channels, len(each), 2), complex),
-        ]
         self._shortest_stride = min(fit.stride for fit in each)
+        edges = np.cumsum([0, *(fit.order or fit.window for fit in each)])
+        self.filters = Filters(
+            plan.horizons,
+            edges,
+            np.full((channels, len(plan.horizons) + 1, edges[-1]), np.nan, complex),
+            np.zeros((channels, edges[-1]), complex),
+            np.zeros((channels, len(each), 2), complex),
+        )
+        self._pinned = pin(self.filters)
         # A young stream is also refitted at these ages.
         self._early = [
             {max(fit.stride >> k, FEWEST) * halves // 2 for k in range(3) for halves in (2, 3)}
             for fit in self._fits
         ]
 
-    def refit(self, history: Array, stop: int, age: int) -> int:
-        """Make the fits that are due before sample `stop`, and say when any may next be."""
-        model = 0
+    def refit(self, history: Array, channels: Ints, stop: int, *, every: bool = False) -> None:
+        """In those channels, make the fits that are due before sample `stop`, or every one."""
+        age = stop - self._plan.began
+        for fit, early, model in zip(self._fits, self._early, self._first_models, strict=False):
+            if not (every or stop % fit.stride == 0 or age in early):
+                continue
+            if fit.order:
+                predictor = model, fit.window, fit.dominance
+                refit_predictor(predictor, self._pinned, history, channels, stop)  # type: ignore[arg-type]
+            else:
+                for channel in channels:
+                    self._refit_spectral(fit, model, history, channel, stop)
+
+    def next_refit(self, stop: int) -> int:
+        """The first index after `stop` before which a fit may be due."""
+        age = stop - self._plan.began
         wait = self._shortest_stride - stop % self._shortest_stride
-        for fit, early in zip(self._fits, self._early, strict=True):
-            if stop % fit.stride == 0 or age in early:
-                if fit.order:
-                    refit_predictor(
-                        history, stop, fit.window, fit.dominance, model,
-                        self._horizons, self.edges, *self.arrays,
-                    )  # fmt: skip
-                else:
-                    self._refit_spectral(history, stop, fit, model)
-            model += fit.models
         if age < 2 * self.longest_stride:
             wait = min([wait, *(at - age for early in self._early for at in early if at > age)])
         return stop + wait
 
-    def _refit_spectral(self, history: Array, stop: int, fit: _Fit, first: int) -> None:
-        horizons = np.append(self._horizons, 1)
-        for ring, filters, lines, levels in zip(history, *self.arrays, strict=True):
-            values, present, count = centred(ring, stop, fit.window, fit.dominance, levels[first])
-            levels[first : first + fit.models] = levels[first]
-            filters[:, self.edges[first : first + fit.models]] = np.nan
-            found = spectral_models(values, present, horizons, self._real)
-            for k, model in enumerate(islice(found, fit.models if count else 0), first):
-                taps = slice(self.edges[k], self.edges[k + 1])
-                filters[:, taps] = model.filters.real if self._real else model.filters
-                filled = model.filled.real if self._real else model.filled
-                lines[taps] = np.roll(filled, stop) * levels[k, 1]
+    def _refit_spectral(
+        self, fit: _Fit, first: int, history: Array, channel: int, stop: int
+    ) -> None:
+        real = self._plan.real
+        edges = self.filters.edges[first : first + fit.models + 1]
+        levels = self.filters.levels[channel, first : first + fit.models]
+        taps = self.filters.taps[channel]
+        line = self.filters.lines[channel]
+        values, present, count = centred(
+            history[channel], stop, fit.window, fit.dominance, levels[0]
+        )
+        levels[:] = levels[0]
+        taps[:, edges[:-1]] = np.nan
+        found = spectral_models(values, present, np.append(self._plan.horizons, 1), real)
+        for k, model in enumerate(islice(found, fit.models if count else 0)):
+            span = slice(edges[k], edges[k + 1])
+            taps[:, span] = model.filters.real if real else model.filters
+            line[span] = np.roll(model.filled.real if real else model.filled, stop) * levels[k, 1]

@@ -1,10 +1,11 @@
-"""Forecasts weighed by their own past errors, for one channel and one horizon.
+"""Forecasts weighed by their own past errors (Bates and Granger, 1969).
 
 Nothing here rests on the errors of the result, which would prolong each sample's influence by one
 more record. They are only reported.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,71 +20,115 @@ _CLEARLY = 2.0  # or the ratio of their errors, where the record is too short to
 _RECENT_BLOCKS = 8  # their errors make half of an interval's variance
 _FADED_BLOCKS = 128  # by this age, unless the record is longer, an error counts for nothing
 _BOLDEST = 3.0  # how far from the mean a forecast goes unchecked, in the mean's RMS errors
+_AMPLE = 30.0  # independent errors, with which the record needs no help from the long run
+_SWAY = 1.5  # the most that the long run changes the log of a score by
+_OUTDATED = 0.1  # what an error counts for, once new models have joined
 _HUGE = 1e300
 
-_STD, _MEAN_ERROR, _GAP, LEADER, ERROR, HOLD_ERROR = range(6)
-NO_RECORD, NO_LEADER = -1, -2
-"""In place of the leading model: no error is known yet, or no model beats the mean."""
+_STD, _MEAN_ERROR, _GAP, LEADER, RESULT_ERROR, LAST_SAMPLE_ERROR, _WEIGHINGS = range(7)
+NO_RECORD = -1
+"""In place of the leading model: no error is known yet."""
+NO_LEADER = -2
+"""In place of the leading model: none beats the mean."""
 
 
-def new_record(channels: int, horizons: Ints, models: int, blocks: int) -> list[Array]:
-    """Arrays that lead with channels and horizons. Rings go by the sample's index.
+class Record(NamedTuple):
+    """The past errors of one channel at one horizon. Rings go by the sample's index.
 
-    - `pending`, a ring of forecasts that await their sample: each model's, and the result. Once
-      scored, they give way to their errors.
-    - `squares`, a ring of blocks' sums: of those errors' squares, of their count, and of each
-      model's error times its last.
-    - `weights`, one for each model.
-    - `figures`, indexed by the names above.
+    The record of a whole stream has two more axes first: channels and horizons.
     """
+
+    pending: Array
+    """(ring, models + 1): forecasts that await their sample, each model's and then the result.
+    Once scored, they give way to their errors."""
+    squares: Floats
+    """(ring, 2 models + 2): for each block, the sums of those errors' squares, their count, and
+    the sums of each model's error times its last."""
+    weights: Floats
+    """(models,)"""
+    standing: Floats
+    """(models,): the long-run mean of the log of each model's score over the best."""
+    figures: Floats
+    """Indexed by the names above."""
+
+
+class Contest(NamedTuple):
+    """One channel's forecasts at one horizon. Model 0 holds the last sample."""
+
+    values: Array
+    """(models,)"""
+    leverage: Floats
+    """(models,)"""
+    mean: int
+    """The model to fall back on. It is scored in place of any that has no forecast."""
+    seasonal: int
+    """The first of the seasonal models, which come last."""
+    horizon: int
+    long_run: int
+    """How many weighings the standing remembers, or 0 to do without it."""
+
+
+def new_record(channels: int, horizons: Ints, models: int, blocks: int) -> Record:
     lanes = (channels, len(horizons))
-    return [
+    return Record(
         np.full((*lanes, max(horizons.max(), 0) + 2, models + 1), np.nan, complex),
         np.zeros((*lanes, blocks, 2 * models + 2)),
         np.zeros((*lanes, models)),
-        np.tile([np.inf, np.inf, 0, NO_RECORD, np.nan, np.nan], (*lanes, 1)),
-    ]
+        np.zeros((*lanes, models)),
+        np.tile([np.inf, np.inf, 0, NO_RECORD, np.nan, np.nan, 0], (*lanes, 1)),
+    )
+
+
+def level_with_best(record: Record, channel: int, newcomers: slice) -> None:
+    """Give models that have just joined the best one's record, and let new errors outweigh it."""
+    models = record.weights.shape[-1]
+    for slot, squares in enumerate(record.squares[channel]):
+        pending = record.pending[channel, slot]
+        standing = record.standing[channel, slot]
+        standing[newcomers] = standing.min()
+        best = squares[:, :models].sum(axis=0).argmin()
+        for each in (squares[:, :models], squares[:, models + 2 :], pending[:, :models]):
+            each[:, newcomers] = each[:, [best]]
+        squares *= _OUTDATED
+
+
+def presume_errors(record: Record, channel: int, first: int, errors: Floats) -> None:
+    """Give the models from `first` on a record of these mean squared errors (horizons, models)."""
+    models = record.weights.shape[-1]
+    for slot, squares in enumerate(record.squares[channel]):
+        counts = squares[:, models + 1]
+        others = squares[:, :first].sum(axis=0)
+        if not (np.isfinite(errors[slot]).all() and others.all()):
+            continue
+        squares[:, first:models] = np.outer(counts, errors[slot])
+        squares[:, models + 2 + first :] = 0
+        ratios = errors[slot] * counts.sum() / others.min()
+        standing = record.standing[channel, slot]
+        standing[first:] = standing[:first].min() + np.log(np.clip(ratios, 0.01, 100))
 
 
 @bare
-def combine(
-    pending: Array, squares: Floats, weights: Floats, figures: Floats, forecasts: Array,
-    own: Floats, mean: int, real: bool, history: Array, index: int, horizon: int, spare: Floats,
-) -> tuple[complex, float]:  # fmt: skip
-    """The forecast and its std, as sample `index` has joined the ring `history`.
-
-    Model 0 holds the last sample. Model `mean` is the fallback, and is scored in place of any with
-    no forecast. `own` is overwritten.
-    """
-    models = len(weights)
-    block = index // BLOCK % len(squares)
-    if index % BLOCK == 0:
-        _weigh(squares, block, mean, real, horizon, weights, figures, spare)
-    made = pending[index % len(pending)]
-    total = 0j
-    voting = 0.0
-    fallback = forecasts[mean]
-    for k in range(models):
-        usable = abs2(forecasts[k]) < _HUGE and own[k] < 0.99
-        made[k], own[k] = (forecasts[k], own[k]) if usable else (fallback, own[mean])
-        if usable:
-            total = total + weights[k] * made[k]
-            voting = voting + weights[k]
-    departure = total * (1 / voting) - fallback if figures[LEADER] >= 0 and voting > 1e-200 else 0j
+def combine(record: Record, contest: Contest, history: Array, index: int) -> tuple[complex, float]:
+    """The forecast and its std, as sample `index` has joined the ring `history`."""
+    figures = record.figures
+    horizon = contest.horizon
+    made = record.pending[index % len(record.pending)]
+    fallback = contest.values[contest.mean]
+    departure = _vote(record, contest, made)
 
     # The record says nothing of a swing far beyond those in it. It may be a spike, so it is
-    # followed only as far as two samples in a row bear it out.
+    # followed only as far as two samples in a row bear it out, or as earlier seasons do.
     place = index % len(history)
     limit = (_BOLDEST * figures[_MEAN_ERROR]) ** 2
     last = abs2(history[place] - fallback)
     before = abs2(history[place - 1] - fallback)
     limit = min(last, before) if last > limit and before > limit else limit
+    if figures[LEADER] >= contest.seasonal:
+        limit = max(limit, abs2(made[int(figures[LEADER])] - fallback))
     excess = math.sqrt(abs2(departure) / limit)
-    made[models] = fallback + departure * (1 / excess if excess > 1 else 1.0)
-
-    forecast = made[models]
-    slot = (index - max(horizon, 0)) % len(pending)
-    _score(history[place + min(horizon, 0)], pending[slot], pending[slot - 1], own, squares[block])
+    forecast = fallback + departure * (1 / excess if excess > 1 else 1.0)
+    made[-1] = forecast
+    _score(record, contest, history[place + min(horizon, 0)], index)
 
     # Missing samples lengthen the horizon, until the mean would do as well.
     figures[_GAP] = 0 if history[place] == history[place] else figures[_GAP] + 1
@@ -92,16 +137,42 @@ def combine(
 
 
 @bare
-def _score(target: complex, due: Array, last: Array, own: Floats, sums: Floats) -> None:
-    models = len(own)
+def _vote(record: Record, contest: Contest, made: Array) -> complex:
+    """How far the weighted forecast is from the mean. Each model's is noted in `made`."""
+    fallback = contest.values[contest.mean]
+    total = 0j
+    voting = 0.0
+    for k, weight in enumerate(record.weights):
+        if abs2(contest.values[k]) < _HUGE and contest.leverage[k] < 0.99:
+            made[k] = contest.values[k]
+            total = total + weight * made[k]
+            voting = voting + weight
+        else:
+            made[k] = fallback
+            contest.leverage[k] = contest.leverage[contest.mean]
+    if record.figures[LEADER] < 0 or not voting > 1e-200:
+        return 0j
+    return complex(total * (1 / voting) - fallback)
+
+
+@bare
+def _score(record: Record, contest: Contest, target: complex, index: int) -> None:
+    models = len(record.weights)
+    slot = (index - max(contest.horizon, 0)) % len(record.pending)
+    due = record.pending[slot]
+    last = record.pending[slot - 1]
+    sums = record.squares[index // BLOCK % len(record.squares)]
     scored = abs2(target - due[-1]) >= 0
     for k in range(models + 1):
         due[k] = target - due[k] if scored else np.nan
     if not scored:
         return
     for k in range(models):
-        # A smoother has seen its target: score it as if that sample were left out.
-        sums[k] += min(abs2(due[k]) / max(1 - own[k], 0.01) ** 2, _HUGE)
+        square = abs2(due[k])
+        if contest.horizon <= 0:
+            # A smoother has seen its target: score it as if that sample were left out.
+            square /= max(1 - contest.leverage[k], 0.01) ** 2
+        sums[k] += min(square, _HUGE)
         product = due[k].real * last[k].real + due[k].imag * last[k].imag
         sums[models + 2 + k] += product if abs(product) < _HUGE else 0.0
     sums[models] += min(abs2(due[models]), _HUGE)
@@ -109,17 +180,90 @@ def _score(target: complex, due: Array, last: Array, own: Floats, sums: Floats) 
 
 
 @bare
-def _weigh(
-    squares: Floats, oldest: int, mean: int, real: bool, horizon: int,
-    weights: Floats, figures: Floats, spare: Floats,
-) -> None:  # fmt: skip
-    """Set the weights and figures from the errors, the newer counting for more. Drop the oldest."""
-    blocks = len(squares)
-    models = len(weights)
+def begin_block(record: Record, index: int) -> None:
+    """Drop the oldest errors, to make room."""
+    sums = record.squares[index // BLOCK % len(record.squares)]
+    for k in range(len(sums)):
+        sums[k] = 0.0
+
+
+@bare
+def weigh(record: Record, contest: Contest, index: int, real: bool, spare: Floats) -> None:
+    """Set the weights and figures from the errors. `spare` has room for two rows of `squares`."""
+    figures = record.figures
+    models = len(record.weights)
+    mean = contest.mean
     scores = spare[0]
     recent = spare[1]
+    concentration = _total(record.squares, index, scores, recent)
+    count = scores[models + 1]
+    lately = recent[models + 1]
+    figures[RESULT_ERROR] = math.sqrt(scores[models] / count)
+    figures[LAST_SAMPLE_ERROR] = math.sqrt(scores[0] / count)
+    figures[_MEAN_ERROR] = math.sqrt(max(scores[mean] / count, recent[mean] / max(lately, 1)))
+    if count == 0:
+        figures[_STD] = np.inf
+        figures[LEADER] = NO_RECORD
+        figures[_WEIGHINGS] = 0
+        return
+    effective = count * count / concentration * (0.5 if real else 1.0)
+    margin = min(math.exp(_EVIDENCE / effective), _CLEARLY)
+    merits = record.weights
+    for k in range(models):
+        merits[k] = scores[k] + 1e-300
+    best = _least(merits, mean)
+    # Errors within a horizon of each other are alike, so far as they are not white noise.
+    leader = best if merits[mean] > merits[best] * margin else mean
+    alike = min((scores[models + 2 + leader] / merits[leader]) ** 2, 1.0)
+    independent = effective / (1 + alike * 2 / 3 * max(contest.horizon - 1, 0))
+    if contest.long_run:
+        figures[_WEIGHINGS] = min(figures[_WEIGHINGS] + 1, contest.long_run)
+        _temper(record, merits[best], max(1 - independent / _AMPLE, 0.0))
+        best = _least(merits, mean)
+    least = merits[best]
+    predictable = merits[mean] > least * margin
+    variance = 0.0
+    voting = 0.0
+    for k in range(models):
+        record.weights[k] = (least / merits[k]) ** _SHARPNESS
+        vote = record.weights[k] if predictable else 1.0 * (k == mean)
+        error = scores[k] / count
+        variance += vote * ((error + recent[k] / lately) / 2 if lately else error)
+        voting += vote
+    figures[_STD] = math.sqrt(variance / voting * (1 + 2 / independent))
+    figures[LEADER] = best if predictable else NO_LEADER
+
+
+@bare
+def _least(scores: Floats, preferred: int) -> int:
+    best = preferred
     for k in range(len(scores)):
-        scores[k] = recent[k] = 0.0
+        best = k if scores[k] < scores[best] else best
+    return best
+
+
+@bare
+def _temper(record: Record, best: float, share: float) -> None:
+    """Draw the scores, which are in `weights`, that share of the way to the long run's.
+
+    At a far horizon the record holds so few independent errors that any model may lead by luck.
+    """
+    rate = 1 / record.figures[_WEIGHINGS]
+    for k, score in enumerate(record.weights):
+        now = min(math.log(score / best), 3 * _SWAY)
+        record.standing[k] += (now - record.standing[k]) * rate
+        sway = min(max(record.standing[k] - now, -_SWAY), _SWAY)
+        record.weights[k] = score * math.exp(share * sway)
+
+
+@bare
+def _total(squares: Floats, index: int, scores: Floats, recent: Floats) -> float:
+    """Sum the blocks, the newer counting for more, and the recent ones alone. Gives Σ weight²."""
+    blocks = len(squares)
+    oldest = index // BLOCK % blocks
+    for k in range(len(scores)):
+        scores[k] = 0.0
+        recent[k] = 0.0
     concentration = 0.0
     for age in range(blocks):
         row = squares[oldest - 1 - age]
@@ -128,33 +272,5 @@ def _weigh(
             scores[k] += taper * row[k]
         for k in range(len(row) if age < _RECENT_BLOCKS else 0):
             recent[k] += row[k]
-        concentration += taper * taper * row[models + 1]
-    for k in range(len(scores)):
-        squares[oldest, k] = 0.0
-    count = scores[models + 1]
-    lately = recent[models + 1]
-    best = mean
-    for k in range(models):
-        best = k if scores[k] < scores[best] else best
-    figures[ERROR] = math.sqrt(scores[models] / count)
-    figures[HOLD_ERROR] = math.sqrt(scores[0] / count)
-    figures[_MEAN_ERROR] = math.sqrt(max(scores[mean] / count, recent[mean] / max(lately, 1)))
-    if count == 0:
-        figures[_STD] = np.inf
-        figures[LEADER] = NO_RECORD
-        return
-    effective = count * count / concentration * (0.5 if real else 1.0)
-    predictable = scores[mean] > scores[best] * min(math.exp(_EVIDENCE / effective), _CLEARLY)
-    # Errors within a horizon of each other are alike, so far as they are not white noise.
-    leader = best if predictable else mean
-    alike = min((scores[models + 2 + leader] / (scores[leader] + 1e-300)) ** 2, 1.0)
-    independent = effective / (1 + alike * 2 / 3 * max(horizon - 1, 0))
-    variance = voting = 0.0
-    for k in range(models):
-        weights[k] = ((scores[best] + 1e-300) / (scores[k] + 1e-300)) ** _SHARPNESS
-        vote = weights[k] if predictable else 1.0 * (k == mean)
-        error = scores[k] / count
-        variance += vote * ((error + recent[k] / lately) / 2 if lately else error)
-        voting += vote
-    figures[_STD] = math.sqrt(variance / voting * (1 + 2 / independent))
-    figures[LEADER] = best if predictable else NO_LEADER
+        concentration += taper * taper * row[len(row) // 2]
+    return concentration

@@ -8,54 +8,27 @@ from numpy.typing import ArrayLike
 from streamreg.core import checks
 from streamreg.core.columns import Layout
 from streamreg.core.estimates import Estimates
-from streamreg.core.estimator import Chunk, Estimator, Form, from_series_format_1
+from streamreg.core.estimator import Chunk, Estimator, Form
 from streamreg.core.types import Array, Floats, State
-from streamreg.forecast.settings import AUTO_WINDOW, ForecasterSettings
-from streamreg.forecast.stream import ForecastStream
+from streamreg.forecast.engine import ForecastEngine, plan_for
+from streamreg.forecast.ensemble import channel_bytes
+from streamreg.forecast.format_1 import migrated
+from streamreg.forecast.plan import HOLD_ERROR, RUNNING_ERROR
+from streamreg.forecast.settings import ForecasterSettings
 
-_JITTER = 0.05  # of the time between two samples
-
-
-class _Engine(ForecastStream):
-    def __init__(self, settings: ForecasterSettings, window: int, form: Form) -> None:
-        super().__init__(window, np.ravel(settings.horizon), form.channels, form.real, form.began)
-        self._settings = settings
-        self._shape = form.shape
-        self._horizon_axis = np.shape(settings.horizon)
-
-    def advance(self, chunk: Chunk) -> Estimates:
-        hop = self._settings.hop
-        index, time = chunk.hops(hop, self._settings.sample_rate)
-        rows = len(index), *self._shape
-        prediction = np.empty(rows + self._horizon_axis, complex)
-        errors = np.empty((3, *prediction.shape))
-        marks = np.empty((2, *rows), np.int64)
-        samples = chunk.samples.astype(complex, "C").ravel()
-        self.run(samples, hop, prediction.ravel(), errors.ravel(), marks.ravel())
-        return Estimates.of(
-            {
-                "index": index,
-                "time": time,
-                "status": marks[0],
-                "prediction": prediction.real.copy() if self.real else prediction,
-                "prediction_std": errors[0],
-                "running_error": errors[1],
-                "hold_error": errors[2],
-                "window": marks[1],
-            }
-        )
-
-    def skip(self, count: int) -> None:
-        self.missing += count * self.channels
-        self.stop += count
+_MOST_BYTES = 2**31
+_RATE_TOLERANCE = 4.0  # the factor by which times may belie the sample rate
+_FEWEST_STEPS = 15  # between times, to judge their rate by
+_LAST_POSITION = 2.0**52
 
 
-class Forecaster(ForecasterSettings, Estimator[_Engine]):
+class Forecaster(ForecasterSettings, Estimator[ForecastEngine]):
     """Forecasts of a stream whose frequencies are not known.
 
-    Linear predictors, Doppler grids with a learned prior, sinusoids at estimated frequencies and
-    running means, on windows of several lengths, are weighed by their own recent errors at each
-    horizon. Where none beats the mean, the mean is the forecast and `status` has `UNPREDICTABLE`.
+    Linear predictors, Doppler grids with a learned prior, sinusoids at estimated frequencies,
+    seasons, trends and running means are weighed by their own recent errors at each horizon. Where
+    none beats the mean, the mean is the forecast and `status` has `UNPREDICTABLE`. Channels are
+    also forecast together, by their principal components, and that competes on past errors too.
 
     Examples
     --------
@@ -67,18 +40,39 @@ class Forecaster(ForecasterSettings, Estimator[_Engine]):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._longest = AUTO_WINDOW if self.window == "auto" else self.window
-        checks.whole("horizon", np.min(self.horizon), least=1 - self._longest)
+        checks.whole("horizon", np.min(self.horizon), least=1 - self.longest_window)
 
     @property
     def running_error(self) -> Array:
         """The recent forecasts' RMS error, shaped like a row of `prediction`; NaN before any."""
-        return self._errors()[0]
+        return self._latest_error(RUNNING_ERROR)
 
     @property
     def hold_error(self) -> Array:
         """What `running_error` would be if the forecast were the last sample."""
-        return self._errors()[1]
+        return self._latest_error(HOLD_ERROR)
+
+    @property
+    def rank(self) -> int:
+        """How many shared components are forecast; 0 while the channels are kept apart."""
+        return len(self.component_powers)
+
+    @property
+    def component_powers(self) -> Floats:
+        """The power of each shared component, falling, over that of the noise in one channel."""
+        joint = self._engine.joint if self._engine else None
+        return joint.subspace.powers.copy() if joint and joint.subspace else np.empty(0)
+
+    @property
+    def joint_weight(self) -> Floats:
+        """The joint forecast's share, from 0 to 1, shaped like a row of `prediction`."""
+        return self._engine.joint_weights() if self._engine else np.zeros(np.shape(self.horizon))
+
+    @property
+    def periods(self) -> list[int]:
+        """Of the seasons that any channel is forecast with, in samples."""
+        found = self._engine.separate.periods.ravel().tolist() if self._engine else []
+        return sorted(set(found) - {0})
 
     def update(
         self, y: ArrayLike, index: int | None = None, times: ArrayLike | None = None
@@ -88,54 +82,87 @@ class Forecaster(ForecasterSettings, Estimator[_Engine]):
         Parameters
         ----------
         y
-            Shape (time,) or (time, channels). NaN, infinity, a magnitude above 1e150 or a masked
-            entry is a missing sample.
+            Shape (time,), (time, channels), or with more axes, as (time, antennas, subcarriers).
+            NaN, infinity, a magnitude above 1e150 or a masked entry is a missing sample.
         index
             The number of the first sample, to jump over a gap.
         times
-            Each sample's time, given in every call or in none. The models need even spacing, so
-            a step that is over 5% off `1 / sample_rate` is refused.
+            Each sample's time, given in every call or in none. They may be uneven, about a usual
+            step of `1 / sample_rate`. A forecast is for `horizon / sample_rate` after its sample.
         """
-        return self._series(y, index, times)
+        samples = self._numbers("y", y)
+        if samples.ndim == 0:
+            samples = samples.reshape(1)
+        if 0 in samples.shape[1:]:
+            raise ValueError(f"y has shape {samples.shape}, which leaves no channels")
+        return self._take(Chunk(checks.block_start(index, self.index), samples), times, {"y": y})
+
+    def check(self, form: Form) -> None:
+        if self.align != "none":
+            self._check_alignment(form)
+        each = channel_bytes(plan_for(self, form))
+        if form.channels * each > _MOST_BYTES:
+            raise ValueError(
+                f"a forecaster's memory is limited to {_MOST_BYTES >> 30} GiB, which holds "
+                f"{_MOST_BYTES // each:,} channels with these settings, not {form.channels:,}: "
+                "use a shorter window or fewer horizons, or share the channels among forecasters"
+            )
 
     def layout(self, form: Form) -> Layout:
         return replace(super().layout(form), horizons=np.ravel(self.horizon).tolist())
 
+    def _check_alignment(self, form: Form) -> None:
+        if form.real or form.channels < 2:
+            raise ValueError("align needs complex samples of several channels")
+        if form.channels % (self.subcarriers or 1):
+            raise ValueError(
+                f"subcarriers must divide the {form.channels} channels, and {self.subcarriers} "
+                "does not"
+            )
+
     def _form_of(self, chunk: Chunk) -> Form:
-        self._check_spacing(chunk)
-        return super()._form_of(chunk)
+        self._check_rate(chunk)
+        form = super()._form_of(chunk)
+        # Without samples there is nothing to say that the stream is real.
+        return form if len(chunk.samples) or self.align == "none" else form._replace(real=False)
 
     def _check_chunk(self, chunk: Chunk) -> None:
         super()._check_chunk(chunk)
-        self._check_spacing(chunk)
+        if chunk.times is not None:
+            self._check_rate(chunk)
 
-    def _check_spacing(self, chunk: Chunk) -> None:
-        if (stamps := chunk.times) is None:
+    def _check_rate(self, chunk: Chunk) -> None:
+        """Refuse times whose steps are nothing like the samples that the horizon counts."""
+        times = chunk.times
+        if times is None or not len(times):
             return
-        expected = np.ones(len(stamps))
-        expected[0] += chunk.start - self.index
-        steps = np.diff(stamps, prepend=self._clock.latest if self._clock else stamps[0])
-        slack = _JITTER * expected + np.spacing(np.abs(stamps)) * self.sample_rate
-        uneven = np.abs(steps * self.sample_rate - expected) > slack
-        uneven[0] &= self._clock is not None
-        if uneven.any():
-            at = uneven.argmax()
+        span = times[-1] - (self._clock.latest if self._clock else times[0])
+        if span * self.sample_rate > _LAST_POSITION:
+            raise ValueError(f"times leap by {span:g}, which is more than 2**52 samples")
+        if len(times) <= _FEWEST_STEPS:
+            return
+        steps = np.diff(times)
+        # Bursts shorten the median step, and pauses lengthen the mean.
+        usual = min(np.median(steps), steps.mean()) * self.sample_rate
+        if usual > _RATE_TOLERANCE or steps.mean() * self.sample_rate < 1 / _RATE_TOLERANCE:
+            step = np.median(steps) or steps.mean()
             raise ValueError(
-                f"times must be evenly spaced, but row {at} comes {steps[at]:g} after the sample "
-                f"before it, not {expected[at] / self.sample_rate:g}: set sample_rate, mark lost "
-                "samples with NaN or index=, or resample"
+                f"times are about {step:.4g} apart, but sample_rate is {self.sample_rate:g}: set "
+                "it to their usual rate, for the horizon counts steps of 1 / sample_rate"
             )
 
-    def _new_engine(self, form: Form) -> _Engine:
-        return _Engine(self, self._longest, form)
+    def _new_engine(self, form: Form) -> ForecastEngine:
+        return ForecastEngine(self, form)
 
-    def _errors(self) -> Floats:
-        if self._engine is None or self._form is None:
-            return np.full((2, *np.shape(self.horizon)), np.nan)
-        return self._engine.errors.reshape(2, *self._form.shape, *np.shape(self.horizon))
+    def _nothing(self, chunk: Chunk) -> Estimates:
+        self.check(self._form_of(chunk))
+        return super()._nothing(chunk)
+
+    def _latest_error(self, which: int) -> Floats:
+        if self._engine is None:
+            return np.full(np.shape(self.horizon), np.nan)
+        return self._engine.latest_error(which)
 
     @staticmethod
     def _from_format_1(state: State) -> State:
-        if not state["stream"]:
-            return {"settings": state["settings"], "form": None}
-        return from_series_format_1(state, state["stream"]["stop"])
+        return migrated(state, Forecaster)

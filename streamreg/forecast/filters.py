@@ -1,23 +1,34 @@
 """Fitted models at work. Between refits, each is a linear filter about a level.
 
-One channel's filters lie end to end: model k has the taps from `edges[k]` to `edges[k + 1]`.
-
-- `filters` has a row for each horizon, and a last one that looks one step ahead, to bridge gaps.
-- `lines` holds what they read, less the level. Each is a ring that goes by the sample's index.
-- `levels` holds each model's level, and the farthest that its window strayed from it.
-
-A refit rewrites all three from its window alone, so that nothing older lingers in a bridged gap.
+A refit rewrites a filter from its window alone, so that nothing older lingers in a bridged gap.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from streamreg._simd.jit import abs2, bare, dot, shared_kernel
-from streamreg.core.types import Array, Floats, Ints
+from streamreg.core.types import Array, Ints
+from streamreg.forecast.means import Candidates
 
 FEWEST = 8
 """Samples to fit a model to."""
+
+
+class Filters(NamedTuple):
+    """A channel's filters lie end to end."""
+
+    horizons: Ints
+    edges: Ints
+    """(models + 1,): model k has the taps from `edges[k]` to `edges[k + 1]`."""
+    taps: Array
+    """(channels, horizons + 1, taps). The last row looks one step ahead, to bridge gaps. A first
+    tap of NaN means that there is no forecast."""
+    lines: Array
+    """(channels, taps): the samples that the taps read, less the level, in rings by index."""
+    levels: Array
+    """(channels, models, 2): the level, and the farthest that the window strayed from it."""
 
 
 @shared_kernel
@@ -71,25 +82,21 @@ def _output(taps: Array, line: Array, oldest: int) -> complex:
 
 @bare
 def run_filters(
-    edges: Ints, filters: Array, lines: Array, levels: Array, horizons: Ints,
-    index: int, sample: complex, out: Array, own: Floats,
-) -> None:  # fmt: skip
-    """Take a sample, and forecast into `out` (models, horizons).
-
-    `own` gets the weight that a smoother gives its target.
-    """
-    for k in range(len(levels)):
-        first = edges[k]
-        stop = edges[k + 1]
-        level = levels[k, 0]
-        line = lines[first:stop]
+    filters: Filters, channel: int, index: int, sample: complex, out: Candidates
+) -> None:
+    """Take a sample, and forecast with each filter."""
+    for k in range(len(filters.edges) - 1):
+        first = filters.edges[k]
+        stop = filters.edges[k + 1]
+        level = filters.levels[channel, k, 0]
+        line = filters.lines[channel, first:stop]
         place = index % (stop - first)
         if sample == sample:
             line[place] = sample - level
         else:
-            line[place] = bridge(_output(filters[-1, first:stop], line, place), levels[k, 1].real)
-        for slot in range(len(horizons)):
-            taps = filters[slot, first:stop]
-            lag = -horizons[slot]
-            out[k, slot] = level + _output(taps, line, place + 1)
-            own[k, slot] = taps[-1 - lag].real if 0 <= lag < len(taps) else 0.0
+            guess = _output(filters.taps[channel, -1, first:stop], line, place)
+            line[place] = bridge(guess, filters.levels[channel, k, 1].real)
+        for slot, horizon in enumerate(filters.horizons):
+            taps = filters.taps[channel, slot, first:stop]
+            out.values[k, slot] = level + _output(taps, line, place + 1)
+            out.leverage[k, slot] = taps[horizon - 1].real if 0 <= -horizon < len(taps) else 0.0

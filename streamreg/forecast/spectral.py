@@ -1,5 +1,6 @@
 """Models that are sums of sinusoids: on a Doppler grid, and at estimated frequencies.
 
+The grid's prior variances are learned by the evidence updates of MacKay (1992).
 Time is counted from the window's middle, which makes a complete window's Gram matrix real.
 """
 
@@ -51,7 +52,8 @@ class Sinusoids:
         self._fit(prior)
 
     def _fit(self, prior: Floats) -> None:
-        self._root = root = np.sqrt(prior / max(prior.max(), 1e-300))
+        root = np.sqrt(prior / max(prior.max(), 1e-300))
+        self._root = root
         gram = self._gram * root * root[:, None]
         scaled, self.leverage, self._penalty = fit_normal(gram, self._cross * root, *self._totals)
         self.amplitudes = scaled * root

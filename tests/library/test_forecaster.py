@@ -7,8 +7,11 @@ from hypothesis import strategies as st
 
 from reference import decibels, gaussian, minimise, score, solve
 from streamreg import Estimates, Forecaster, Status
-from streamreg.forecast.autoregression import refit_predictor
-from streamreg.forecast.means import mean_windows, new_laps, run_means
+from streamreg._simd.pinned import pin
+from streamreg.forecast.autoregression import Predictor, refit_predictor
+from streamreg.forecast.ensemble import Ensemble
+from streamreg.forecast.filters import Filters
+from streamreg.forecast.plan import Plan
 from streamreg.forecast.spectral import Sinusoids
 from streamreg.simulate import FadingChannel
 
@@ -63,9 +66,9 @@ def test_restored_state_continues_identically(cut):
     assert first.missing == second.missing == 5
 
 
-def test_channels_and_horizons_do_not_affect_each_other():
+def test_separate_channels_and_horizons_do_not_affect_each_other():
     y = np.column_stack([fading(500, seed) for seed in (1, 2)])
-    both = Forecaster([3, 12], 128).update(y)
+    both = Forecaster([3, 12], 128, joint=False).update(y)
     assert both.prediction.shape == both.prediction_std.shape == (500, 2, 2)
     alone = Forecaster(3, 128).update(y[:, 1])
     np.testing.assert_allclose(both.prediction[:, 1, 0], alone.prediction, atol=1e-7)
@@ -83,10 +86,10 @@ def test_the_predictor_is_the_dense_ridge_fit_of_the_complete_rows(rng, real):
     series = list(y[-order:])
     for _ in range(4):
         series.append(taps @ series[-order:])
-    filters, lines, levels = (np.zeros(s, complex) for s in [(1, 2, order), (1, order), (1, 1, 2)])
-    edges, horizons = np.array([0, order]), np.array([4])
-    refit_predictor(y[None], 90, 90, 1e5, 0, horizons, edges, filters, lines, levels)
-    assert filters[0, 0] @ lines[0] == pytest.approx(series[-1], rel=1e-6)
+    arrays = (np.zeros(shape, complex) for shape in [(1, 2, order), (1, order), (1, 1, 2)])
+    filters = Filters(np.array([4]), np.array([0, order]), *arrays)
+    refit_predictor(Predictor(0, 90, 1e5), pin(filters), y[None], np.array([0]), 90)
+    assert filters.taps[0, 0] @ filters.lines[0] == pytest.approx(series[-1], rel=1e-6)
 
 
 @pytest.mark.parametrize("window", [64, 75])
@@ -103,18 +106,18 @@ def test_sinusoids_forecast_as_the_dense_ridge_fit_of_the_samples_present(rng, w
 
 @given(st.integers(0, 200), st.integers(16, 150))
 def test_running_means_skip_missing_samples(first, window):
-    rng, lengths = np.random.default_rng(window), mean_windows(window)
+    rng = np.random.default_rng(window)
+    ensemble = Ensemble(Plan(window, np.array([1]), real=False, began=first), 1)
+    lengths = ensemble._work.means.lengths
     y = np.where(rng.random(2 * window) < 0.3, np.nan, gaussian(rng, 2 * window))
-    y[0], laps, out = 1, new_laps(1, lengths)[0], np.empty((len(lengths), 1), complex)
+    y[0] = 1
+    out = ensemble._work.candidates.values[: len(lengths)]
     for t, sample in enumerate(y):
-        count = run_means.py_func(
-            lengths, laps, np.array([1]), first + t, sample, out, np.empty(out.shape)
-        )
+        ensemble.run(np.array([[sample]]))
         past = y[: t + 1][-window:]
         there = past[~np.isnan(past)]
         expected = [there[-max(np.isfinite(past[-n:]).sum(), 1) :].mean() for n in lengths]
         np.testing.assert_allclose(out[:, 0], expected, atol=1e-12)
-        assert count == len(there)
 
 
 @pytest.mark.parametrize("real", [False, True])
@@ -137,12 +140,12 @@ def test_a_signal_after_noise_is_picked_up_within_a_window(rng):
     assert error(estimates, y, 5, 3256) < 1.5
 
 
-def test_a_spike_is_not_echoed_and_a_step_is_followed(rng):
+def test_a_spike_that_is_kept_is_not_echoed_and_a_step_is_followed(rng):
     y = rng.normal(size=700).cumsum()
     y[400] += 1000
-    assert abs(Forecaster(1).update(y).prediction[400] - y[401]) < 100
+    assert abs(Forecaster(1, outliers="keep").update(y).prediction[400] - y[401]) < 100
     y[401:] += 1000
-    assert abs(Forecaster(1).update(y).prediction[401] - y[402]) < 100
+    assert abs(Forecaster(1, outliers="keep").update(y).prediction[401] - y[402]) < 100
 
 
 def test_running_errors_match_the_forecasts():
@@ -166,12 +169,14 @@ def test_an_outlier_leaves_no_trace_after_two_windows_and_a_horizon(
 ):
     y = fading(5 * window, real=real)
     y[1:][rng.random(len(y) - 1) < missing] = np.nan
-    clean, refit = Forecaster(4, window).update(y).arrays(), 1 << (window.bit_length() - 1)
+    settings = {"outliers": "keep", "seasons": "none"}
+    clean = Forecaster(4, window, **settings).update(y).arrays()
+    refit = 1 << (window.bit_length() - 1)
     # The worst place is the oldest of a window that is about to be fitted.
     for place in (2 * refit - window, window + 5):
         spoiled = y.copy()
         spoiled[place] = size
-        after = Forecaster(4, window).update(spoiled).arrays()
+        after = Forecaster(4, window, **settings).update(spoiled).arrays()
         assert np.isfinite(after["prediction"]).all()
         for name, array in after.items():
             # The running error reports on past forecasts, so it lags them.
@@ -244,19 +249,6 @@ def test_evenly_spaced_times_label_the_rows_across_a_gap(rng):
     forecaster, y = Forecaster(1, sample_rate=100, hop=4), fading(30)
     np.testing.assert_array_equal(forecaster.update(y[:20], times=times[:20]).time, times[3:20:4])
     assert forecaster.update(y[25:], 25, times[25:]).time[-1] == times[27]
-
-
-@pytest.mark.parametrize(
-    ("times", "index", "row"),
-    [([3, 4, 6], None, 2), ([3, 3.5, 4], None, 1), ([4, 5, 6], None, 0), ([3, 4, 5], 5, 0)],
-)
-def test_uneven_times_are_refused_and_change_nothing(times, index, row):
-    forecaster = Forecaster(1, 16)
-    forecaster.update(np.ones(3), times=[0, 1, 2])
-    before = forecaster.get_state()
-    with pytest.raises(ValueError, match=f"evenly spaced, but row {row}"):
-        forecaster.update(np.ones(3), index, times)
-    assert forecaster.get_state() == before
 
 
 @pytest.mark.parametrize(

@@ -62,11 +62,11 @@ def test_track_gives_what_the_library_gives_and_reports_its_error(run, tmp_path)
     assert float(said["last λ"]) == pytest.approx(expected.penalty[-1], rel=1e-3)
 
 
-def test_uneven_times_are_fitted_where_they_are_or_refused(run, tmp_path, rng):
+def test_uneven_times_are_fitted_where_they_are(run, tmp_path, rng):
     times = np.r_[0, np.cumsum(rng.uniform(0.2, 1.8, 300))]
     rows = np.column_stack([times, 2 * np.cos(2 * np.pi * 0.2 * times + 1)])
     np.savetxt(tmp_path / "x.txt", rows, header="time_s volts")
-    assert "uneven" in run("forecast", "x.txt", status=2)[1]
+    assert_allclose(printed(run("forecast", "x.txt")[0])["time"], times)
     table = printed(run("track", "x.txt", "--frequencies", "0.2Hz", "--window", 50)[0])
     assert_allclose(table["time"], times)
     assert_allclose(table[["magnitude_0.2", "phase_deg_0.2"]].iloc[-1], [2, np.degrees(1)], 1e-5)

@@ -1,0 +1,216 @@
+"""The forecaster at work on a stream whose form is known.
+
+Samples pass through these stages, as far as they apply:
+
+1. `Screen` marks missing samples and outliers.
+2. `Aligner` removes each packet's random phase.
+3. `Regrid` moves uneven packets to an even grid, and its forecasts back.
+4. `Ensemble` forecasts each channel by itself, or `Joint` also by what the channels share.
+"""
+
+import numpy as np
+
+from streamreg.core.estimates import Estimates
+from streamreg.core.estimator import Chunk, Form
+from streamreg.core.types import Array, Floats, State
+from streamreg.forecast.ensemble import Ensemble
+from streamreg.forecast.joint import Joint
+from streamreg.forecast.phase import Aligner
+from streamreg.forecast.plan import (
+    HOLD_ERROR,
+    RUNNING_ERROR,
+    STATUS,
+    STD,
+    WINDOW,
+    Forecasts,
+    Plan,
+    joined,
+    new_forecasts,
+    restore_all,
+)
+from streamreg.forecast.regrid import Regrid, stencils
+from streamreg.forecast.screen import MISSING, REJECTED, Screen, far_from_the_rest
+from streamreg.forecast.settings import ForecasterSettings
+
+_LARGEST_PIECE = 2**18  # forecasts made at once
+# Nothing can be judged from the first samples alone. At these ages they are judged in hindsight,
+# by how many times as far out as the rest they lie.
+_HINDSIGHT = {8: 50.0, 16: 16.0, 32: 9.0}
+_OPENING = max(_HINDSIGHT)
+
+
+def plan_for(settings: ForecasterSettings, form: Form) -> Plan:
+    horizons = np.ravel(settings.horizon)
+    if form.timed:
+        horizons = np.unique(stencils(horizons))
+    return Plan(settings.longest_window, horizons, form.real, form.began, settings.season_periods)
+
+
+class _Stages:
+    def __init__(self, settings: ForecasterSettings, plan: Plan, form: Form) -> None:
+        channels = form.channels
+        horizons = np.ravel(settings.horizon)
+        self.screen = Screen(plan, channels, settings.hop, rejecting=settings.outliers == "reject")
+        self.aligner = None
+        if settings.align != "none":
+            subcarriers = settings.subcarriers or form.shape[-1]
+            self.aligner = Aligner(plan, channels, subcarriers, slope=settings.align == "slope")
+        together = settings.joint and channels > 1 and horizons.max() > 0
+        self.even = Joint(plan, channels) if together else Ensemble(plan, channels)
+        self.regrid = Regrid(plan, horizons, channels, self.even) if form.timed else None
+
+    def forecast(self, samples: Array, positions: Floats | None) -> Forecasts:
+        """From samples that have been screened."""
+        if self.aligner:
+            self.aligner.run(samples)
+        if self.regrid and positions is not None:
+            return self.regrid.run(samples, positions)
+        return self.even.run(samples)
+
+    def by_name(self) -> dict[str, Screen | Aligner | Regrid | Ensemble | Joint]:
+        return {name: stage for name, stage in vars(self).items() if stage}
+
+
+class ForecastEngine:
+    def __init__(self, settings: ForecasterSettings, form: Form) -> None:
+        self._settings = settings
+        self._form = form
+        self._plan = plan_for(settings, form)
+        self._stages = _Stages(settings, self._plan, form)
+        self.reach = self._plan.reach
+        self._channels = form.channels
+        self._slots = np.size(settings.horizon)
+        self._row_shape = (*form.shape, *np.shape(settings.horizon))
+        self._piece = max(_LARGEST_PIECE // (form.channels * len(self._plan.horizons)), 1)
+        self._first_time = np.full(1, np.nan)
+        self._opened = form.began + (_OPENING + 1 if settings.outliers == "reject" else 0)
+        """The index from which nothing is judged in hindsight."""
+        self._opening = np.full((_OPENING, form.channels), np.nan, complex)
+        self._opening_positions = np.zeros(_OPENING)
+        self._errors = np.full((form.channels, self._slots, 3), np.nan)
+
+    @property
+    def missing(self) -> int:
+        return int(self._stages.screen.tally[MISSING])
+
+    @property
+    def rejected(self) -> int:
+        return int(self._stages.screen.tally[REJECTED])
+
+    @property
+    def joint(self) -> Joint | None:
+        even = self._stages.even
+        return even if isinstance(even, Joint) else None
+
+    @property
+    def separate(self) -> Ensemble:
+        even = self._stages.even
+        return even.separate if isinstance(even, Joint) else even
+
+    def latest_error(self, which: int) -> Floats:
+        """`RUNNING_ERROR` or `HOLD_ERROR`, shaped like a row of `prediction`."""
+        return self._errors[..., which].reshape(self._row_shape).copy()
+
+    def joint_weights(self) -> Floats:
+        """Shaped like a row of `prediction`."""
+        if not self.joint:
+            return np.zeros(self._row_shape)
+        slots = [list(self._plan.horizons).index(each) for each in np.ravel(self._settings.horizon)]
+        return self.joint.weights[:, slots].reshape(self._row_shape)
+
+    def advance(self, chunk: Chunk) -> Estimates:
+        (index, time) = chunk.hops(self._settings.hop, self._settings.sample_rate)
+        count = len(chunk.samples)
+        if 0 < count <= self._piece and chunk.start >= self._opened:
+            made = self._take(chunk.start, chunk.samples, chunk.times)
+        else:
+            made = self._take_in_pieces(chunk)
+        shape = (len(index), *self._row_shape)
+        errors = made.errors.reshape((*shape, 3))
+        marks = made.marks.reshape((len(index), *self._form.shape, 2))
+        prediction = made.prediction.reshape(shape)
+        return Estimates.of(
+            {
+                "index": index,
+                "time": time,
+                "status": marks[..., STATUS],
+                "prediction": prediction.real.copy() if self._form.real else prediction,
+                "prediction_std": errors[..., STD],
+                "running_error": errors[..., RUNNING_ERROR],
+                "hold_error": errors[..., HOLD_ERROR],
+                "window": marks[..., WINDOW],
+            }
+        )
+
+    def skip(self, count: int) -> None:
+        self._stages.screen.tally[MISSING] += count * self._channels
+        if not self._form.timed:  # or else the next time tells of the gap
+            self._stages.even.skip(count)
+
+    def _take_in_pieces(self, chunk: Chunk) -> Forecasts:
+        parts = [new_forecasts(0, self._channels, self._slots)]
+        done = 0
+        while done < len(chunk.samples):
+            start = chunk.start + done
+            count = self._piece
+            if start < self._opened:
+                age = start - self._form.began
+                if age in _HINDSIGHT:
+                    self._look_back(age)
+                count = min([count, *(at - age for at in (*_HINDSIGHT, _OPENING + 1) if at > age)])
+            rows = slice(done, done + count)
+            times = None if chunk.times is None else chunk.times[rows]
+            parts.append(self._take(start, chunk.samples[rows], times))
+            done += count
+        return joined(parts)
+
+    def _take(self, start: int, given: Array, times: Floats | None) -> Forecasts:
+        """Run some samples through the stages, and give the rows at the hops."""
+        samples = given.astype(complex, "C").reshape(len(given), self._channels)
+        positions = None
+        if times is not None:
+            if start == self._form.began:
+                self._first_time[0] = times[0]
+            positions = (times - self._first_time[0]) * self._settings.sample_rate
+        flags = self._stages.screen.run(samples, start)
+        if (age := start - self._form.began) < _OPENING:
+            rows = slice(age, age + len(samples))
+            self._opening[rows] = samples[: _OPENING - age]
+            self._opening_positions[rows] = 0 if positions is None else positions[: _OPENING - age]
+        made = self._stages.forecast(samples, positions)
+        if flags is not None:
+            made.marks[..., STATUS] |= flags
+        self._errors[...] = made.errors[-1]
+        hop = self._settings.hop
+        return made if hop == 1 else made.rows(np.arange((-start - 1) % hop, len(samples), hop))
+
+    def _look_back(self, age: int) -> None:
+        """If any of the first samples now prove to be outliers, start again without them."""
+        samples = self._opening[:age]
+        far = far_from_the_rest(samples, _HINDSIGHT[age])
+        if not far.any():
+            return
+        samples[far] = np.nan
+        old = self._stages.screen
+        self._stages = _Stages(self._settings, self._plan, self._form)
+        again = samples.copy()
+        self._stages.screen.run(again, self._form.began)
+        self._stages.screen.continue_counts(old, far)
+        self._stages.forecast(again, self._opening_positions[:age])
+
+    def _arrays(self) -> dict[str, Array]:
+        return {
+            "first_time": self._first_time,
+            "opening": self._opening,
+            "opening_positions": self._opening_positions,
+            "errors": self._errors,
+        }
+
+    def get_state(self) -> State:
+        stages = {name: stage.get_state() for name, stage in self._stages.by_name().items()}
+        return self._arrays() | stages
+
+    def set_state(self, state: State) -> None:
+        restore_all(self._arrays(), state)
+        for name, stage in self._stages.by_name().items():
+            stage.set_state(state[name])

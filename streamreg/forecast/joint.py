@@ -1,0 +1,125 @@
+"""Joint forecasts in competition with separate ones.
+
+Every channel keeps its means and trends, and blends them with the joint forecast. Fitted models are
+dear, so among many channels they run only where they earn their place, and in two that stand for
+the rest. If they win in both, every channel gets them.
+"""
+
+import numpy as np
+
+from streamreg.core.types import Array, Floats, State
+from streamreg.forecast.blend import Blend, Rival
+from streamreg.forecast.components import Components
+from streamreg.forecast.ensemble import Ensemble
+from streamreg.forecast.plan import Forecasts, Plan, joined
+from streamreg.forecast.subspace import Subspace, fit_subspace
+from streamreg.linalg.spectrum import squared
+
+_FEW = 8  # channels, which all keep their fitted models
+_YOUNGEST = 32  # the age at the first review
+_OWN_COMPONENT = 0.5  # the leverage above which a channel shares little with the others
+
+
+class Joint:
+    def __init__(self, plan: Plan, channels: int) -> None:
+        self._plan = plan
+        self._channels = channels
+        self.separate = Ensemble(plan, channels)
+        self._blend = Blend(plan, channels)
+        self._components: Components | None = None
+        self._stride = max(plan.cycle // 4, _YOUNGEST)
+
+    @property
+    def subspace(self) -> Subspace | None:
+        return self._components.subspace if self._components else None
+
+    @property
+    def weights(self) -> Floats:
+        """Of the joint forecast, as (channels, horizons)."""
+        return self._blend.weights * (self._components is not None)
+
+    def run(self, samples: Array) -> Forecasts:
+        """Forecast from each of the next samples (time, channels), which may be NaN."""
+        parts = []
+        while len(samples):
+            stop = self.separate.stop
+            if self._wait(stop - 1) == 1:
+                self._review()
+            count = self._wait(stop)
+            parts.append(self._forecast(samples[:count]))
+            samples = samples[count:]
+        return joined(parts)
+
+    def skip(self, count: int) -> None:
+        self.separate.skip(count)
+
+    def _wait(self, stop: int) -> int:
+        """Samples until the next review after `stop`. A young stream has one as its age doubles."""
+        age = stop - self._plan.began
+        wait = self._stride - stop % self._stride
+        if age < self._stride:
+            wait = min(wait, max(1 << age.bit_length(), _YOUNGEST) - age)
+        return wait
+
+    def _forecast(self, samples: Array) -> Forecasts:
+        start = self.separate.stop
+        forecasts = self.separate.run(samples)
+        if self._components:
+            rival = self._components.run(samples)
+        else:
+            nothing = np.full_like(forecasts.prediction, np.nan)
+            rival = Rival(nothing, np.zeros(len(samples), np.int64))
+        self._blend.run(forecasts, rival, samples, start)
+        return forecasts
+
+    def _review(self) -> None:
+        """Find the subspace anew, and which channels need models of their own."""
+        stop = self.separate.stop
+        samples = self.separate.recent(min(stop - self._plan.began, self._plan.window))
+        old = self._components
+        self._components = None
+        if subspace := fit_subspace(samples, self._plan.real):
+            self._components = Components(self._plan, subspace, stop)
+            self._components.start_from(samples)
+            if old:
+                self._components.inherit(old)
+        wanted = self._needing_models(samples, old.subspace if old else None)
+        self._blend.compare_anew(wanted & ~self.separate.fitted, stop)
+        self.separate.fit_only(wanted)
+
+    def _needing_models(self, samples: Array, old: Subspace | None) -> Array:
+        subspace = self.subspace
+        if not subspace or self._channels <= _FEW or self._plan.horizons.min() <= 0:
+            return np.ones(self._channels, bool)
+        wanted = (subspace.gains == 0) | (squared(subspace.basis).sum(axis=1) > _OWN_COMPONENT)
+        sharing = np.flatnonzero(subspace.gains)
+        probes = sharing[[len(sharing) // 5, 2 * len(sharing) // 3]]
+        wanted[probes] = True
+        if old:
+            helps = self._blend.own_helps()
+            if helps[probes].all():
+                return np.ones(self._channels, bool)
+            wanted |= helps | (self.separate.fitted & ~self._blend.rival_suffices())
+            wanted |= _left_out(old, samples[-min(self._stride, len(samples) // 2) :])
+        return np.asarray(wanted)
+
+    def get_state(self) -> State:
+        return {
+            "separate": self.separate.get_state(),
+            "blend": self._blend.get_state(),
+            "components": self._components.get_state() if self._components else None,
+        }
+
+    def set_state(self, state: State) -> None:
+        self.separate.set_state(state["separate"])
+        self._blend.set_state(state["blend"])
+        if saved := state["components"]:
+            self._components = Components.from_state(self._plan, self._channels, saved)
+
+
+def _left_out(subspace: Subspace, samples: Array) -> Array:
+    """The channels of which a subspace missed clearly more than of the others."""
+    fitted = subspace.project(samples)[0] @ subspace.basis.conj().T
+    missed = np.nan_to_num(squared(subspace.whitened(samples) - fitted)).mean(axis=0)
+    usual = np.median(missed[subspace.gains > 0])
+    return np.asarray(missed > usual * (1.5 + 12 / len(samples) ** 0.5))

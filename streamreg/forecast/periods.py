@@ -1,0 +1,80 @@
+"""Finding the period of a season.
+
+The mean squared difference between samples dips at each lag where the stream repeats. As in YIN
+(de Cheveigné and Kawahara, 2002), a dip is measured against the lags before it, so that a wandering
+level makes none.
+"""
+
+import numpy as np
+import scipy.fft
+
+from streamreg.core.types import Array, Floats
+from streamreg.linalg.spectrum import squared
+
+_FEWEST = 32
+_SHALLOWEST = 0.9  # a dip to more than this gains too little
+_CHANCE = 4.5  # standard errors of a dip that noise may make
+_TOLERANCE = 1.5  # by which a period may repeat worse than its multiple
+
+
+def find_period(samples: Array, current: int = 0) -> int:
+    """The period that is seen at least twice and repeats best, or 0. Samples may be NaN.
+
+    The `current` one stays while no other is clearly better.
+    """
+    present = ~np.isnan(samples)
+    if np.count_nonzero(present) < _FEWEST:
+        return 0
+    first = present.argmax()
+    differences, pairs = _differences(samples[first:], present[first:])
+    lags = np.arange(2, len(differences) - 1)
+    running = np.cumsum(differences)
+    usual = (running[lags - 1] - running[lags // 2 - 1]) / (lags - lags // 2)
+    here = differences[lags]
+    depths = here / usual
+    # Where differences grow with the lag, neighbouring pairs are alike and count for less.
+    errors = (pairs[lags] * np.minimum(2 * differences[1] / here, 1)) ** -0.5
+    dips = (here <= differences[lags - 1]) & (here <= differences[lags + 1])
+    bounds = depths * np.exp(_CHANCE * np.minimum(errors, 10))
+    dips &= (depths < _SHALLOWEST) & (bounds < 1)
+    if not dips.any():
+        return 0
+    best = np.flatnonzero(dips)[bounds[dips].argmin()]
+    # Each multiple of a period repeats as well as it does, and the best of them is so by chance.
+    cycles = lags[best] / lags
+    divides = np.abs(cycles - np.rint(cycles)) <= 0.02 * np.rint(cycles)
+    close = 1 - depths >= 0.8 * (1 - depths[best])
+    shortest = (dips & divides & close & (here <= _TOLERANCE * here[best])).argmax()
+    period = int(lags[shortest])
+    near = np.flatnonzero(np.abs(lags - period) <= period // 50)
+    period = int(lags[near[here[near].argmin()]])
+    if current in lags[near] and differences[current] <= 1.05 * differences[period]:
+        return int(current)
+    return period
+
+
+def _differences(samples: Array, present: Array) -> tuple[Floats, Floats]:
+    """By lag, up to half the length: the mean squared difference, and the number of pairs.
+
+    A steady rise adds nothing, for the differences are taken about their own mean.
+    """
+    count = len(samples)
+    lags = count // 2 + 2
+    values = np.where(present, samples - samples[present].mean(), 0)
+    values /= max(np.abs(values).max(), 1e-300)
+    size = scipy.fft.next_fast_len(count + lags)
+    spectrum = scipy.fft.fft(values, size)
+    power = squared(values)
+    if present.all():
+        pairs = count - np.arange(lags, dtype=float)
+        energy = np.cumsum(power)[::-1][:lags] + np.cumsum(power[::-1])[::-1][:lags]
+        rise = np.cumsum(values[::-1])[::-1][:lags] - np.cumsum(values)[::-1][:lags]
+    else:
+        mask = scipy.fft.fft(present, size)
+        pairs = np.rint(scipy.fft.ifft(squared(mask))[:lags].real)
+        energy = scipy.fft.ifft(2 * (scipy.fft.fft(power, size) * mask.conj()).real)[:lags].real
+        rise = scipy.fft.ifft(2j * (spectrum * mask.conj()).imag)[:lags]
+    products = scipy.fft.ifft(squared(spectrum))[:lags].real
+    pairs = np.maximum(pairs, 1)
+    differences = (energy - 2 * products) / pairs - squared(rise / pairs)
+    return np.maximum(differences, 1e-12), pairs

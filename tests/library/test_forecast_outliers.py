@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+
+from streamreg import Forecaster, Status
+from streamreg.simulate import FadingChannel
+
+COUNT = 1500
+STEPS = np.arange(COUNT)
+SIGNALS = {
+    "fading": lambda rng: FadingChannel(seed=5).samples(0, COUNT),
+    "tone": lambda rng: np.cos(0.3 * STEPS) + 0.05 * rng.normal(size=COUNT),
+    "red": lambda rng: lfilter([0.3], [1, -0.95], rng.normal(size=COUNT)),
+}
+
+
+def rms(made, y, horizon, start):
+    return np.sqrt(np.mean(np.abs(made[start:-horizon] - y[start + horizon :]) ** 2))
+
+
+@pytest.mark.parametrize("signal", SIGNALS)
+@pytest.mark.parametrize("kind", ["spikes", "fill values", "bursts"])
+def test_outliers_are_counted_flagged_and_cost_little(rng, signal, kind):
+    y = SIGNALS[signal](rng)
+    bad = (rng.random(COUNT) < 0.02) & (STEPS > 40)
+    if kind == "bursts":
+        bad = np.isin(STEPS // 10, [23, 61, 110])
+    spoiled = y + bad * 30 * rng.choice([-1, 1], COUNT)
+    if kind == "fill values":
+        spoiled[bad] = -999
+    forecaster = Forecaster(5, 256)
+    estimates = forecaster.update(spoiled)
+    np.testing.assert_array_equal(estimates.status & Status.OUTLIER > 0, bad)
+    assert (forecaster.rejected, forecaster.missing) == (bad.sum(), 0)
+    clean = Forecaster(5, 256).update(y).prediction
+    assert rms(estimates.prediction, y, 5, 300) < 1.25 * rms(clean, y, 5, 300)
+
+
+@pytest.mark.parametrize("place", [0, 1, 4, 7, 20])
+@pytest.mark.parametrize("value", [40, -999, 1e30])
+def test_an_outlier_among_the_first_samples_is_as_if_missing(rng, place, value):
+    y = SIGNALS["tone"](rng)[:300]
+    y[place] = np.nan
+    forecaster = Forecaster(3, 256)
+    estimates = forecaster.update(np.nan_to_num(y, nan=value))
+    assert forecaster.rejected == np.count_nonzero(estimates.status & Status.OUTLIER) == 1
+    expected = Forecaster(3, 256).update(y)
+    np.testing.assert_allclose(estimates.prediction[32:], expected.prediction[32:])
+
+
+def test_a_row_is_flagged_for_any_outlier_since_the_last(rng):
+    y = rng.normal(size=200)
+    y[103] = 100
+    estimates = Forecaster(1, 64, hop=10).update(y)
+    assert estimates.index[estimates.status & Status.OUTLIER > 0].tolist() == [109]
+
+
+def test_a_long_run_of_fill_values_is_never_believed(rng):
+    y = rng.normal(size=900)
+    y[300:600] = -999
+    forecaster = Forecaster(1)
+    assert np.abs(forecaster.update(y).prediction).max() < 5
+    assert forecaster.rejected == 300
+
+
+@pytest.mark.parametrize("change", ["step", "onset", "sag"])
+def test_a_real_change_gets_through(rng, change):
+    after = STEPS >= 600
+    tone = np.cos(0.3 * STEPS)
+    y = {"step": tone + 20 * after, "onset": 20 * tone * after, "sag": tone * (20 - 18 * after)}
+    forecaster = Forecaster(1, 256)
+    made = forecaster.update(y[change] + 0.02 * rng.normal(size=COUNT)).prediction
+    assert forecaster.rejected <= 32
+    assert rms(made, y[change], 1, 600 + 256 + 26) < 0.01 * np.abs(y[change][-100:]).max()
+
+
+def test_steps_pass_at_once_where_they_are_usual(rng):
+    y = 10 * (STEPS // 97 % 3) + 0.1 * rng.normal(size=COUNT)
+    status = Forecaster(1, 256).update(y).status
+    assert not (status[500:] & Status.OUTLIER).any()
+
+
+def test_rare_events_among_zeros_are_kept(rng):
+    y = (rng.random(COUNT) < 0.05) * rng.exponential(5, COUNT)
+    assert not (Forecaster(1, 256).update(y).status[400:] & Status.OUTLIER).any()
+
+
+@pytest.mark.parametrize("signal", SIGNALS)
+def test_clean_data_lose_nothing(rng, signal):
+    y = SIGNALS[signal](rng)
+    kept = Forecaster(2, 128, outliers="keep").update(y)
+    np.testing.assert_array_equal(Forecaster(2, 128).update(y).prediction, kept.prediction)
