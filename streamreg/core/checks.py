@@ -12,6 +12,7 @@ from streamreg.core.types import Array
 
 LARGEST_SAMPLE = 1e150
 """Anything larger marks a missing sample: its square could not be summed."""
+_DOUBLE = frozenset([np.dtype(float), np.dtype(complex)])
 
 
 def whole(name: str, value: object, least: int = 1, most: int = LARGEST_INDEX) -> int:
@@ -31,6 +32,8 @@ def numbers(name: str, values: ArrayLike, columns: Sequence[str] | None = None) 
 
     A frame must have just these `columns`, if they are given, and they set the order.
     """
+    if type(values) is np.ndarray and values.dtype in _DOUBLE:
+        return values
     if (frame := frames.as_frame(values)) is not None:
         return frames.to_numbers(name, frame, columns)
     array = np.asanyarray(values)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from functools import cache
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -65,6 +66,8 @@ class Estimates:
     """The row's sample less its tones."""
     slope: Array | None = None
     """Of a tracker's trend, per unit of time."""
+    rank: Array | None = None
+    """How many shared components a forecast used; 0 where channels are forecast apart."""
 
     @property
     def layout(self) -> Layout:
@@ -136,7 +139,7 @@ class Estimates:
     def arrays(self) -> dict[str, Array]:
         """The fields that apply, by name."""
         held = vars(self)
-        return {name: held[name] for name in _FIELDS if held.get(name) is not None}
+        return {name: held[name] for name in _in_order(tuple(held)) if held[name] is not None}
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
@@ -147,7 +150,10 @@ class Estimates:
         return cls.of(joined).labelled(vars(parts[-1]).get("_layout"))
 
 
-_FIELDS = tuple(field.name for field in fields(Estimates))
+@cache
+def _in_order(names: tuple[str, ...]) -> list[str]:
+    """Those that are fields. An estimator gives the same few at every call."""
+    return [field.name for field in fields(Estimates) if field.name in names]
 
 
 def _numbered_layout(arrays: dict[str, Array]) -> Layout:

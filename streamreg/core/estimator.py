@@ -177,8 +177,12 @@ class Estimator(Settings, ABC, Generic[_Engine]):
         estimates = self._engine.advance(chunk)
         self.index = chunk.start + len(chunk.samples)
         self._clock = clock
-        self._learn_names(given)
-        return self._labelled(Estimates.concatenate([jumped, estimates]) if jumped else estimates)
+        for name, values in given.items():
+            if type(values) is not np.ndarray and name not in self._names:
+                self._learn_names(name, values)
+        if jumped:
+            estimates = Estimates.concatenate([jumped, estimates])
+        return estimates.labelled(self._layout or self._new_layout())
 
     def _form_of(self, chunk: Chunk) -> Form:
         form = Form(chunk.samples.shape[1:], np.isrealobj(chunk.samples), chunk.start)
@@ -224,18 +228,16 @@ class Estimator(Settings, ABC, Generic[_Engine]):
         empty = estimates.status & Status.EMPTY > 0
         return estimates[np.flatnonzero(~empty.all(axis=tuple(range(1, empty.ndim))))]
 
-    def _learn_names(self, given: dict[str, Any]) -> None:
-        for name, values in given.items():
-            if name not in self._names and (columns := frames.column_names(values)):
-                self._names[name] = columns
-                self._layout = None
+    def _learn_names(self, name: str, values: Any) -> None:
+        if columns := frames.column_names(values):
+            self._names[name] = columns
+            self._layout = None
 
-    def _labelled(self, estimates: Estimates) -> Estimates:
-        if self._layout is None:
-            assert self._form
-            epoch = self._clock.epoch if self._clock else None
-            self._layout = replace(self.layout(self._form), start_time=epoch)
-        return estimates.labelled(self._layout)
+    def _new_layout(self) -> Layout:
+        assert self._form
+        epoch = self._clock.epoch if self._clock else None
+        self._layout = replace(self.layout(self._form), start_time=epoch)
+        return self._layout
 
     def get_state(self) -> State:
         """Everything needed to continue, as data that JSON or msgpack can hold."""

@@ -88,6 +88,9 @@ class EstimatorNode(Node[_Keys], Generic[_Keys, _Estimator]):
         if block.arrays:
             yield Block(block.stop, self.estimate(block.start, block.arrays).arrays())
 
+    def health(self) -> dict[str, Any]:
+        return {"rejected": self.estimator.rejected}
+
     def get_state(self) -> State:
         return self.estimator.get_state()
 

@@ -204,8 +204,8 @@ class Predictor(EstimatorNode[_Settings, _Estimator]):
     def finish(self) -> None:
         self.monitor.report()
 
-    def health(self) -> dict[str, float | None]:
-        return {"error": self.monitor.running_error}
+    def health(self) -> dict[str, Any]:
+        return super().health() | {"error": self.monitor.running_error}
 
 
 def _figure(value: float) -> str:
