@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.accuracy import loading
 from streamreg import beamform, steering
 from streamreg.arrays.settings import RULES
-from streamreg.simulate import LineInterference, StapClutter
+from streamreg.simulate import StapClutter
 
 CHOICES = (*RULES, 0)
 
@@ -53,31 +53,6 @@ def study_geophones(options: argparse.Namespace) -> None:
     print_table(["", *rules], [["mean", *excess.mean((1, 2))], ["worst", *excess.max((1, 2))]])
 
 
-def study_target(options: argparse.Namespace) -> None:
-    """The gain in dB on a source beside the steering vector, for each `mismatch`."""
-
-    def line(angles: list[float], powers_db: list[float]) -> tuple[LineInterference, np.ndarray]:
-        frequencies = (np.sin(np.radians(angles)) / 2).tolist()
-        scene = LineInterference(10, frequencies, powers_db, seed=options.seed)
-        return scene, steering.line(10, angles[0])
-
-    radar = StapClutter(target_doppler=0.02, seed=options.seed)
-    scenes = {
-        "A 10 dB source 1° off, and a 40 dB jammer": line([1, 30], [10, 40]),
-        "A 20 dB source 1° off, and 5 more as strong": line([1, 16, -15, -30, 35, 55], [20] * 6),
-        "Clutter 0.02 cycles a pulse off": (radar, steering.space_time(8, 8, 0, 0)),
-    }
-    settings, rows = ("auto", 0.1, 0), []
-    for name, (scene, source) in scenes.items():
-        sets = loading.training_sets(scene, 128, options.trials)
-        gains = [
-            [beamform(source, scene.steering, Z, mismatch=each).amplitudes for each in settings]
-            for Z in sets
-        ]
-        rows.append([name, *10 * np.log10(np.mean(np.abs(gains) ** 2, axis=0))])
-    print_table(["In the training", *settings], rows)
-
-
 def draw_map(options: argparse.Namespace) -> None:
     """An angle–Doppler map of clutter, a jammer and a target."""
     radar = StapClutter(jammer_db=30, seed=options.seed)
@@ -102,7 +77,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(required=True)
     pictures = {"loss": draw_losses, "map": draw_map}
-    for name, study in (pictures | {"geophones": study_geophones, "target": study_target}).items():
+    for name, study in (pictures | {"geophones": study_geophones}).items():
         command = commands.add_parser(name, help=study.__doc__)
         command.set_defaults(study=study)
         command.add_argument("--trials", type=int, default=loading.TRIALS)

@@ -1,12 +1,14 @@
 """Amplitudes in coloured noise, in one call."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from streamreg.arrays import output
-from streamreg.arrays.design import Beams, Design, SingularError
+from streamreg.arrays.beams import Beams
+from streamreg.arrays.design import Design, SingularError
 from streamreg.arrays.reference_prior import sample_amplitudes
 from streamreg.arrays.settings import RULES, BeamformerSettings
 from streamreg.arrays.snapshots import sensor_block
@@ -18,14 +20,14 @@ from streamreg.core.types import Array
 @dataclass(frozen=True, eq=False)
 class BeamFit:
     """Arrays have an axis for the test snapshots, unless one was given as a vector, and then the
-    leading axes of `steering`. The last three have the first only if they depend on the snapshot.
+    leading axes of `steering`. From `weights` on, they have the first only if they depend on it.
     """
 
     amplitudes: Array
     amplitude_std: Array
     status: Array
     missing: int
-    """How many training snapshots were left out."""
+    """How many training snapshots had a missing value."""
     noise_variance: Array | None = None
     """The noise power at the output, measured on held-out training snapshots."""
     threshold: Array | None = None
@@ -36,6 +38,11 @@ class BeamFit:
     loading: Array | None = None
     spectrum: Array | None = None
     """Capon's estimate of the training snapshots' power along each steering vector."""
+    rejected: int = 0
+    """How many training snapshots were left out as outliers."""
+    snapshot_weights: Array | None = None
+    mirrored: Array | None = None
+    """These two are as for `Beamformer`."""
 
 
 def beamform(
@@ -46,6 +53,7 @@ def beamform(
     *,
     joint: bool = False,
     mismatch: float | str = "auto",
+    outliers: str | None = None,
     false_alarm: float | None = None,
     use_test: bool = False,
     draws: int = 400,
@@ -63,18 +71,24 @@ def beamform(
     """
     rule = checks.number_or_rule("loading", loading, (*RULES, "reference"))
     chosen = 0 if rule == "reference" else rule
-    design = Design(BeamformerSettings(steering, loading=chosen, joint=joint, mismatch=mismatch))
+    design = Design(
+        BeamformerSettings(
+            steering, loading=chosen, joint=joint, mismatch=mismatch, outliers=outliers
+        )
+    )
     rate = output.false_alarm_rate(false_alarm)
     block = sensor_block("Y", Y, design.sensors, frames.column_names(training))
     noise = sensor_block("training", training, design.sensors)
     if use_test and rule not in ("ml", "bayes"):
         raise ValueError(f'use_test applies to "ml" and "bayes", not to {rule!r}')
     if use_test or rule == "reference":
+        if design.rejects:
+            raise ValueError("outliers are always kept where the test snapshots count as evidence")
         _check_for_testing(design, block, noise)
     usable = Training.of(noise)
     if usable.svd is None:
         raise SingularError("training has no snapshot that is not missing")
-    fixed: dict[str, Array] = {}
+    fixed: dict[str, Any] = {}
     if rule == "reference":
         if rate:
             raise ValueError("false_alarm needs weights, which the reference prior does not give")
@@ -87,9 +101,12 @@ def beamform(
         fields = output.apply(beams.row, block, rate)
         del fields["loading"]
         fixed = {name: array[()] for name, array in _described(beams).items()}
+        fixed["rejected"] = np.count_nonzero(beams.outlying)
+        fixed["snapshot_weights"] = beams.snapshot_weights
+        fixed["mirrored"] = beams.mirrored[()]
     if np.ndim(Y) == 1 and len(block):
         fields = {name: array[0] for name, array in fields.items()}
-    return BeamFit(missing=len(noise) - len(usable.snapshots), **fields, **fixed)
+    return BeamFit(missing=len(noise) - len(usable.snapshots), **(fixed | fields))
 
 
 def _check_for_testing(design: Design, block: Array, noise: Array) -> None:

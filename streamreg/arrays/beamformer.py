@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamreg.arrays import format_1, output
-from streamreg.arrays.design import Beams, Design, SingularError
+from streamreg.arrays.beams import Beams
+from streamreg.arrays.design import Design, SingularError
 from streamreg.arrays.engine import BeamEngine
 from streamreg.arrays.settings import BeamformerSettings
 from streamreg.arrays.snapshots import check_window, sensor_block
@@ -77,6 +78,19 @@ class Beamformer(BeamformerSettings, Estimator[BeamEngine]):
     def spectrum(self) -> Floats:
         """Capon's estimate of the training snapshots' power along each steering vector."""
         return self._beams().spectrum[()]
+
+    @property
+    def snapshot_weights(self) -> Floats:
+        """The weight in Q̂ of each of the window's snapshots that is not missing, oldest first.
+
+        An outlier has 0. The others have 1 over their number, unless the noise has heavy tails.
+        """
+        return self._beams().snapshot_weights
+
+    @property
+    def mirrored(self) -> Any:
+        """Whether Q̂ is averaged with its mirror image: once, or for each row of `steering`."""
+        return self._beams().mirrored[()]
 
     @property
     def dead_sensors(self) -> list[int]:

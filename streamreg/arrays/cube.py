@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamreg.arrays import output
+from streamreg.arrays.beams import row_of
 from streamreg.arrays.cells import GUARD_CELLS, Neighbours, as_snapshots, in_order
-from streamreg.arrays.design import Design
+from streamreg.arrays.design import Design, Origin
 from streamreg.arrays.settings import DEFAULT_WINDOW, BeamformerSettings
 from streamreg.arrays.training import Training
 from streamreg.core.estimates import Estimates
@@ -24,6 +25,7 @@ def beamform_cube(
     guard: int = GUARD_CELLS,
     joint: bool = False,
     mismatch: float | str = "auto",
+    outliers: str | None = None,
     false_alarm: float | None = None,
 ) -> Estimates:
     """The amplitude in every range cell, with weights trained on the cells on both sides of it.
@@ -34,7 +36,10 @@ def beamform_cube(
     is as for `Beamformer`. The result has a row for each cell, placed by `cube` and `range`.
     """
     ordered = in_order(np.asanyarray(cube), axes)
-    design = Design(BeamformerSettings(steering, loading=loading, joint=joint, mismatch=mismatch))
+    settings = BeamformerSettings(
+        steering, loading=loading, joint=joint, mismatch=mismatch, outliers=outliers
+    )
+    design = Design(settings, Origin.CELLS)
     _, ranges, antennas, pulses = ordered.shape
     if design.sensors != antennas * pulses:
         raise ValueError(
@@ -44,7 +49,7 @@ def beamform_cube(
     rate = output.false_alarm_rate(false_alarm)
     design.check_window(window)
     parts = [
-        output.apply(design.row(Training.of(cells[training])), cells[first:stop], rate)
+        output.apply(row_of(design, Training.of(cells[training])), cells[first:stop], rate)
         for cells in map(as_snapshots, ordered)
         for first, stop, training in neighbours
     ]

@@ -32,6 +32,7 @@ def bearing(state: State) -> State:
     engine = {
         "frames": _frames(frames),
         "window": _side_by_side(state["bins"]),
+        "claims": np.zeros((1, len(spectrum))),
         "loadings": loadings,
         "spectrum": spectrum,
     }
@@ -84,7 +85,13 @@ def _memory(saved: State) -> State:
 
 
 def _beam(state: State) -> State:
-    return {"window": hopped_window(state["training"]), "schedule": state["schedule"]}
+    return {
+        "window": hopped_window(state["training"]),
+        "schedule": state["schedule"],
+        "origin": "SEPARATE",  # until the next call of `update`
+        "outliers": [],
+        "earlier_outliers": 0,
+    }
 
 
 def _frames(saved: State) -> State:

@@ -7,12 +7,14 @@ from numpy.typing import DTypeLike
 from scipy.special import betaincinv, chdtri
 
 from streamreg.arrays.settings import FALSE_ALARM
+from streamreg.arrays.texture import Texture, noise_in
 from streamreg.core import checks
 from streamreg.core.status import Status
 from streamreg.core.types import Array, Floats, Ints, State
 
 Row: TypeAlias = dict[str, Array]
 """Weights, and all that is needed to judge their output."""
+_TEXTURE = tuple(f"_{name}" for name in Texture._fields)
 
 
 def false_alarm_rate(value: float | None) -> float | None:
@@ -40,33 +42,57 @@ def blank_row(shape: tuple[int, ...], dtype: DTypeLike, status: int) -> dict[str
     }
 
 
-def _exceeded(probability: float, row: dict[str, Array]) -> Floats:
+def texture_fields(strong: Array, textures: list[Texture]) -> Row:
+    """What a row also holds in heavy-tailed noise. Only the judging of outputs needs it."""
+    by_name = zip(_TEXTURE, zip(*textures, strict=True), strict=True)
+    return {"_strong": strong, **{name: np.stack(values) for name, values in by_name}}
+
+
+def _exceeded(probability: float, noise: Row) -> Floats:
     """The output power that noise exceeds so often. Over its estimate, it has an F distribution."""
-    half = row["parts"] / 2
-    freedom = row["freedom"]
+    half = noise["parts"] / 2
+    freedom = noise["freedom"]
     share = betaincinv(half * freedom, half, probability)
     with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
-        return row["noise_variance"] * freedom * (1 / share - 1)
+        return noise["noise_variance"] * freedom * (1 / share - 1)
 
 
-def _judged(row: dict[str, Array], false_alarm: float | None) -> dict[str, Array]:
-    """The weights, and the fields of `Estimates` that are the same for all their outputs."""
-    fields = {name: row[name] for name in ("weights", "status", "loading", "noise_variance")}
+def _limits(noise: Row, false_alarm: float | None) -> dict[str, Array]:
+    """The fields of `Estimates` that follow from the noise's variance, freedom and parts."""
     # Widened so that the usual 95% interval holds although the variance is itself an estimate.
-    widened = _exceeded(0.05, row) * row["parts"] / chdtri(row["parts"], 0.05)
-    fields["amplitude_std"] = np.sqrt(widened)
+    widened = _exceeded(0.05, noise) * noise["parts"] / chdtri(noise["parts"], 0.05)
+    fields = {"noise_variance": noise["noise_variance"], "amplitude_std": np.sqrt(widened)}
     if false_alarm:
-        fields["threshold"] = np.sqrt(_exceeded(false_alarm, row))
+        fields["threshold"] = np.sqrt(_exceeded(false_alarm, noise))
     return fields
 
 
-def _outputs(judged: dict[str, Array], block: Array) -> dict[str, Array]:
+def _judged(row: Row, false_alarm: float | None) -> Row:
+    """The weights, and the fields of `Estimates` that are the same for all their outputs."""
+    fields = {name: row[name] for name in ("weights", "status", "loading")}
+    if "_strong" in row:
+        fields |= {name: row[name] for name in ("_strong", *_TEXTURE)} | {"_parts": row["parts"]}
+    return fields | _limits(row, false_alarm)
+
+
+def _noise_in(block: Array, judged: Row) -> Row:
+    """As `_limits` takes it, for each snapshot and target."""
+    textures = map(Texture._make, zip(*(judged[name] for name in _TEXTURE), strict=True))
+    found = np.array([noise_in(block, judged["_strong"], texture) for texture in textures])
+    variance, freedom = np.moveaxis(found, 0, -1).reshape(2, len(block), *judged["status"].shape)
+    return {"noise_variance": variance, "freedom": freedom, "parts": judged["_parts"]}
+
+
+def _outputs(judged: Row, block: Array, false_alarm: float | None) -> dict[str, Array]:
     fields = {"amplitudes": (amplitudes := beam_output(judged["weights"], block))}
     for name, value in judged.items():
-        if name != "weights":
+        if name != "weights" and not name.startswith("_"):
             fields[name] = value[None].repeat(len(block), axis=0)
-    if not checks.all_present(block):
-        missing = ~checks.present(block).all(axis=1)
+    missing = None if checks.all_present(block) else ~np.asarray(checks.present(block).all(axis=1))
+    if "_strong" in judged:
+        usable = block if missing is None else np.where(missing[:, None], np.nan, block)
+        fields |= _limits(_noise_in(usable, judged), false_alarm)
+    if missing is not None:
         fields["status"][missing] |= int(Status.MISSING | Status.EMPTY)
         fields["amplitude_std"][missing] = np.nan
     if "threshold" in fields:
@@ -76,7 +102,7 @@ def _outputs(judged: dict[str, Array], block: Array) -> dict[str, Array]:
 
 def apply(row: dict[str, Array], block: Array, false_alarm: float | None) -> dict[str, Array]:
     """Fields of `Estimates`, from one `Beams.row`."""
-    return _outputs(_judged(row, false_alarm), block)
+    return _outputs(_judged(row, false_alarm), block, false_alarm)
 
 
 def stacked(parts: list[dict[str, Array]]) -> dict[str, Array]:
@@ -110,12 +136,12 @@ class Schedule:
         passed = 0
         while passed + 1 < len(self._starts) and self._starts[passed + 1] <= start + len(block):
             if (edge := self._starts[passed + 1] - start) > done:
-                parts.append(_outputs(self._rows[passed], block[done:edge]))
+                parts.append(_outputs(self._rows[passed], block[done:edge], self._false_alarm))
                 done = edge
             passed += 1
         del self._starts[:passed], self._rows[:passed]
         if done < len(block) or not parts:
-            parts.append(_outputs(self._rows[0], block[done:]))
+            parts.append(_outputs(self._rows[0], block[done:], self._false_alarm))
         return {"index": np.arange(start, start + len(block)), **stacked(parts)}
 
     def get_state(self) -> State:
@@ -126,9 +152,9 @@ class Schedule:
         blank = self._rows[0]
         self._starts = [checks.whole("start", start, least=-1) for start in state["starts"]]
         self._rows = list(state["rows"])
-        shapes = {name: np.shape(value) for name, value in blank.items()}
+        shapes = {name: np.shape(value) for name, value in blank.items() if name[0] != "_"}
         fitting = all(
-            {name: value.shape for name, value in row.items()} == shapes
+            {name: value.shape for name, value in row.items() if name[0] != "_"} == shapes
             and row["status"].dtype.kind == "i"
             for row in self._rows
         )

@@ -23,13 +23,23 @@ else:
 
 RULES = ("auto", "loo", "kfold", "ml", "bayes", "ledoit_wolf", "oas")
 DEFAULT_WINDOW = 128
+HALF_POWER = 0.5
+"""The mismatch at the edge of the main beam."""
+NEAR = 0.1
+"""A lone source within this mismatch is taken for the target, whatever the training."""
 
 _LOADING = NumberOrRule(least=0, words=RULES)
 _LOADING_HELP = f"The diagonal loading λ, or the rule that picks it: {', '.join(RULES)}."
 _MISMATCH = Number(least=0, below=1, words=["auto"])
 _MISMATCH_HELP = (
     "Under the loading auto, a source in the training with less than this share of its power off "
-    "the steering vector is taken for the target, and is not cancelled. 0 spares nothing."
+    "the steering vector is taken for the target, and is not cancelled. 0 spares nothing. "
+    "auto spares the whole half-power beam in a stream's own past, "
+    f"and otherwise a lone source within {NEAR}."
+)
+_OUTLIERS_HELP = (
+    "reject leaves glitches, impulses and other targets out of the training, and keep does not. "
+    "By default they are rejected under auto, and otherwise kept."
 )
 _POSITIONS = Numbers(axes=(1, 2))
 _POSITIONS_HELP = "A row (east, north, up) for each sensor, or the first part of it."
@@ -82,6 +92,7 @@ class BeamformerSettings(Settings):
         Flag(), "Whether each target's weights also null the other targets.", default=False
     )
     mismatch: float | str = setting(_MISMATCH, _MISMATCH_HELP, default="auto")
+    outliers: str | None = setting(common.OUTLIERS, _OUTLIERS_HELP, default=None)
     guard: int = setting(
         Span(least=0),
         "On a stream's own past, weights trained through index i apply from i + 1 + guard.",
@@ -111,6 +122,7 @@ class BearingSettings(Settings):
     window: int = setting(Whole(), _FRAMES_HELP, default=16)
     hop: int = setting(Whole(), "Frames from one estimate to the next.", default=4)
     loading: float | str = setting(_LOADING, _LOADING_HELP, default="auto")
+    sources: int = setting(Whole(most=64), "The most sources to report at once.", default=1)
 
 
 class WidebandSettings(Settings):
@@ -129,4 +141,5 @@ class WidebandSettings(Settings):
         Whole(least=0), "Frames between the training and the frame under test.", default=1
     )
     loading: float | str = setting(_LOADING, _LOADING_HELP, default="auto")
-    mismatch: float | str = setting(_MISMATCH, _MISMATCH_HELP, default=0.1)
+    mismatch: float | str = setting(_MISMATCH, _MISMATCH_HELP, default="auto")
+    outliers: str | None = setting(common.OUTLIERS, _OUTLIERS_HELP, default=None)

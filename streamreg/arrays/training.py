@@ -13,6 +13,8 @@ from streamreg.core.types import Array, Ints, State
 from streamreg.linalg.memories import Sliding
 from streamreg.linalg.svd import Svd, decompose
 
+WIDEST = 1e12
+"""Beside a snapshot with this many times their energy, an SVD loses the others' digits."""
 _FILLING = int(Status.FILLING)
 _MISSING = int(Status.MISSING)
 _EMPTY = int(Status.EMPTY)

@@ -1,6 +1,7 @@
 """The waveform that arrives from one direction."""
 
 import copy
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +10,7 @@ from streamreg.arrays import format_1
 from streamreg.arrays.design import Design
 from streamreg.arrays.engine import BeamEngine
 from streamreg.arrays.frames import Framed, Frames, Framing, centred
+from streamreg.arrays.main_beam import TURNS, MainBeam
 from streamreg.arrays.output import beam_output
 from streamreg.arrays.settings import BeamformerSettings, WidebandSettings
 from streamreg.arrays.snapshots import check_window
@@ -26,13 +28,16 @@ _SHARED = {each.name for each in WidebandSettings.declared()} & {
 }
 
 
+_Bin = tuple[BeamformerSettings, Design]
+
+
 class _Engine:
-    def __init__(self, framing: Framing, bins: list[BeamformerSettings], form: Form) -> None:
+    def __init__(self, framing: Framing, bins: list[_Bin], form: Form) -> None:
         self._framing = framing
         self._frames = Frames(framing, form.began)
-        self._plain = [np.divide(each.steering, framing.sensors) for each in bins]
+        self._plain = [design.steering / framing.sensors for _, design in bins]
         spectra = Form(form.shape, False, self._frames.next)
-        self.bins = [BeamEngine(each, Design(each), spectra) for each in bins]
+        self.bins = [BeamEngine(*each, spectra) for each in bins]
         self.reach = 2 * framing.frame
         # The last frame's number and output, which the next one overlaps.
         self._last = -2
@@ -41,6 +46,11 @@ class _Engine:
     @property
     def missing(self) -> int:
         return self._frames.missing
+
+    @property
+    def rejected(self) -> int:
+        """Frames, in the median bin."""
+        return int(np.median([beam.rejected for beam in self.bins]))
 
     def advance(self, chunk: Chunk) -> Estimates:
         first, spectra = self._frames.take(chunk.samples)
@@ -68,6 +78,7 @@ class _Engine:
         """The beam's spectrum in each frame, and each frame's status."""
         outputs = np.zeros((len(spectra), self._last_output.shape[1]), complex)
         status = np.zeros(len(spectra), np.int64)
+        rejecting = np.zeros(len(spectra))
         for k, beam in enumerate(self.bins):
             found = beam.advance(Chunk(first, spectra[:, k]))
             assert found.amplitudes is not None
@@ -75,6 +86,9 @@ class _Engine:
             untrained = found.status & Status.EMPTY
             outputs[:, self._framing.bins[k]] = np.where(untrained, plain, found.amplitudes)
             status |= found.status & _OF_THE_STREAM
+            rejecting += found.status & Status.OUTLIER > 0
+        # A click is in every bin. In a few bins, one loud frame is ordinary.
+        status[rejecting > len(self.bins) / 2] |= int(Status.OUTLIER)
         return outputs, status
 
     def _rows(self, start: int, waveform: Array, status: Array) -> Estimates:
@@ -115,10 +129,14 @@ class WidebandBeamformer(WidebandSettings, Framed, Estimator[_Engine]):
         self.frame = self._framing.frame
         check_window(self.window, len(self.frequencies) * len(times))
         shared = {name: value for name, value in self.settings().items() if name in _SHARED}
-        self._bins = [
-            BeamformerSettings(steering, **shared)
-            for steering in np.exp(2j * np.pi * np.outer(self.frequencies, times))
-        ]
+        around = leads(centred(self.positions), self.speed, self.bearing + TURNS, self.elevation)
+        main_beam = MainBeam(around, self.frequencies)
+        self._bins: list[_Bin] = []
+        for frequency in self.frequencies:
+            settings = BeamformerSettings(np.exp(2j * np.pi * frequency * times), **shared)
+            design = Design(settings)
+            design.in_beam = partial(main_beam.holds, frequency)
+            self._bins.append((settings, design))
 
     def update(self, samples: ArrayLike, index: int | None = None) -> Estimates:
         """Take real samples of shape (time, sensors). The waveform is in `amplitudes`.

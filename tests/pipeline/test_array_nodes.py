@@ -27,12 +27,7 @@ CONFIGS = Path(__file__).parents[2] / "configs"
 
 
 def in_process(samples, target, guard=0, **settings):
-    beam, amplitudes = Beamformer(target, **settings), np.full(len(samples), np.nan, complex)
-    for index in range(guard + 1, len(samples)):
-        beam.train(samples[index - guard - 1])
-        if not beam.status & Status.EMPTY:
-            amplitudes[index] = beam.estimate(samples[index])
-    return amplitudes
+    return Beamformer(target, guard=guard, **settings).update(samples).amplitudes
 
 
 def diamond(block=1024, guard=0, **shared):

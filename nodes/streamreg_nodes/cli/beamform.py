@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from streamreg.arrays.settings import DEFAULT_WINDOW, BeamformerSettings
+from streamreg.arrays.settings import DEFAULT_WINDOW, HALF_POWER, BeamformerSettings
 from streamreg_nodes.cli.options import Common, text, with_common
 from streamreg_nodes.cli.settings import Given, with_settings
 from streamreg_nodes.errors import ConfigError
@@ -51,9 +51,9 @@ def beamform(
             size = size or max(DEFAULT_WINDOW, 2 * len(job.stream.channels))
             step = step or max(size // 8, 1)
             gap = max(size // 8, 1) if gap is None else gap
-        if keys["mismatch"] is None and not (train or axes or pulses):
-            # A stream's own past holds the target, among however many other sources.
-            keys["mismatch"] = 0.1
+        if keys["mismatch"] in (None, "auto") and not (train or axes):
+            # The loading node is built before the beamformer, so it cannot see this for itself.
+            keys["mismatch"] = HALF_POWER
         in_cube = bool(axes and not train)
         job.add("covariance", input=training, window=size, hop=step, guard=gap if in_cube else None)
         weights = job.add(

@@ -8,11 +8,12 @@ import numpy as np
 
 from streamreg.arrays import format_1
 from streamreg.arrays.cells import GUARD_CELLS, Neighbours
-from streamreg.arrays.training import HoppedWindow, Training
+from streamreg.arrays.training import WIDEST, HoppedWindow, Training
 from streamreg.core import checks
 from streamreg.core.estimator import Form
 from streamreg.core.state import pack, refusing_damage, unpack
 from streamreg.core.types import State
+from streamreg.linalg.spectrum import squared
 from streamreg_nodes.graph.node import ConsumerSettings, Node
 from streamreg_nodes.kinds._beams import with_beam_settings
 from streamreg_nodes.wire.messages import Block, Stream
@@ -89,6 +90,9 @@ class Covariance(Node[CovarianceSettings]):
 def _report(index: int, stop: int, training: Training) -> Block:
     # With Vh, the held-out rules have every snapshot of the window, in time order.
     factors = training.svd._asdict() if training.svd else {}
+    energy = squared(training.snapshots).sum(axis=1)
+    if factors and energy.max() / WIDEST > energy.min():
+        factors["_snapshots"] = training.snapshots.copy()
     marks = {"index": np.array([index]), "status": np.array([training.status])}
     return Block(stop, marks | factors)
 

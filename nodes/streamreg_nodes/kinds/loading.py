@@ -1,14 +1,15 @@
 """`loading`: re-selects the diagonal loading for each covariance, and gives weights."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import FiniteFloat, PositiveFloat, PositiveInt
 
-from streamreg.arrays.design import Design
+from streamreg.arrays.beams import row_of
+from streamreg.arrays.design import Design, Origin
 from streamreg.arrays.settings import BeamformerSettings
 from streamreg.arrays.training import Training
 from streamreg.core.types import Array
@@ -72,11 +73,13 @@ def _training(report: dict[str, Array]) -> Training:
     if "S" not in report:
         return Training(np.empty((0, 0)), None, status)
     svd = Svd(report["U"], report["S"], report["Vh"])
+    if "_snapshots" in report:
+        return Training(report["_snapshots"], svd, status)
     return Training(svd.Vh.T @ (svd.U * svd.S).T, svd, status)
 
 
 class Loading(Node[LoadingSettings]):
-    settings_class = with_beam_settings(LoadingSettings, "loading", "joint", "mismatch")
+    settings_class = with_beam_settings(LoadingSettings, "loading", "joint", "mismatch", "outliers")
     ports: ClassVar = {"input": ("covariance",)}
 
     def __init__(self, settings: LoadingSettings, inputs: dict[str, Stream]) -> None:
@@ -86,7 +89,8 @@ class Loading(Node[LoadingSettings]):
         steering = _steering(settings, sensors)
         given = arguments(settings, BeamformerSettings)
         given["steering"] = steering
-        self._design = design = Design(BeamformerSettings(**given))
+        origin = Origin.CELLS if training.details.get("ranges") else Origin.SEPARATE
+        self._design = design = Design(BeamformerSettings(**given), origin)
         if steering.ndim > 2:
             raise ValueError(f"steering must be a vector or rows of them, not {steering.shape}")
         if design.sensors != sensors:
@@ -100,11 +104,18 @@ class Loading(Node[LoadingSettings]):
         }
         self.output = replace(training, type="weights", details=details)
 
+    def place(self, name: str, tables: Mapping[str, Mapping[str, Any]]) -> None:
+        """The training is a stream's own past if a beamformer applies these weights to it."""
+        trained_on = tables[self.settings.input].get("input")
+        applied_to = [each.get("input") for each in tables.values() if each.get("weights") == name]
+        if self._design.origin is Origin.SEPARATE and trained_on in applied_to:
+            self._design.origin = Origin.OWN_PAST
+
     def step(self, port: str, block: Block) -> Iterator[Block]:
         if not (arrays := block.arrays):
             yield Block(block.stop, {})
             return
-        row = self._design.row(_training(arrays))
+        row = row_of(self._design, _training(arrays))
         row = row | {"weights": row["weights"].astype(float if self._real else complex)}
         rows = {name: array[None] for name, array in row.items()}
         yield Block(block.stop, {"index": arrays["index"], **rows})

@@ -1,68 +1,100 @@
-"""Keeping weights from cancelling a target that is in their training snapshots.
+"""Finding a source inside the beam, which minimum-variance weights would cancel.
 
-To null a source that lies almost along the steering vector a, weights w must grow long. What they
-are working against is `S w`, the pattern on the sensors of whatever reaches their output. So long
-weights are allowed only while that pattern is too unlike a to be the target.
-
-Clutter beside a slow target has such a pattern too. But a target is one eigenvalue, where a ridge
-of clutter is a crowd of them, all of about the same power.
+Its *signature*, its true response on the sensors, lies among the strong eigenvectors. So it is
+close to the steering vector's projection on them, as in the eigenspace beamformer (Feldman and
+Griffiths, 1994). Other sources add a little to that projection. But a wave has the steering
+vector's magnitude on every sensor and a mixture does not, which removes them (Agee, 1986).
 """
 
-from streamreg._simd.jit import helper, kernel
-from streamreg.core.types import Floats
+from collections.abc import Iterator
+from typing import NamedTuple
 
-_LONGEST = 1.5  # ‖w‖² ‖a‖², which is 1 for delay-and-sum weights
+import numpy as np
+
+from streamreg._simd.jit import kernel
+from streamreg.arrays.loading.sample import Aims, Sample
+from streamreg.core.types import Array, Floats
+
+_MARGIN = 1.1  # on the mismatch, since a signature is itself an estimate
+_MIXING = 5.0  # eigenvalues within this ratio share their sources
+_GAP = 1.5  # the least ratio between a weak source's eigenvalue and the noise's below it
 _ALIKE = 10.0  # the ratio within which two eigenvalues are of about the same power
 _CROWD = 6
+_MOST_STEPS = 50
+_SETTLED = 1e-4
 
 
-@helper
-def _cancels(eigen: Floats, aim: Floats, rest: float, mismatch: float, gamma: float) -> bool:
-    gain = rest
-    length = rest
-    along = 0.0
-    pattern = 0.0
-    for k in range(len(eigen)):
-        passed = gamma / (eigen[k] + gamma)
-        gain += aim[k] * passed
-        length += aim[k] * passed**2
-        along += aim[k] * passed * eigen[k]
-        pattern += aim[k] * (passed * eigen[k]) ** 2
-    return length > _LONGEST * gain**2 and along**2 > (1 - mismatch) * pattern
+class Suspect(NamedTuple):
+    """A span of eigenvectors that holds enough of the steering vector to hide a source near it."""
+
+    span: Array
+    """(sensors, vectors)"""
+    projection: Array
+    """Of the steering vector on the span."""
+    lone: bool
+    """A target is one eigenvalue, where a ridge of clutter is a crowd of about the same power."""
 
 
-@helper
-def _in_crowd(eigen: Floats, aim: Floats, rest: float) -> bool:
-    """Whether the eigenvalue that holds the median of the aim's power is one of a crowd."""
-    median = 0
-    so_far = aim[0]
-    alike = 0
-    while so_far < (1 - rest) / 2 and median + 1 < len(eigen):
-        median += 1
-        so_far += aim[median]
-    for value in eigen:
-        alike += eigen[median] / _ALIKE < value < eigen[median] * _ALIKE
-    return alike >= _CROWD
+def least_share(mismatch: float) -> float:
+    """Of a signature's power along the steering vector, for it to count as within `mismatch`."""
+    return max(1 - _MARGIN * mismatch, (1 - mismatch) / 2)
+
+
+def suspects(sample: Sample, aim: Aims, mismatch: float) -> Iterator[Suspect]:
+    """For one aim, strongest first."""
+    eigen = sample.eigen
+    stop = 0
+    while sample.rank:
+        anchor, stop = _next_span(eigen, aim.power[0], least_share(mismatch), stop)
+        if not 0 < stop < sample.dimensions:
+            return
+        span = sample.basis[:, :stop]
+        alike = (eigen > eigen[anchor] / _ALIKE) & (eigen < eigen[anchor] * _ALIKE)
+        yield Suspect(span, span @ aim.inside[0, :stop], int(alike.sum()) < _CROWD)
+
+
+def unmixed(suspect: Suspect, vector: Array) -> Array:
+    """The signature in the span that is nearest to a steering vector, at unit length."""
+    span = suspect.span
+    signature = suspect.projection
+    if span.shape[1] > 1 and np.iscomplexobj(signature):
+        magnitudes = np.abs(vector)
+        adjoint = span.conj().T
+        for _ in range(_MOST_STEPS):
+            before = signature
+            signature = span @ (adjoint @ (magnitudes * np.exp(1j * np.angle(before))))
+            if np.linalg.norm(signature - before) < _SETTLED:
+                break
+    return signature / np.linalg.norm(signature)
 
 
 @kernel
-def protect(
-    eigen: Floats, aim: Floats, rest: float, mismatch: float, lone: bool, gamma: float
-) -> float:
-    """The first loading from γ upward that spares a source within `mismatch` of the aim.
+def _next_span(eigen: Floats, aim: Floats, share: float, start: int) -> tuple[int, int]:
+    """Which eigenvalue from `start` on holds a source, and how many to keep with it; or 0 of them.
 
-    With `lone`, a source that is one of a crowd is not spared.
+    It is the one by which `share` of the aim's remaining power is reached. The span ends at the
+    widest gap among those that may be mixed with it. `eigen` and `aim` are (rank,).
     """
-    if lone and _in_crowd(eigen, aim, rest):
-        return gamma
-    low = high = gamma
-    while _cancels(eigen, aim, rest, mismatch, high):
-        low = high
-        high = 2 * high
-    while high > low * (1 + 1e-10):
-        middle = (low + high) / 2
-        if _cancels(eigen, aim, rest, mismatch, middle):
-            low = middle
-        else:
-            high = middle
-    return high
+    rank = len(eigen)
+    held = 0.0
+    for k in range(start):
+        held += aim[k]
+    needed = held + share * (1 - held)
+    anchor = start - 1
+    while held < needed or anchor < start:
+        anchor += 1
+        if anchor == rank:
+            return 0, 0
+        held += aim[anchor]
+    # Added to both sides of a gap, so that those among the least eigenvalues do not count.
+    noise = eigen[3 * rank // 4]
+    widest = 1.0 if eigen[anchor] > _ALIKE * noise else _GAP
+    stop = 0
+    for k in range(anchor, rank):
+        if eigen[k] * _MIXING < eigen[anchor]:
+            break
+        gap = (eigen[k] + noise) / ((eigen[k + 1] if k + 1 < rank else 0.0) + noise)
+        if gap > widest:
+            widest = gap
+            stop = k + 1
+    return anchor, stop

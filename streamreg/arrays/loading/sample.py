@@ -1,7 +1,8 @@
 """A set of training snapshots in the coordinates of its SVD, where any loading is cheap."""
 
+from collections.abc import Callable, Hashable
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from streamreg.linalg.svd import Svd, decompose
 _IN_SPAN = 1e-24  # a vector with less of its power outside the snapshots' span has none there
 _CLEAR = 1e-10  # a singular value this far below the largest is still well above rounding
 _CERTAIN = np.ones(1)
+_Made = TypeVar("_Made")
 
 
 class Aims(NamedTuple):
@@ -33,10 +35,17 @@ class Aims(NamedTuple):
 class Sample:
     """The snapshots are the columns of `scale × basis × diag(√eigen) × right`."""
 
-    def __init__(self, svd: Svd, dimensions: int | None = None, rounding: float = 0.0) -> None:
-        """They lie in a space of `dimensions`, and come from a matrix of norm `rounding`."""
+    def __init__(
+        self, svd: Svd, dimensions: int | None = None, rounding: float = 0.0, mirrored: bool = False
+    ) -> None:
+        """They lie in a space of `dimensions`, and come from a matrix of norm `rounding`.
+
+        If `mirrored`, the real and imaginary parts of each column of `right` count as two columns.
+        """
+        self.mirrored = mirrored
         self.dimensions = len(svd.U) if dimensions is None else dimensions
         self.count = svd.Vh.shape[1]
+        self.columns = 2 * self.count if mirrored else self.count
         self.real = svd.U.dtype.kind != "c"
         self._rounding = max(rounding, svd.S[0])
         self.rank = min(len(svd.S), self.dimensions)
@@ -46,6 +55,14 @@ class Sample:
         self.basis = svd.U[:, : self.rank].copy()
         self.right = svd.Vh[: self.rank]
         self.eigen: Floats = (svd.S[: self.rank] / self.scale) ** 2
+        self._made: dict[Hashable, Any] = {}
+
+    def once(self, key: Hashable, make: Callable[[], _Made]) -> _Made:
+        """Something that follows from the sample alone, so that all its targets can share it."""
+        if key not in self._made:
+            self._made[key] = make()
+        made: _Made = self._made[key]
+        return made
 
     @cached_property
     def coordinates(self) -> Array:
@@ -77,6 +94,12 @@ class Sample:
         left, values, turn = decompose(columns, max(min(self.rank, dimensions), 1))
         return type(self)(Svd(left, values, turn @ self.right), dimensions, self._rounding)
 
+    def only(self, kept: Array) -> Self:
+        """Those of the snapshots that a mask picks."""
+        left, values, right = decompose(self.coordinates[:, kept])
+        svd = Svd(self.basis @ left, values * self.scale, right)
+        return type(self)(svd, self.dimensions, self._rounding)
+
     def split(self, vectors: Array) -> Aims:
         turned = vectors.conj() @ self.basis
         inside = turned.conj()
@@ -98,7 +121,7 @@ class Sample:
 
     def freedom(self, gammas: Floats) -> Floats:
         """How many independent values the held-out outputs amount to, by Satterthwaite's rule."""
-        return _freedom(self.eigen, self.count - self.rank, gammas)
+        return _freedom(self.eigen, self.columns - self.rank, gammas) * (self.count / self.columns)
 
     def solve(self, aims: Aims, gammas: Floats, chances: Floats = _CERTAIN) -> tuple[Array, Floats]:
         """Each aim's weights, and its `1 / (a^H (S + γ I)⁻¹ a) − γ`.
@@ -114,7 +137,7 @@ class Sample:
 @kernel
 @summing
 def _sensor_powers(basis: Array, eigen: Floats) -> tuple[Floats, float]:
-    """Each sensor's power, and the least over the greatest."""
+    """Each sensor's power, and the least over the greatest. `basis` is (sensors, rank)."""
     power = np.empty(len(basis))
     least = np.inf
     greatest = 0.0
@@ -132,7 +155,10 @@ def _sensor_powers(basis: Array, eigen: Floats) -> tuple[Floats, float]:
 def _shrink(
     eigen: Floats, full: bool, power: Floats, rest: Floats, gammas: Floats, chances: Floats
 ) -> tuple[Floats, Floats, Floats]:
-    """The weights' factors on the aims' coordinates and on what lies outside; the Capon power."""
+    """The weights' factors on the aims' coordinates and on what lies outside; the Capon power.
+
+    `eigen` is (rank,), `power` (aims, rank), `rest` (aims,), and `gammas` (aims, len(chances)).
+    """
     factors = np.zeros(power.shape)
     reach = np.zeros(len(rest))
     capon = np.zeros(len(rest))

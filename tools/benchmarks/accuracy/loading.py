@@ -9,7 +9,8 @@ from scipy.signal import hilbert, lfilter
 from benchmarks import Cases, Row
 from benchmarks.accuracy import DATA, finding, unmeasured
 from streamreg import beamform, steering
-from streamreg.arrays.design import Beams, Design, SingularError
+from streamreg.arrays.beams import Beams
+from streamreg.arrays.design import Design, SingularError
 from streamreg.arrays.settings import BeamformerSettings
 from streamreg.arrays.training import Training
 from streamreg.core.types import Array

@@ -1,0 +1,128 @@
+"""The rule auto, for one target: spare it if it is in the training, or else try the mirror."""
+
+from functools import partial
+
+import numpy as np
+
+from streamreg.arrays.design import Design, Origin
+from streamreg.arrays.loading import protection
+from streamreg.arrays.loading.held_out import fair_hold_out
+from streamreg.arrays.loading.sample import Sample
+from streamreg.arrays.loading.symmetry import mirrored
+from streamreg.arrays.settings import HALF_POWER, NEAR
+from streamreg.arrays.solution import Solution
+from streamreg.core.status import Status
+from streamreg.core.types import Array, Ints
+
+# Shares of delay-and-sum's amplitude gain on a source.
+_SPARED = 0.93
+_NULLED = 0.5
+
+_STRAYED = 2.0  # a ratio of output powers
+_MOST_SPARED = 3  # sources in one beam
+_PLENTY = 5  # with so many snapshots for each degree of freedom, the mirror gains under 0.5 dB
+
+
+def best_solution(
+    plain: Solution, vector: Array, design: Design, opposite: Ints | None
+) -> Solution:
+    """`plain` is the solution for the one `vector`, and `opposite` the array's symmetry."""
+    if not plain.sample.rank:
+        return plain
+    best = plain
+    if opposite is not None and _short_of_snapshots(plain):
+        best = _better_of_mirror(plain, vector, opposite)
+    unmirrored = plain
+    for spared in range(_MOST_SPARED):
+        # Once a direction is taken out, a wave's magnitudes are no longer the steering vector's.
+        signatures = _cancelled_target(unmirrored, best, design, unmix=not spared)
+        if not signatures:
+            break
+        best = unmirrored = _sparing(unmirrored.sample, vector, signatures)
+        best.status = (plain.status & int(Status.RANK_DEFICIENT)) | int(Status.MISFIT)
+    return best
+
+
+def _better_of_mirror(plain: Solution, vector: Array, opposite: Ints) -> Solution:
+    sample = plain.sample
+    doubled = sample.once(opposite.tobytes(), partial(mirrored, sample, opposite))
+    both = Solution(doubled, vector[None], "auto")
+    gamma = both.gammas[0]
+    same = gamma * (doubled.scale / sample.scale) ** 2
+    # Correlated snapshots tell less, and are often of sources that do not keep still.
+    handicap = 1 + (sample.correlation_time - 1) / sample.count
+    if handicap * _output_all_round(doubled, gamma) < _output_all_round(sample, same):
+        both.status |= plain.status & int(Status.RANK_DEFICIENT)
+        return both
+    return plain
+
+
+def _cancelled_target(
+    unmirrored: Solution, best: Solution, design: Design, unmix: bool
+) -> list[Array]:
+    """Estimates of the signature of a source to spare, the sharpest first, if `best` weakens one.
+
+    If it nulls something else in the main beam, its status says so.
+    """
+    unit = best.units[0]
+    reach = HALF_POWER if isinstance(design.mismatch, str) else max(design.mismatch, HALF_POWER)
+    for suspect in protection.suspects(unmirrored.sample, unmirrored.aims, reach):
+        signatures = [suspect.projection / np.linalg.norm(suspect.projection)]
+        if unmix and _gain(best, signatures[0]) < _SPARED:
+            signatures.insert(0, protection.unmixed(suspect, unit))
+        gain = _gain(best, signatures[0])
+        share = abs(np.vdot(unit, signatures[0])) ** 2
+        if gain < _SPARED and _is_target(signatures[0], share, suspect.lone, design):
+            return signatures
+        if gain < _NULLED and share >= protection.least_share(HALF_POWER):
+            best.status |= int(Status.UNRESOLVED)
+    return []
+
+
+def _sparing(sample: Sample, vector: Array, signatures: list[Array]) -> Solution:
+    """Weights that give a source delay-and-sum's gain, having no part along its mismatch."""
+    solutions = []
+    for signature in signatures:
+        aside = signature - vector * (np.vdot(vector, signature) / np.vdot(vector, vector))
+        reduced = sample.without(aside[:, None] / np.linalg.norm(aside))
+        solutions.append(Solution(reduced, vector[None], "auto"))
+    # A signature that has strayed towards a jammer lets the jammer through.
+    strayed = solutions[0].noise_variance() > _STRAYED * solutions[-1].noise_variance()
+    return solutions[-1 if strayed else 0]
+
+
+def _short_of_snapshots(plain: Solution) -> bool:
+    sample = plain.sample
+    if sample.real or sample.count < 2:
+        return False
+    used = (sample.eigen / (sample.eigen + plain.gammas[0])).sum()
+    return bool(sample.count / sample.correlation_time < max(_PLENTY * used, sample.dimensions))
+
+
+def _output_all_round(sample: Sample, gamma: float) -> float:
+    """About the RMS held-out output over all steering vectors.
+
+    It tells two covariances apart far more surely than one vector's output can, and choosing by it
+    does not flatter that vector's error bars.
+    """
+    residuals = fair_hold_out(sample).residuals(gamma)
+    gain = (gamma / (sample.eigen + gamma)).sum() + (sample.dimensions - sample.rank)
+    return float(np.linalg.norm(residuals) * sample.scale / gain)
+
+
+def _gain(solution: Solution, signature: Array) -> float:
+    """On a source, beside delay-and-sum's."""
+    passed = np.vdot(solution.weights[0], signature) * solution.lengths[0]
+    return float(abs(passed) / abs(np.vdot(solution.units[0], signature)))
+
+
+def _is_target(signature: Array, share: float, lone: bool, design: Design) -> bool:
+    """`share` of the signature's power lies along the steering vector."""
+    if not isinstance(design.mismatch, str):
+        return bool(design.mismatch and share >= protection.least_share(design.mismatch))
+    near = bool(share >= protection.least_share(NEAR))
+    if design.origin is not Origin.OWN_PAST:
+        return near and lone
+    if near or share < protection.least_share(HALF_POWER):
+        return near
+    return design.in_beam is None or design.in_beam(signature)
