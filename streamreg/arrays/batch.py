@@ -106,7 +106,8 @@ def beamform(
         fixed["mirrored"] = beams.mirrored[()]
     if np.ndim(Y) == 1 and len(block):
         fields = {name: array[0] for name, array in fields.items()}
-    return BeamFit(missing=len(noise) - len(usable.snapshots), **(fixed | fields))
+    fixed |= fields
+    return BeamFit(missing=len(noise) - len(usable.snapshots), **fixed)
 
 
 def _check_for_testing(design: Design, block: Array, noise: Array) -> None:
