@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from streamreg.core import checks
 from streamreg.core.types import Array
+from streamreg.mimo import MimoChannel as MimoChannel
 from streamreg.steering import leads, phase_ramp
 
 _PAGE = 256  # samples drawn from one generator

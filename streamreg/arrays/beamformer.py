@@ -56,7 +56,8 @@ class Beamformer(BeamformerSettings, Estimator[BeamEngine]):
         rate = output.false_alarm_rate(false_alarm) or self.false_alarm
         index = np.arange(len(block))
         fields = output.apply(self._beams().row, block, rate)
-        return self._labelled(Estimates(index, index / self.sample_rate, **fields))
+        found = Estimates(index, index / self.sample_rate, **fields)
+        return found.labelled(self._design.layout(self.sample_rate))
 
     @property
     def weights(self) -> Array:
