@@ -1,10 +1,12 @@
 """Editing a deployment, and replacing its outputs, loses nothing."""
 
+import shutil
 import signal
 import subprocess
 import sys
 from contextlib import suppress
 from unittest.mock import patch
+from urllib.parse import quote
 
 import numpy as np
 import polars as pl
@@ -64,6 +66,35 @@ def test_an_edit_of_a_live_run_restarts_only_what_it_affects(cli, capfd):
         ("out.csv", samples[100:]),
     ):
         assert_array_equal(pl.read_csv(cli.folder / name)["samples"], expected.ravel())
+
+
+def test_shards_that_join_at_different_places_are_merged(cli):
+    def config(offset):
+        own = {"kind": "sums:add", "input": "radio", "offset": offset, "shards": 2, "credit": 2}
+        return cli.config(radio=radio, own=own | OFTEN, out=FILE | {"input": "own"} | OFTEN)
+
+    def keep(name):
+        shutil.copy(state / f"{quote(name, safe='')}.checkpoint", cli.folder / "earlier")
+
+    (cli.folder / "sums.py").write_text("def add(samples, offset): return samples + offset")
+    np.save(cli.folder / "in.npy", samples := np.column_stack([SAMPLES, -SAMPLES]))
+    radio = REPLAY | OFTEN | {"pace": 0.5, "block": 5}
+    state = cli.folder / "pipeline.toml.state"
+    (earlier := cli.folder / "earlier").mkdir()
+    for reached in (100, 600):
+        with supervised(config(0)):
+            until(lambda reached=reached: status(cli.folder, "out").get("index", 0) > reached)
+        if reached == 100:
+            for name in ("radio", "own/2/split"):
+                keep(name)
+    # As after a crash, when one split had stored more than the other and their source.
+    shutil.copytree(earlier, state, dirs_exist_ok=True)
+    radio["pace"] = 100
+    cli("run", config(1))
+    stored = np.load(cli.folder / "out.npy")
+    first = np.isnan(stored[:, 0]).sum()
+    assert 600 < first < len(samples)
+    assert_array_equal(stored[first:], samples[first:] + 1)
 
 
 def test_only_keys_that_change_results_mark_a_node_and_those_after_it(tmp_path):

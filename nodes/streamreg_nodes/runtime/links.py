@@ -54,6 +54,20 @@ class Links:
             self.inlets[port] = inlet
             self._handlers |= {socket: inlet.serve, inlet.connections: inlet.note_connection}
         self._polled = [(socket, int(zmq.POLLIN)) for socket in self._handlers]
+        self._leads_allowed = False
+        if saved.late:
+            self.allow_leads()
+
+    def allow_leads(self) -> None:
+        """For a node whose inputs were joined at different places.
+
+        If they share a source, the one that is ahead gives nothing until the others have been
+        taken that far.
+        """
+        if len(self.inlets) > 1 and not self._leads_allowed:
+            self._leads_allowed = True
+            for inlet in self.inlets.values():
+                inlet.allow_lead()
 
     def _socket(self, socket_type: int, options: Options) -> zmq.Socket[bytes]:
         socket = self._context.socket(socket_type)

@@ -10,7 +10,7 @@ from streamreg_nodes.runtime.links import Links
 from streamreg_nodes.runtime.recovery import Checkpointer
 from streamreg_nodes.runtime.transport import Inlet
 from streamreg_nodes.state import resuming
-from streamreg_nodes.wire.messages import Stream
+from streamreg_nodes.wire.messages import Notice, Stream
 
 _GREETING_SECONDS = 2.0  # for the consumers of a finished node to connect
 _PARTING_SECONDS = 30.0  # for its producers to finish, and for new consumers to start
@@ -20,22 +20,27 @@ _log = logging.getLogger("streamreg")
 def meet(name: str, links: Links, checkpointer: Checkpointer, serve: Callable[[], None]) -> None:
     """Wait until each input has described its stream, and note that for the checkpoints."""
     inlets = links.inlets
-    checkpointer.note(streams={port: _description(inlet, serve) for port, inlet in inlets.items()})
-    joins = [inlet.joined for inlet in inlets.values() if inlet.joined]
-    if any(notice.late for notice in joins):
+
+    def joins() -> list[Notice]:
+        return [inlet.joined for inlet in inlets.values() if inlet.joined]
+
+    while not all(inlet.receiver.waiting or inlet.joined for inlet in inlets.values()):
+        serve()
+        if any(notice.late for notice in joins()):
+            links.allow_leads()
+    checkpointer.note(streams={port: _description(inlet) for port, inlet in inlets.items()})
+    if any(notice.late for notice in joins()):
         _log.warning("node %r starts from now, and not from the first sample", name)
         first = resuming.new_numbering()
         checkpointer.note(first=first, sequence=first, late=True)
         if links.outlet:
             links.outlet.renumber(first)
-    if joins:
+    if joins():
         # Its next life must join at the same place, to send the same blocks.
         checkpointer.store(consumed=links.consumed())
 
 
-def _description(inlet: Inlet, serve: Callable[[], None]) -> Stream:
-    while not (inlet.receiver.waiting or inlet.joined):
-        serve()
+def _description(inlet: Inlet) -> Stream:
     if inlet.stream is None:
         raise PipelineError("an input did not begin by describing its stream")
     if not inlet.joined:

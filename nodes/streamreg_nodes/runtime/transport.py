@@ -162,6 +162,7 @@ class Inlet:
         """Set if the stream was described by a notice, and not by its message 0."""
         self.producer_done = False
         self._most_credit = _MOST_NETWORK_CREDIT if tcp else _MOST_CREDIT
+        self._credit_bytes = _CREDIT_BYTES
         self._tcp = tcp
         self._largest = 0 if credit is None else math.inf
         self._oldest_wish = 0
@@ -171,6 +172,15 @@ class Inlet:
         self.connections = socket.get_monitor_socket(
             zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED
         )
+
+    def allow_lead(self) -> None:
+        """Take in all that the producer can hold, while the node waits for another input."""
+        self._credit_bytes = 2 * _WAITING_BYTES
+        self._most_credit = 2 * _WAITING_BYTES // _MESSAGE_BYTES
+        self._largest = 0
+        if self.receiver.waiting:
+            self._fit_credit(self.receiver.waiting[-1])
+            self.report()
 
     def note_connection(self) -> None:
         """A connection that broke took its messages with it, so a new one asks for them again."""
@@ -217,10 +227,13 @@ class Inlet:
         self.receiver.hear(batch.sequence, batch.blocks)
         self.stream = self.stream or batch.stream
         self._heard = time.monotonic()
-        # Small blocks need more credit to keep both ends busy; large ones fill memory.
-        if (last := batch.blocks[-1]).stop and (size := last.nbytes + 1) > self._largest:
+        self._fit_credit(batch.blocks[-1])
+
+    def _fit_credit(self, block: Block) -> None:
+        """Small blocks need more credit to keep both ends busy; large ones fill memory."""
+        if block.stop and (size := block.nbytes + 1) > self._largest:
             self._largest = size
-            fitting = max(_CREDIT_BYTES // size, _LEAST_CREDIT)
+            fitting = max(self._credit_bytes // size, _LEAST_CREDIT)
             self.receiver.credit = min(fitting, self._most_credit)
 
     def owes_checkpoint(self) -> bool:
