@@ -21,6 +21,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reading import contents
 from scipy.io import savemat
 from test_recordings import TONE, write_sigmf
+from xopen import xopen
 
 from streamreg.io import open_recording, piped
 from streamreg.io.opening import files_read
@@ -120,6 +121,24 @@ def test_named_arrays_with_their_time_or_rate(tmp_path, name):
     with pytest.raises(ValueError, match=r"--variable, from .*data \(40, 2\)"):
         saved(several)
     check(saved(several, variable="data"), None, None)
+
+
+def test_matlab_7_3_stores_its_arrays_turned_and_its_complex_numbers_as_pairs(tmp_path):
+    pairs = np.rec.fromarrays([[TONE.real], [TONE.imag]], names="real,imag")
+    with h5py.File(tmp_path / "x.mat", "w", userblock_size=512) as file:
+        file["z"] = pairs
+        file["Fs"] = [[8000.0]]
+    with (tmp_path / "x.mat").open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file")
+    recording, _, samples = contents(tmp_path / "x.mat")
+    assert_array_equal(samples, TONE)
+    assert (recording.sample_rate, recording.report.notes) == (8000, [])
+
+
+def test_a_table_packed_by_zstandard(tmp_path):
+    with xopen(tmp_path / "x.csv.zst", "w", threads=0) as file:
+        file.write(FRAME.to_csv(index=False))
+    check(contents(tmp_path / "x.csv.zst"))
 
 
 @pytest.mark.parametrize("engine", ["scipy", "h5netcdf"])

@@ -99,6 +99,13 @@ def test_a_unit_comes_from_the_name_and_a_prefix_in_a_cell_scales_it(read):
     assert recording.description.units == ["W"]
 
 
+def test_a_heading_of_numbers_is_asked_about(read):
+    text = lines("94255,2018,1000", [f"1,{a},{b}" for a, b in PAIRS])
+    header = int(advice(read, text, "heading of numbers")["header"])
+    assert_array_equal(read(text, header=header)[2][:, 1:], PAIRS)
+    assert len(read(text, header=0)[2]) == COUNT + 1
+
+
 def test_an_unreadable_cell_or_row_stays_in_its_place(read):
     assert_array_equal(read("v\n1\nabout 3\nsensor error\n4\n")[2], [1, np.nan, np.nan, 4])
     samples = read("a,b\n1,2\n3,4\n5,6,7\nrestarting now\n7,8\n9,1\n")[2]

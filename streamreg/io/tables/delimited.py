@@ -10,8 +10,10 @@ from streamreg.io.samples import Report
 from streamreg.io.tables import cells
 from streamreg.io.tables.cells import VALUES
 from streamreg.io.tables.dialect import SPACES, sniff, split
+from streamreg.io.tables.headings import refuse_numeric_heading
 from streamreg.io.tables.schema import matched, warn_of_change
 
+_COMPARED_LINES = 100
 _COMMENTS = re.compile(rf"\n{cells.COMMENT}(.*)")
 
 
@@ -30,6 +32,10 @@ class Delimited:
         self._known_names = {name.casefold() for name in self._names if name}
         self._heading_lines = {line.strip() for line in lines[: self.headings]} - {""}
         self._probe = next((k for k, column in enumerate(columns) if column.kind in VALUES), 0)
+        # A feed may be joined in the middle of a line.
+        if not (live or self.headings) and options.header is None:
+            rows = [split(line, self._separator) for line in lines[:_COMPARED_LINES]]
+            refuse_numeric_heading(rows, self.schema.decimal or ".")
         above = lines[self.headings - 1].strip() if self.headings and not options.header else ""
         if len(columns) == 1 and above and not re.match(cells.COMMENT, above):
             report.note(f"line {self.headings}, {above[:40]!r}, is taken as a heading")
@@ -120,15 +126,13 @@ class Delimited:
 
     def _rows(self, frame: pl.DataFrame, report: Report) -> pl.DataFrame:
         """The rows that hold a sample, laid out as under the first heading."""
-        spare = frame.to_series(frame.width - 1)
         first = frame.to_series(0)
         if (first.null_count() or _is_padded(first)) and _empty(first).any():
             empty = pl.select(pl.all_horizontal(map(_empty, frame))).to_series()
             spacing = self._spacing(empty)
             report.skip("empty", int(spacing.sum()))
             frame = frame.filter(~spacing)
-            spare = spare.filter(~spacing)
-        frame = frame.drop(spare.name)
+        spare = frame.drop_in_place(frame.columns[-1])
         if spare.null_count() < len(spare):
             # Nothing shows which cell is the extra one, but the row keeps its place.
             long = ~_empty(spare) & ~spare.str.contains(r"^\s*#").fill_null(False)

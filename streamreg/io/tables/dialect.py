@@ -129,13 +129,18 @@ def _aligned(names: list[str], separator: str, usual: tuple[Kind, ...]) -> list[
     return names
 
 
-def _with_units_beside(columns: list[Column], rows: list[list[str]]) -> list[Column]:
+def _with_units_beside(
+    columns: list[Column], rows: list[list[str]], separator: str
+) -> list[Column]:
     """A column that says the same unit in every row gives it to the numbers on its left."""
     columns = list(columns)
     for place, (column, beside) in enumerate(pairwise(columns)):
         if column.kind is Kind.NUMBER and beside.kind is Kind.TEXT and not column.unit:
             said = {row[place + 1] for row in rows if len(row) > place + 1}
-            if len(said) == 1 and (units.is_symbol(unit := said.pop()) or "unit" in beside.words):
+            unit = said.pop() if len(said) == 1 else ""
+            # In a cell of its own, a letter like A is more often a flag.
+            symbol = units.is_symbol(unit) and (separator == SPACES or len(unit) > 1)
+            if symbol or "unit" in beside.words:
                 columns[place] = replace(column, unit=unit)
     return columns
 
@@ -187,7 +192,8 @@ def sniff(lines: list[str], options: ReadOptions) -> Dialect:
     decimal = options.decimal or decimal_mark(data, separator)
     # An unnamed column is only real if most rows reach it.
     width = max(len(cells.kinds(names)), len(usual), sorted(map(len, data))[len(data) // 2])
-    columns = _with_units_beside(describe_columns(names, unit_row, data, width, decimal), data)
+    columns = describe_columns(names, unit_row, data, width, decimal)
+    columns = _with_units_beside(columns, data, separator)
     # Oscilloscopes put their settings under a name, or beside the first readings.
     facts = [*lines[:count], *map("=".join, zip(names, unit_row, strict=False))]
     facts += ["=".join(row[:2]) for row in data if cells.kind(row[0]) is Kind.TEXT]

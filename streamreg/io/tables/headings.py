@@ -9,6 +9,8 @@ from streamreg.io.tables.cells import VALUES, Kind
 
 _UNIT = re.compile(r"(?i)[(\[].*[)\]]|[^(\[]*[°%/^].*|volts?|db.?|deg.*|-|")
 _SETTLED = 3  # lines of data in a row that mark the end of the headings
+_COMPARED = 16  # rows
+_FAR = 10  # times the range of a column
 _MISTYPED = re.compile(
     r"[-+]?[.,]?\d\S*( \S\S?)?|\S?[.,]\d+|(?i:about|approx\.?|ca\.|[~<>]) ?\d\S*"
 )
@@ -77,6 +79,25 @@ def in_one_column(lines: list[str], count: int, named: bool) -> int:
                 "pass --header 1, or --header 0 to take it as a missing value"
             )
     return 0
+
+
+def refuse_numeric_heading(rows: list[list[str]], decimal: str) -> None:
+    """If a first line of numbers is unlike all the others, as a station's codes would be."""
+    if len(rows) < _COMPARED or len(rows[0]) < 3 or len(set(rows[0])) < len(rows[0]) / 2:
+        return
+    far = []
+    for column in zip(*(row for row in rows if len(row) == len(rows[0])), strict=True):
+        first, *others = (cells.number(cell, decimal) for cell in column)
+        values = [value for value in others if isinstance(value, float)]
+        if not (isinstance(first, float) and values):
+            return
+        distance = max(min(values) - first, first - max(values))
+        far.append(distance > _FAR * (max(values) - min(values)))
+    if far[0] and 2 * sum(far) > len(far):
+        raise ValueError(
+            "line 1 is unlike the others, and may be a heading of numbers: pass --header 1, or "
+            "--header 0 if it holds readings"
+        )
 
 
 def _is_units(row: list[str]) -> bool:

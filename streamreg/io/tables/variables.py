@@ -96,7 +96,7 @@ def matlab_table(path: Path, options: ReadOptions, report: Report) -> Table:
 
     try:
         stored = matlab.loadmat(str(path), appendmat=False, simplify_cells=True)
-    except (matlab.MatReadError, ValueError, TypeError, IndexError) as error:
+    except (matlab.MatReadError, OSError, ValueError, TypeError, IndexError) as error:
         raise ValueError(f"it is not a whole MATLAB file: {error}") from None
     return _table(list(leaves(stored, "")), {}, options, report)
 
@@ -121,7 +121,11 @@ def hdf5_table(path: Path, options: ReadOptions, report: Report) -> Table:
 
 def netcdf_table(path: Path, options: ReadOptions, report: Report) -> Table:
     """xarray applies the CF conventions: fill values, scale factors and dates."""
-    dataset = require("xarray", "netcdf").open_dataset(path, cache=False, decode_timedelta=False)
+    xarray = require("xarray", "netcdf")
+    try:
+        dataset = xarray.open_dataset(path, cache=False, decode_timedelta=False)
+    except (OSError, ValueError, IndexError) as error:
+        raise ValueError(f"it is not a whole NetCDF file by the CF conventions: {error}") from None
     dated = [v.dims[0] for v in dataset.variables.values() if v.dtype.kind == "M" and v.ndim == 1]
     variables = []
     for name, variable in dataset.variables.items():
