@@ -112,3 +112,47 @@ def test_bad_samples_change_nothing():
         with pytest.raises(ValueError, match="must be real, with a column"):
             beam.update(samples)
     assert json.dumps(beam.get_state()) == before
+
+
+SQUARE = {**ARRAY, "positions": [[0.1, 0], [0, 0.1], [-0.1, 0], [0, -0.08]]}
+
+
+@pytest.mark.parametrize("loading", ["auto", "loo"])
+def test_two_waves_on_four_microphones_give_two_bearings(loading):
+    sound = PlaneWaves(**SQUARE, bearings=[60, 170], powers_db=[15, 20]).samples(0, 3000)
+    found = BearingTracker(**SQUARE, band=[500, 3000], sources=2, loading=loading).update(sound)
+    assert_allclose(found.bearing[-1], [170, 60], atol=2)
+    assert {"bearing_1", "bearing_2"} < set(found.to_frame().columns)
+
+
+def test_a_source_keeps_its_place_as_others_come_and_go():
+    first, second, third = (
+        PlaneWaves(**SQUARE, bearings=[bearing], powers_db=[power], seed=bearing).samples(0, 4096)
+        for bearing, power in [(60, 20), (170, 30), (300, 20)]
+    )
+    tracker = BearingTracker(**SQUARE, band=[500, 3000], sources=3)
+    for sound, expected in [
+        (first, [60, np.nan, np.nan]),
+        (first + second, [60, 170, np.nan]),
+        (second, [np.nan, 170, np.nan]),
+        (third, [np.nan, np.nan, 300]),
+        (first + third, [60, np.nan, 300]),
+    ]:
+        assert_allclose(tracker.update(sound).bearing[-1], expected, atol=2)
+
+
+def test_a_dead_microphone_is_left_out_of_the_scan():
+    sound = PlaneWaves(**ARRAY).samples(0, 3000) * [1, 1, 0, 1, 1, 1]
+    found = BearingTracker(**ARRAY, band=[500, 3000]).update(sound)
+    assert found.bearing[-1] == pytest.approx(60, abs=2)
+    assert found.status[-1] == Status.MISSING
+
+
+def test_the_beam_spares_a_wave_inside_its_half_power_width():
+    sound = PlaneWaves(**ARRAY, bearings=[66], powers_db=[30], band=[600, 3000]).samples(0, 8000)
+    levels = [
+        np.var(WidebandBeamformer(**ARRAY, bearing=60, **settings).update(sound).amplitudes[5000:])
+        for settings in ({}, {"loading": 1e15}, {"mismatch": 0})
+    ]
+    assert decibels(levels[0] / levels[1]) == pytest.approx(0, abs=0.5)
+    assert decibels(levels[2] / levels[1]) < -10

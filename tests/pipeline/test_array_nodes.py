@@ -199,3 +199,27 @@ def test_bad_keys_are_refused_before_anything_starts(tmp_path, node, keys, messa
     nodes[node] |= keys
     with pytest.raises(ConfigError, match=f"{node}.*{message}"):
         check(Graph(tmp_path / "p.toml", nodes))
+
+
+def test_library_nodes_and_command_agree_on_a_target_in_spoilt_heavy_tails(cli, tmp_path, rng):
+    aim, source = steering.line(8, [0, 5])
+    texture = rng.gamma(0.5, 2, (300, 1)) ** 0.5
+    texture[:150] = 1
+    samples = 10 * gaussian(rng, 300, 1) * source + texture * gaussian(rng, 300, 8)
+    samples[60, 2] = 1e30
+    np.save(tmp_path / "array.npy", samples)
+    np.save(tmp_path / "steering.npy", aim)
+    nodes = diamond(process="all")
+    nodes["covariance"]["window"] = 64
+    cli("run", cli.config(**nodes))
+    options = ["--window", "64", "--hop", "8", "--guard", "0", "-o", "command.npy"]
+    cli("beamform", "array.npy", "--angle", "0", *options)
+    expected = Beamformer(aim, 64, hop=8).update(samples)
+    assert expected.status[100] & Status.OUTLIER
+    assert (expected.status[40:] & Status.MISFIT).all()
+    assert np.ptp(expected.amplitude_std[-4:]) > 0
+    for name in ("out.npy", "command.npy"):
+        out = np.load(tmp_path / name)
+        assert_array_equal(out["status"], expected.status)
+        assert_allclose(out["amplitudes"], expected.amplitudes, rtol=1e-5)
+        assert_allclose(out["amplitude_std"], expected.amplitude_std, rtol=1e-5)
