@@ -190,6 +190,7 @@ def test_an_unnamed_column_that_rises_evenly_is_no_channel_and_its_advice_holds(
     assert_array_equal(samples, LEVELS)
     assert "--time 1" in recording.report.notes[-1]
     check(read(text, time=1, time_unit="d"), None)
+    assert len(read(lines(None, np.arange(20) / 10), sample_rate=10)[2]) == 20
     kept = np.r_[0:20, 25:60]
     assert_array_equal(read(lines(None, [f"{k / 50} 1.5" for k in kept]), sample_rate=50)[1], kept)
 
@@ -254,6 +255,9 @@ def test_rows_out_of_order_are_sorted_and_an_overlap_is_dropped(read, rng):
     heading, *rows = stamped("t,v", "%Y-%m-%d %H:%M,{}").splitlines()
     for changed in (rng.permutation(rows), rows[30:] + rows[:30], rows[:40] + rows[30:]):
         check(read(lines(heading, changed)))
+    assert_array_equal(
+        read(lines(heading, rows[30:] + rows[:30]), in_order=True)[2][30:], LEVELS[:30]
+    )
 
 
 def test_a_clock_that_was_set_back_is_refused_until_the_rate_is_given(read):

@@ -42,8 +42,8 @@ def test_halifax_has_its_known_tide(run, tmp_path, data):
     table = pd.read_csv(tmp_path / "out.csv")
     assert table.filter(like="magnitude").iloc[720:, 0].median() == pytest.approx(0.60, abs=0.02)
     assert list(table.iloc[-1][["date", "prediction_date"]]) == [
-        "2003-10-08 11:00:00",
-        "2003-10-08 12:00:00",
+        "2003-10-08T11:00:00Z",
+        "2003-10-08T12:00:00Z",
     ]
     assert (said["rows read"][:5], said["gaps"][:3]) == ("6,667", "22,")
     assert said["window"] == "720 samples = 30 d"

@@ -92,7 +92,10 @@ class LineParser:
         return self._reader.series_units if self._reader else {}
 
     def parse(self, lines: list[str], final: bool = False) -> list[Readings]:
-        """From whole lines, without their newlines. `final` settles the layout at once."""
+        """From whole lines, without their last newline. `final` settles the layout at once.
+
+        Once it is settled, an item may hold many lines.
+        """
         self._held += lines
         if not self._held or not (self._reader or self._begin(final)):
             return []

@@ -25,7 +25,7 @@ class Disorder(ValueError):
 
 
 def put_in_order(
-    series: SpooledSeries, clock: Clock, follow: bool, report: Report
+    series: SpooledSeries, clock: Clock, report: Report, *, sort: bool, follow: bool
 ) -> SpooledSeries:
     """With `follow`, a clock that was set back is left for the timeline to follow."""
     step = Steps.of(head_of(series.reading_stamps())[:_HEAD]).typical
@@ -36,7 +36,7 @@ def put_in_order(
         zones.refuse_summer_time(series.reading_stamps(), clock.start, abs(step))
     if not (fall := _first_fall(series)):
         return series
-    if ordered := _sorted(series, report):
+    if sort and (ordered := _sorted(series, report)):
         return ordered
     if follow:
         return series

@@ -79,7 +79,8 @@ class Roles:
 
     def _rises_by_stated_step(self, place: int) -> bool:
         rate = self._schema.sample_rate or (not place and self._options.sample_rate)
-        if not (rate and self._columns[place].numeric) or place in self._asked:
+        alone = sum(column.numeric for column in self._columns) == 1
+        if not (rate and self._columns[place].numeric) or place in self._asked or alone:
             return False
         steps = Steps.of(self._numbers(self._sample, place))
         enough = self._schema.sample_rate or steps.total >= _COUNTED_ROWS

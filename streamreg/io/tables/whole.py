@@ -87,9 +87,8 @@ def _read(
     clock = reader.clock
     try:
         if clock:
-            series = {
-                name: put_in_order(one, clock, follow, report) for name, one in series.items()
-            }
+            ordered = partial(put_in_order, sort=not options.in_order, follow=follow)
+            series = {name: ordered(one, clock, report) for name, one in series.items()}
     except Disorder:
         if not options.in_order:
             raise
