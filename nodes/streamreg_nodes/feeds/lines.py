@@ -30,6 +30,12 @@ def _is_partial(line: str, following: str, joined_late: bool) -> bool:
     return bool(_CUT_NUMBER.match(line)) or ("0" in form and whole != form and whole.endswith(form))
 
 
+def _has_short_lines(text: str) -> bool:
+    """A quick proof that none is past the limit."""
+    half = limits.LINE_BYTES // 2
+    return all(text.find("\n", at, at + half) >= 0 for at in range(0, len(text) - half, half))
+
+
 class Lines(Decoder):
     def __init__(
         self, options: ReadOptions, report: Report, byte_stream: bool, joins_late: bool = False
@@ -41,18 +47,30 @@ class Lines(Decoder):
         utf8 = codecs.getincrementaldecoder("utf_8_sig")("replace")
         self._text = io.IncrementalNewlineDecoder(utf8, translate=True)
         self._parser = LineParser(options, report)
+        self._chunks: list[bytes] = []
         self._lines: list[str] = []
+        """Once the layout is settled, an item may hold many."""
         self._rest = ""
         self._overlong = False
         self._first_is_doubtful = byte_stream
         self._binary = False
 
     def decode(self, frames: Frames) -> None:
-        text = bytes(frames[-1])
-        self._add(self._text.decode(text if self._byte_stream else text.rstrip(b"\r\n") + b"\n"))
+        chunk = bytes(frames[-1])
+        self._chunks.append(chunk if self._byte_stream else chunk.rstrip(b"\r\n") + b"\n")
 
-    def _add(self, text: str) -> None:
-        text = self._rest + text
+    def _gather(self) -> None:
+        """Messages are decoded together, and not split into lines unless one must be looked at."""
+        text = self._rest + self._text.decode(b"".join(self._chunks))
+        self._chunks = []
+        settled = self.description and not (self._first_is_doubtful or self._overlong)
+        if settled and _has_short_lines(text):
+            whole, newline, self._rest = text.rpartition("\n")
+            self._lines += [whole] if newline else []
+        else:
+            self._split(text)
+
+    def _split(self, text: str) -> None:
         *lines, self._rest = text.split("\n")
         if lines and self._overlong:
             del lines[0]
@@ -68,6 +86,7 @@ class Lines(Decoder):
         self._lines += lines
 
     def interrupt(self) -> None:
+        self._gather()
         if self._first_is_doubtful:
             self._ready += self._read(final=False, alone=True)
         super().interrupt()
@@ -78,8 +97,9 @@ class Lines(Decoder):
         self._first_is_doubtful = self._byte_stream
 
     def take(self, final: bool = False) -> list[Decoded]:
+        self._gather()
         if final and self._rest:
-            self._add("\n")
+            self._split(f"{self._rest}\n")
         return super().take() + self._read(final, alone=final)
 
     def _read(self, final: bool, alone: bool) -> list[Decoded]:
