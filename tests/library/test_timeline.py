@@ -61,6 +61,26 @@ def test_months_of_drift_jitter_outages_and_wild_stamps(seed):
     assert_array_equal(np.diff(index)[short], np.diff(count)[short])
 
 
+@pytest.mark.parametrize("error", [0.0, 50e-6, -2e-4])
+def test_months_of_a_100_hz_clock(error):
+    """Only spells of it are simulated: the timeline is moved on over the days between them."""
+    rows = np.arange(50_000)
+
+    def stamp(index):
+        return (UNIX + index * (1 + error) / 100) - UNIX
+
+    pace = early_pace(stamp(rows[:4]), 1.0, None, np.spacing(UNIX))
+    timeline = Timeline(pace, report := Report())
+    for first in range(0, 200 * DAY * 100, 20 * DAY * 100):
+        if first:
+            timeline._move(stamp(first - 1) - timeline.mark.time, first - 1 - timeline.mark.index)
+        kept = first + np.delete(rows, np.s_[20_000:20_307])
+        index, times, _ = unrolled(timeline.place(stamp(kept), kept), pace.rate)
+        assert_array_equal(index, kept)
+        assert np.abs(times - stamp(kept)).max() < 2e-4
+    assert not report.warnings
+
+
 def rough_stamps(rng, kind, rows=6000):
     """At 100 Hz, and 50 ppm slow."""
     truth = np.arange(rows) * 0.0100005
@@ -103,6 +123,39 @@ def test_rough_stamps_give_true_times_however_the_rows_are_cut(kind, seed):
         again = follow(stamps, cuts, head=450)
         assert_array_equal(again[1], index)
         assert_array_equal(again[2], times)
+
+
+@pytest.mark.parametrize(("size", "delay"), [(4, 1), (4, 3), (16, 2), (16, 5)])
+@pytest.mark.parametrize("seed", range(100, 103))
+def test_bursts_that_are_delayed_at_random_keep_true_times(size, delay, seed):
+    rng = np.random.default_rng(seed)
+    truth = np.arange(9600) * 0.0100005
+    arrivals = truth[size - 1 :: size] + rng.exponential(delay / 100, len(truth) // size)
+    stamps = np.maximum.accumulate(np.repeat(arrivals, size) + np.arange(9600) % size * 1e-5)
+    pace, index, times, *_ = follow(stamps, head=500)
+    assert pace.rate == pytest.approx(100, rel=0.05)
+    assert (np.diff(index[3000:]) == 1).all()
+    assert np.mean(np.abs(times - truth)[3000:] > 0.01) < 0.01
+    assert_array_equal(follow(stamps, range(7, 9600, 7), head=500)[2], times)
+
+
+def test_rows_that_come_twice_count_once_and_hide_no_loss():
+    sent = np.r_[0:9, 8:20, 21, 20, 22:100, 101:200, 197, 200:300, 301:400]
+    pace = early_pace(sent[:50] / 50, 1.0, None)
+    for size in (1, 500):
+        timeline = Timeline(pace, report := Report())
+        parts = np.split(sent, range(size, len(sent), size))
+        pieces = [piece for part in parts for piece in timeline.place(part / 50, part)]
+        index, times, values = unrolled(pieces, pace.rate)
+        assert_array_equal([index, values], [np.unique(sent)] * 2)
+        assert_allclose(times, values / 50)
+        assert report.skipped == {"repeated row": 2}
+
+
+def test_a_constant_reading_is_no_repeat_when_stamps_stall_or_go_back():
+    stamps = np.r_[0:50, [59] * 10, 60:100, 40:100].astype(float)
+    timeline = Timeline(Pace(1.0, 0.0, follows="stamps"), Report())
+    assert sum(len(piece.samples) for piece in timeline.place(stamps, np.ones(160))) == 160
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from streamreg.io.samples import Description, Piece
+from streamreg_nodes.feeds.dating import STEP, dated_table
 from streamreg_nodes.graph.config import Graph
 from streamreg_nodes.runtime.stage import Stage
 from streamreg_nodes.wire.messages import Block, Stream
@@ -45,8 +46,11 @@ def results(times, size=500, follows="stamps", restore=False, uneven=False, **se
         waiting = [Block.of_samples(piece._replace(start=int(piece.start)))]
         with suppress(IndexError):  # when it asks for the next block
             for block in stage.blocks(lambda _, waiting=waiting: waiting.pop()):
-                tables += [block.table(rate)] if block.arrays else []
-    return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+                tables += [dated_table(block, rate)] if block.arrays else []
+    return {
+        name: np.concatenate([table[name] for table in tables if name in table])
+        for name in tables[-1]
+    }
 
 
 def settled(table):
@@ -64,6 +68,15 @@ def test_a_fixed_tone_keeps_its_amplitude_and_phase(error):
     again = results(times, size=77, restore=True, **options)
     assert_array_equal(again["time"], table["time"])
     assert_allclose(again["amplitudes"], table["amplitudes"], atol=1e-8)
+
+
+def test_predictions_are_dated_by_the_true_step():
+    options = {"kind": "sinusoids", "frequencies": [TONE], "window": 400, "penalty": 0.0}
+    table = results(clock(0.03), horizon=100, **options)
+    ahead = table["time"][-1000:] + 100 * table[STEP][-1000:]
+    assert_allclose(table[STEP][-1000:], 1.03 / RATE)
+    expected = 2 * np.exp(1j * (2 * np.pi * TONE * ahead + 1))
+    assert_allclose(table["prediction"][-1000:], expected, atol=0.01)
 
 
 def test_a_followed_tone_has_its_true_frequency_and_phase():

@@ -3,6 +3,7 @@
 import json
 import math
 import struct
+from collections import Counter
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -21,7 +22,9 @@ from streamreg_nodes.errors import PipelineError
 from streamreg_nodes.feeds.decoders import Own
 from streamreg_nodes.feeds.feed import manner_of
 from streamreg_nodes.feeds.lines import Lines
+from streamreg_nodes.feeds.losses import Losses
 from streamreg_nodes.feeds.radio import GnuRadio
+from streamreg_nodes.feeds.resuming import Continuation, Memory
 from streamreg_nodes.feeds.roster import Roster
 from streamreg_nodes.feeds.sensor import unix_time
 from streamreg_nodes.feeds.urls import parse_url
@@ -43,7 +46,7 @@ class Heard:
         self.report = Report()
         options = ReadOptions(**options)
         manner = manner_of(parse_url(url, Path()), options, self.report, latency=0.4)
-        roster = Roster(manner, options, self.report, expected, columns)
+        self.roster = roster = Roster(manner, options, self.report, expected, columns)
         self.pieces = []
         for seconds, sender, text in sorted(messages, key=lambda message: message[0]):
             now = NOW + seconds
@@ -241,6 +244,50 @@ def test_lines_give_the_same_however_they_arrive_and_no_row_is_lost():
         assert sum(piece.restart for piece in feed.pieces) == 1
 
 
+def counted(times, reading):
+    return [(t, A, json.dumps({"time": round(reading(t), 4), "v": t})) for t in times]
+
+
+def test_a_counter_is_dated_by_its_first_arrival_and_its_drift_is_told():
+    times = np.arange(200.0)
+    feed = Heard("udp://:1", counted(times[:50], lambda t: 812.5 + t))
+    assert feed.description.origin == 812.5
+    assert_allclose(feed.dates, times[:50], atol=1e-5)
+    assert "counter" not in feed.told
+    assert "counter runs fast" in Heard("udp://:1", counted(times, lambda t: 1 + 1.03 * t)).told
+
+
+def test_a_rate_in_doubt_is_listened_to_for_longer(rng):
+    times = np.arange(200) / 9.7 + rng.uniform(0, 0.02, 200)
+    feed = Heard("udp://:1", stamped(A, times))
+    assert feed.description.sample_rate == pytest.approx(9.7, rel=0.015)
+
+
+@pytest.mark.parametrize(
+    ("messages", "step", "restart"), [(stamped, 0.102, False), (bare, 60, False), (bare, 0.1, True)]
+)
+def test_a_resumed_stream_keeps_its_windows_if_the_gap_is_known(messages, step, restart):
+    times = np.arange(1100) * step
+    rate = 10.0 if step < 1 else 1 / step
+    before = Heard("udp://:1", messages(A, times[:200]), sample_rate=rate)
+    after = Heard("udp://:1", messages(A, times[1000:]), sample_rate=rate)
+    last = before.times[-1]
+    memory = Memory(last - 199 / rate, before.roster.heard, last, step=before.roster.step, stop=200)
+    continuation = Continuation(before.description, 200, memory)
+    continuation.join(after.description, after.roster.lead)
+    piece = continuation.place(after.pieces[0])
+    assert (piece.start, piece.restart) == (1000, restart)
+
+
+def test_headings_and_repeats_are_no_loss():
+    report = Report(Counter({"heading": 3, "comment": 9, "repeated row": 4}))
+    losses = Losses(report, counts_gaps=True)
+    losses.see(Piece(0, np.zeros(10)), 0, 0)
+    assert not losses.warning()
+    report.skip("no readable time")
+    assert losses.warning() == "lost 1 of 11 rows (9.1%): 1 no readable time"
+
+
 def test_local_dates_go_on_through_the_end_of_summer_time():
     start = datetime(2026, 10, 25, 2, 30)
     dates = [start + timedelta(minutes=k - 60 * (k >= 30)) for k in range(120)]
@@ -260,11 +307,14 @@ def test_a_few_rounded_times_are_even_only_at_a_given_rate(rate, uneven):
 
 def test_an_endless_line_is_dropped_in_bounded_memory():
     lines = Lines(ReadOptions(), report := Report(), byte_stream=True)
-    for chunk in [b"1\n2\n", *[b"9" * 2**19] * 9, b"\n3\n4"]:
+    read = []
+    for chunk in [b"1\n2\n3\n4\n", *[b"9" * 2**19] * 9, b"\n5\n", b"9" * 2**21 + b"\n6"]:
         lines.decode([memoryview(chunk)])
+        read += lines.take()
         assert len(lines._rest) <= limits.LINE_BYTES
-    assert lines.take(final=True)[0].piece.samples.tolist() == [1, 2, 3, 4]
-    assert report.skipped.total() == 1
+    read += lines.take(final=True)
+    assert_array_equal(np.concatenate([part.piece.samples for part in read]), [1, 2, 3, 4, 5, 6])
+    assert report.skipped.total() == 2
 
 
 def test_a_feed_that_is_not_utf8_is_told_so():

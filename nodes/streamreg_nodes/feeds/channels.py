@@ -63,6 +63,10 @@ class SideBySide:
         for name, sensor in sensors.items():
             self.add(name, sensor)
 
+    @property
+    def step(self) -> float | None:
+        return self._placer.step if isinstance(self._placer, Timeline) else None
+
     def _describe(self, described: list[Description]) -> Description:
         fastest = next(own for own in described if own.sample_rate == self._rate)
         follows = {own.follows for own in described}

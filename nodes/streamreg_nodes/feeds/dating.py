@@ -21,8 +21,17 @@ _FIRST_CHECK = 64  # rows
 _DETUNING = 0.01  # cycles in a window, which cost 0.02% of an amplitude
 _MOST_KEPT = 2**24  # rows
 
+STEP = "_step"
+"""The array of true seconds from one sample to the next, by which predictions are dated."""
+
 Renew: TypeAlias = Callable[[dict[str, Stream]], Node[Any]]
 """Replaces the node by a new one, for these inputs."""
+
+
+def dated_table(block: Block, sample_rate: float) -> dict[str, Array]:
+    """For `flatten`, which makes no column of the step."""
+    table = block.table(sample_rate)
+    return table | {STEP: block.arrays[STEP]} if STEP in block.arrays else table
 
 
 def dating_for(node: Node[Any], inputs: dict[str, Stream]) -> "Dating":
@@ -62,16 +71,23 @@ class RowDating(Dating):
         """The recent `index` and `offset`, from the first row whose time strayed from the grid."""
         self._on_grid = -1
         """The last row before that one."""
-        self._least_kept = 1
+        self._looks_ahead = "horizons" in self._output.details
+        self._baseline = _BASELINE
+        self._least_kept = self._baseline + 2 if self._looks_ahead else 1
 
     def step(self, node: Node[Any], port: str, block: Block, renew: Renew) -> Iterator[Block]:
         if port == "input" and block.arrays:
-            self._remember(block)
-            if "times" in block.arrays:
+            if self._rows or "times" in block.arrays:
+                self._remember(block)
                 block = block._replace(arrays={"samples": block.arrays["samples"]})
-        if not (self._rows or self._stream.uneven):
-            yield from node.step(port, block)
-            return
+            self._stop = block.stop
+        if self._rows or self._stream.uneven:
+            return self._dated_results(node, port, block, renew)
+        return node.step(port, block)
+
+    def _dated_results(
+        self, node: Node[Any], port: str, block: Block, renew: Renew
+    ) -> Iterator[Block]:
         reached = None
         for result in self._results(node, port, block, renew):
             reached = result.stop
@@ -88,18 +104,14 @@ class RowDating(Dating):
         return {"index": index, "offset": block.arrays.get("times", grid) - grid}
 
     def _remember(self, block: Block) -> None:
-        before = self._stop
-        self._stop = block.stop
-        if not (self._rows or "times" in block.arrays):
-            return
         new = self._columns(block)
         if self._rows:
             self._rows = {name: np.concatenate([self._rows[name], new[name]]) for name in new}
         elif len(strays := np.flatnonzero(new["offset"])):
             self._rows = {name: column[strays[0] :] for name, column in new.items()}
             self._on_grid = block.start + int(strays[0]) - 1
-            if not strays[0] and before is not None:
-                self._on_grid = before - 1
+            if not strays[0] and self._stop is not None:
+                self._on_grid = self._stop - 1
 
     def _forget(self, reached: float) -> None:
         index = self._rows["index"]
@@ -114,6 +126,21 @@ class RowDating(Dating):
         known = np.concatenate([[self._on_grid], self._rows["index"]])
         return np.interp(index, known, np.concatenate([[0.0], self._rows["offset"]]))
 
+    def _true_rates(self, counts: Array) -> Floats:
+        """Of the rows up to each count, from their halves' mean offsets, with pauses left out."""
+        moves = np.diff(self._rows["offset"]) * (np.diff(self._rows["index"]) == 1)
+        sums = np.concatenate([[0.0, 0.0], np.cumsum(np.cumsum(moves))])
+        half = np.minimum(counts, self._baseline) // 2
+        rise = sums[counts] - 2 * sums[counts - half] + sums[counts - 2 * half]
+        steps: Floats = 1 / self._stream.sample_rate + rise / np.maximum(half, 1) ** 2
+        return 1 / np.maximum(steps, 1e-3 / self._stream.sample_rate)
+
+    def _steps(self, index: Array) -> Floats:
+        """The true seconds from one sample to the next, at each of these rows."""
+        counts = np.searchsorted(self._rows["index"], index, "right")
+        rates = np.where(counts < _FIRST_CHECK, self._stream.sample_rate, self._true_rates(counts))
+        return 1 / rates
+
     def _dated(self, result: Block) -> Block:
         arrays = result.arrays
         if "samples" in arrays:
@@ -122,6 +149,8 @@ class RowDating(Dating):
             return result
         index = np.rint(arrays["time"] * self._rate * 2) / 2
         time = index / self._stream.sample_rate + self._offsets(index)
+        if self._rows and self._looks_ahead:
+            arrays = arrays | {STEP: self._steps(arrays["index"])}
         return result._replace(arrays=self._corrected(arrays, time) | {"time": time})
 
     def _dated_samples(self, result: Block) -> dict[str, Array]:
@@ -160,7 +189,7 @@ class ToneDating(RowDating):
         self._window: int = vars(node)["estimator"].window
         self._by_stamps = self._stream.follows == "stamps"
         self._baseline = max(self._window, _BASELINE)
-        self._least_kept = self._baseline + 2 if self._by_stamps else 1
+        self._least_kept = self._baseline + 2
         fixed = self._by_stamps and not getattr(node.settings, "follow", None)
         tones = self._output.details.get("frequencies", []) if fixed else []
         self._highest = max(map(abs, tones), default=0.0)
@@ -201,15 +230,6 @@ class ToneDating(RowDating):
             run = Block(int(index[end - 1]) + 1, {"samples": samples[start:end]})
             list(node.step("input", run))
         return node
-
-    def _true_rates(self, counts: Array) -> Floats:
-        """Of the rows up to each count, from their halves' mean offsets, with pauses left out."""
-        moves = np.diff(self._rows["offset"]) * (np.diff(self._rows["index"]) == 1)
-        sums = np.concatenate([[0.0, 0.0], np.cumsum(np.cumsum(moves))])
-        half = np.minimum(counts, self._baseline) // 2
-        rise = sums[counts] - 2 * sums[counts - half] + sums[counts - 2 * half]
-        steps: Floats = 1 / self._stream.sample_rate + rise / np.maximum(half, 1) ** 2
-        return 1 / np.maximum(steps, 1e-3 / self._stream.sample_rate)
 
     def _corrected(self, arrays: dict[str, Array], time: Floats) -> dict[str, Array]:
         counts = np.searchsorted(self._rows["index"], arrays["index"], "right")

@@ -158,7 +158,13 @@ class Feed:
         heard = self._roster.heard
         self._first = first = self._first or (heard, latest)
         speed = (latest - first[1]) / (heard - first[0]) if heard - first[0] > 1 else 0.0
-        self.memory = Memory(0.0, heard, latest, 1.0 if rate else speed, self._roster.columns)
+        self.memory = Memory(
+            heard=heard,
+            time=latest,
+            speed=1.0 if rate else speed,
+            columns=self._roster.columns,
+            step=self._roster.step,
+        )
 
     def _tell(self) -> None:
         warnings = self._report.warnings

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import Counter
 
 from streamreg.io.samples import Piece, Report
 
@@ -9,6 +10,7 @@ _REAL_SHARE = 0.01
 _FIRST_PAUSE_SECONDS = 10.0  # between warnings; it doubles while the loss goes on
 _LONGEST_PAUSE_SECONDS = 600.0
 _OVERLOAD = "dropped in overload"
+_NO_LOSS = ("heading", "comment", "empty", "repeated row", "first line, which may be partial")
 _log = logging.getLogger("streamreg")
 
 
@@ -28,7 +30,12 @@ class Losses:
 
     @property
     def skipped(self) -> int:
-        return self.skipped_before + sum(self._report.skipped.copy().values())
+        return self.skipped_before + self._unread.total()
+
+    @property
+    def _unread(self) -> Counter[str]:
+        skipped = self._report.skipped.copy()  # which the feed's thread adds to
+        return Counter({why: count for why, count in skipped.items() if why not in _NO_LOSS})
 
     @property
     def _lost(self) -> int:
@@ -65,8 +72,7 @@ class Losses:
         return self._text() if lost and lost >= _REAL_SHARE * (self.kept + lost) else None
 
     def _text(self) -> str:
-        skipped = self._report.skipped.copy()
-        causes = [f"{count:,} {reason}" for reason, count in skipped.most_common(3)]
+        causes = [f"{count:,} {reason}" for reason, count in self._unread.most_common(3)]
         if self.absent > self.skipped:
             causes.append(f"{self.absent:,} in gaps")
         lost = self._lost

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from streamreg.io.samples import Description, Piece
+from streamreg.io.timeline.arrivals import OUTAGE_SECONDS
 from streamreg_nodes.errors import PipelineError
 from streamreg_nodes.feeds.sensor import Sensor, unix_time
 
@@ -26,6 +27,10 @@ class Memory:
     """How fast time passes. With no rate, it is counted in samples."""
     columns: dict[str, list[str]] = field(default_factory=dict)
     """The sensors by name, with the columns of each."""
+    step: float | None = None
+    """Seconds from one sample to the next, as the stamps have shown of late."""
+    stop: int = 0
+    """Where the stream stood when `drift` was taken."""
 
 
 class Continuation:
@@ -47,15 +52,20 @@ class Continuation:
         if (old.real, old.channels) != (new.real, new.channels) or min(rates) < 0.5 * max(rates):
             raise PipelineError("the feed's rate, type or channels changed; pass --fresh")
         self._own_rate = new.sample_rate or 1.0
-        due = self._position / self._rate + self._memory.drift
-        self._offset = self._first_time(lead, due)
-        self._shift = self._position + max(round((self._offset - due) * self._rate), 0)
+        memory = self._memory
+        step = memory.step if memory.step and memory.drift else 1 / self._rate
+        due = memory.stop / self._rate + memory.drift + (self._position - memory.stop) * step
+        self._offset, known = self._first_time(lead, due)
+        self._shift = self._position + max(round((self._offset - due) / step), 0)
+        # Windows may span a gap whose length is known, as they do while the run goes on.
+        self._restart &= not (known and self._offset > due - step / 2)
 
-    def _first_time(self, lead: Sensor, due: float) -> float:
-        """By the sensor's own clock if that has gone on, and else by this machine's."""
+    def _first_time(self, lead: Sensor, due: float) -> tuple[float, bool]:
+        """By the sensor's own clock if that has gone on, else by ours; and whether it is exact."""
         old = self.description
         memory = self._memory
         step = 1 / self._rate
+        stamped = old.follows == "stamps" or old.uneven
         start = unix_time(old.start_time) if old.start_time else None
         if memory.heard:
             by_arrival = memory.time + (lead.began - memory.heard) * memory.speed
@@ -68,11 +78,12 @@ class Continuation:
                 choices = (by_stamps, by_stamps + memory.drift)
                 by_stamps = min(choices, key=lambda time: abs(time - by_arrival))
             if by_stamps > due - _YEAR:
-                return by_stamps
+                return by_stamps, stamped
         elif lead.reading is not None and lead.reading - old.origin > due - step / 2:
-            return lead.reading - old.origin
+            return lead.reading - old.origin, stamped
         # With no stamps, whole steps are as true as any, and keep the stream on its grid.
-        return due + max(round((by_arrival - due) / step), 1) * step
+        countable = old.follows == "arrivals" and lead.reading is None and step >= OUTAGE_SECONDS
+        return due + max(round((by_arrival - due) / step), 0 if countable else 1) * step, countable
 
     def place(self, piece: Piece) -> Piece:
         index = np.arange(piece.start, piece.stop)

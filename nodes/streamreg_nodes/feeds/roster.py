@@ -93,6 +93,12 @@ class Roster:
         """When the latest samples came."""
         return max((sensor.heard for sensor in self._sensors.values()), default=0.0)
 
+    @property
+    def step(self) -> float | None:
+        """Seconds from one row to the next of late, if the rows are placed by their times."""
+        placed = self._several or self.lead
+        return placed.step if placed else None
+
     def receive(self, messages: list[Message], now: float) -> None:
         for name, frames, arrival in self._ports.name(messages, now) if self._ports else messages:
             if not (sender := self._senders.get(name) or self._new_sender(name, arrival)):

@@ -17,7 +17,11 @@ from streamreg_nodes.errors import PipelineError
 from streamreg_nodes.feeds.decoders import Decoded, Decoder
 
 _ROWS_TO_BEGIN = 4  # fewer stamps would not show a rate
+_RATE_DOUBT = 0.005  # more is worth listening a little longer for
+_MOST_DOUBTED_ROWS = 4096
 _HOLD_SECONDS = 1.0  # for a row that strays from the clock's line to be explained
+_NOTICED_SECONDS = 2.0
+_LASTING_SECONDS = 60.0  # so that it is no delay on the way
 _DATE_PRECISION = 5e-7  # of the difference of two Unix times
 _PRESENT_SECONDS = 3600.0  # a sender whose dates are further from now is replaying
 
@@ -62,6 +66,9 @@ class Sensor:
         self.dated = False
         """Whether that is a Unix time."""
         self._placer: Timeline | Arrivals | None = None
+        self._is_counter = False
+        self._in_step = 0.0
+        """When its counter last agreed with this machine's clock."""
         self._placed = 0.0
         self._moved = 0.0
 
@@ -75,14 +82,21 @@ class Sensor:
 
     @property
     def doubtful(self) -> bool:
-        """Whether a few more stamps might yet show that its rows come in steps."""
-        if self.rows >= TELLING_ROWS or not self.decoder.clock or self._options.uneven:
+        """Whether a few more stamps might yet show that its rows come in steps, or how fast."""
+        if self.rows >= _MOST_DOUBTED_ROWS or not self.decoder.clock or self._options.uneven:
             return False
         try:
             pace = self._pace(None)
         except PipelineError:
-            return True
-        return not (pace and pace.follows)
+            pace = None
+        if pace and pace.follows:
+            return pace.doubt > _RATE_DOUBT
+        return self.rows < TELLING_ROWS
+
+    @property
+    def step(self) -> float | None:
+        """Seconds from one row to the next, as its stamps have shown of late."""
+        return self._placer.step if isinstance(self._placer, Timeline) else None
 
     def hear(self, decoded: Decoded, arrived: Arrived) -> None:
         if arrived.last > self.heard:
@@ -106,7 +120,8 @@ class Sensor:
         self.began = arrived.first - (min(earlier_rows / rate, 1e9) if rate else 0.0)
         self.span = self.rows / rate if rate else 0.0
         described = self._by_stamps(stated, pace) if pace else self._by_arrival(stated, first)
-        if self._live and rate and not (described.start_time or described.origin):
+        self._is_counter = self._live and pace is not None and not self.dated
+        if self._live and rate and not described.start_time:
             start = datetime.fromtimestamp(self.began, UTC)
             described = replace(described, start_time=start.isoformat())
         self.description = described
@@ -189,4 +204,19 @@ class Sensor:
             self._moved = self._placed
         if now == math.inf or (idle and now - self._moved > _HOLD_SECONDS):
             pieces += placer.release(final=now == math.inf)
+        if pieces and self._is_counter:
+            self._mind_drift(placer)
         return pieces
+
+    def _mind_drift(self, timeline: Timeline) -> None:
+        """Dates go by a counter from its first arrival on, and so are only as good as it is."""
+        lateness = self._placed - self.began - timeline.mark.time
+        if abs(lateness) < max(_NOTICED_SECONDS, 2 * timeline.step) or not self._in_step:
+            self._in_step = self._placed
+        elif self._placed - self._in_step > max(_LASTING_SECONDS, 8 * timeline.step):
+            self._is_counter = False
+            self._report.warn(
+                f"the sensor's counter runs {'slow' if lateness > 0 else 'fast'}, so dates are "
+                f"{abs(lateness):.0f} s off and more; to date rows by their arrival, pass "
+                "--time none and --sample-rate"
+            )

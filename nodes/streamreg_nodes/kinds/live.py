@@ -141,7 +141,7 @@ class Live(Source[LiveSettings]):
             self._losses.see(piece, position, self._backlog.dropped)
             grid = (piece.stop - 1) / self.output.sample_rate
             drift = 0.0 if piece.times is None else float(piece.times[-1]) - grid
-            self._memory = replace(self._feed.memory, drift=drift)
+            self._memory = replace(self._feed.memory, drift=drift, stop=piece.stop)
             yield Block.of_samples(piece)
 
     def finish(self) -> None:
@@ -169,6 +169,8 @@ class Live(Source[LiveSettings]):
         self._memory = Memory(**state.get("memory", {}))
         losses = self._losses
         losses.kept, losses.absent, losses.skipped_before = state.get("counts", (0, 0, 0))
+        # Blocks in the spool are later than the counts.
+        losses.kept = max(losses.kept, self.position - losses.absent)
 
 
 KIND = Live

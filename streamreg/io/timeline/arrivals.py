@@ -9,7 +9,7 @@ from streamreg.io import units
 from streamreg.io.samples import Piece, Report
 
 _FARTHEST = 2**56  # samples: a longer jump in a sender's count is a new count
-_OUTAGE_SECONDS = 0.75  # a shorter delay is taken for the network's
+OUTAGE_SECONDS = 0.75  # a shorter delay is taken for the network's
 _UNRATED_OUTAGE_SECONDS = 3.0
 _CATCHING_UP_SECONDS = 0.25  # for delayed samples to show that they were not lost
 _LONGEST_HOLD_SECONDS = 5.0
@@ -84,7 +84,7 @@ class Arrivals:
             lost = max(round(self._least_delay / self._step), 1)
             self._shift += lost
             # Between slow samples the count of those lost is exact, so their phase holds.
-            restart = not self._rate or self._step < _OUTAGE_SECONDS
+            restart = not self._rate or self._step < OUTAGE_SECONDS
             self._held[0] = (self._held[0][0]._replace(restart=restart), self._held[0][1])
             self._heard += self._least_delay
             silence = units.duration_text(float(f"{self._least_delay:.3g}"))
@@ -104,7 +104,7 @@ class Arrivals:
     def _tolerance(self) -> float:
         if self._rate:
             drift = _MOST_DRIFT * len(self._held[0][0].samples)
-            return max(_OUTAGE_SECONDS, max(0.75, drift) * self._step)
+            return max(OUTAGE_SECONDS, max(0.75, drift) * self._step)
         if self._arrivals < 2:
             return math.inf
         return max(_UNRATED_OUTAGE_SECONDS, 5 * self._listened / (self._arrivals - 1))

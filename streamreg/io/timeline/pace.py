@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from streamreg.core.types import Floats
+from streamreg.core.types import Array, Floats
 
 HEAD = 2**16
 """How many stamps show the step."""
@@ -21,6 +21,7 @@ _ROWS_FOR_ROUNDING = 200  # fewer rounded stamps give a rate that soon drifts fr
 _LONGEST_BURST_SECONDS = 1.0  # rarer bursts are taken for a sensor that samples in spells
 _RATE_DIGITS = 0.005  # how closely a typical rate is given
 _WILD = 1000  # times the span of all the other stamps
+_CROWDED = 20  # times closer than the mean: such stamps tell arrival, and no sampling
 _AGREEMENT = 0.1  # between a stated rate and the stamps' own
 
 
@@ -43,6 +44,10 @@ class Pace:
     """The stamps tell when rows arrived together, not when each was sampled."""
     lead: float = 0.0
     """How early stamps are that were cut to whole seconds, at most."""
+    delay: float = 0.0
+    """How late the end of a burst is on average, in seconds."""
+    doubt: float = 0.0
+    """The share by which jitter may have put the rate off."""
 
 
 def _rounding(stamps: Floats, step: float, unit: float) -> float:
@@ -127,23 +132,44 @@ def burst_pace(head: Floats, rate: float | None) -> Pace | None:
     seconds = np.diff(head[ends])
     rows = np.diff(ends)
     usual = np.abs(seconds / rows / np.median(seconds / rows) - 1) < 0.5
+    repeats = np.mean(steps == 0) > 0.4
+    if np.mean(steps < coarse / _CROWDED) > 0.6:
+        # These are surely bursts, however uneven. A delay is made up for, and an outage is not.
+        lasting = np.minimum.accumulate((head[ends] - coarse * ends)[::-1])[::-1]
+        scatter = np.median(np.abs(seconds - coarse * rows))
+        usual = np.diff(lasting) < max(np.median(seconds) / 2, 4 * scatter)
     if usual.mean() < 0.7:
         return None
-    step = float(seconds[usual].sum() / rows[usual].sum())
+    step, lateness = _floor(np.cumsum([0, *rows[usual]]), np.cumsum([0, *seconds[usual]]))
+    delay = float(lateness.mean())
+    doubt = 4 * delay / math.sqrt(len(lateness)) / float(seconds[usual].sum())
     period = float(np.quantile(seconds[usual], 0.9))
-    repeats = np.mean(steps == 0) > 0.4
-    stated = rate is not None and abs(rate * step - 1) < _AGREEMENT
+    stated = rate is not None and abs(rate * step - 1) < max(_AGREEMENT, doubt)
     if not (stated or repeats or (rate is None and period <= _LONGEST_BURST_SECONDS)):
         return None
     if not (rate and stated):
-        jitter = float(np.std(seconds[usual] - step * rows[usual]))
-        rate = _simplest(step, max(3 * jitter, step) / seconds[usual].sum())
+        rate = _simplest(step, max(doubt, step / seconds[usual].sum()))
     whole_seconds = repeats and not np.any((head - head[0]) % 1)
     lead = max(1 - 1 / rate, 0.0) if whole_seconds else 0.0
     # A stamp is never earlier than its sample, so the least late row dates the others.
     origin = float(np.min(head[ends[:8]] - ends[:8] / rate)) + lead
-    pace = Pace(rate, origin, spread=period, bursts=True, lead=lead)
-    return replace(pace, follows="arrivals" if stated else "stamps")
+    pace = Pace(rate, origin, spread=period, bursts=True, lead=lead, delay=delay)
+    if stated:
+        return replace(pace, follows="arrivals")
+    return replace(pace, follows="stamps", doubt=doubt)
+
+
+def _floor(rows: Array, seconds: Floats) -> tuple[float, Floats]:
+    """The step of a line through the least late stamp at each end, and how late all are."""
+    step = float(seconds[-1] / rows[-1])
+    third = max(len(rows) // 3, 1)
+    for _ in range(3):
+        lateness = seconds - step * rows
+        first = int(lateness[:third].argmin())
+        last = len(rows) - third + int(lateness[-third:].argmin())
+        step = float((seconds[last] - seconds[first]) / (rows[last] - rows[first]))
+    lateness = seconds - step * rows
+    return step, lateness - lateness.min()
 
 
 def loose_pace(head: Floats, rate: float | None) -> Pace:
@@ -166,13 +192,14 @@ def loose_pace(head: Floats, rate: float | None) -> Pace:
         # A late stamp lengthens one step and shortens the next, so both must count.
         usual = steps[(steps >= 0) & (steps < 2.5 * step)]
         step = float(usual.mean())
+    doubt = 3 * float(usual.std() / usual.sum()) if counted and not stated else 0.0
     if not (rate and stated):
-        doubt = 3 * float(usual.std() / usual.sum()) if counted else 0.0
         rate = _simplest(step, max(_RATE_DIGITS, doubt))
     wild_start = len(head) > 2 and head[0] > head[1:3].max()
     origin = float(head[1] - step if wild_start else head[0])
     follows: Literal["stamps"] | None = "stamps" if counted else None
-    return Pace(rate, origin, uneven=True, follows=follows, spread=step if wide else 0.0)
+    spread = step if wide else 0.0
+    return Pace(rate, origin, uneven=True, follows=follows, spread=spread, doubt=doubt)
 
 
 def mended_pace(head: Floats, rate: float | None) -> Pace | None:
@@ -201,6 +228,11 @@ def _tamed(head: Floats) -> Floats:
 def early_pace(head: Floats, unit: float, rate: float | None, precision: float = 0.0) -> Pace:
     """The pace of a feed, by its first stamps, each of which may be off by `precision` seconds."""
     head = _tamed(head)
+    # On a network, a few rows come twice or overtake each other.
+    if len(ordered := np.unique(head)) > 3 and 0 < np.mean(np.diff(head) <= 0) < 0.2:
+        steps = np.diff(ordered)
+        if steps.min() > 0.6 * steps.mean() and ordered[0] == head[:3].min():
+            head = ordered
     even = even_pace(head, lambda: [head], unit, rate)
     if even and not rate and len(head) < _ROWS_FOR_ROUNDING:
         places = (head - even.origin) * even.rate

@@ -18,9 +18,14 @@ _MOST_HELD = 4096  # rows
 _FAR = 1000  # steps
 _WITNESSES = 2  # later rows that confirm a jump
 _FAR_WITNESSES = 7
+_MOST_WITNESSES = 24  # bursts
+_RECALLED = 8  # rows: further back, equal readings may be those of a clock that was set back
+_NOWHERE = -1  # the index of a row that is left out
 _NEAR = 64  # steps: a jump that is believed without witnesses, if none come
 _BURST_JITTER = 8  # steps
 _FARTHEST = 2**48  # steps: past this, a float no longer tells one step from the next
+_MEAN_DELAY = 1.44  # times the median, for delays at random
+_LONGEST_DELAY = 8  # times the mean
 _HOUR = 3600.0
 _YEAR = 365 * 86400.0
 _RATE_CHANGE = 0.1
@@ -62,6 +67,9 @@ class Timeline:
         self._dial = dial or Dial()
         self._step = 1 / pace.rate
         self._spread = pace.spread
+        self._delay = pace.delay
+        self._doubt = pace.doubt
+        self._recent: list[tuple[float, Array]] = []
         self.mark = mark or Mark(-1, -self._stride)
         self.trust = 0.0 if pace.bursts else 0.9 * self._step
         """How far from the line a stamp may be and still be its row's time, in seconds."""
@@ -74,17 +82,31 @@ class Timeline:
         self._errors: list[Floats] = []
         self._rows = 0
         self._began = self.mark.time
-        self._total_rows = float(self._period)
-        self._total_seconds = self._period * self._step
+        # The first stamps' rate weighs as a period, unless the next ones will show it better.
+        self._total_rows = float(self._period if pace.spread else 0)
+        self._total_seconds = self._total_rows * self._step
 
     @property
     def holding(self) -> bool:
         return self._held is not None
 
     @property
+    def step(self) -> float:
+        """Seconds from one row to the next, as they have come of late."""
+        return self._step
+
+    @property
     def _stride(self) -> float:
         """How long after one row the next is expected. Rows with no steps may come at once."""
         return self._step if self._pace.follows else 0.0
+
+    @property
+    def _rise(self) -> float:
+        """How far a late row lifts the line, in seconds."""
+        step = self._step
+        # The more the delays vary, the rarer is a stamp that brings the line down again.
+        each_burst = 0.1 * step * step / max(step, 4 * self._delay)
+        return step * (each_burst / (step + self._spread) + self._doubt)
 
     @property
     def _band(self) -> tuple[float, float]:
@@ -124,6 +146,12 @@ class Timeline:
         while at < len(stamps):
             coming = stamps[at : at + self._period - self._rows] + self.mark.shift
             line, errors = self._follow(coming)
+            if not len(line) and self._is_repeat(stamps[at], samples[at]):
+                self._report.skip("repeated row")
+                breaks.append((at, _NOWHERE, False))
+                at += 1
+                breaks.append((at, self.mark.index + 1, self._restart))
+                continue
             if not len(line):
                 lateness = self._witness(stamps[at : at + _MOST_HELD], hurried)
                 if lateness is None:
@@ -138,14 +166,24 @@ class Timeline:
                 errors = coming - line
             times[at : at + len(line)] = self._take(coming[: len(line)], line, errors)
             at += len(line)
+            latest = slice(at - min(len(line), _RECALLED), at)
+            self._recent += zip(stamps[latest].tolist(), samples[latest], strict=True)
+            del self._recent[:-_RECALLED]
         self._held = (stamps[at:], samples[at:].copy()) if at < len(stamps) else None
         if (np.diff(order) < 0).any():
             samples = samples[order]
         return [
             self._piece(index, samples[start:stop], times[start:stop], restart)
             for (start, index, restart), (stop, _, _) in pairwise([*breaks, (at, 0, False)])
-            if stop > start
+            if stop > start and index != _NOWHERE
         ]
+
+    def _is_repeat(self, stamp: float, sample: Array) -> bool:
+        """Whether a row is from the past, and came before with the same values."""
+        early = stamp + self.mark.shift - self.mark.time - self._stride < self._band[0]
+        twins = (old for old_stamp, old in self._recent if old_stamp == stamp)
+        alike = (np.array_equal(old, sample, equal_nan=True) for old in twins)
+        return early and not self._pace.bursts and any(alike)
 
     def _follow(self, stamps: Floats) -> tuple[Floats, Floats]:
         """The line through the first rows, as far as they keep to it, and how late each is."""
@@ -158,7 +196,7 @@ class Timeline:
         # Rough stamps are late, not early, so the line falls to them at once and rises slowly.
         step = self._step
         latest += self._spread / 2
-        rise = 0.1 * step * step / (step + self._spread)
+        rise = self._rise
         time = self.mark.time
         line = []
         lateness = []
@@ -178,15 +216,19 @@ class Timeline:
         lateness: list[float] = []
         witnesses = 0
         before = math.inf
+        # So many that chance would hardly delay them all.
+        enough = min(_WITNESSES + int(14 * self._delay / latest), _MOST_WITNESSES)
         for stamp in map(float, stamps):
             expected += self._stride
             lateness.append(late := stamp - expected)
             # Late rows that crowd together may yet catch up, so they confirm nothing.
             witnesses += stamp - before > (self._stride / 2 if late > 0 else 0)
             before = stamp
-            wanted = _WITNESSES if abs(late) < _FAR * self._step else _FAR_WITNESSES
+            wanted = enough if abs(late) < _FAR * self._step else _FAR_WITNESSES
             if earliest <= late < latest or witnesses >= wanted or math.isnan(lateness[0]):
                 return lateness
+        if hurried and 0 < lateness[-1] < _LONGEST_DELAY * self._delay:
+            return [*lateness, 0.0]  # Without witnesses, a delay is likelier than a pause.
         return lateness if hurried or len(stamps) == _MOST_HELD else None
 
     def _explain(self, lateness: list[float]) -> Floats:
@@ -197,14 +239,16 @@ class Timeline:
             count = max(len(lateness) - 1, 1)
             if abs(lateness[0]) > _FAR * self._step:
                 self._report.warn("a stamp far from its neighbours' was ignored; its row is kept")
-            return self.mark.time + self._stride * np.arange(1.0, count + 1)
+            stride = self._stride + (self._rise if self._delay and lateness[0] > 0 else 0.0)
+            return self.mark.time + stride * np.arange(1.0, count + 1)
         if earliest - 2 * self._step <= lateness[0] < 0:
             # Slightly early rows are squeezed in, so that time still advances.
             return np.array([self.mark.time + max(self._stride + lateness[0], self._stride / 16)])
         if known[-1] > 0:
             least = min(late for late in known if late > 0)
             # A burst that all but catches up has lost no row: its end was late too.
-            if least < min(_BURST_JITTER * self._step, (known[0] - least) / 2 - self._step):
+            caught_up = least < min(_BURST_JITTER * self._step, (known[0] - least) / 2 - self._step)
+            if caught_up or least - self._lag() < latest:
                 self.mark.time += least
             else:
                 self._pause(least)
@@ -213,6 +257,13 @@ class Timeline:
         else:
             self._set_back(-lateness[0])
         return np.empty(0)
+
+    def _lag(self) -> float:
+        """How far the line had fallen behind the latest bursts, with no pause."""
+        if not (self._delay and self._errors):
+            return 0.0
+        rows = math.ceil(4 * self._spread / self._step)
+        return max(float(np.concatenate(self._errors)[-rows:].min()), 0.0)
 
     def _turns(self, stamps: Floats, line: Floats) -> Array:
         """The order of stray rows: by their stamps, if they only overtook each other."""
@@ -284,6 +335,7 @@ class Timeline:
             self.mark.time += max(float(errors[len(errors) // 2 :].min()), 0.0)
         self._total_rows = _MEMORY * self._total_rows + self._rows
         self._total_seconds = _MEMORY * self._total_seconds + self.mark.time - self._began
+        self._doubt /= 2
         self._rows = 0
         self._errors = []
         self._began = self.mark.time
@@ -294,6 +346,8 @@ class Timeline:
             rough = len(peaks) >= 3 and late.mean() > 0.03 and np.median(peaks) < _FAR * self._step
             fading = self._spread * (1 - len(errors) / _LONGEST_PERIOD)
             self._spread = 1.25 * float(np.median(peaks)) if rough else max(fading, 0.0)
+            ends = errors[:-1][np.diff(errors) > self._step / 2]
+            self._delay = float(np.median(ends) - ends.min()) * _MEAN_DELAY if rough else 0.0
             if abs(self._step * self._pace.rate - 1) > _RATE_CHANGE:
                 self._report.warn(
                     f"the rows no longer come at {self._pace.rate:.7g} Hz; their times are true, "
