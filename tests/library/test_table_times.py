@@ -258,6 +258,8 @@ def test_rows_out_of_order_are_sorted_and_an_overlap_is_dropped(read, rng):
     assert_array_equal(
         read(lines(heading, rows[30:] + rows[:30]), in_order=True)[2][30:], LEVELS[:30]
     )
+    falling = lines("t,v", ["9,1", "8,2", "7,3", "20,4", "19,5", "18,6"])
+    assert_array_equal(read(falling, in_order=True)[2], [1, 2, 3, 4, 5, 6])
 
 
 def test_a_clock_that_was_set_back_is_refused_until_the_rate_is_given(read):

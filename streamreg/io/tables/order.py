@@ -30,15 +30,15 @@ def put_in_order(
     """With `follow`, a clock that was set back is left for the timeline to follow."""
     step = Steps.of(head_of(series.reading_stamps())[:_HEAD]).typical
     if step < 0:
-        series.reverse()
-        report.note("the newest row comes first, so the rows are read backwards")
+        series = series.reversed()
     if clock.local:
         zones.refuse_summer_time(series.reading_stamps(), clock.start, abs(step))
-    if not (fall := _first_fall(series)):
-        return series
-    if sort and (ordered := _sorted(series, report)):
+    fall = _first_fall(series)
+    if fall and sort and (ordered := _sorted(series, report)):
         return ordered
-    if follow:
+    if follow or not fall:
+        if step < 0:
+            report.note("the newest row comes first, so the rows are read backwards")
         return series
     row, before, after = fall
     raise Disorder(

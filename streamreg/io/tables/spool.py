@@ -3,6 +3,7 @@
 import os
 import weakref
 from collections.abc import Callable, Iterator
+from copy import copy
 from functools import cached_property
 from tempfile import TemporaryFile
 from typing import IO, NamedTuple
@@ -85,8 +86,10 @@ class SpooledSeries:
         self.blank += int(np.count_nonzero(blank))
         self.width = values.shape[1]
 
-    def reverse(self) -> None:
-        self._direction = -self._direction
+    def reversed(self) -> "SpooledSeries":
+        turned = copy(self)
+        turned._direction = -self._direction
+        return turned
 
     def _load(self, stored: Array | _Stored) -> Array:
         return self.spool.load(stored)[:: self._direction]

@@ -54,7 +54,7 @@ def read_table(table: Table, options: ReadOptions, report: Report) -> Recording:
         # The first rows of a long table may all be of its first series.
         sample = _sample(table, disorder.row)
     # With a rate to go by, the timeline can follow a clock that was set back.
-    follow = bool(options.sample_rate or table.schema.sample_rate)
+    follow = bool(options.sample_rate or table.schema.sample_rate) and not options.in_order
     return _read(table, sample, options, report, follow)
 
 
