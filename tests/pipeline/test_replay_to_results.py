@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -127,7 +128,9 @@ def test_every_shipped_config_runs(cli, config):
     if tapped := '"file"' not in text:
         text = text.replace('kind = "publish"', 'kind = "publish"\nwait_for = 1')
     (cli.folder / config.name).write_text(text)
-    before = set(cli.folder.iterdir())
+    for module in config.parent.glob("*.py"):
+        shutil.copy(module, cli.folder)
+    before = {*cli.folder.iterdir(), cli.folder / "__pycache__"}
     tap = cli.start("tap", config.name) if tapped else None
     streamreg(cli.folder, "run", config.name)
     results = [path.read_bytes() for path in set(cli.folder.iterdir()) - before]
