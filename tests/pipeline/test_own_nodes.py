@@ -14,10 +14,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from command_line import streamreg
 from conftest import ROOT
 from runs import FILE, REPLAY, SAMPLES, status, supervised, until
+from streamreg.io.samples import Description
 from streamreg_nodes.graph import config
 from streamreg_nodes.graph.check import build
 from streamreg_nodes.graph.own import attributes
 from streamreg_nodes.graph.own.versions import version
+from streamreg_nodes.runtime.stage import Stage
 from streamreg_nodes.wire.messages import Block, Stream
 
 MODULE = """
@@ -251,3 +253,23 @@ def test_attributes_come_back_as_they_were(rng):
     restored, generator = attributes.decode(msgpack.unpackb(stored))
     assert repr(restored) == repr(state)
     assert generator.random() == rng.random()
+
+
+def test_a_total_outlives_a_break_and_is_told_of_it(tmp_path):
+    (tmp_path / "totals.py").write_text(
+        "from streamreg_nodes import Node\n"
+        "class Total(Node):\n"
+        "    total = breaks = 0\n"
+        "    def after_break(self):\n"
+        "        self.breaks += 1\n"
+        "    def process(self, samples):\n"
+        "        self.total += samples.sum()\n"
+        "        return 0 * samples + self.total + 100 * self.breaks\n"
+    )
+    nodes = {"in": {"kind": "live", "url": "-"}, "it": {"kind": "totals:Total", "input": "in"}}
+    stream = Stream.of_samples(Description(True, [], 1.0))
+    stage = Stage(config.Graph(tmp_path / "site.toml", nodes), "it", {"input": stream}, None)
+    ones = {"samples": np.ones(2)}
+    blocks = iter([Block(2, ones), Block(9, ones, restart=True), Block(9, {}, last=True)])
+    results = [(b.arrays["samples"][-1], b.restart) for b in stage.blocks(lambda _: next(blocks))]
+    assert results == [(2, False), (104, True)]

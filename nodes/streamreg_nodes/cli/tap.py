@@ -1,17 +1,22 @@
 """`streamreg tap`: what a publisher sends, on standard output."""
 
+import fcntl
 import select
 import sys
 import time
+from contextlib import suppress
 
 from streamreg.io.writers import WRITERS
 from streamreg_nodes.sockets.subscriber import Subscriber
 
+_PIPE_BYTES = 2**14  # What waits in a pipe grows old, and can no longer be skipped.
 _SLOW_SECONDS = 1.0  # for which a reader counts as slow, at first and after its pipe was full
 
 
 def print_messages(subscriber: Subscriber, form: str) -> None:
     output = sys.stdout.buffer
+    with suppress(OSError):  # if it is no pipe
+        fcntl.fcntl(output, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
     writer = None
     slow_until: float | None = None
     try:

@@ -134,6 +134,10 @@ class Node(Generic[_Settings]):
         """Consume a block, and yield output that tells how far the stream has come."""
         raise NotImplementedError
 
+    def outlive_break(self) -> bool:
+        """The next block follows a break of unknown length. If False, the node is made anew."""
+        return False
+
     def finish(self) -> None:
         """All inputs have ended."""
 

@@ -77,10 +77,11 @@ class Stage:
             block = take(port)
             if block.last:
                 self._ports.remove(port)
-            if block.restart and self.node.output and len(self._inputs) == 1:
-                # Only a new node is sure to remember nothing from before the break.
-                self._dating = dating_for(self._renew(self._inputs), self._inputs)
-                self._restarted = True
+            if block.restart and len(self._inputs) == 1:
+                if not self.node.outlive_break() and self.node.output:
+                    # Only a new node is sure to remember nothing from before the break.
+                    self._dating = dating_for(self._renew(self._inputs), self._inputs)
+                self._restarted = self.node.output is not None
             for result in self._dating.step(self.node, port, block, self._renew):
                 if self._restarted and result.arrays:
                     result = result._replace(restart=True)

@@ -38,6 +38,9 @@ class Node:
     def close(self) -> None:
         """Release what `open` took, however the run ends."""
 
+    def after_break(self) -> None:
+        """The next block follows a break of unknown length: forget what must not span one."""
+
     def get_state(self) -> State:
         """What to checkpoint: by default, every attribute but the resources that `open` made."""
         return attributes.of(self)

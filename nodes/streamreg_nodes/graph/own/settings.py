@@ -24,7 +24,7 @@ def arguments(
     settings: Settings, parameters: Parameters, supplied: Collection[str], folder: Path
 ) -> dict[str, Any]:
     """The keys for the user's code. It may also require names that the pipeline has `supplied`."""
-    # A copy, since the code may change a list, and is made anew after a break in the stream.
+    # A copy, since the code may change a list, and is built more than once.
     keys = deepcopy(settings.model_extra or {})
     common = [*type(settings).model_fields, "shards"]
     for key in keys:

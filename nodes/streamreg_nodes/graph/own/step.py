@@ -98,6 +98,11 @@ class OwnStep(Node[OwnStepSettings]):
         else:
             yield Block(block.stop, {name: table[name] for name in _OF_ROWS} | arrays)
 
+    def outlive_break(self) -> bool:
+        with reporting(self.settings.kind):
+            self._node.after_break()
+        return True
+
     def _conformed(self, result: Any, rows: int) -> dict[str, Array]:
         if result is None:
             named = {}
