@@ -1,41 +1,42 @@
 """`WindowRidge` as a river regressor."""
 
 import math
-import struct
 import sys
 from collections.abc import Hashable, Iterable
-from functools import partial
 from numbers import Real
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from river import base, utils
-from scipy.linalg.blas import ddot
 
-from streamreg.core import checks
+from streamreg.core import checks, frames
 from streamreg.core.model import row_weights
-from streamreg.core.types import Array, Floats
+from streamreg.core.state import pack, refusing_damage, unpack
+from streamreg.core.types import Floats, State
+from streamreg.regression import river_format_1
 from streamreg.regression.estimator import WindowRidge
-from streamreg.regression.stream import Stream
+from streamreg.regression.group import TargetGroup
+from streamreg.regression.learner import REAL, Learner
 
 if TYPE_CHECKING:
     from river.proba import Gaussian
 
-sys.modules["streamreg.general"] = sys.modules["streamreg.core.model"]  # in pickles of format 1
-
 __all__ = ["RidgeRegressor"]
 
-_REAL = np.dtype(float)
 _FLOATS = (float, np.floating)
 _PIECE = 4096  # rows of a batch taken in at a time
+_Model = river_format_1.Model  # pickles of format 1 look for it here
+_SETTINGS = (*river_format_1.SETTINGS, "noise", "outliers")
+_OWN = (*_SETTINGS, "_settings", "_columns", "_order", "_model", "_pick")
 
 
 class RidgeRegressor(base.Regressor):
     """Ridge regression that picks its own penalty and how much of the past to remember.
 
     Features may come and go: an absent one is 0. A sample with a NaN or None is not learnt from,
-    and in a prediction such a feature stands at its recent mean.
+    and in a prediction such a feature stands at its recent mean. By default, outliers are not
+    learnt from either.
 
     Parameters
     ----------
@@ -53,6 +54,10 @@ class RidgeRegressor(base.Regressor):
         Samples between re-selections of λ; by default an eighth of the window.
     noise_variance
         If it is known. The rule "discrepancy" needs it.
+    noise
+        "coloured" or "white". By default it is coloured under the penalty "auto" alone.
+    outliers
+        "reject" or "keep". By default they are rejected under the penalty "auto" alone.
 
     Examples
     --------
@@ -67,12 +72,14 @@ class RidgeRegressor(base.Regressor):
     def __init__(
         self,
         window: int | str | list[int] = "auto",
-        penalty: float | str = "ml",
+        penalty: float | str = "auto",
         intercept: bool = True,
         standardize: bool = True,
         forgetting: float | None = None,
         reselect_every: int | None = None,
         noise_variance: float | None = None,
+        noise: str | None = None,
+        outliers: str | None = None,
     ) -> None:
         self.window = window
         self.penalty = penalty
@@ -81,6 +88,8 @@ class RidgeRegressor(base.Regressor):
         self.standardize = standardize
         self.reselect_every = reselect_every
         self.noise_variance = noise_variance
+        self.noise = noise
+        self.outliers = outliers
         self._settings = WindowRidge(
             None if forgetting is not None and window == "auto" else window,
             penalty,
@@ -90,10 +99,12 @@ class RidgeRegressor(base.Regressor):
             forgetting=forgetting,
             standardize=standardize,
             noise_variance=noise_variance,
+            noise=noise,
+            outliers=outliers,
         )
         self._columns: dict[Hashable, int] = {}
         self._order: list[Hashable] = []
-        self._model: _Model | None = None
+        self._model: Learner | None = None
 
     @property
     def weights(self) -> dict[Hashable, float]:
@@ -108,13 +119,40 @@ class RidgeRegressor(base.Regressor):
 
     @property
     def current_penalty(self) -> float:
-        return self._learnt().stream.choice(0)[0]
+        return self._learnt().group.choice(0)[0]
 
     @property
     def current_window(self) -> int:
-        return self._learnt().stream.choice(0)[1]
+        return self._learnt().group.choice(0)[1]
 
-    def _learnt(self) -> "_Model":
+    @property
+    def rejected(self) -> int:
+        """How many samples were left out as outliers."""
+        return self._model.group.rejected if self._model else 0
+
+    def __getstate__(self) -> State:
+        contents = {
+            "settings": {name: getattr(self, name) for name in _SETTINGS},
+            "learner": self._model and self._model.get_state(),
+        }
+        # Features may have any hashable names, and subclasses their own attributes.
+        others = {name: value for name, value in vars(self).items() if name not in _OWN}
+        return {"state": pack("RidgeRegressor", contents), "features": self._order, "rest": others}
+
+    def __setstate__(self, saved: State) -> None:
+        with refusing_damage("RidgeRegressor"):
+            if "state" in saved:
+                contents = unpack("RidgeRegressor", saved["state"])
+            else:
+                contents = river_format_1.contents(saved)
+                others = {name: value for name, value in saved.items() if name not in _OWN}
+                saved = {"features": saved["_order"], "rest": others}
+            RidgeRegressor.__init__(self, **contents["settings"])
+            if contents["learner"]:
+                self._admit(saved["features"]).set_state(contents["learner"])
+            vars(self).update(saved["rest"])
+
+    def _learnt(self) -> Learner:
         if self._model is None:
             raise ValueError("nothing has been learnt yet")
         return self._model
@@ -122,7 +160,7 @@ class RidgeRegressor(base.Regressor):
     @property
     def _raw_memory_usage(self) -> int:
         # river's own count would follow the kernel into numba, and add all that it finds there.
-        arrays = self._model.stream.memory if self._model else ()
+        arrays = self._model.group.memory if self._model else ()
         return sum(map(sys.getsizeof, (self._columns, self._order))) + sum(a.nbytes for a in arrays)
 
     def learn_one(self, x: dict[Hashable, Any], y: Any, w: float = 1.0) -> None:
@@ -135,15 +173,17 @@ class RidgeRegressor(base.Regressor):
         self._admit(features).learn(self._in_order(features), target, weight)
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
-        """The same as `learn_one` on each row of a data frame in turn."""
+        """The same as `learn_one` on each row of a data frame in turn.
+
+        Where `y` or `w` label their rows, they are matched to those of `X` by label.
+        """
         frame = utils.dataframe.into_frame(X)
-        table = checks.numbers("X", utils.dataframe.to_numpy(frame))
-        targets = np.array(checks.numbers("y", utils.dataframe.into_series(y).to_numpy()))
-        if len(targets) != len(table) or targets.dtype != _REAL:
+        table = _real_table(frame)
+        targets = np.array(checks.numbers("y", frames.aligned("y", y, X)))
+        if targets.shape != (len(table),) or targets.dtype != REAL:
             raise ValueError(f"y must be {len(table)} real numbers, one for each row of X")
-        weights = np.array(
-            row_weights(np.full(len(table), w) if np.ndim(w) == 0 else w, len(table))
-        )
+        given = np.full(len(table), w) if np.ndim(w) == 0 else frames.aligned("w", w, X)
+        weights = np.array(row_weights(given, len(table)))
         if not len(table):
             return
         model = self._admit(frame.columns)
@@ -158,7 +198,9 @@ class RidgeRegressor(base.Regressor):
 
     def predict_many(self, X: Any) -> Any:
         frame = utils.dataframe.into_frame(X)
-        rows = self._arranged(utils.dataframe.to_numpy(frame), frame.columns)
+        known = [place for place, name in enumerate(frame.columns) if name in self._columns]
+        table = _real_table(frame[:, known]) if known else np.empty((len(frame), 0))
+        rows = self._arranged(table, [frame.columns[place] for place in known])
         model = self._model
         guesses = model.predict_many(rows) if model else np.zeros(len(rows))
         return utils.dataframe.to_native_series(guesses, name=None, like=frame)
@@ -174,7 +216,7 @@ class RidgeRegressor(base.Regressor):
         variance = std * std if std < checks.LARGEST_SAMPLE else checks.LARGEST_SAMPLE**2
         return Gaussian._from_state(1, self.predict_one(x), variance, 0)
 
-    def _admit(self, names: Iterable[Hashable]) -> "_Model":
+    def _admit(self, names: Iterable[Hashable]) -> Learner:
         """Give each new feature a column."""
         fresh = [name for name in names if name not in self._columns]
         if self._model is None or fresh:
@@ -182,9 +224,9 @@ class RidgeRegressor(base.Regressor):
             # Until a feature comes, a column of zeros keeps its place.
             setup = self._settings.setup(max(len(order), 1))
             if (old := self._model) is None:
-                self._model = _Model(Stream(setup, _REAL, [0], 0), 0.0, np.empty(0))
+                self._model = Learner(TargetGroup(setup, REAL, [0], 0), 0.0, np.empty(0))
             else:
-                self._model = _Model(old.stream.reshaped(setup, [0]), old.level, old.slopes)
+                self._model = Learner(old.group.reshaped(setup, [0]), old.level, old.slopes)
             self._order = order
             self._columns = {name: k for k, name in enumerate(order)}
             self._pick = itemgetter(*order or [None])
@@ -207,76 +249,19 @@ class RidgeRegressor(base.Regressor):
     def _known(self, x: dict[Hashable, Any]) -> list[float]:
         return self._in_order({k: _number(k, v) for k, v in x.items() if k in self._columns})
 
-    def _arranged(self, table: Array, names: Iterable[Hashable]) -> Floats:
-        """The table in the stream's own columns. Features without one are left out."""
+    def _arranged(self, table: Floats, names: Iterable[Hashable]) -> Floats:
+        """The table in the model's own columns, where an absent feature is 0."""
         rows = np.zeros((len(table), max(len(self._order), 1)))
         for values, name in zip(table.T, names, strict=True):
-            if name in self._columns:
-                rows[:, self._columns[name]] = values
+            rows[:, self._columns[name]] = values
         return rows
 
 
-class _Model:
-    """A stream and its last fit, with buffers that take one row to the kernel at the least cost."""
-
-    def __init__(self, stream: Stream, level: float, slopes: Floats) -> None:
-        n = stream.setup.prior.columns
-        self.stream = stream
-        self.level = level
-        self.slopes = np.pad(slopes, (0, n - len(slopes)))
-        self._row = np.zeros(n + 2)
-        out = stream.setup.output(_REAL, 1, 1)
-        self._entries: Any = self._row.data
-        self._fill = partial(struct.Struct(f"{n}d").pack_into, self._entries, 0)
-        X, Y, weights = np.split(self._row, [n, n + 1])
-        self._step = stream.stepper(X[None], Y[None], weights, out)
-        self._first = out.intercept[0].data
-        self._rest = out.amplitudes[0, 0].data
-        self._slopes = self.slopes.data
-        self._lead = stream.setup.prior.lead
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Model, (self.stream, self.level, self.slopes)
-
-    def learn(self, values: Iterable[float], target: float, weight: float) -> None:
-        self._fill(*values)
-        self._entries[-2] = target
-        self._entries[-1] = weight
-        while not self._step():
-            self.stream.attend()
-        self._keep(self._first[0], self._rest)
-
-    def learn_many(self, rows: Floats, targets: Floats, weights: Floats) -> None:
-        out = self.stream.setup.output(_REAL, len(rows), 1)
-        self.stream.advance(rows, targets.reshape(-1, 1), weights, out)
-        last = np.flatnonzero(~np.isnan(out.intercept[:, 0])).max(initial=0)
-        self._keep(out.intercept.item(last), out.amplitudes[last, 0].data)
-
-    def _keep(self, first: float, slopes: memoryview) -> None:
-        # If every sample in the window is missing, the last fit is the best there is.
-        if first == first:
-            self.level = first if self._lead else 0.0
-            self._slopes[:] = slopes
-
-    def predict(self, values: Iterable[float]) -> float:
-        self._fill(*values)
-        guess: float = ddot(self.slopes, self._row) + self.level
-        if abs(guess) <= checks.LARGEST_SAMPLE:
-            return guess
-        return float(self.predict_many(self._row[None, :-2])[0])
-
-    def predict_many(self, rows: Floats) -> Floats:
-        return self._filled(rows) @ self.slopes + self.level
-
-    def prediction_std(self, values: list[float]) -> float:
-        out = self.stream.setup._replace(error_bars=True).output(_REAL, 2, 1)
-        self.stream.predict(self._filled(np.array([values])), out)
-        return out.prediction_std.item(1)
-
-    def _filled(self, rows: Floats) -> Floats:
-        if checks.all_present(rows):
-            return rows
-        return np.where(checks.present(rows), rows, self.stream.recent_means())
+def _real_table(frame: Any) -> Floats:
+    table = frames.to_numbers("X", frame)
+    if table.dtype != REAL:
+        raise ValueError("X must hold real numbers")
+    return table
 
 
 def _number(name: Hashable, value: object) -> float:

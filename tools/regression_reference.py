@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+from scipy.linalg import toeplitz
 
 import reference
 from reference import gaussian
@@ -90,3 +91,37 @@ def nist(folder, name):
 
 def correct_digits(values, certified):
     return -np.log10(np.abs(np.array(values) / certified - 1).max() + 1e-16)
+
+
+def burg_correlation(residuals, order):
+    """The correlation matrix of the autoregression that Burg's method fits."""
+    predictor = np.ones(1)
+    lags = [1.0]
+    variance = 1.0
+    for _ in range(order):
+        forward = np.convolve(residuals, predictor, "valid")[1:]
+        backward = np.convolve(residuals, predictor[::-1].conj(), "valid")[:-1]
+        reflection = 2 * np.vdot(backward, forward) / np.sum(abs(forward) ** 2 + abs(backward) ** 2)
+        lags.append(reflection * variance - predictor[1:] @ lags[:0:-1])
+        variance *= 1 - abs(reflection) ** 2
+        longer = np.append(predictor, 0)
+        predictor = longer - reflection * longer[::-1].conj()
+    while len(lags) < len(residuals):
+        lags.append(-predictor[1:] @ lags[: -order - 1 : -1])
+    return toeplitz(lags)
+
+
+def auto_criterion(A, y, penalty, quietness=1.0):
+    """Minus the log of the marginal likelihood times the amplitudes' standard deviation.
+
+    The noise outside the columns counts `quietness` times.
+    """
+    rows = len(y)
+    prior = 1 if np.isrealobj(A) else 0.5
+    inside = A @ np.linalg.lstsq(A, y)[0]
+    y = inside + quietness**0.5 * (y - inside)
+    covariance = np.eye(rows) + A @ A.conj().T / penalty
+    misfit = np.vdot(y, np.linalg.solve(covariance, y)).real
+    return (
+        (rows - prior) * np.log(misfit) + np.linalg.slogdet(covariance)[1] + prior * np.log(penalty)
+    )

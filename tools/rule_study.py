@@ -133,7 +133,7 @@ class Study:
         for size in sizes:
             s = np.full((TONES, 1), size / TONES**0.5)
             Y = s + noise
-            by_ml = ridge(np.eye(TONES), Y)
+            by_ml = ridge(np.eye(TONES), Y, "ml")
             stein = Y * np.maximum(1 - (TONES - 1) / energy(Y), 0)
             estimates = stein, ridge(np.eye(TONES), Y, 1).amplitudes.T, by_ml.amplitudes.T
             for risk, estimate in zip(risks.values(), estimates, strict=True):

@@ -54,9 +54,14 @@ def _eliminate(
 
 @bare
 def add(
-    upper: Array, pivots: Floats, energy: Floats, skipped: int,
-    row: Array, weight: float, first: int,
-) -> None:  # fmt: skip
+    upper: Array,
+    pivots: Floats,
+    energy: Floats,
+    skipped: int,
+    row: Array,
+    weight: float,
+    first: int,
+) -> None:
     """Fold in a row from column `first` on. The row is overwritten."""
     for j in range(first, len(upper)):
         if weight == 0:
@@ -68,12 +73,19 @@ def add(
 
 @bare
 def exchange(
-    upper: Array, pivots: Floats, peaks: Floats, energy: Floats, skipped: int,
-    new: Array, new_weight: float, old: Array, old_weight: float,
-) -> bool:  # fmt: skip
+    upper: Array,
+    pivots: Floats,
+    peaks: Floats,
+    energy: Floats,
+    skipped: int,
+    new: Array,
+    new_weight: float,
+    old: Array,
+    old_weight: float,
+) -> bool:
     """Add one row and remove another in one pass. False if that cancelled, spoiling the factor."""
     limit = old_weight / LOSS
-    (size, width) = upper.shape
+    size, width = upper.shape
     for j in range(len(pivots)):
         entering = new[j]
         leaving = old[j]

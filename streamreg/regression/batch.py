@@ -2,22 +2,25 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamreg.core import checks, model
-from streamreg.core.common_settings import DEFAULT_FOLDS
+from streamreg.core import checks, frames, model
+from streamreg.core.common_settings import DEFAULT_FOLDS, NOISE, noise_under
 from streamreg.core.status import Status
 from streamreg.core.text import flag_names, listing, numbers
 from streamreg.core.types import Array
-from streamreg.linalg.projection import Rows, column_norms, project
-from streamreg.linalg.spectrum import above_rounding, from_planes, gather, squared
+from streamreg.linalg.projection import Rows
+from streamreg.linalg.spectrum import squared
+from streamreg.regression.problem import Problem
 from streamreg.selection.rules import Curve, Rule
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_MOST_COLUMNS = 2**14  # their covariance takes 2 GB
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,19 +33,34 @@ class Fit:
     noise_variance: float | Array
     """`RSS / (N − dof)`, unless it was given."""
     covariance: Array
-    """Of the amplitudes' error: `noise_variance × (A^H C_d⁻¹ A + λ C_m⁻¹)⁻¹`."""
+    """Of the amplitudes' error: `noise_variance × (A^H C_d⁻¹ A + λ C_m⁻¹)⁻¹` for white noise.
+
+    By default it allows for the noise's colour, and has Student's correction.
+    """
     dof: float | Array
     """The trace of the hat matrix, not counting the intercept."""
     status: Status | Array
+    names: list[str] | None
+    """The columns of `A`, if it was a frame."""
+    target_names: list[str] | None
+    """Those of `y`."""
     _rule: Rule
-    _problems: Sequence["_Problem"]
+    _noise: str | None
+    _problems: Sequence[Problem]
+
+    @property
+    def amplitude_std(self) -> Array:
+        """The roots of the diagonal of `covariance`."""
+        std: Array = np.sqrt(np.diagonal(self.covariance, axis1=-2, axis2=-1).real)
+        return std
 
     def __repr__(self) -> str:
         chosen = f" (by {self._rule.penalty})" if isinstance(self._rule.penalty, str) else ""
-        std = np.sqrt(np.diagonal(self.covariance, axis1=-2, axis2=-1).real)
-        lines = {
+        named = {"targets": self.target_names, "columns": self.names}
+        lines = {title: ", ".join(names) for title, names in named.items() if names}
+        lines |= {
             "amplitudes": numbers(self.amplitudes),
-            "their std": numbers(std),
+            "their std": numbers(self.amplitude_std),
             "intercept": numbers(self.intercept),
             "penalty": numbers(self.penalty) + chosen,
             "noise_variance": numbers(self.noise_variance),
@@ -58,9 +76,8 @@ class Fit:
         lanes = [(part, k) for part in self._problems for k in range(part.rows.targets)]
         problem, lane = lanes[checks.whole("target", target, 0, len(lanes) - 1)]
         own = self._rule
-        return problem.curve(
-            Rule(rule or own.penalty, own.noise_variance, own.folds), lane, penalties
-        )
+        judge = Rule(rule or own.penalty, own.noise_variance, own.folds)
+        return problem.alone(lane).curve(judge, _is_coloured(judge, self._noise), penalties)
 
     def plot(self, rules: str | Sequence[str] | None = None, target: int = 0) -> "Figure":
         """Draw criterion curves, each with the λ it picks: the fit's own rule, "ml" and "gcv"."""
@@ -76,8 +93,8 @@ class Fit:
         return figure([criterion_view(rule, curve, used) for rule, curve in curves.items()])
 
     def predict(self, A: ArrayLike) -> Array:
-        """The fitted values for new rows."""
-        rows = checks.numbers("A", A)
+        """The fitted values for new rows. A frame's columns are matched to `names`."""
+        rows = checks.numbers("A", A, self.names)
         columns = self.amplitudes.shape[-1]
         if rows.shape[-1:] != (columns,):
             raise ValueError(f"A has shape {rows.shape}, but the fit has {columns} columns")
@@ -88,20 +105,22 @@ class Fit:
 def ridge(
     A: ArrayLike,
     y: ArrayLike,
-    penalty: float | str = "ml",
+    penalty: float | str = "auto",
     intercept: bool = False,
     noise_variance: float | None = None,
     noise_cov: ArrayLike | None = None,
     prior_mean: ArrayLike | None = None,
     prior_cov: ArrayLike | str | None = None,
     *,
+    noise: str | None = None,
     weights: ArrayLike | None = None,
     standardize: bool = False,
     folds: int = DEFAULT_FOLDS,
 ) -> Fit:
     """Minimise `(y − A s)^H C_d⁻¹ (y − A s) + λ (s − s0)^H C_m⁻¹ (s − s0)`.
 
-    A row with a missing value in `A` or `y` is left out, and `status` says so.
+    A row with a missing value in `A` or `y` is left out, and `status` says so. Every other row is
+    used, outliers too. Frames are matched by row label, and their columns' names are kept.
 
     Parameters
     ----------
@@ -110,7 +129,7 @@ def ridge(
     y
         Shape (rows,), or (rows, targets) for several targets, each with its own λ.
     penalty
-        λ, or the rule that picks it: "ml", "gcv", "loo", "kfold", "forward", "bayes",
+        λ, or the rule that picks it: "auto", "ml", "gcv", "loo", "kfold", "forward", "bayes",
         "discrepancy", "slope" or "lcurve". 0 is least squares.
     intercept
         Also fit a constant, which is not penalised.
@@ -124,6 +143,9 @@ def ridge(
     prior_cov
         `C_m`, as a matrix or its diagonal; or "flattest" or "smoothest", to penalise the first
         or second differences of s.
+    noise
+        "coloured" learns the noise's spectrum along the rows, for λ and `covariance`. "white"
+        takes it to be flat. By default it is coloured under "auto", and otherwise white.
     weights
         The diagonal of `C_d⁻¹`. A row of weight 0 is left out.
     standardize
@@ -138,24 +160,34 @@ def ridge(
     array([0.875, 1.375])
     """
     rule = Rule(penalty, noise_variance, folds)
-    observed = checks.numbers("y", y)
-    options = (intercept, noise_cov, prior_mean, prior_cov, weights, standardize)
-    problems = list(_problems(A, observed, rule, *options))
-    parts = [problem.fit(rule) for problem in problems]
+    coloured = _is_coloured(rule, noise)
+    given = _checked(A, y, weights, noise_cov)
+    prior = model.Prior(given.A.shape[1], bool(intercept), prior_mean, prior_cov, standardize)
+    problems = list(_problems(given, prior, standardize, rule.penalty == 0))
+    parts = [problem.fit(rule, coloured) for problem in problems]
     fields = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    if observed.ndim == 2:
-        return Fit(**fields, _rule=rule, _problems=problems)
-    single = {name: v[0] if v.ndim > 1 else v[0].item() for name, v in fields.items()}
-    return Fit(**{**single, "status": Status(single["status"])}, _rule=rule, _problems=problems)
+    fields["status"][~given.usable.all(axis=0)] |= Status.MISSING
+    if given.y.ndim == 1:
+        fields = {name: v[0] if v.ndim > 1 else v[0].item() for name, v in fields.items()}
+    return Fit(
+        status=fields.pop("status") if given.y.ndim == 2 else Status(int(fields.pop("status"))),
+        **fields,
+        names=frames.column_names(A),
+        target_names=frames.column_names(y),
+        _rule=rule,
+        _noise=noise,
+        _problems=problems,
+    )
 
 
 def penalty_curve(
     A: ArrayLike,
     y: ArrayLike,
-    rule: str = "ml",
+    rule: str = "auto",
     penalties: ArrayLike | None = None,
     *,
     intercept: bool = False,
+    noise: str | None = None,
     noise_variance: float | None = None,
     noise_cov: ArrayLike | None = None,
     prior_mean: ArrayLike | None = None,
@@ -169,133 +201,83 @@ def penalty_curve(
     The other arguments are those of `ridge`, for one target.
     """
     judge = Rule(rule, noise_variance, folds)
-    observed = checks.numbers("y", y)
-    if observed.ndim != 1:
-        raise ValueError(f"a curve is for one target, but y has shape {observed.shape}")
-    options = (intercept, noise_cov, prior_mean, prior_cov, weights, standardize)
-    (problem,) = _problems(A, observed, judge, *options)
-    return judge.curve(problem.spectrum, problem.rows, penalties)
+    given = _checked(A, y, weights, noise_cov)
+    if given.y.ndim != 1:
+        raise ValueError(f"a curve is for one target, but y has shape {given.y.shape}")
+    prior = model.Prior(given.A.shape[1], bool(intercept), prior_mean, prior_cov, standardize)
+    (problem,) = _problems(given, prior, standardize, least_squares=False)
+    return problem.curve(judge, _is_coloured(judge, noise), penalties)
 
 
-def _problems(
-    A: ArrayLike, observed: Array, rule: Rule, intercept: bool, noise_cov: ArrayLike | None,
-    prior_mean: ArrayLike | None, prior_cov: ArrayLike | str | None, weights: ArrayLike | None,
-    standardize: bool,
-) -> Iterator["_Problem"]:  # fmt: skip
-    """The problem in standard form. Targets share one unless they miss different rows."""
+def _is_coloured(rule: Rule, noise: str | None) -> bool:
+    checked = None if noise is None else NOISE.checked("noise", noise)
+    return noise_under(rule.penalty, checked) == "coloured"
+
+
+class _Given(NamedTuple):
+    """The caller's rows, checked."""
+
+    A: Array
+    y: Array
+    usable: Array
+    """As (rows, targets): false where a value is missing or has no weight."""
+    precision: Array | None
+    """The rows' weights."""
+    noise_cov: Array | None
+    """Only if it is a full matrix."""
+
+
+def _checked(
+    A: ArrayLike, y: ArrayLike, weights: ArrayLike | None, noise_cov: ArrayLike | None
+) -> _Given:
     design = checks.numbers("A", A)
+    observed = checks.numbers("y", frames.aligned("y", y, A))
     if design.ndim != 2 or design.shape[1] == 0:
         raise ValueError(f"A must have shape (rows, columns), not {design.shape}")
+    if design.shape[1] > _MOST_COLUMNS:
+        raise ValueError(f"A has {design.shape[1]} columns, more than the limit of {_MOST_COLUMNS}")
     if observed.ndim not in (1, 2) or len(observed) != len(design) or 0 in observed.shape[1:]:
         raise ValueError(f"y has shape {observed.shape}, but A has {len(design)} rows")
-    prior = model.Prior(design.shape[1], bool(intercept), prior_mean, prior_cov, standardize)
-    targets = observed if observed.ndim == 2 else observed[:, None]
-    usable = checks.present(targets)
+    usable = checks.present(observed if observed.ndim == 2 else observed[:, None])
     if not checks.all_present(design):
         usable &= checks.present(design).all(axis=1, keepdims=True)
     if weights is not None and noise_cov is not None:
         raise ValueError("weights and noise_cov each describe the noise; give one")
-    precision = None if weights is None else model.row_weights(weights, len(design))
-    if precision is not None:
+    precision = None
+    if weights is not None:
+        precision = model.row_weights(frames.aligned("weights", weights, A), len(design))
         usable &= precision[:, None] > 0
     if not usable.any(axis=0).all():
         raise ValueError("there is no row without a missing value")
-    noise = None if noise_cov is None else model.covariance("noise_cov", noise_cov, len(design))
-    if noise is not None and noise.ndim == 1:
-        precision = 1 / noise
-        noise = None
-    shared = (usable == usable[:, :1]).all()
+    if noise_cov is None:
+        return _Given(design, observed, usable, precision, None)
+    if np.ndim(noise_cov) == 1:
+        noise_cov = frames.aligned("noise_cov", noise_cov, A)
+    matrix = model.covariance("noise_cov", noise_cov, len(design))
+    if matrix.ndim == 1:
+        return _Given(design, observed, usable, 1 / matrix, None)
+    return _Given(design, observed, usable, None, matrix)
+
+
+def _problems(
+    given: _Given, prior: model.Prior, standardize: bool, least_squares: bool
+) -> Iterator[Problem]:
+    """The problem in standard form. Targets share one unless they miss different rows."""
+    targets: Array = given.y.reshape(len(given.y), -1)
+    shared = (given.usable == given.usable[:, :1]).all()
     for group in [slice(None)] if shared else [slice(t, t + 1) for t in range(targets.shape[1])]:
-        kept = usable[:, group][:, 0]
-        whole = bool(kept.all())
-        X = design if whole else design[kept]
+        kept = given.usable[:, group][:, 0]
+        X = given.A if kept.all() else given.A[kept]
         Y = targets[kept, group]
         table = prior.table(X, Y)
         mass = float(len(X))
-        if precision is not None:
-            table = table * precision[kept, None] ** 0.5
-            mass = precision[kept].sum()
-        elif noise is not None:
-            colour = model.root("noise_cov", noise[np.ix_(kept, kept)])
-            table = np.linalg.solve(colour, np.hstack([table, np.ones((len(X), 1))]))
-            table, mass = table[:, :-1], squared(table[:, -1]).sum()
+        if given.precision is not None:
+            table = table * given.precision[kept, None] ** 0.5
+            mass = given.precision[kept].sum()
+        elif given.noise_cov is not None:
+            root = model.root("noise_cov", given.noise_cov[np.ix_(kept, kept)])
+            whitened = np.linalg.solve(root, np.hstack([table, np.ones((len(X), 1))]))
+            table = whitened[:, :-1]
+            mass = squared(whitened[:, -1]).sum()
         rows = Rows(table, prior.free, Y.shape[1])
-        yield _Problem(rows, prior, mass if standardize else None, rule.penalty == 0, whole)
-
-
-class _Problem:
-    """Factored rows. With `mass`, their total weight, the columns are standardised."""
-
-    def __init__(
-        self, rows: Rows, prior: model.Prior, mass: float | None, plain: bool, whole: bool
-    ) -> None:
-        self.rows = rows
-        self._prior = prior
-        self._free = project(rows.table, rows.free)
-        table = self._free.rest
-        penalised = slice(rows.free, -rows.targets)
-        n = table.shape[1] - rows.targets
-        scales = np.ones(n)
-        if mass is not None:
-            scales = column_norms(table[:, :n]) / mass**0.5
-            scales[scales == 0] = 1
-            table[:, :n] /= scales
-            rows.table[:, penalised] /= scales
-        norms = column_norms(rows.table[:, penalised])
-        norms[norms == 0] = 1
-        factor = np.asarray(np.linalg.qr(table, mode="r"))
-        triangle = factor[:n, :n]
-        samples = len(table) - self._free.basis.shape[1]
-
-        # The rank is judged on unit-norm columns, so that it does not depend on their units.
-        balanced = np.linalg.svd(triangle / norms, compute_uv=False)
-        rank = min(int(above_rounding(balanced, max(balanced[0], 1.0)).sum()), samples)
-        # Least squares of full rank does not depend on them either, and is more accurate without.
-        units = norms if plain and rank == n else np.ones(n)
-        order = np.argsort(-norms / units, kind="stable")
-        left, singular, right_h = np.linalg.svd((triangle / units)[:, order])
-        self._right = right_h.conj().T[np.argsort(order)] / (units * scales)[:, None]
-        # With fewer rows than columns, the rest of V is the null space.
-        null = n - len(singular)
-        self.spectrum = gather(
-            np.append(singular, np.zeros(null))[None],
-            (np.arange(n) < rank)[None],
-            np.vstack([left.conj().T @ factor[:n, n:], np.zeros((null, rows.targets))])[None],
-            squared(factor[n:, n:]).sum(axis=0)[None],
-            np.array([float(samples)]),
-        )
-        deficient = rank < n or self._free.basis.shape[1] < rows.free
-        self._status = Status.RANK_DEFICIENT * deficient | Status.MISSING * (not whole)
-
-    def curve(self, rule: Rule, target: int, penalties: ArrayLike | None) -> Curve:
-        # Factored anew: least squares rescales the columns, which would change what λ means.
-        table, free, targets = self.rows
-        alone = Rows(np.hstack([table[:, :-targets], table[:, [target - targets]]]), free, 1)
-        return rule.curve(
-            _Problem(alone, self._prior, None, False, True).spectrum, alone, penalties
-        )
-
-    def fit(self, rule: Rule) -> dict[str, Array]:
-        prior = self._prior
-        free = self._free
-        n = len(self._right)
-        penalty, status = rule.select(self.spectrum, [self.rows])
-        solution = rule.solve(self.spectrum, penalty)
-        penalised = self._right @ from_planes(solution.shrunk)
-        unpenalised = free.coefficients[:, n:] - free.coefficients[:, :n] @ penalised
-        unknowns = np.vstack([unpenalised, penalised]).T
-        # The free unknowns err with the penalised ones, and also by noise of their own.
-        axes = np.vstack([-free.coefficients[:, :n] @ self._right, self._right])[prior.lead :]
-        axes = axes if prior.basis is None else prior.basis @ axes
-        own = prior.readout()[:, : prior.free] @ free.root
-        unit = (axes * solution.inverse.T[:, None]) @ axes.conj().T + own @ own.conj().T
-        dof = self.spectrum.singular[0] ** 2 @ solution.inverse
-        return {
-            "amplitudes": prior.amplitudes(unknowns[:, prior.lead :]),
-            "intercept": unknowns[:, : prior.lead].sum(axis=1),
-            "penalty": penalty,
-            "noise_variance": solution.noise_variance,
-            "covariance": unit * solution.noise_variance[:, None, None],
-            "dof": dof + free.basis.shape[1] - prior.lead,
-            "status": status | self._status,
-        }
+        yield Problem(rows, prior, mass if standardize else None, least_squares)

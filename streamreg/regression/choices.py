@@ -1,4 +1,4 @@
-"""What is decided as rows come: which window to use, and when to re-select λ."""
+"""What is decided as rows come: which window to use, and when to renew λ and the colour."""
 
 from streamreg._simd.jit import bare, summing, unsigned
 from streamreg._simd.stages import stage
@@ -12,7 +12,7 @@ _HANDICAP = 1.01  # of each window against the next longer, so that luck alone s
 @bare
 def compete(memory: Memory, t: int, row: Array, present: bool) -> None:
     """Record each window's error on a row that it has yet to see."""
-    place = memory.plan[0].index % RECORD
+    place = memory.progress[0].index % RECORD
     size = len(memory.table)
     for w in range(len(memory.windows)):
         fit = memory.fits[w, t]
@@ -30,6 +30,7 @@ def compete(memory: Memory, t: int, row: Array, present: bool) -> None:
 
 @bare
 def choose(memory: Memory, t: int) -> int:
+    """The window with the best record."""
     best = 0
     bar = memory.fits[0, t].score
     for w in range(1, len(memory.windows)):
@@ -54,41 +55,65 @@ def _changed(energy: float, mark: float) -> bool:
     return (4 * energy < mark) | (energy > 16 * mark)
 
 
+@bare
+def _is_timed(index: int, period: int, wait: int, rest: int) -> bool:
+    """Whether a row is on a timetable. A window at rest keeps only one turn in `rest`."""
+    return wait == 0 and (rest == 1 or (index + 1) % (rest * period) == 0)
+
+
+@bare
+def _schedule_colour(memory: Memory, w: int, t: int, prompt: bool, rest: int, unread: int) -> None:
+    """Decide whether the colour is due: on its own timetable, or if the fit is `prompt`ed."""
+    fit = memory.fits[w, t]
+    index = memory.progress[0].index
+    period = memory.windows[w].colour_every
+    wait = -(index + 1) % period
+    due = prompt or _is_timed(index, period, wait, rest)
+    fit.colour_since = 0 if due else fit.colour_since + 1
+    fit.colour_due = due and (wait or period) > unread
+
+
 @stage
 def schedule(memory: Memory, w: int, collapsed: bool, unread: int) -> None:
-    """Decide whether λ is due: on the timetable, while rows are few, or after an upheaval.
+    """Decide whether λ is due: on the timetable, while rows are few, or after an abrupt change.
 
     No λ is selected that another would replace within the next `unread` rows.
     """
     plan = memory.plan[0]
+    index = memory.progress[0].index
     window = memory.windows[w]
     columns = memory.columns[w]
     size = len(memory.table)
-    filling = plan.index - plan.began < window.length
+    filling = index - plan.began < window.length
     x_energy = _sum(columns[ENERGY], plan.lead, size)
-    pivots = memory.ridge_columns[w, 0, PIVOTS] if window.lapsed else columns[PIVOTS]
+    pivots = memory.ridge_columns[w, 0, PIVOTS] if window.suspended else columns[PIVOTS]
     few = window.count > 0 and (filling or 2 * window.count < window.length)
+    # While rows are few, λ is renewed whenever the evidence for it has grown by an eighth.
     evidence = max(window.count - size, min(window.count, size))
-    wait = -(plan.index + 1) % window.every
+    wait = -(index + 1) % window.every
     wanted = plan.selection != FIXED and (wait or window.every) > unread
     window.due = 0
     for t in range(len(memory.targets)):
         fit = memory.fits[w, t]
         y_energy = columns[ENERGY, size + t]
         residual = pivots[size + t]
-        upheaval = collapsed | _changed(x_energy, fit.x_mark) | _changed(y_energy, fit.y_mark)
-        upheaval |= window.count > 2 * size + 8 and _changed(residual, fit.residual_mark)
-        resting = plan.rest > 1 and memory.targets[t].chosen != w
-        timed = wait == 0 and not (resting and (plan.index + 1) % (plan.rest * window.every))
+        abrupt = collapsed | _changed(x_energy, fit.x_mark) | _changed(y_energy, fit.y_mark)
+        abrupt |= window.count > 2 * size + 8 and _changed(residual, fit.residual_mark)
+        rest = plan.rest if memory.targets[t].chosen != w else 1
         fit.since += 1
-        due = upheaval or timed or (few and 8 * fit.since >= evidence)
+        due = abrupt or _is_timed(index, window.every, wait, rest)
+        due = due or (few and 8 * fit.since >= evidence)
         fit.due = due and wanted
-        if resting and filling and w > 0:
+        if plan.coloured:
+            prompt = abrupt or (few and 4 * fit.colour_since >= evidence)
+            _schedule_colour(memory, w, t, prompt, rest, unread)
+        if rest > 1 and filling and w > 0:
             # It has the same rows as the longest window, and takes that one's λ.
             longest = memory.fits[0, t]
             fit.penalty = longest.penalty
             fit.flags = longest.flags
             fit.due = 0
+            fit.colour_due = 0
             due = longest.since == 0
         if due:
             fit.x_mark = x_energy
@@ -97,6 +122,6 @@ def schedule(memory: Memory, w: int, collapsed: bool, unread: int) -> None:
             fit.since = 0
         if due and (plan.selection != FIXED or plan.standardize) and not plan.corrects:
             memory.factors[w, t * plan.own].slides = 0
-        if upheaval:
+        if abrupt:
             fit.stamp = -1
         window.due |= fit.due

@@ -1,5 +1,7 @@
 """Streaming regression at work: rows are brought to standard form, and shared among factors."""
 
+from itertools import chain
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -8,9 +10,10 @@ from streamreg.core.estimates import Estimates
 from streamreg.core.estimator import Chunk, Form
 from streamreg.core.state import restore
 from streamreg.core.types import Array, State
+from streamreg.regression.group import UNWEIGHTED, TargetGroup
 from streamreg.regression.memory import RECORD
 from streamreg.regression.settings import RidgeSettings
-from streamreg.regression.stream import UNWEIGHTED, Setup, Stream
+from streamreg.regression.setup import Setup
 
 _BARS = ["amplitude_std", "prediction_std", "noise_variance"]
 
@@ -21,10 +24,10 @@ class RidgeEngine:
         self._settings = settings
         self._form = form
         self._targets = form.channels
-        self.streams = [Stream(setup, form.dtype, list(range(form.channels)), form.began)]
+        self.groups = [TargetGroup(setup, form.dtype, list(range(form.channels)), form.began)]
         # What came before the stream is unknown, so the first rows of a filter are missing.
         self._delayed = np.full(((settings.taps or 1) - 1, form.inputs), np.nan, form.dtype)
-        self.reach = max(len(self.streams[0].memory.rows), RECORD, settings.taps or 1)
+        self.reach = max(len(self.groups[0].memory.rows), RECORD, settings.taps or 1)
         self._fields = ["prediction", "penalty", "status"]
         if settings.intercept:
             self._fields.append("intercept")
@@ -35,7 +38,11 @@ class RidgeEngine:
 
     @property
     def missing(self) -> int:
-        return sum(stream.missing for stream in self.streams)
+        return sum(group.missing for group in self.groups)
+
+    @property
+    def rejected(self) -> int:
+        return sum(group.rejected for group in self.groups)
 
     def advance(self, chunk: Chunk) -> Estimates:
         assert chunk.inputs is not None
@@ -46,8 +53,8 @@ class RidgeEngine:
         Y = _plain(Y if expected is None else Y - expected, design.dtype)
         weights = UNWEIGHTED if chunk.weights is None else _plain(chunk.weights, UNWEIGHTED.dtype)
         out = self.setup.output(design.dtype, len(index), self._targets)
-        self.streams = [
-            part for stream in self.streams for part in stream.advance(design, Y, weights, out)
+        self.groups = [
+            part for group in self.groups for part in group.advance(design, Y, weights, out)
         ]
         if expected is not None:
             out.prediction[:] += expected[index - chunk.start]
@@ -58,10 +65,10 @@ class RidgeEngine:
         return Estimates.of({"index": index, "time": time, **fields})
 
     def skip(self, count: int) -> None:
-        for stream in self.streams:
-            stream.skip(count - 1)
+        for group in self.groups:
+            group.skip(count - 1)
         # One more row brings the solution up to date.
-        index = int(self.streams[0].memory.plan["index"][0])
+        index = self.groups[0].index
         blank = np.full((1, self._form.inputs + self._targets), np.nan)
         self.advance(Chunk(index, blank[:, : self._targets], inputs=blank[:, self._targets :]))
 
@@ -86,15 +93,18 @@ class RidgeEngine:
         return _plain(X, self._delayed.dtype), expected
 
     def get_state(self) -> State:
-        return {"delayed": self._delayed, "streams": [each.get_state() for each in self.streams]}
+        return {"delayed": self._delayed, "groups": [group.get_state() for group in self.groups]}
 
     def set_state(self, state: State) -> None:
         restore(self._delayed, state["delayed"], "delayed")
-        self.streams = []
-        for saved in state["streams"]:
-            stream = Stream(self.setup, self._form.dtype, saved["targets.place"].tolist(), 0)
-            stream.set_state(saved)
-            self.streams.append(stream)
+        places = [saved["targets.place"].tolist() for saved in state["groups"]]
+        if not all(places) or sorted(chain(*places)) != list(range(self._targets)):
+            raise ValueError("its targets do not fit their shape")
+        self.groups = [
+            TargetGroup(self.setup, self._form.dtype, own, self._form.began) for own in places
+        ]
+        for group, saved in zip(self.groups, state["groups"], strict=True):
+            group.set_state(saved)
 
 
 def _plain(array: Array, dtype: np.dtype) -> Array:

@@ -7,27 +7,29 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamreg.core import checks, frames
-from streamreg.core.clock import Clock
 from streamreg.core.columns import Layout, numbered
+from streamreg.core.common_settings import noise_under, outliers_under
 from streamreg.core.estimates import Estimates
 from streamreg.core.estimator import Chunk, Estimator, Form
 from streamreg.core.model import Prior, row_weights
 from streamreg.core.types import State
+from streamreg.regression import format_1
 from streamreg.regression.engine import RidgeEngine, blanked
-from streamreg.regression.settings import DEFAULT_WINDOW, RidgeSettings
-from streamreg.regression.stream import Setup
+from streamreg.regression.settings import DEFAULT_WINDOW, MOST_COLUMNS, RidgeSettings
+from streamreg.regression.setup import Setup
 from streamreg.selection.rules import Curve, Rule
 
 AUTO_WINDOWS = (1024, 256, 64, 16)
 _LEAST_AUTO_PERIOD = 8
 _AUTO_REST = 4
-_LARGEST_STORE = 2**28  # rows × columns
+_LARGEST_STORE = 2**28  # numbers, in the stored rows or in the factors
 
 
 class WindowRidge(RidgeSettings, Estimator[RidgeEngine]):
     """Ridge regression on the latest rows of a stream.
 
-    Each estimate is what `ridge` gives for its window, at the λ that it reports.
+    Each estimate is what `ridge` gives for the rows of its window that were kept, at the λ that it
+    reports.
 
     Examples
     --------
@@ -49,6 +51,10 @@ class WindowRidge(RidgeSettings, Estimator[RidgeEngine]):
 
     def setup(self, columns: int) -> Setup:
         """The settings for that many regressors. Refuses a number that does not fit them."""
+        if columns > MOST_COLUMNS:
+            raise ValueError(
+                f"{columns} regressors, taps included, are more than the limit of {MOST_COLUMNS}"
+            )
         prior = Prior(columns, self.intercept, self.prior_mean, self.prior_cov, self.standardize)
         if self.forgetting is None and self._lengths[0] * (columns + 2) > _LARGEST_STORE:
             raise ValueError(f"window is too long to store for {columns} columns; use forgetting")
@@ -61,8 +67,19 @@ class WindowRidge(RidgeSettings, Estimator[RidgeEngine]):
             least = max(_LEAST_AUTO_PERIOD, columns)
             rest = 1 if self.reselect_every or self.penalty == "bayes" else _AUTO_REST
         periods = tuple(self.reselect_every or max(least, size // 8) for size in lengths)
-        options = (self.forgetting or 1.0, self.hop, self.standardize, self.error_bars)
-        return Setup(prior, self._rule, lengths, periods, rest, *options)
+        return Setup(
+            prior=prior,
+            rule=self._rule,
+            lengths=lengths,
+            periods=periods,
+            rest=rest,
+            fade=self.forgetting or 1.0,
+            hop=self.hop,
+            standardize=self.standardize,
+            error_bars=self.error_bars,
+            coloured=noise_under(self.penalty, self.noise) == "coloured",
+            rejects=outliers_under(self.penalty, self.outliers) == "reject",
+        )
 
     def update(
         self,
@@ -120,12 +137,12 @@ class WindowRidge(RidgeSettings, Estimator[RidgeEngine]):
         shape = (*rows.shape[:-1], *form.shape)
         design, expected = engine.standard(blanked(np.atleast_2d(rows)))
         setup = engine.setup._replace(error_bars=std)
-        out = setup.output(design.dtype, len(design) + 1, form.channels)
-        for stream in engine.streams:
-            stream.predict(design, out)
-        means = out.prediction[1:] + (0 if expected is None else expected)
+        out = setup.output(design.dtype, len(design), form.channels)
+        for group in engine.groups:
+            group.predict(design, out)
+        means = out.prediction + (0 if expected is None else expected)
         means = means.reshape(shape)[()]
-        return (means, out.prediction_std[1:].reshape(shape)[()]) if std else means
+        return (means, out.prediction_std.reshape(shape)[()]) if std else means
 
     def curve(
         self, rule: str | None = None, penalties: ArrayLike | None = None, target: int = 0
@@ -133,12 +150,24 @@ class WindowRidge(RidgeSettings, Estimator[RidgeEngine]):
         """A rule's curve for the latest window, as `penalty_curve` gives; by default its own."""
         engine, form = self._fitted()
         place = checks.whole("target", target, 0, form.channels - 1)
-        (stream,) = (stream for stream in engine.streams if place in stream.places)
+        (group,) = (group for group in engine.groups if place in group.places)
         judge = Rule(rule or self.penalty, self.noise_variance, self.folds)
-        return stream.curve(judge, stream.places.index(place), penalties)
+        return group.curve(judge, group.places.index(place), penalties)
 
     def check(self, form: Form) -> None:
-        self.setup(form.inputs * (self.taps or 1))
+        setup = self.setup(form.inputs * (self.taps or 1))
+        rows = self._lengths[0] if self.forgetting is None else 0
+        for_each_target = len(setup.lengths) * setup.size**2 + rows
+        if form.channels * for_each_target > 2 * _LARGEST_STORE:
+            raise ValueError(
+                f"{form.channels} targets are more than the limit of "
+                f"{2 * _LARGEST_STORE // for_each_target} for this window and these regressors"
+            )
+
+    def _resume(self, state: State) -> None:
+        super()._resume(state)
+        if any(group.index != self.index for group in self._fitted()[0].groups):
+            raise ValueError("its rows do not end at its index")
 
     def layout(self, form: Form) -> Layout:
         regressors = self.delayed_names(self._names.get("X") or numbered(form.inputs))
@@ -168,15 +197,7 @@ class WindowRidge(RidgeSettings, Estimator[RidgeEngine]):
 
     @staticmethod
     def _from_format_1(state: State) -> State:
-        if not state["streams"]:
-            return {"settings": state["settings"], "form": None}
-        delayed = state["delayed"]
-        began = int(state["streams"][0]["plan.began"][0])
-        timed = state["latest_time"] is not None
-        form = Form(state["target_shape"], np.isrealobj(delayed), began, timed, delayed.shape[1])
-        clock = Clock(state["latest_time"])
-        changes = {"form": form._asdict(), "clock": clock._asdict(), "names": {}, "engine": state}
-        return state | changes
+        return format_1.estimator_state(state)
 
 
 def _lengths(window: int | str | list[int] | None, forgetting: float | None) -> tuple[int, ...]:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 DEFAULT_WINDOW = 512
+MOST_COLUMNS = 4096
 
 
 class RidgeSettings(Settings):
@@ -31,7 +32,7 @@ class RidgeSettings(Settings):
     penalty: float | str = setting(
         NumberOrRule(least=0, words=common.PENALTY_RULES),
         "λ, or the rule that picks it. 0 is least squares.",
-        default="ml",
+        default="auto",
     )
     hop: int = setting(common.SPAN, common.HOP_HELP, default=1)
     reselect_every: int | None = setting(
@@ -43,17 +44,19 @@ class RidgeSettings(Settings):
     intercept: bool = setting(Flag(), "Also fit a constant, which is not penalised.", default=False)
     error_bars: bool = setting(
         Flag(),
-        "Also give the noise variance and standard deviations, and flag correlated residuals.",
+        "Also give the noise variance and standard deviations.",
         default=True,
     )
     _: KW_ONLY
+    noise: str | None = setting(common.NOISE, common.NOISE_HELP, default=None)
+    outliers: str | None = setting(common.OUTLIERS, common.OUTLIERS_HELP, default=None)
     forgetting: float | None = setting(
         Number(above=0, below=1),
         "In place of a window, multiply the weight of all earlier rows by this at every row.",
         default=None,
     )
     taps: int | None = setting(
-        Whole(),
+        Whole(most=MOST_COLUMNS),
         "Regress on this many delays of each column, newest first: an adaptive FIR filter.",
         default=None,
     )

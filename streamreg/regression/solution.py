@@ -21,13 +21,13 @@ _TRACE = 1e-18  # a penalty this far below the least pivot only picks the soluti
 _COLUMNS_A_STEP = 4  # a new factor costs about as much as one correction for each this many
 _FEWEST_STEPS = 3
 _MOST_STEPS = 12
-# the size of the last correction made, and of the likely next
-_SMALL = 1e-9
-_UNSEEN = 1e-15
+_SMALL = 1e-9  # the last correction made, relative to the solution
+_UNSEEN = 1e-15  # and the likely next
 
 
 @stage
 def _penalise(memory: Memory, w: int, g: int, index: int) -> None:
+    """Make penalised factor g afresh, from the plain one."""
     free = memory.plan[0].free
     plain = memory.plain[w]
     columns = memory.columns[w]
@@ -37,9 +37,10 @@ def _penalise(memory: Memory, w: int, g: int, index: int) -> None:
     size = len(upper)
     penalty = memory.fits[w, g].penalty
     least = np.inf
-    for k in range(free, size if memory.windows[w].dead else 0):
-        pivot = columns[PIVOTS, k] / columns[SCALES, k]
-        least = min(least, pivot if pivot > 0 else np.inf)
+    if memory.windows[w].dead:
+        for k in range(free, size):
+            pivot = columns[PIVOTS, k] / columns[SCALES, k]
+            least = min(least, pivot if pivot > 0 else np.inf)
     applied = max(penalty, _TRACE * least) if least < np.inf else penalty
     for j in range(size):
         narrow(plain[j], size, g, own.shape[1] - size, upper[j])
@@ -64,13 +65,17 @@ def _penalty_paid(held: Floats, unknowns: Array, size: int) -> float:
 
 
 @bare
-def _correct(
-    upper: Array, own: Floats, penalty: float, scales: Floats,
-    unknowns: Array, step: Array, excess: Floats, steps: int,
-) -> bool:  # fmt: skip
+def _correct(memory: Memory, w: int, t: int, unknowns: Array, steps: int) -> bool:
     """Sum the series in `F⁻¹ (held − wanted)`, for the factored F. False if it is too slow."""
+    g = t * memory.plan[0].own
+    upper = memory.ridge[w, g]
+    own = memory.ridge_columns[w, g]
     size = len(upper)
     held = own[HELD]
+    penalty = memory.fits[w, t].penalty
+    scales = memory.columns[w, SCALES]
+    step = memory.spare[0]
+    excess = memory.reals[0]
     for k in packs(0, size):
         now = load(held, (k, size - k))
         wanted = penalty * load(scales, (k, size - k))
@@ -128,9 +133,7 @@ def solve(memory: Memory, w: int, t: int, index: int, given: bool) -> None:
             fit.rss = own[PIVOTS, size + t - g] - _penalty_paid(own[HELD], unknowns, size)
         if stale or not drifts:
             break
-        scales = memory.columns[w, SCALES]
-        room = (memory.spare[0], memory.reals[0])
-        if _correct(upper, own, fit.penalty, scales, unknowns, *room, steps):
+        if _correct(memory, w, t, unknowns, steps):
             break
         stale = True
     if plan.selection != AVERAGED:

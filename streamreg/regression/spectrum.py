@@ -1,11 +1,11 @@
-"""A window's spectrum, from its plain factor, and the λ that the default rule picks from it."""
+"""A window's spectrum, from its plain factor, and the λ of greatest likelihood for it."""
 
 import math
 
 import numpy as np
 
 from streamreg._simd import LANES, WIDTH, get, load, packs, store, where
-from streamreg._simd.jit import helper, unsigned
+from streamreg._simd.jit import bare, helper, unsigned
 from streamreg._simd.stages import stage
 from streamreg.linalg.bidiagonal import decompose
 from streamreg.linalg.padded import zeros
@@ -18,6 +18,8 @@ from streamreg.regression.memory import (
     SPREADS,
     Memory,
 )
+from streamreg.regression.noise import effective_rows
+from streamreg.regression.units import safe_penalty
 from streamreg.selection.penalty import select_by_likelihood
 
 
@@ -46,7 +48,9 @@ def measure(memory: Memory, w: int, index: int) -> None:
     mass = window.mass
     for k in range(unsigned(plan.free), unsigned(size)):
         spreads[k] = pivots[k] + sums[k].real
-    for k in range(unsigned(plan.free), unsigned(size if plan.standardize else 0)):
+    if not plan.standardize:
+        return
+    for k in range(unsigned(plan.free), unsigned(size)):
         # A constant column has no spread to go by. Any scale well above its rounding will do.
         spread = spreads[k] if spreads[k] > NEGLIGIBLE * energy[k] else energy[k]
         scales[k] = spread / mass if (spread > 1e-280 * mass) & (mass > 0) else 1.0
@@ -54,6 +58,7 @@ def measure(memory: Memory, w: int, index: int) -> None:
 
 @stage
 def find_spectrum(memory: Memory, w: int, index: int) -> None:
+    """Fill in `singular`, `power` and `samples`, for the standardised penalised columns."""
     measure(memory, w, index)
     free = memory.plan[0].free
     window = memory.windows[w]
@@ -62,7 +67,7 @@ def find_spectrum(memory: Memory, w: int, index: int) -> None:
     singular = memory.singular[w]
     power = memory.power[w]
     shrink = memory.reals[0]
-    (size, width) = upper.shape
+    size, width = upper.shape
     n = len(singular)
     energy = 1e-300
     for k in range(free, size):
@@ -101,24 +106,50 @@ def find_spectrum(memory: Memory, w: int, index: int) -> None:
         for k in range(rank if varies else 0, n):
             power[k, t] = 0.0
         power[n, t] = residual if varies else 0.0
+    memory.samples[w] = window.samples
+
+
+@stage
+def allow_for_noise(memory: Memory, w: int, index: int) -> None:
+    """Make a spectrum's `r0 / (N − n)` the noise that the amplitudes feel."""
+    plan = memory.plan[0]
+    power = memory.power[w]
+    if plan.prior:
+        memory.samples[w] += effective_rows(memory, w, index)[0] - memory.windows[w].count
+    if plan.colours_penalty:
+        for t in range(power.shape[1]):
+            power[len(power) - 1, t] *= memory.fits[w, t].quietness
+
+
+@bare
+def guarded(memory: Memory, w: int, t: int, penalty: float) -> float:
+    """The λ of `auto`, from that of greatest posterior for the window's spectrum."""
+    plan = memory.plan[0]
+    columns = memory.columns[w]
+    least = np.inf
+    for k in range(plan.free, len(memory.table)):
+        if columns[SPREADS, k] > NEGLIGIBLE * columns[ENERGY, k]:
+            least = min(least, columns[SPREADS, k] / columns[SCALES, k])
+    spectrum = memory.singular[w], memory.power[w, :, t], memory.samples[w]
+    return safe_penalty(penalty, spectrum, least, plan.real > 0)
 
 
 @helper
-def _select_by_ml(memory: Memory, w: int) -> None:
+def _select(memory: Memory, w: int) -> None:
     fits = memory.fits[w]
-    room = memory.reals
-    samples = room[0, :1]
-    penalty = room[0, 1 : 1 + len(fits)]
-    samples[0] = memory.windows[w].samples
-    status = room[1].view(np.int64)
-    select_by_likelihood(memory.singular[w : w + 1], samples, memory.power[w], 0.0, penalty, status)
+    singular = memory.singular[w : w + 1]
+    samples = memory.samples[w : w + 1]
+    penalty = memory.reals[0, : len(fits)]
+    status = memory.reals[1].view(np.int64)
+    prior = memory.plan[0].prior
+    select_by_likelihood(singular, samples, memory.power[w], prior, penalty, status)
     for t in range(len(fits)):
         if fits[t].due:
-            fits[t].penalty = penalty[t]
+            fits[t].penalty = guarded(memory, w, t, penalty[t]) if prior else penalty[t]
             fits[t].flags = status[t]
 
 
 @stage
 def select(memory: Memory, w: int) -> None:
-    """Apply the default rule to the fits that are due, without leaving compiled code."""
-    _select_by_ml(memory, w)
+    """Apply `auto` or `ml` to the fits that are due, without leaving compiled code."""
+    _select(memory, w)

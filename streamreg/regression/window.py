@@ -1,4 +1,4 @@
-"""Moving a window's factors on by a row.
+"""Moving a window's factors on by a row: recursive least squares in square-root-free QR form.
 
 A removal that cancels is never trusted: the factor is then made afresh from the stored rows, as
 it also is every few windows, so that neither an outlier nor rounding leaves a trace.
@@ -15,7 +15,6 @@ from streamreg.regression import bars
 from streamreg.regression.memory import (
     ENERGY,
     ENERGY_PEAKS,
-    FIXED,
     HELD,
     PEAKS,
     PIVOTS,
@@ -53,22 +52,25 @@ def _grow(
 
 @stage
 def rebuild(memory: Memory, w: int, index: int) -> None:
+    """Make the plain factor afresh, from the stored rows up to `index`."""
+    plan = memory.plan[0]
     window = memory.windows[w]
     columns = memory.columns[w]
     plain = memory.plain[w]
     row = memory.spare[0]
     window.count = window.count2 = window.mass = 0.0
-    window.age = window.lapsed = 0
+    window.age = window.suspended = 0
     for j in range(len(plain)):
         clear(plain[j])
     for k in range(columns.shape[1]):
         columns[PIVOTS, k] = columns[ENERGY, k] = 0.0
-    for earlier in range(max(index + 1 - window.length, memory.plan[0].began), index + 1):
+    for earlier in range(max(index + 1 - window.reach, plan.began), index + 1):
         place = earlier & (len(memory.rows) - 1)
         copy(memory.rows[place], row, columns.shape[1])
-        _grow(plain, columns, window, row, memory.weights[place], 1.0)
+        _grow(plain, columns, window, row, memory.weights[place], plan.fade)
     for k in range(columns.shape[1]):
-        columns[PEAKS, k], columns[ENERGY_PEAKS, k] = columns[PIVOTS, k], columns[ENERGY, k]
+        columns[PEAKS, k] = columns[PIVOTS, k]
+        columns[ENERGY_PEAKS, k] = columns[ENERGY, k]
 
 
 @bare
@@ -87,8 +89,9 @@ def _trade_energy(
         energy[k] = left
         peaks[k] = peak
         collapsed += left < ldl.LOSS * peak
-    for k in range(size if collapsed else 0):
-        among_first += energy[k] < ldl.LOSS * peaks[k]
+    if collapsed:
+        for k in range(size):
+            among_first += energy[k] < ldl.LOSS * peaks[k]
     return collapsed, among_first
 
 
@@ -119,10 +122,14 @@ def can_slide(memory: Memory, w: int, penalty: float) -> bool:
     free = memory.plan[0].free
     window = memory.windows[w]
     columns = memory.columns[w]
+    if lacks_free(window, free):
+        return False
+    if not window.dead:
+        return True
     most = 0.0
-    for k in range(free, memory.plain.shape[1] if window.dead else 0):
+    for k in range(free, memory.plain.shape[1]):
         most = max(most, columns[PIVOTS, k] / columns[SCALES, k])
-    return not lacks_free(window, free) and (not window.dead or penalty > _FIRM * most)
+    return penalty > _FIRM * most
 
 
 @bare
@@ -158,6 +165,43 @@ def _follow(memory: Memory, w: int, g: int, entering: int, leaving: int) -> bool
     return True
 
 
+@bare
+def _is_idle(memory: Memory, w: int) -> bool:
+    """Whether the penalised factor can do without the plain one, which then only tells the rank."""
+    plan = memory.plan[0]
+    window = memory.windows[w]
+    size = len(memory.table)
+    if not (plan.suspends and memory.factors[w, 0].slides == 1):
+        return False
+    # It takes more to suspend the factor than to leave it so, or it would be rebuilt too often.
+    margin = 1.0 if window.suspended else 2.0
+    ample = window.count > 2 * size + plan.free + 2
+    return bool(ample and _clearly_independent(memory.ridge_columns[w, 0], size, margin))
+
+
+@bare
+def _find_rank(memory: Memory, w: int) -> int:
+    """Bring `dead` and `samples` up to date, and return how many columns depend on others."""
+    free = memory.plan[0].free
+    window = memory.windows[w]
+    columns = memory.columns[w]
+    factors = memory.factors[w]
+    dead = 0
+    free_dead = 0
+    if not window.suspended:
+        spare = memory.spare[0]
+        dead = ldl.retire(memory.plain[w], columns[PIVOTS], columns[PEAKS], columns[ENERGY], spare)
+    if dead:
+        for k in range(free):
+            free_dead += columns[PIVOTS, k] == 0
+    window.dead = dead - free_dead
+    window.samples = max(window.count - free + free_dead, 0.0)
+    if dead:
+        for g in range(len(factors)):
+            factors[g].slides &= can_slide(memory, w, memory.fits[w, g].penalty)
+    return dead
+
+
 @stage
 def move(memory: Memory, w: int, index: int) -> bool:
     """Take in the stored row `index`. True if a row has left that was nearly all of a column."""
@@ -186,27 +230,16 @@ def move(memory: Memory, w: int, index: int) -> bool:
         window.age += 1
         spoilt, collapsed = _trade_energy(columns, size, new, gained, old, lost)
         sound = not spoilt and window.age < _WINDOWS_BETWEEN_REBUILDS * window.length
-        if sound and not window.lapsed:
+        if sound and not window.suspended:
             sound = ldl.exchange(
                 plain, columns[PIVOTS], columns[PEAKS], columns[ENERGY], 0, new, gained, old, lost
             )
     for g in range(len(factors)):
         factors[g].slides = sound and factors[g].slides and _follow(memory, w, g, entering, leaving)
-    # With a fixed λ the plain factor serves only to tell the rank.
-    idle = plan.selection == FIXED and plan.fade == 1 and not (plan.standardize or plan.sparse)
-    idle = idle and factors[0].slides == 1 and window.count > 2 * size + plan.free + 2
-    idle = idle and _clearly_independent(memory.ridge_columns[w, 0], size, 2.0 - window.lapsed)
-    if not sound or (window.lapsed and not idle):
+    idle = _is_idle(memory, w)
+    if not sound or (window.suspended and not idle):
         rebuild(memory, w, index)
         idle = False
-    dead = free_dead = 0
-    if not window.lapsed:
-        dead = ldl.retire(plain, columns[PIVOTS], columns[PEAKS], columns[ENERGY], new)
-    for k in range(plan.free if dead else 0):
-        free_dead += columns[PIVOTS, k] == 0
-    window.dead = dead - free_dead
-    window.samples = max(window.count - plan.free + free_dead, 0.0)
-    for g in range(len(factors) if dead else 0):
-        factors[g].slides &= can_slide(memory, w, memory.fits[w, g].penalty)
-    window.lapsed = idle and not dead
+    dead = _find_rank(memory, w)
+    window.suspended = idle and not dead
     return collapsed > 0

@@ -138,7 +138,7 @@ def test_loo_and_ml_agree_with_scikit_learn(rng):
     assert curve.values == pytest.approx(peer.cv_results_.mean(axis=0), rel=1e-9)
     flat = dict.fromkeys(["alpha_1", "alpha_2", "lambda_1", "lambda_2"], 0)
     peer = BayesianRidge(fit_intercept=False, tol=1e-14, max_iter=5000, **flat).fit(A, y)
-    fit = ridge(A, y)
+    fit = ridge(A, y, "ml")
     assert fit.penalty == pytest.approx(peer.lambda_ / peer.alpha_, rel=1e-6)
     assert fit.amplitudes == pytest.approx(peer.coef_, rel=1e-6)
     assert fit.covariance == pytest.approx(peer.sigma_, rel=1e-5)

@@ -46,7 +46,7 @@ def test_one_by_one_in_batches_and_as_arrays_agree(rng, options):
     frame = pd.DataFrame(X)
     batched.learn_many(frame[:50], pd.Series(y[:50]))
     batched = pickle.loads(pickle.dumps(batched))
-    batched.learn_many(frame[50:-1][[2, 0, 1]], pd.Series(y[50:-1]))
+    batched.learn_many(frame[50:-1][[2, 0, 1]], pd.Series(y)[50:-1])
     x = dict(enumerate(X[-1].tolist()))
     assert single.predict_one(x) == pytest.approx(mean)
     assert batched.predict_many(frame[-1:])[119] == pytest.approx(mean)

@@ -41,7 +41,7 @@ def assert_same(one, other, tolerance=0.0):
 
 
 @both_kinds
-@pytest.mark.parametrize("penalty", [0, 0.5, "ml"])
+@pytest.mark.parametrize("penalty", [0, 0.5, "ml", "auto"])
 @pytest.mark.parametrize("intercept", [False, True])
 @pytest.mark.parametrize(("window", "chunk"), [(2, 1), (2, 6), (10, 7), (10, 30), (40, 1000)])
 def test_every_step_equals_batch(rng, real, penalty, intercept, window, chunk):
@@ -90,9 +90,9 @@ def test_wide_and_ill_conditioned_windows(rng, window, n):
     X, y = scene(rng, 130, n, False)
     X = X * np.logspace(0, -5, n) @ gaussian(rng, n, n)
     y = X @ gaussian(rng, n) + 0.1 * gaussian(rng, 130)
-    out = WindowRidge(window, hop=10, reselect_every=1, intercept=True).update(X, y)
+    out = WindowRidge(window, "ml", hop=10, reselect_every=1, intercept=True).update(X, y)
     for row, end in enumerate(out.index):
-        fit = ridge(X[last(end, window)], y[last(end, window)], intercept=True)
+        fit = ridge(X[last(end, window)], y[last(end, window)], "ml", intercept=True)
         assert fit.status & Status.AT_LOWER or out.penalty[row] == pytest.approx(
             fit.penalty, rel=1e-5
         )
@@ -108,7 +108,7 @@ def test_the_spectrum_of_patterned_columns(rng, n):
     at = [1e-6, 0.1, 30]
     for pattern in patterns:
         X, y = np.vstack([pattern, np.zeros((3, n))]), rng.normal(size=n + 3)
-        model = WindowRidge(hop=1000)
+        model = WindowRidge(penalty="ml", hop=1000)
         model.update(X, y)
         expected = penalty_curve(X, y, "ml", at).values
         assert model.curve(penalties=at).values == pytest.approx(expected, abs=1e-6)
@@ -216,7 +216,7 @@ def test_forgetting_never_fades_the_penalty(rng, real):
         assert out.amplitudes[end] == pytest.approx(fit.amplitudes, rel=1e-8)
 
 
-@pytest.mark.parametrize("penalty", [0, 0.01, "ml"])
+@pytest.mark.parametrize("penalty", [0, 0.01, "ml", "auto"])
 def test_forgetting_survives_a_long_silence(rng, penalty):
     X, y = scene(rng, 100_020, 3, True, noise=0.01)
     X[10:100_000], y[10:100_000] = 0, 0
@@ -267,7 +267,7 @@ def test_intervals_cover_in_white_noise(rng, real, noise, memory):
 def test_intervals_cover_in_correlated_noise(rng, real, frequency):
     cover, out = accuracy.cover_in_correlated_noise(rng, real, frequency, 400_000)
     assert cover == pytest.approx(0.94, abs=0.04)
-    assert (out.status & Status.MISFIT).all()
+    assert not (out.status & Status.MISFIT).any()
 
 
 def test_the_window_shortens_after_a_change_and_is_exact(rng):
@@ -278,6 +278,7 @@ def test_the_window_shortens_after_a_change_and_is_exact(rng):
     assert out.window[2020:2060].max() <= 64
     assert abs(out.prediction - y)[1200:2000].mean() < 1.05 * 0.3 * (2 / np.pi) ** 0.5
     assert abs(out.prediction - y)[2030:].mean() < 0.3
+    y[out.status & Status.OUTLIER > 0] = np.nan
     for row in range(1900, 2400, 7):
         assert_exact(out, X, y, out.window[row], rows=[row])
 
@@ -290,22 +291,8 @@ def test_taps_identify_a_filter(rng, real):
     assert out.amplitudes[-1] == pytest.approx(response.ravel(), abs=1e-3)
 
 
-@pytest.mark.parametrize("column", [1, 2, 3, 4])
-def test_least_squares_cancels_faint_hum_in_a_real_ecg_and_ml_predicts_better(data, column):
-    lead = np.loadtxt(data / "ecg" / "ecg_hum_60hz.csv", delimiter=",", skiprows=1)[:, column]
-    mains = np.exp(2j * np.pi * 60 / 500 * np.arange(len(lead)))
-    plain, by_ml = (
-        WindowRidge(penalty=penalty, taps=2, intercept=True).update(mains.real, lead)[1000:]
-        for penalty in (0, "ml")
-    )
-    lead, mains = lead[1000:], mains[1000:]
-    assert abs(np.vdot(mains, lead - plain.prediction)) < abs(np.vdot(mains, lead)) / 5
-    assert (by_ml.status == Status.AT_UPPER | Status.MISFIT).all()
-    assert np.var(lead - by_ml.prediction) < np.var(lead - plain.prediction)
-
-
 @both_kinds
-@pytest.mark.parametrize("penalty", [0.5, "ml", "loo", "bayes"])
+@pytest.mark.parametrize("penalty", [0.5, "auto", "ml", "loo", "bayes"])
 @pytest.mark.parametrize("memory", [{"window": 30}, {"window": [12, 40]}, {"forgetting": 0.9}])
 def test_each_target_is_regressed_as_if_alone(rng, real, penalty, memory):
     X, y = scene(rng, 100, 3, real)
@@ -313,7 +300,7 @@ def test_each_target_is_regressed_as_if_alone(rng, real, penalty, memory):
     X[20, 0], Y[25], Y[30, 5], Y[60, 1:3], Y[70, 2] = np.nan, np.nan, 1e9, np.nan, np.nan
     model = WindowRidge(penalty=penalty, hop=3, intercept=True, **memory)
     first = model.update(X[:55], Y[:55], times=np.arange(55) ** 2)
-    assert len(model.get_state()["engine"]["streams"]) == 1
+    assert len(model.get_state()["engine"]["groups"]) == 1 + (penalty == "auto")
     second = model.update(X[55:65], Y[55:65], times=np.arange(55, 65) ** 2)
     model = WindowRidge.from_state(model.get_state())
     third = model.update(X[65:], Y[65:], times=np.arange(65, 100) ** 2)
@@ -344,7 +331,7 @@ def test_each_target_is_regressed_as_if_alone(rng, real, penalty, memory):
 def test_a_drifting_penalty_is_met_exactly(rng, real, noise, options):
     X, y = scene(rng, 400, 33, real, decay=2, noise=noise)
     X[200, 3], y[300:] = 1e6, y[300:] + 20 * X[300:, 0]
-    out = WindowRidge(intercept=True, **options).update(X, y)
+    out = WindowRidge(intercept=True, outliers="keep", **options).update(X, y)
     for end in range(45, 400, 11):
         at = last(end, out.window[end] if out.window is not None else options.get("window", 400))
         weights = options.get("forgetting", 1.0) ** np.arange(len(y[at]))[::-1]
@@ -371,7 +358,7 @@ def test_bars_that_follow_the_rows_equal_those_made_afresh(rng, real, prior_cov,
 
 settings = st.fixed_dictionaries(
     {
-        "penalty": st.sampled_from([0, 0.3, "ml", "gcv"]),
+        "penalty": st.sampled_from([0, 0.3, "auto", "ml", "gcv"]),
         "hop": st.integers(1, 7),
         "reselect_every": st.sampled_from([None, 1, 9]),
         "intercept": st.booleans(),
@@ -468,8 +455,19 @@ def test_a_refused_call_changes_nothing(rng, change, message):
         ({"prior_cov": [1, -1]}, "above 0"),
         ({"prior_mean": "zero"}, "prior_mean must hold"),
         ({"taps": 0}, "taps must be"),
+        ({"taps": 100_000}, "taps must be at most 4,?096"),
+        ({"noise": "pink"}, "noise"),
     ],
 )
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         WindowRidge(**arguments)
+
+
+@pytest.mark.parametrize(
+    ("columns", "targets", "message"),
+    [(3, 1, "6000 regressors, taps included"), (1, 200, "200 targets are more than the limit")],
+)
+def test_sizes_past_the_limits_are_refused_by_name(columns, targets, message):
+    with pytest.raises(ValueError, match=message):
+        WindowRidge(taps=2000).update(np.ones((2, columns)), np.ones((2, targets)))

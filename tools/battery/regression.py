@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from battery import Family, Score, covered, disturbances, log_uniform, rms
 from streamreg import Estimates, WindowRidge
@@ -115,6 +116,19 @@ def _drift(rng: np.random.Generator, scene: Scene) -> None:
     scene.noise = scene.noise + log_uniform(rng, 0.3, 30) / scene.level * path
 
 
+def _unlisted_tone(rng: np.random.Generator, scene: Scene) -> None:
+    phasor = np.exp(2j * np.pi * (rng.uniform(0.01, 0.49) * np.arange(scene.size) + rng.uniform()))
+    tone = phasor.real if scene.real else phasor
+    scene.noise = scene.noise + log_uniform(rng, 0.3, 30) / scene.level * tone
+
+
+def _delays(rng: np.random.Generator, scene: Scene) -> None:
+    """The columns of an adaptive filter."""
+    count = scene.X.shape[1]
+    series = disturbances.resonant(rng, scene.size + count - 1, scene.real)
+    scene.X = np.array(sliding_window_view(series, count)[:, ::-1])
+
+
 def _gaps(rng: np.random.Generator, scene: Scene) -> None:
     scene.noise = np.where(disturbances.gaps(rng, scene.size, scene.window), np.nan, scene.noise)
 
@@ -133,6 +147,7 @@ FAMILIES: dict[str, Family] = {  # applied in this order
     "many columns": _many_columns,
     "slow columns": _slow_columns,
     "tones as columns": _tone_columns,
+    "delays as columns": _delays,
     "collinear columns": _collinear,
     "columns in different units": _scales,
     "three decades": _decades,
@@ -141,6 +156,7 @@ FAMILIES: dict[str, Family] = {  # applied in this order
     "red noise": _red,
     "resonant noise": _resonant,
     "drift": _drift,
+    "an unlisted tone": _unlisted_tone,
     "gaps": _gaps,
     "outliers": _outliers,
 }

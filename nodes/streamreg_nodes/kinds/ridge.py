@@ -66,9 +66,12 @@ class Ridge(Predictor[RidgeKeys, WindowRidge]):
     def describe(self, samples: Stream, form: Form) -> Stream:
         names = np.array(samples.channels)
         regressors = self.estimator.delayed_names(names[self._columns].tolist())
-        details = self.estimator.layout(form).axes() | {"regressors": regressors}
+        places = np.atleast_1d(self._targets)
+        details = self.estimator.layout(form).axes()
+        details |= {"regressors": regressors, "targets": names[places].tolist()}
+        units = [samples.units[k] for k in places] if samples.units else []
         channels = names[self._targets].tolist() if form.shape else []
-        return replace(samples, type="estimates", channels=channels, details=details)
+        return replace(samples, type="estimates", channels=channels, units=units, details=details)
 
     def observed(self, samples: Array) -> Array:
         return samples[:, self._targets]

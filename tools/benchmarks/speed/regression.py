@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.signal import lfilter
 
 from benchmarks import Cases, Row
 from benchmarks.speed import comparison, race
@@ -20,7 +21,7 @@ def _rows(seed: int, count: int, n: int) -> tuple[Array, Array]:
     return X, X @ rng.normal(size=n) + 0.3 * rng.normal(size=count)
 
 
-def beside_polars(seed: int, n: int, target: float, **settings: Any) -> Iterator[Row]:
+def beside_polars(seed: int, n: int, target: float, penalty: float | str) -> Iterator[Row]:
     import polars as pl
     import polars_ds
 
@@ -29,19 +30,21 @@ def beside_polars(seed: int, n: int, target: float, **settings: Any) -> Iterator
     frame = pl.DataFrame({**dict(zip(names, X.T, strict=True)), "y": y})
     rolling = partial(polars_ds.rolling_lin_reg, *names, target="y", window_size=WINDOW, l2_reg=0.1)
 
+    fixed = not isinstance(penalty, str)
+
     def check(ours: Array, peer: Any) -> None:
         # The λ that `ml` picks is near the peer's, but not equal to it.
         theirs = np.array(peer.to_series().struct.field("coeffs")[WINDOW::97].to_list())
-        assert np.allclose(ours[WINDOW::97], theirs, rtol=0, atol=1e-8 if settings else 2e-3)
+        assert np.allclose(ours[WINDOW::97], theirs, rtol=0, atol=1e-8 if fixed else 2e-3)
 
     rates = race(
         len(y),
-        lambda: WindowRidge(WINDOW, error_bars=False, **settings).update(X, y).amplitudes,
+        lambda: WindowRidge(WINDOW, penalty, error_bars=False).update(X, y).amplitudes,
         [partial(frame.select, rolling(null_policy=policy)) for policy in ("raise", "ignore")],
         check,
     )
-    penalty = "fixed λ" if settings else "λ re-selected every 64 rows"
-    work = f"`WindowRidge`, window 512, {n} columns, {penalty}"
+    choice = "fixed λ" if fixed else "`ml` every 64 rows"
+    work = f"`WindowRidge`, window 512, {n} columns, {choice}"
     yield comparison(work, "polars-ds `rolling_lin_reg`, fixed λ", rates, target)
 
 
@@ -53,7 +56,8 @@ def beside_refits(seed: int, n: int, target: float) -> Iterator[Row]:
     refits = 100  # of the last windows: each costs the peer the same
 
     def ours() -> Any:
-        return WindowRidge(WINDOW, reselect_every=1, error_bars=False).update(X, y).amplitudes
+        model = WindowRidge(WINDOW, "ml", reselect_every=1, error_bars=False)
+        return model.update(X, y).amplitudes
 
     def peer() -> Any:
         model, fits = BayesianRidge(fit_intercept=False, copy_X=False), []
@@ -68,8 +72,25 @@ def beside_refits(seed: int, n: int, target: float) -> Iterator[Row]:
 
     runs = race(1, ours, [peer], check)
     rates = runs[0] * len(y), runs[1] * refits
-    work = f"`WindowRidge`, window 512, {n} columns, λ re-selected at every row"
+    work = f"`WindowRidge`, window 512, {n} columns, `ml` at every row"
     yield comparison(work, "scikit-learn `BayesianRidge`, refitted from its last λ", rates, target)
+
+
+def beside_ml(seed: int, n: int, coloured: bool) -> Iterator[Row]:
+    """What the noise model and the screening for outliers cost."""
+    X, y = _rows(seed, 800_000 // max(n, 16), n)
+    if coloured:
+        y += lfilter([1], [1, -0.95], np.random.default_rng(seed + 1).normal(size=len(y)))
+
+    def run(penalty: str) -> Array:
+        return WindowRidge(WINDOW, penalty).update(X, y).amplitudes
+
+    def check(ours: Array, peer: Array) -> None:
+        assert np.allclose(ours[WINDOW:], peer[WINDOW:], rtol=0, atol=0.2)
+
+    rates = race(len(y), partial(run, "auto"), [partial(run, "ml")], check)
+    work = f"`WindowRidge()`, {n} columns, {'red' if coloured else 'white'} noise"
+    yield comparison(work, 'the same with `penalty="ml"`', rates, 0.5)
 
 
 def beside_river(seed: int, n: int) -> Iterator[Row]:
@@ -102,8 +123,10 @@ CASES: Cases = {
     **{
         f"ridge-fixed-{n}": partial(beside_polars, n=n, target=2, penalty=0.1) for n in (8, 32, 128)
     },
-    **{f"ridge-ml-{n}": partial(beside_polars, n=n, target=1) for n in (8, 32)},
+    **{f"ridge-ml-{n}": partial(beside_polars, n=n, target=1, penalty="ml") for n in (8, 32)},
     "ridge-every-row-8": partial(beside_refits, n=8, target=100),
     "ridge-every-row-32": partial(beside_refits, n=32, target=30),
+    **{f"ridge-auto-{n}": partial(beside_ml, n=n, coloured=False) for n in (8, 32)},
+    **{f"ridge-auto-red-{n}": partial(beside_ml, n=n, coloured=True) for n in (8, 32)},
     **{f"river-{n}": partial(beside_river, n=n) for n in (8, 32)},
 }

@@ -1,0 +1,152 @@
+"""Streaming regression leaves out spikes, bursts and fill values, and lets real changes through."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.signal import lfilter
+
+from reference import gaussian
+from regression_reference import scene
+from streamreg import Estimates, Status, WindowRidge
+from streamreg.river import RidgeRegressor
+
+both_kinds = pytest.mark.parametrize("real", [True, False], ids=["real", "complex"])
+memories = pytest.mark.parametrize(
+    "memory", [{"window": 200}, {"window": "auto"}, {"forgetting": 0.99}], ids=str
+)
+
+
+def flagged(estimates):
+    return estimates.index[estimates.status & Status.OUTLIER > 0].tolist()
+
+
+def spoilt(table, rows, column, value):
+    changed = table.copy()
+    changed[rows, column] = value
+    return changed
+
+
+def regress(table, **settings):
+    model = WindowRidge(intercept=True, **settings)
+    return model, model.update(table[:, :-1], table[:, -1])
+
+
+@both_kinds
+@memories
+@pytest.mark.parametrize("column", [0, -1], ids=["regressor", "target"])
+@pytest.mark.parametrize("value", [-999, 60, 1e140])
+def test_outliers_are_as_if_they_were_missing(rng, real, memory, column, value):
+    table = np.column_stack(scene(rng, 900, 3, real))
+    rows = [300, 411, 412, 413, 414, 650]
+    model, out = regress(spoilt(table, rows, column, value), **memory)
+    _, expected = regress(spoilt(table, rows, column, np.nan), **memory)
+    assert flagged(out) == rows
+    assert (model.rejected, model.missing) == (len(rows), 0)
+    assert_allclose(out.amplitudes, expected.amplitudes, 1e-9)
+    assert_array_equal(out.status & ~Status.OUTLIER, expected.status)
+
+
+@both_kinds
+@memories
+@pytest.mark.parametrize("column", [0, -1], ids=["regressor", "target"])
+@pytest.mark.parametrize("rows", [[0], [1, 2, 3], [2, 9]], ids=str)
+def test_outliers_among_the_first_rows_are_found_in_hindsight(rng, real, memory, column, rows):
+    table = np.column_stack(scene(rng, 120, 3, real))
+    model, out = regress(spoilt(table, rows, column, -999), penalty=0, outliers="reject", **memory)
+    _, expected = regress(spoilt(table, rows, column, np.nan), penalty=0, **memory)
+    assert model.rejected == len(rows)
+    settled = slice(20, None) if memory.get("window") != "auto" else slice(-1, None)
+    assert_allclose(out.amplitudes[settled], expected.amplitudes[settled], 1e-8, 1e-12)
+
+
+def test_a_spike_in_a_regressor_that_hardly_matters_does_not_pin_it_to_zero(rng):
+    X = rng.normal(size=(600, 2)) + np.array([1000, 0])
+    table = np.c_[X, X @ [0.02, 1] + rng.normal(size=600)]
+    assert flagged(regress(spoilt(table, [400], 0, 1040), window=200)[1]) == [400]
+
+
+@pytest.mark.parametrize("column", [0, -1], ids=["regressor", "target"])
+def test_a_fill_value_is_rejected_for_as_long_as_it_lasts(rng, column):
+    table = np.column_stack(scene(rng, 1000, 3, True))
+    _, out = regress(spoilt(table, slice(300, 700), column, -999), window=100)
+    assert flagged(out) == [*range(300, 700)]
+
+
+def test_a_spike_is_left_out_of_every_tap(rng):
+    x = rng.normal(size=900)
+    y = lfilter([1, 0.5], 1, x) + 0.1 * rng.normal(size=900)
+    x[500] = -999
+    assert flagged(WindowRidge(100, taps=16).update(x, y)) == [*range(500, 516)]
+
+
+@both_kinds
+@pytest.mark.parametrize("gain", [0.1, 1.5, 10, -1])
+def test_a_step_is_right_once_it_has_passed(rng, real, gain):
+    X, y = scene(rng, 1500, 3, real, noise=0)
+    truth = np.linalg.lstsq(X, y)[0] * gain
+    y[700:] *= gain
+    model = WindowRidge(400)
+    out = model.update(X, y + 1e-3 * gaussian(rng, 1500, real=real))
+    assert np.linalg.norm(out.amplitudes[1140:] - truth, axis=1).max() < 0.01 * abs(truth).max()
+    assert model.rejected < 70
+
+
+@pytest.mark.parametrize("kind", ["onset", "indicator", "impulses", "skewed", "drift"])
+def test_what_is_unusual_but_true_is_kept(rng, kind):
+    X = rng.normal(size=(6000, 2))
+    noise = 0.1 * rng.normal(size=6000)
+    if kind == "onset":
+        X[3000:] *= 1000
+    elif kind == "indicator":
+        X[:, 0] = rng.random(6000) < 0.003
+    elif kind == "impulses":
+        X[500::700, 0] = 100
+    elif kind == "skewed":
+        X = np.exp(X)
+    else:
+        noise = np.sin(np.arange(6000) / 300) + 1e-3 * noise
+    assert regress(np.c_[X, X @ [2, 1] + noise], window=1000)[0].rejected == 0
+
+
+@both_kinds
+@pytest.mark.parametrize(("window", "columns"), [(16, 3), (40, 20), (500, 10)])
+def test_clean_rows_are_kept(rng, real, window, columns):
+    tables = [np.column_stack(scene(rng, 1000, columns, real)) for _ in range(30)]
+    assert sum(regress(table, window=window, hop=500)[0].rejected for table in tables) == 0
+
+
+def test_each_target_has_its_own_outliers_whatever_the_hop_and_the_chunks(rng):
+    X, y = scene(rng, 600, 3, True)
+    Y = y[:, None] + 0.1 * rng.normal(size=(600, 3))
+    Y[[2, 300], 0] = -999
+    Y[405, 1] = 500
+    model = WindowRidge(100, hop=10)
+    out = Estimates.concatenate(
+        [model.update(X[k : k + 7], Y[k : k + 7]) for k in range(0, 600, 7)]
+    )
+    assert model.rejected == 3
+    assert out.index[out.status[:, 1] & Status.OUTLIER > 0].tolist() == [409]
+    for t in range(3):
+        alone = WindowRidge(100).update(X, Y[:, t])
+        assert_allclose(out.amplitudes[:, t], alone.amplitudes[out.index], 1e-6)
+        assert_allclose(out.prediction[:, t], alone.prediction[out.index], 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("settings", "count"),
+    [({"outliers": "keep"}, 0), ({"penalty": "ml"}, 0), ({"penalty": 0, "outliers": "reject"}, 1)],
+)
+def test_either_way_can_be_asked_for(rng, settings, count):
+    table = spoilt(np.column_stack(scene(rng, 300, 3, True)), [200], -1, -999)
+    assert regress(table, **settings)[0].rejected == count
+
+
+def test_the_river_regressor_rejects_them_too(rng):
+    X, y = scene(rng, 400, 2, True, noise=0.01)
+    truth = np.linalg.lstsq(X, y)[0]
+    y[[1, 250]] = -999
+    model = RidgeRegressor()
+    for row, target in zip(X.tolist(), y.tolist(), strict=True):
+        model.learn_one(dict(enumerate(row)), target)
+    assert model.rejected == 2
+    assert list(model.weights.values()) == pytest.approx(truth, abs=0.01)
