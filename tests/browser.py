@@ -1,5 +1,6 @@
 """Headless Chromium, for the dashboard's tests and for its picture."""
 
+import base64
 import os
 import shutil
 
@@ -40,6 +41,24 @@ def until(page, expression):
     passing = (JavascriptException, StaleElementReferenceException)
     wait = WebDriverWait(page, 90, 0.05, passing)
     return wait.until(lambda _: page.execute_script(f"return {expression}"), expression)
+
+
+def as_phone(page, wanted=True):
+    """A narrow screen that is worked by touch, or the window as it was."""
+    screen = {"width": 390, "height": 800, "deviceScaleFactor": 1, "mobile": True}
+    if wanted:
+        page.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
+    else:
+        page.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+    page.execute_cdp_cmd("Emulation.setTouchEmulationEnabled", {"enabled": wanted})
+
+
+def whole_page(page):
+    """As PNG, with all that lies below the window."""
+    width, height = until(page, "[innerWidth, document.documentElement.scrollHeight]")
+    clip = {"x": 0, "y": 0, "width": width, "height": height, "scale": 1}
+    options = {"clip": clip, "captureBeyondViewport": True}
+    return base64.b64decode(page.execute_cdp_cmd("Page.captureScreenshot", options)["data"])
 
 
 def address(process):

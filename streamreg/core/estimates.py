@@ -116,21 +116,17 @@ class Estimates:
         ----------
         y
             The samples that were predicted, from sample 0, to draw beside the predictions.
-        horizon
-            The estimator's; 0 for regression. It is needed with `y`.
-        frequencies
-            The tracker's, to label its tones.
+        horizon, frequencies
+            The estimator's, for estimates that were put together by hand. Others know them.
         channel
             Counted from 0.
         time_unit
             What the sample rate is counted per, such as "s" or "h".
         """
         from streamreg.views.drawing import figure
-        from streamreg.views.results import result_views
-        from streamreg.views.track import track_of
+        from streamreg.views.estimates import estimate_views
 
-        track = track_of(self.arrays(), y, horizon, frequencies, channel, time_unit)
-        return figure(result_views(track))
+        return figure(estimate_views(self, y, horizon, frequencies, channel, time_unit))
 
     def to_frame(self) -> "DataFrame":
         """A polars frame with the columns of a CSV file: a row for each index and channel."""

@@ -1,21 +1,21 @@
 """Amplitudes and phases, over time and as they now stand."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from streamreg.core.status import Status
 from streamreg.core.types import Array
-from streamreg.views.forecasts import half_interval
-from streamreg.views.track import Track
-from streamreg.views.view import COLOURS, GREY, POWER_LABEL, RED, Series, View, decibels
+from streamreg.views.track import Table, Track, half_interval
+from streamreg.views.view import COLOURS, Axis, Series, View, labelled
 
 _MOST_LINES = 5
-_MOST_NAMES = 24
+_MOST_NAMES = 64
+_MOST_UNNAMED_TONES = 12  # that are listed, and not placed by frequency
 _PHASES = (-180.0, 180.0)
 
 
-def _phase(values: Array, spread: Array | None) -> tuple[Array, Array | None]:
+def phase_of(values: Array, spread: Array | None) -> tuple[Array, Array | None]:
     """In degrees. Where the interval takes in zero, the phase could be anything."""
     size = np.abs(values)
     phase = np.where(size > 0, np.angle(values, deg=True), np.nan)
@@ -25,132 +25,130 @@ def _phase(values: Array, spread: Array | None) -> tuple[Array, Array | None]:
     return phase, np.where(spread >= size, 180, np.degrees(np.arcsin(share)))
 
 
-def _settled(track: Track) -> Array:
-    """The rows to draw: those of a filling window would set the scale for all the rest."""
-    full = track.rows["status"] & Status.FILLING == 0
-    return full if full.sum() > 1 else np.ones(len(full), bool)
+def size_of(values: Array) -> Array:
+    """A real coefficient keeps its sign."""
+    return np.abs(values) if values.dtype.kind == "c" else values
 
 
-def beam_view(track: Track) -> View:
-    rows = track.rows
-    values = track.rows["amplitudes"]
-    size, label = track.clock.time(rows["time"])
-    x = rows["time"] / size
-    magnitude = np.abs(values)
-    if "range" in rows:
-        x = rows["index"]
-        label = "Range cell, counted through the cubes"
-    series = [Series("output", x, decibels(magnitude**2))]
-    if "amplitude_std" in rows:
-        series.append(Series("noise level", x, decibels(rows["amplitude_std"] ** 2), GREY))
-    if "threshold" in rows:
-        found = rows["detected"].astype(bool)
-        series.append(
-            Series("threshold", x, decibels(rows["threshold"] ** 2), COLOURS[1], "dashes")
+def _spread(rows: Table) -> Array | None:
+    if "amplitude_std" not in rows:
+        return None
+    return half_interval(rows["amplitude_std"], rows["amplitudes"])
+
+
+class Latest(NamedTuple):
+    """The last row that has any amplitudes."""
+
+    time: float
+    values: Array
+    spread: Array | None
+    frequencies: Array
+    """Empty for a regression, and where they are not known."""
+    names: list[str]
+    tonal: bool
+    moving: bool
+    """The frequencies are estimates, and phases are for the row's own time."""
+
+    @property
+    def phase_label(self) -> str:
+        when = " then" if self.moving else " at the start" if self.tonal else ""
+        return f"Phase{when} (degrees)"
+
+
+def latest_amplitudes(track: Track) -> Latest | None:
+    rows = track.latest
+    layout = track.layout
+    if np.ndim(rows.rows.get("amplitudes", 0)) != 2:
+        return None
+    if not len(known := np.flatnonzero(np.isfinite(rows["amplitudes"]).any(axis=1))):
+        return None
+    rows = rows.only(known[-1:])
+    values = rows["amplitudes"][0]
+    moving = "frequencies" in rows
+    frequencies = rows["frequencies"][0] if moving else np.array(layout.frequencies, float)
+    names = list(layout.regressors or layout.tones)
+    if len(names) != len(values):
+        names = [f"#{place + 1}" for place in range(len(values))]
+        for place in np.flatnonzero(np.isfinite(frequencies)):
+            names[place] = track.clock.tone(frequencies[place])
+    tonal = values.dtype.kind == "c" and not layout.regressors
+    spread = _spread(rows)
+    own_spread = None if spread is None else spread[0]
+    return Latest(rows["time"][0], values, own_spread, frequencies, names, tonal, moving)
+
+
+def size_label(track: Track, latest: Latest) -> str:
+    if latest.tonal:
+        return labelled("Amplitude", track.unit)
+    quantity = "Magnitude" if latest.values.dtype.kind == "c" else "Coefficient"
+    return labelled(quantity, track.unit and f"{track.unit} per unit of the regressor")
+
+
+def _over_time(track: Track, latest: Latest) -> Iterator[View]:
+    rows = track.whole.settled()
+    time = rows["time"]
+    values = rows["amplitudes"]
+    spread = _spread(rows)
+    strength = np.nansum(np.abs(values[:: len(time) // 500 + 1]), axis=0)
+    largest = sorted(np.argsort(-strength, kind="stable")[:_MOST_LINES])
+    largest = [place for place in largest if np.isfinite(values[:, place]).any()]
+    some = f", largest {len(largest)} of {len(strength)}" if len(strength) > _MOST_LINES else ""
+    unit, per = track.clock.frequency_unit(latest.frequencies)
+    sizes = []
+    others = []
+    for colour, place in zip(COLOURS, largest, strict=False):
+        name = latest.names[place]
+        band = None if spread is None else spread[:, place]
+        sizes.append(
+            rows.broken(Series(name, time, size_of(values[:, place]), colour, spread=band))
         )
-        series.append(Series("detected", x[found], decibels(magnitude[found] ** 2), RED, "points"))
-    return View("beam", "Beam output", label, POWER_LABEL, series)
+        if latest.moving:
+            tone = rows["frequencies"][:, place] / per
+            others.append(rows.broken(Series(name, time, tone, colour)))
+        else:
+            # A line would cross the picture at every wrap.
+            others.append(Series(name, time, phase_of(values[:, place], None)[0], colour, "dots"))
+    x = track.time_axis
+    title = "Amplitudes" if latest.tonal else "Coefficients"
+    yield View("amplitudes", title + some, x, Axis(size_label(track, latest)), sizes)
+    if latest.moving:
+        yield View("frequencies", "Frequencies" + some, x, Axis(f"Frequency ({unit})"), others)
+    elif values.dtype.kind == "c":
+        yield View("phases", "Phases" + some, x, Axis(latest.phase_label, range=_PHASES), others)
 
 
-class _Amplitudes:
-    def __init__(self, track: Track) -> None:
-        rows = track.rows
-        shown = _settled(track)
-        self.values = rows["amplitudes"][shown]
-        time = rows["time"][shown]
-        self.spread = None
-        if "amplitude_std" in rows:
-            self.spread = half_interval(rows["amplitude_std"][shown], self.values)
-        self.moving = rows["frequencies"][shown] if "frequencies" in rows else None
-        self.latest = np.flatnonzero(np.isfinite(self.values).any(axis=1)).max(initial=0)
-        self.tones = np.array(track.frequencies, float)
-        if self.moving is not None:
-            # At time 0, phase would leap with every small change of frequency.
-            turns = np.exp(2j * np.pi * np.nan_to_num(self.moving) * time[:, None])
-            self.values = np.where(np.isnan(self.moving), np.nan, self.values * turns)
-            self.tones = self.moving[self.latest]
-        self.per, self.unit = track.clock.frequency(self.tones)
-        count = self.values.shape[1]
-        self.names = list(track.regressors) or [f"#{k + 1}" for k in range(count)]
-        for k in np.isfinite(self.tones).nonzero()[0]:
-            self.names[k] = f"{self.tones[k] / self.per:.5g} {self.unit}"
-        size, self.time_label = track.clock.time(time)
-        self.time = time / size
-        self.complex = self.values.dtype.kind == "c"
-        self.tonal = bool(len(self.tones)) or (self.complex and not track.regressors)
-        strength = np.nan_to_num(np.abs(self.values[:: len(time) // 500 + 1])).sum(axis=0)
-        self.lines = sorted(k for k in np.argsort(-strength)[:_MOST_LINES] if strength[k])
-        self.some = f", largest {len(self.lines)} of {count}" if count > _MOST_LINES else ""
-
-    def _size(self, values: Array) -> Array:
-        return np.abs(values) if self.complex else values
-
-    def _size_label(self) -> str:
-        if self.tonal:
-            return "Amplitude (input units)"
-        return f"{'Magnitude' if self.complex else 'Coefficient'} (target/regressor)"
-
-    def over_time(self) -> Iterator[View]:
-        sizes = []
-        phases = []
-        tones = []
-        for colour, k in zip(COLOURS, self.lines, strict=False):
-            values = self.values[:, k]
-            name = self.names[k]
-            spread = None if self.spread is None else self.spread[:, k]
-            sizes.append(Series(name, self.time, self._size(values), colour, spread=spread))
-            # Dots, evenly picked: a line would cross the picture at every wrap.
-            some = slice(None, None, len(values) // 500 + 1)
-            phases.append(
-                Series(name, self.time[some], _phase(values[some], None)[0], colour, "dots")
-            )
-            if self.moving is not None:
-                tones.append(Series(name, self.time, self.moving[:, k] / self.per, colour))
-        title = ("Amplitudes" if self.tonal else "Coefficients") + self.some
-        yield View("amplitudes", title, self.time_label, self._size_label(), sizes)
-        if self.moving is not None:
-            label = f"Frequency ({self.unit})"
-            yield View("frequencies", "Frequencies" + self.some, self.time_label, label, tones)
-        elif self.complex:
-            title = "Phases" + self.some
-            label = "Phase (degrees)"
-            yield View("phases", title, self.time_label, label, phases, y_range=_PHASES)
-
-    def now(self) -> Iterator[View]:
-        values = self.values[self.latest]
-        spread = None if self.spread is None else self.spread[self.latest]
-        x = self.tones / self.per
-        label = f"Frequency ({self.unit})"
-        names = None
-        if not len(x):
-            x = np.arange(len(values))
-            label = "Tone" if self.tonal else "Regressor"
-            names = self.names if len(values) <= _MOST_NAMES else None
-        bars = ", with 95% intervals" * (spread is not None)
-        title = f"Latest {'amplitudes' if self.tonal else 'coefficients'}{bars}"
-        points = Series("", x, self._size(values), style="points", spread=spread)
-        view = View("latest amplitudes", title, label, self._size_label(), [points], x_names=names)
-        tops = np.abs(values) + (0 if spread is None else np.nan_to_num(spread, posinf=0))
-        if self.complex and (top := np.nan_to_num(tops, posinf=0).max()):
-            view.y_range = (0.0, 1.08 * float(top))
-        yield view
-        if self.complex:
-            phase, spread = _phase(values, spread)
-            when = " at that time" if self.moving is not None else " at time 0" * self.tonal
-            yield View(
-                *("latest phases", f"Latest phases{bars}", label, f"Phase{when} (degrees)"),
-                [Series("", x, phase, style="points", spread=spread)],
-                y_range=_PHASES,
-                x_names=names,
-            )
+def _now(track: Track, latest: Latest) -> Iterator[View]:
+    found = np.isfinite(latest.values)
+    values = latest.values[found]
+    spread = None if latest.spread is None else latest.spread[found]
+    names = None
+    by_frequency = len(latest.frequencies) and not track.layout.tones
+    if len(values) <= (_MOST_UNNAMED_TONES if by_frequency else _MOST_NAMES):
+        x: Array = np.arange(len(values))
+        axis = Axis("Tone" if latest.tonal else "Regressor")
+        names = [latest.names[place] for place in np.flatnonzero(found)]
+    elif len(latest.frequencies):
+        unit, per = track.clock.frequency_unit(latest.frequencies)
+        x = latest.frequencies[found] / per
+        axis = Axis(f"Frequency ({unit})")
+    else:
+        x = np.flatnonzero(found) + 1
+        axis = Axis(f"{'Tone' if latest.tonal else 'Regressor'}, by its number")
+    bars = "" if spread is None else ", with 95% intervals"
+    title = f"Latest {'amplitudes' if latest.tonal else 'coefficients'}{bars}"
+    tops = np.abs(values) + (0 if spread is None else np.nan_to_num(spread, posinf=0))
+    from_zero = (0.0, 1.08 * float(tops.max())) if values.dtype.kind == "c" and tops.any() else None
+    y = Axis(size_label(track, latest), range=from_zero)
+    points = Series("", x, size_of(values), style="points", spread=spread)
+    yield View("latest amplitudes", title, axis, y, [points], names=names)
+    if values.dtype.kind == "c":
+        phase, spread = phase_of(values, spread)
+        points = Series("", x, phase, style="points", spread=spread)
+        y = Axis(latest.phase_label, range=_PHASES)
+        yield View("latest phases", f"Latest phases{bars}", axis, y, [points], names=names)
 
 
 def amplitude_views(track: Track) -> Iterator[View]:
-    if "amplitudes" not in track.rows:
-        return
-    if track.rows["amplitudes"].ndim == 1:
-        yield beam_view(track)
-        return
-    amplitudes = _Amplitudes(track)
-    yield from amplitudes.over_time()
-    yield from amplitudes.now()
+    if latest := latest_amplitudes(track):
+        yield from _over_time(track, latest)
+        yield from _now(track, latest)

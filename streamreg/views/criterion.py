@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from streamreg.core.types import Array
-from streamreg.views.view import COLOURS, RED, Series, View
+from streamreg.views.view import COLOURS, RED, Axis, Series, View
 
 if TYPE_CHECKING:
     from streamreg.selection.rules import Curve
 
 _MEASURES = {
+    "auto": "−log-posterior (scaled)",
     "ml": "−log-likelihood (scaled)",
     "gcv": "GCV score",
     "loo": "Leave-one-out error",
@@ -29,7 +30,7 @@ def criterion_view(rule: str, curve: "Curve", used: float | None = None, why: st
     def point(name: str, penalty: float, colour: str) -> Series:
         at = np.clip([penalty], curve.penalties.min(), curve.penalties.max())
         height = np.interp(np.log(at), np.log(curve.penalties), curve.values)
-        return Series(f"{name}: λ = {penalty:.3g}", at, height, colour, "points")
+        return Series(f"{name}: λ = {penalty:.4g}", at, height, colour, "points")
 
     series = [Series("", curve.penalties, curve.values)]
     if used is None or np.isclose(used, curve.chosen, rtol=0.02, atol=0):
@@ -38,8 +39,8 @@ def criterion_view(rule: str, curve: "Curve", used: float | None = None, why: st
         series.append(point(f"best by {rule}", curve.chosen, COLOURS[2]))
         series.append(point(f"in use{why}", used, RED))
     errors = rule in ("gcv", "loo", "kfold", "forward", "discrepancy") and (curve.values > 0).all()
-    label = _MEASURES.get(rule, "Score")
-    return View("criterion", f"Criterion: {rule}", "λ", label, series, True, bool(errors))
+    y = Axis(_MEASURES.get(rule, "Score"), log=bool(errors))
+    return View("criterion", f"Criterion: {rule}", Axis("λ", log=True), y, series)
 
 
 def tone_curve(rule: str, cycles: Array, samples: Array) -> "Curve":

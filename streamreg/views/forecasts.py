@@ -1,127 +1,145 @@
-"""The signal with its forecast, and the running error."""
+"""The signal, its forecasts, and their error."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from streamreg.core.status import Status
 from streamreg.core.types import Array
-from streamreg.views.track import Clock, Signal, Track
-from streamreg.views.view import COLOURS, GREY, Series, View
+from streamreg.views.track import Table, Track, furthest, furthest_horizon, half_interval
+from streamreg.views.view import COLOURS, GREY, RED, Axis, Series, View, labelled
 
 _CLOSE_UP = 240  # samples
-_MOST_BARS = 80
+_FEWEST_FORECASTS = 20  # in a close-up
+_SPARSE_HOP = 4  # from which each forecast has room for its own error bar
+_GROUPS = 8  # of rows, in a running error
+_HOLDING = "holding the last sample"
 
 
-def half_interval(std: Array, values: Array) -> Array:
-    """Of 95%, along one direction: a complex value shares its variance between two."""
-    return std * (1.96 / 2**0.5 if values.dtype.kind == "c" else 1.96)
+def value_axis(values: Array, unit: str) -> Axis:
+    return Axis(labelled("Real part" if values.dtype.kind == "c" else "Value", unit))
 
 
-def _value_label(values: Array) -> str:
-    return f"{'Real part' if values.dtype.kind == 'c' else 'Value'} (input units)"
+def lead_time(track: Track) -> float:
+    """From a row to the time that its furthest forecast is for."""
+    return furthest_horizon(track.layout) / track.layout.sample_rate
 
 
-def _furthest(track: Track, name: str) -> Array:
-    values = track.rows[name].reshape(len(track.rows[name]), -1)
-    return values[:, np.argmax(track.horizons) if len(track.horizons) else -1]
-
-
-def _ahead(track: Track) -> str:
-    if not len(track.horizons) or not (horizon := max(track.horizons)):
+def forecast_name(track: Track) -> str:
+    if not (lead := lead_time(track)):
         return "prediction"
-    way = "ahead" if horizon > 0 else "back"
-    return f"forecast, {abs(horizon)} sample{'s' * (abs(horizon) > 1)} {way}"
+    return f"forecast, {track.clock.duration(abs(lead))} {'ahead' if lead > 0 else 'back'}"
 
 
-def signal_view(signal: Signal, clock: Clock) -> View:
-    size, label = clock.time(signal.time)
-    series = [Series("", signal.time / size, signal.values.real)]
-    return View("signal", "Signal", label, _value_label(signal.values), series)
+def rejected_marks(table: Table) -> list[Series]:
+    if "rejected" not in table or not (marked := np.isfinite(table["rejected"])).any():
+        return []
+    return [Series("rejected", table["time"][marked], table["rejected"][marked], RED, "crosses")]
+
+
+def signal_series(signal: Table, name: str = "signal", colour: str = GREY) -> list[Series]:
+    if not len(signal):
+        return []
+    line = signal.broken(Series(name, signal["time"], signal["value"].real, colour))
+    return [line, *rejected_marks(signal)]
+
+
+def signal_view(track: Track) -> Iterator[View]:
+    if not len(track.latest_signal):
+        return
+    # While all of it is at hand, a zoom can show every sample.
+    whole = track.latest_signal["index"][0] <= track.signal["index"][0]
+    series = signal_series(track.latest_signal if whole else track.signal, "", COLOURS[0])
+    axis = value_axis(track.latest_signal["value"], track.unit)
+    yield View("signal", "Signal", track.time_axis, axis, series)
+
+
+def forecast_series(track: Track) -> Series:
+    rows = track.latest
+    guess = furthest(rows["prediction"], track.layout)
+    name = forecast_name(track)
+    spread = None
+    if "prediction_std" in rows:
+        spread = half_interval(furthest(rows["prediction_std"], track.layout), guess)
+        name += ", 95% interval"
+    series = Series(name, rows["time"] + lead_time(track), guess.real, spread=spread)
+    if rows.hop > 1:
+        # A line would claim forecasts for the samples in between.
+        series = replace(series, style="points" if rows.hop >= _SPARSE_HOP else "dots")
+    return rows.broken(series)
 
 
 def forecast_view(track: Track) -> View:
-    """The latest stretch only, since a forecast cannot be judged from afar."""
-    index = track.rows["index"]
-    horizon = max(track.horizons, default=0)
-    guess = _furthest(track, "prediction")
-    last = (
-        index[np.isfinite(guess)].max(initial=index[0]) if np.isfinite(guess).any() else index[-1]
-    )
-    hop = np.diff(index).min() if len(index) > 1 else 1
-    first = last - max(_CLOSE_UP, 6 * abs(horizon), 20 * hop)
-    rows = (index + horizon >= first) & (index <= last)
-    time = track.rows["time"][rows] + horizon * track.step
-    size, label = track.clock.time(time)
-    spread = None
-    if "prediction_std" in track.rows:
-        spread = half_interval(_furthest(track, "prediction_std")[rows], guess)
-    name = _ahead(track) + ", 95% interval" * (spread is not None)
-    forecast = Series(name, time / size, guess[rows].real, spread=spread)
-    if hop > 1:
-        # A line would claim forecasts for the samples in between.
-        forecast = replace(forecast, style="points" if len(time) <= _MOST_BARS else "dots")
-    series = [forecast]
-    if signal := track.signal:
-        seen = (signal.index >= first) & (signal.index <= last)
-        series.append(Series("signal", signal.time[seen] / size, signal.values[seen].real, GREY))
-    title = "Signal and forecast" if signal else "Forecast"
-    return View("forecast", title, label, _value_label(guess), series[::-1], y_range=_room(series))
+    """It opens on the latest stretch, since a forecast cannot be judged from afar."""
+    rows = track.latest
+    forecast = forecast_series(track)
+    made = forecast.x[np.isfinite(forecast.y)]
+    last = max(made[-1] if len(made) else forecast.x[-1], rows["time"][-1])
+    samples = max(_CLOSE_UP, 6 * abs(furthest_horizon(track.layout)), _FEWEST_FORECASTS * rows.hop)
+    first = max(last - samples * rows.step, min(rows["time"][0], forecast.x[0]) - rows.step)
+    x = replace(track.time_axis, range=(first, last + 0.01 * (last - first)))
+    title = "Signal and forecast" if len(track.signal) else "Forecast"
+    series = [*signal_series(track.latest_signal), forecast]
+    return View("forecast", title, x, value_axis(rows["prediction"], track.unit), series)
 
 
-def _room(series: list[Series]) -> tuple[float, float] | None:
-    """A range that the huge intervals of a nearly empty window do not flatten."""
-    values = series[-1].y[np.isfinite(series[-1].y)]
-    if series[0].spread is None or not len(values) or not (reach := np.ptp(values)):
-        return None
-    if not (series[0].spread > 3 * reach).any():
-        return None
-    return values.min() - reach, values.max() + reach
+def curve_view(track: Track) -> Iterator[View]:
+    """The latest row's forecasts for all its horizons."""
+    rows = track.latest
+    if len(track.layout.horizons) < 2 or rows["prediction"].ndim < 2:
+        return
+    if not len(made := np.flatnonzero(np.isfinite(rows["prediction"]).any(axis=1))):
+        return
+    order = np.argsort(track.layout.horizons)
+    now = rows["time"][made[-1]]
+    time = now + np.array(track.layout.horizons)[order] * rows.step
+    guess = rows["prediction"][made[-1], order]
+    curve = Series("forecast", time, guess.real)
+    if "prediction_std" in rows:
+        spread = half_interval(rows["prediction_std"][made[-1], order], guess)
+        curve = replace(curve, name="forecast, 95% interval", spread=spread)
+    if np.diff(time).max() > 1.5 * rows.step and len(time) < _FEWEST_FORECASTS:
+        curve = replace(curve, style="points")
+    reach = max(time[-1], now) - min(time[0], now)
+    first = min(time[0], now) - (1.5 if len(track.signal) else 0.05) * reach
+    x = replace(track.time_axis, range=(first, max(time[-1], now) + 0.05 * reach))
+    title = f"Forecast made at {track.clock.moment(now)}"
+    series = [*signal_series(track.latest_signal), curve]
+    yield View("curve", title, x, value_axis(guess, track.unit), series)
 
 
-def _running_rms(errors: Array, known: Array, span: int) -> Array:
-    """Over whole stretches, so that one huge error cannot spoil the sums after it."""
-    starts = np.arange(0, len(errors), max(span // 8, 1))
-    power = np.add.reduceat(np.where(known, np.abs(errors) ** 2, 0), starts)
-    count = np.add.reduceat(known.astype(float), starts)
-    sums = [np.convolve(part, np.ones(8))[: len(starts)] for part in (power, count)]
-    return np.sqrt(sums[0] / np.where(sums[1] > 0, sums[1], np.nan))
+def _running_sum(values: Array, size: int) -> Array:
+    """Over each row's own group and those before it: a huge value spoils no sums after them."""
+    groups = np.pad(values, (0, -len(values) % size)).reshape(-1, size).cumsum(axis=1)
+    earlier = np.convolve(groups[:, -1], np.arange(_GROUPS) > 0)[: len(groups)]
+    return (groups + earlier[:, None]).ravel()[: len(values)]
 
 
-def error_view(track: Track) -> View | None:
-    """Beside holding the last sample that was known when the forecast was made."""
-    rows = track.rows
-    title = "Running error"
-    if track.signal and len(track.horizons):
-        index = rows["index"]
-        horizon = max(track.horizons)
-        truth = track.signal.at(index + horizon)
-        held = track.signal.at(index + horizon - max(horizon, 1))
-        errors = [_furthest(track, "prediction") - truth, held - truth]
-        known = np.isfinite(errors[0]) & np.isfinite(errors[1])
-        if (full := known & (rows["status"] & Status.FILLING == 0)).any():
-            known = full
-        span = 8 * max(len(index) // 200, 4)
-        curves = [_running_rms(error, known, span) for error in errors]
-        ends = np.arange(1, len(curves[0]) + 1) * (span // 8) - 1
-        time = rows["time"][ends.clip(max=len(index) - 1)]
-        title = f"{title}, over {span} estimates"
-    elif "running_error" in rows:
-        curves = [_furthest(track, name) for name in ("running_error", "hold_error")]
+def error_series(track: Track) -> list[Series]:
+    """The running RMS error of holding the last sample, and of the forecast. Or neither."""
+    rows = track.whole.settled()
+    if "scored" in rows and rows["scored"].any():
+        size = max(len(rows) // 400, 4)
+        count = np.where(rows["scored"] > 0, _running_sum(rows["scored"], size), np.nan)
+        powers = (rows["hold_power"], rows["error_power"])
+        curves = [np.sqrt(_running_sum(power, size) / count) for power in powers]
+        time = rows["time"] + lead_time(track)
+    elif "running_error" in rows and "hold_error" in rows:
+        curves = [furthest(rows[name], track.layout) for name in ("hold_error", "running_error")]
         time = rows["time"]
     else:
-        return None
-    size, label = track.clock.time(time)
-    series = [
-        Series("holding the last sample", time / size, curves[1], GREY),
-        Series(_ahead(track), time / size, curves[0], COLOURS[0]),
-    ]
-    return View("error", title, label, "RMS error (input units)", series, log_y=True)
+        return []
+    holding = Series(_HOLDING, time, curves[0], GREY)
+    return [rows.broken(holding), rows.broken(Series(forecast_name(track), time, curves[1]))]
+
+
+def error_view(track: Track) -> View:
+    y = Axis(labelled("RMS error", track.unit), log=True)
+    return View("error", "Running error", track.time_axis, y, error_series(track))
 
 
 def forecast_views(track: Track) -> Iterator[View]:
-    if "prediction" in track.rows:
+    if "prediction" in track.latest:
         yield forecast_view(track)
-        if view := error_view(track):
-            yield view
+        yield from curve_view(track)
+        yield error_view(track)

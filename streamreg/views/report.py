@@ -1,13 +1,16 @@
-"""Views in one file: a page that needs nothing else, or a picture."""
+"""Figures and views in one file: a page that needs nothing else, or a picture."""
 
 import base64
-import io
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from html import escape
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from streamreg.core.spelling import suggest
-from streamreg.views.view import View
+
+if TYPE_CHECKING:
+    from streamreg.views.figures import Figures
+    from streamreg.views.results import Section
 
 FORMATS = (".html", ".png", ".svg", ".pdf")
 MOST_CHANNELS = 4
@@ -16,8 +19,18 @@ _PAGE = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <title>{title}</title><link rel="icon" href="data:,">
 <style>
-body {{ font: 15px system-ui, sans-serif; color: #1f2328; max-width: 75rem; margin: 2rem auto }}
-h1 {{ font-size: 1.4rem }} h2 {{ font-size: 1.1rem }} img {{ width: 100% }}
+body {{ font: 15px system-ui, sans-serif; color: #1f2328; max-width: 90rem; margin: 1.5rem auto;
+  padding: 0 12px; overflow-wrap: anywhere }}
+h1 {{ font-size: 1.4rem }}
+h2 {{ font-size: 1.15rem; border-top: 1px solid #d8dde3; padding-top: 1rem }}
+.grid {{ display: grid; gap: 20px 28px; margin: 20px 0; align-items: start;
+  grid-template-columns: repeat(auto-fill, minmax(min(400px, 100%), 1fr)) }}
+figure {{ margin: 0 }} img {{ width: 100% }}
+caption, figcaption {{ font-weight: 600; text-align: left; padding-bottom: 4px }}
+table {{ border-collapse: collapse; font-variant-numeric: tabular-nums }}
+th, td {{ text-align: left; padding: 3px 10px 3px 0; border-top: 1px solid #e6e8eb }}
+th, p {{ font-weight: normal; color: #59636e }} td + td {{ overflow-wrap: normal }}
+.alarm {{ color: #b42318 }}
 </style>
 <h1>{title}</h1>
 {body}
@@ -35,25 +48,46 @@ def check_path(path: Path, overwrite: bool) -> None:
         raise ValueError(f"{path} exists; pass --overwrite to replace it")
 
 
-def write_report(path: Path, title: str, sections: dict[str, list[View]], channels: int) -> None:
-    """`sections` has the views of some of the `channels`, by name."""
-    from streamreg.views.drawing import figure
+def channel_notes(shown: int, count: int) -> list[str]:
+    return [f"The first {shown} of {count} channels."] if shown < count else []
 
-    if channels > len(sections):
-        title += f" (the first {len(sections)} of {channels} channels)"
-    sections = {name and f"Channel {name}": views for name, views in sections.items() if views}
+
+def _row(cells: list[str], tag: str, alarm: bool = False) -> str:
+    start = '<tr class="alarm">' if alarm else "<tr>"
+    return start + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+
+def _table(figures: "Figures") -> str:
+    rows = [_row(figures.headings, "th")] if figures.headings else []
+    rows += [_row(row, "td", k in figures.alarms) for k, row in enumerate(figures.rows)]
+    return f"<table><caption>{escape(figures.title)}</caption>{''.join(rows)}</table>"
+
+
+def _parts(section: "Section") -> Iterator[str]:
+    from streamreg.views.drawing import svg
+
+    if section.heading:
+        yield f"<h2>{escape(section.heading)}</h2>"
+    yield f'<div class="grid">{"".join(map(_table, section.figures))}</div>'
+    yield '<div class="grid">'
+    for view in section.views:
+        source = "data:image/svg+xml;base64," + base64.b64encode(svg(view)).decode()
+        title = escape(view.title)
+        yield f'<figure><figcaption>{title}</figcaption><img alt="{title}" src="{source}"></figure>'
+    yield "</div>"
+
+
+def write_report(
+    path: Path, title: str, sections: Sequence["Section"], notes: Sequence[str] = ()
+) -> None:
+    """`notes` say what is left out or in doubt."""
+    from streamreg.views.drawing import sheet
+    from streamreg.views.results import Section
+
+    sections = [section for section in sections if section.views]
     if path.suffix.lower() != ".html" or not sections:
-        views = [
-            replace(view, title=f"{heading}: {view.title}") if len(sections) > 1 else view
-            for heading in sections
-            for view in sections[heading]
-        ]
-        figure(views, title).savefig(path, dpi=110)
+        sheet([*map(Section, [title, *notes]), *sections]).savefig(path, dpi=110)
         return
-    parts = []
-    for heading, views in sections.items():
-        figure(views).savefig(content := io.BytesIO(), format="svg")
-        source = "data:image/svg+xml;base64," + base64.b64encode(content.getvalue()).decode()
-        shows = escape("; ".join(view.title for view in views))
-        parts.append(f'<h2>{escape(heading)}</h2>\n<img alt="{shows}" src="{source}">')
+    parts = [f"<p>{escape(note)}</p>" for note in notes]
+    parts += [part for section in sections for part in _parts(section)]
     path.write_text(_PAGE.format(title=escape(title), body="\n".join(parts)), "utf-8")

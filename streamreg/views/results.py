@@ -1,47 +1,78 @@
-"""All the views that a channel of results can give."""
+"""All the figures and views that results can give."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from streamreg.core.status import Status
+from streamreg.core import checks
+from streamreg.core.columns import Layout
+from streamreg.core.types import Array
+from streamreg.io.about import channel_rows
+from streamreg.views import components
 from streamreg.views.amplitudes import amplitude_views
-from streamreg.views.forecasts import forecast_views
-from streamreg.views.track import Track
-from streamreg.views.view import Series, View
-
-_OVER_TIME = {
-    "penalty": ("Penalty λ", "λ", True),
-    "loading": ("Diagonal loading λ", "λ (input units²)", True),
-    "window": ("Chosen window", "Window (samples)", True),
-    "bearing": ("Bearing", "From north, clockwise (degrees)", False),
-    "speed": ("Wave speed", "Speed (position units/s)", False),
-    "coherence": ("Coherence", "Share of the power", False),
-}
+from streamreg.views.envelope import Rows, joined, part
+from streamreg.views.figures import Figures, main_figures
+from streamreg.views.forecasts import forecast_views, signal_view
+from streamreg.views.history import History
+from streamreg.views.noise import residual_view, spectrum_view
+from streamreg.views.quantities import beam_view, quantity_views
+from streamreg.views.track import Table, Track
+from streamreg.views.view import View
 
 
-def _over_time(track: Track) -> Iterator[View]:
-    size, label = track.clock.time(time := track.rows["time"])
-    if "range" in track.rows:
-        size = 1
-        label = "Range cell, counted through the cubes"
-        time = track.rows["index"]
-    for name, (title, y_label, log) in _OVER_TIME.items():
-        if name not in track.rows:
-            continue
-        values = track.rows[name]
-        if log:
-            # A nearly empty window sends λ to the ends of its range, many decades away.
-            full = track.rows["status"] & Status.FILLING == 0
-            values = np.where(full | (full.sum() < 2), values, np.nan)
-        series = Series("", time / size, values, style="line" if "λ" in title else "dots")
-        yield View(name, title, label, y_label, [series], log_y=log and bool((values > 0).any()))
+@dataclass
+class Section:
+    """What is shown of one channel, or of all together."""
+
+    heading: str = ""
+    figures: list[Figures] = field(default_factory=list)
+    views: list[View] = field(default_factory=list)
 
 
-def result_views(track: Track) -> list[View]:
-    if not len(track.rows["index"]):
-        return []
+def section_of(track: Track, heading: str = "") -> Section:
+    if not track.count:
+        return Section(heading)
     # Values near the ends of the floating-point range are drawn as gaps.
     with np.errstate(all="ignore"):
-        views = [*forecast_views(track), *amplitude_views(track), *_over_time(track)]
-    return [view for view in views if not view.is_blank()]
+        views = [*forecast_views(track), *beam_view(track), *amplitude_views(track)]
+        views += [*signal_view(track), *residual_view(track), *spectrum_view(track)]
+        views += quantity_views(track)
+        figures = main_figures(track)
+    return Section(heading, figures, [view for view in views if not view.is_blank()])
+
+
+class Run:
+    """Gathers some channels of a stream of results, with the samples that they predict."""
+
+    def __init__(
+        self, layout: Layout, channels: Sequence[int], uneven: bool, with_signal: bool
+    ) -> None:
+        self.layout = layout
+        self.histories = {k: History(layout, k, uneven, with_signal) for k in channels}
+        self._all_channels: Rows = {}
+
+    def add_samples(self, index: Array, time: Array, samples: Array) -> None:
+        """`samples` has a column for each channel of the results."""
+        for channel, history in self.histories.items():
+            history.add_samples(index, time, samples[:, channel])
+        if samples.shape[1] >= components.FEWEST_CHANNELS:
+            last = slice(-components.SAMPLES, None)
+            new = part({"index": index, "time": time, "value": samples}, last)
+            present = checks.present(checks.numbers("samples", new["value"]))
+            new = part(new, np.flatnonzero(present.any(axis=1)))
+            self._all_channels = part(joined([self._all_channels, new]), last)
+
+    def add_rows(self, rows: Rows) -> None:
+        for channel, history in self.histories.items():
+            history.add_rows(channel_rows(rows, self.layout, channel))
+
+    def shared_views(self, track: Track) -> list[View]:
+        """Of all the channels of a forecaster, given the track of any one."""
+        if not (self._all_channels and "running_error" in track.latest):
+            return []
+        values = checks.numbers("samples", self._all_channels["value"])
+        samples = Table(self._all_channels | {"value": values}, track.latest.step)
+        rank = int(track.latest["rank"][-1]) if "rank" in track.latest else 0
+        with np.errstate(all="ignore"):
+            return list(components.component_views(samples, track.clock, rank))

@@ -1,121 +1,103 @@
-"""One channel of results, with what is known of its axes."""
+"""One channel of results, as the views see it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Self
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from streamreg.core import checks
+from streamreg.core.columns import Layout
+from streamreg.core.status import Status
 from streamreg.core.types import Array
+from streamreg.views.clock import Clock
+from streamreg.views.envelope import Rows, part
+from streamreg.views.view import Axis, Series
 
-_SPANS = (("days", 86400.0), ("h", 3600.0), ("min", 60.0), ("s", 1.0), ("ms", 1e-3), ("µs", 1e-6))
-_RATES = (("MHz", 1e6), ("kHz", 1e3), ("Hz", 1.0), ("cycles/day", 1 / 86400))
-
-
-@dataclass(frozen=True)
-class Clock:
-    unit: str = "samples"
-    """Of time. Seconds are scaled to suit the picture."""
-    start: str | None = None
-    """The date of time 0."""
-
-    def time(self, times: Array) -> tuple[float, str]:
-        """What to divide times by, and the axis's label."""
-        unit = self.unit
-        size = 1.0
-        if unit == "s":
-            reach = np.abs(times).max(initial=0)
-            unit, size = next((span for span in _SPANS if reach >= 5 * span[1]), ("s", 1.0))
-            # Seconds read better than thousands of milliseconds or a few minutes.
-            unit, size = ("s", 1.0) if 0.5 <= reach < 1000 else (unit, size)
-        since = f" since {self.start[:19].replace('T', ' ')}" if self.start else ""
-        return size, f"Time{since} ({unit})"
-
-    def frequency(self, frequencies: Array) -> tuple[float, str]:
-        """What to divide frequencies by, and their unit."""
-        if self.unit != "s":
-            return 1.0, f"cycles/{self.unit.removesuffix('s') if len(self.unit) > 2 else self.unit}"
-        reach = np.abs(np.nan_to_num(frequencies)).max(initial=0)
-        suited = (rate for rate in _RATES if reach >= (2e-3 if rate[0] == "Hz" else 2 * rate[1]))
-        unit, size = next(suited, _RATES[-1] if reach else ("Hz", 1.0))
-        return size, unit
+_UNEVEN_STEPS = 10  # of the usual length, which even random arrivals seldom leave between them
 
 
 @dataclass(frozen=True)
-class Signal:
-    """Samples in order, perhaps with gaps."""
+class Table:
+    """Rows in order of time, perhaps with gaps."""
 
-    index: Array
-    time: Array
-    values: Array
+    rows: Rows
+    step: float
+    """The usual time from one sample to the next."""
+    hop: int = 1
+    """The samples from one row to the next."""
+    grain: float = 0.0
+    """Where each pair of rows stands for a stretch of time, its length."""
 
-    def at(self, index: Array) -> Array:
-        """NaN where there is no such sample."""
-        if not len(self.index):
-            return np.full(len(index), np.nan)
-        places = np.searchsorted(self.index, index).clip(max=len(self.index) - 1)
-        return np.where(self.index[places] == index, self.values[places], np.nan)
+    def __len__(self) -> int:
+        return len(self.rows.get("index", ()))
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.rows
+
+    def __getitem__(self, name: str) -> Array:
+        return self.rows[name]
+
+    def only(self, kept: Array | slice) -> "Table":
+        return replace(self, rows=part(self.rows, kept))
+
+    def settled(self) -> "Table":
+        """Without the rows of a filling window, which would set the scale for all the rest."""
+        full = self["status"] & Status.FILLING == 0
+        return self.only(full) if full.sum() > 1 else self
+
+    @cached_property
+    def _breaks(self) -> Array:
+        """The rows that follow a gap."""
+        waits = np.diff(self["time"])
+        long = waits > (1.5 * self.hop + _UNEVEN_STEPS) * self.step
+        skipped = np.diff(self["index"]) > self.hop
+        return np.flatnonzero((long | skipped) & (waits > self.grain)) + 1
+
+    def broken(self, series: Series) -> Series:
+        """A series with a value for each row, and now with a break at each gap."""
+        at = self._breaks
+        spread = None if series.spread is None else np.insert(series.spread, at, np.nan)
+        x = np.insert(series.x * 1.0, at, (series.x[at - 1] + series.x[at]) / 2)
+        return replace(series, x=x, y=np.insert(series.y * 1.0, at, np.nan), spread=spread)
 
 
 @dataclass(frozen=True)
 class Track:
-    rows: dict[str, Array]
-    """Fields of `Estimates`, with no channel axis."""
-    clock: Clock = field(default_factory=Clock)
-    frequencies: Sequence[float] = ()
-    regressors: Sequence[str] = ()
-    horizons: Sequence[int] = ()
-    signal: Signal | None = None
-    """What the predictions are of."""
+    layout: Layout
+    unit: str
+    """Of the samples, or "" if it is unknown."""
+    uneven: bool
+    whole: Table
+    """The fields of `Estimates` with no channel axis, and what `History` adds to them."""
+    latest: Table
+    """The last of those rows, none of them left out."""
+    signal: Table
+    """What the predictions are of, as `value`, over the whole run. Empty if it is not at hand."""
+    latest_signal: Table
+    count: int
+    """Of rows."""
+    flagged: Counter[Status]
+    """How many of them have each flag."""
+
+    @cached_property
+    def clock(self) -> Clock:
+        return Clock.of(self.layout)
 
     @property
-    def step(self) -> float:
-        """The time from one sample to the next."""
-        index = self.rows["index"]
-        time = self.rows["time"]
-        if len(index) > 1:
-            return float((time[-1] - time[0]) / (index[-1] - index[0]))
-        return float(time[0] / index[0]) if index[0] else 1.0
-
-    def with_signal(self, index: Array, samples: Array) -> Self:
-        """Samples between estimates are taken as even; beyond, they go on at the mean rate."""
-        known = self.rows["index"]
-        inside = index.clip(known[0], known[-1])
-        time = np.interp(inside, known, self.rows["time"]) + (index - inside) * self.step
-        return replace(self, signal=Signal(index, time, samples * 1.0))
+    def time_axis(self) -> Axis:
+        return Axis(clock=self.clock)
 
 
-def track_of(
-    arrays: dict[str, Array],
-    y: ArrayLike | None = None,
-    horizon: int | Sequence[int] | None = None,
-    frequencies: ArrayLike = (),
-    channel: int = 0,
-    time_unit: str | None = None,
-) -> Track:
-    """From the fields of `Estimates`, and what the user knows of them. See `Estimates.plot`."""
-    beside = arrays["status"].shape[1:]
-    channel = checks.whole("channel", channel, 0, beside[0] - 1 if beside else 0)
-    rows = {name: a[:, channel] if beside and a.ndim > 1 else a for name, a in arrays.items()}
-    tones = np.ravel(checks.finite("frequencies", frequencies)).tolist()
-    horizons = [] if horizon is None else np.ravel(horizon).tolist()
-    for name, labels, key in (
-        ("frequencies", tones, "amplitudes"),
-        ("horizon", horizons, "prediction"),
-    ):
-        count = int(np.prod(rows[key].shape[1:])) if key in rows else 0
-        if labels and len(labels) != count:
-            raise ValueError(f"{name} has {len(labels)} entries, but a row has {count} of {key}")
-    counted = np.array_equal(rows["time"], rows["index"])
-    clock = Clock(time_unit or ("samples" if counted else "time units"))
-    track = Track(rows, clock, tones, horizons=horizons)
-    if y is None or not len(rows["index"]):
-        return track
-    if not horizons:
-        raise ValueError("horizon is needed with y, to tell which sample a prediction is for")
-    samples = checks.numbers("y", y)
-    if samples.shape[1:] != beside or not samples.ndim:
-        raise ValueError(f"y has shape {samples.shape}, which does not fit the estimates' channels")
-    return track.with_signal(np.arange(len(samples)), samples[:, channel] if beside else samples)
+def furthest_horizon(layout: Layout) -> int:
+    return max(layout.horizons, default=0)
+
+
+def furthest(values: Array, layout: Layout) -> Array:
+    """Of a field that may have a column for each horizon."""
+    by_horizon = values.reshape(len(values), -1)
+    return by_horizon[:, np.argmax(layout.horizons) if len(layout.horizons) > 1 else -1]
+
+
+def half_interval(std: Array, values: Array) -> Array:
+    """Of 95%, along one direction: a complex value shares its variance between two."""
+    return std * (1.96 / 2**0.5 if values.dtype.kind == "c" else 1.96)

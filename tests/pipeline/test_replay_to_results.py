@@ -133,7 +133,8 @@ def test_every_shipped_config_runs(cli, config):
     before = {*cli.folder.iterdir(), cli.folder / "__pycache__"}
     tap = cli.start("tap", config.name) if tapped else None
     streamreg(cli.folder, "run", config.name)
-    results = [path.read_bytes() for path in set(cli.folder.iterdir()) - before]
+    written = set(cli.folder.iterdir()) - before - set(cli.folder.glob("*.about.json"))
+    results = [path.read_bytes() for path in written]
     results += [cli.finish(tap)[0]] if tap else []
     assert min(map(len, results)) > 1000
 

@@ -1,6 +1,7 @@
 """Two simulated scenes through node processes: least squares beside the self-tuned estimate."""
 
 import signal
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -23,6 +24,21 @@ _SNAPSHOTS = 2000
 _TARGET = 1.0
 _METHODS = {"plain": 0, "tuned": "auto"}
 _SHOW_SECONDS = 30
+_NOTES = {
+    "": "Two simulated scenes, each solved twice: by plain least squares, and with the λ that "
+    "streamreg picks by itself. The first plots show both. Pick a tracker for the radio channel, "
+    "or a beam for the radar, whose target has a power of 0 dB.",
+    "channel": f"a fading radio channel of {_PATHS} paths",
+    "clutter": "radar clutter with no target, to train on",
+    "echoes": "the same clutter, with a target",
+    "covariance": f"learns the clutter from {_TRAINING} snapshots",
+    "plain-tracker": f"forecasts {_HORIZON} samples ahead by least squares",
+    "tuned-tracker": "the same forecast, with λ self-tuned",
+    "plain-loading": "weights with no loading",
+    "tuned-loading": "weights with self-tuned loading",
+    "plain-beam": "estimates the target, by plain weights",
+    "tuned-beam": "estimates the target, by tuned weights",
+}
 
 
 def _nodes(channel: FadingChannel) -> dict[str, dict[str, Any]]:
@@ -60,9 +76,10 @@ def _nodes(channel: FadingChannel) -> dict[str, dict[str, Any]]:
     }
     beamformer = {"kind": "beamformer", "input": "echoes", "process": "radar"}
     for method, rule in _METHODS.items():
-        nodes[f"{method}-tracker"] = {**tracker, "penalty": rule}
         nodes[f"{method}-loading"] = {**loading, "loading": rule}
         nodes[f"{method}-beam"] = {**beamformer, "weights": f"{method}-loading"}
+        # Last, since the page opens on the last node that estimates.
+        nodes[f"{method}-tracker"] = {**tracker, "penalty": rule}
         for name in (f"{method}-tracker", f"{method}-beam"):
             nodes[f"{name}-file"] = {
                 "kind": "file",
@@ -101,7 +118,8 @@ def run_demo(dashboard: bool = False, port: int | None = None) -> int:
         print(
             f"Running {len(graph.nodes)} nodes in {len(graph.processes())} processes.\n", flush=True
         )
-        return run_watched(lambda: _compare(graph, channel, radar), graph, dashboard, port)
+        compare = partial(_compare, graph, channel, radar)
+        return run_watched(compare, graph, dashboard, port, _NOTES)
 
 
 def _compare(graph: Graph, channel: FadingChannel, radar: StapClutter) -> int:

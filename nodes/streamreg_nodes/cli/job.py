@@ -21,7 +21,6 @@ from streamreg.views.report import check_path
 from streamreg_nodes.cli.options import Common
 from streamreg_nodes.cli.progress import progress
 from streamreg_nodes.cli.summary import Summary
-from streamreg_nodes.dashboard.assets import plotly_folder
 from streamreg_nodes.errors import INTERRUPTED, ConfigError
 from streamreg_nodes.feeds.connections import UNREAD
 from streamreg_nodes.feeds.urls import is_live
@@ -76,14 +75,19 @@ class Job(Inline):
             raise ConfigError(f"{output} exists; pass --overwrite to replace it")
         if common.plot:
             check_path(common.plot, common.overwrite)
-        self._served = common.dashboard or common.dashboard_port is not None
-        if self._served:
-            plotly_folder()
+        served = common.dashboard or common.dashboard_port is not None
         if common.later_files and any(map(is_live, [common.source, *common.later_files])):
             raise ConfigError("several inputs must all be files")
         live = common.dtype or _live_options(common)
-        if common.source == "-" and not (live or self._served or sys.stdin.isatty()):
+        if common.source == "-" and not (live or served or sys.stdin.isatty()):
             self._gather_input()
+        # An address may hold a password.
+        self._title = "Live feed" if is_live(common.source) else Path(common.source).name
+        self._page = None
+        if served:
+            from streamreg_nodes.dashboard.watching import inline_page
+
+            self._page = self.enter_context(inline_page(self, self._title, common.dashboard_port))
 
     def _gather_input(self) -> None:
         """A file that is piped in is read as it would be from disk."""
@@ -219,16 +223,12 @@ class Job(Inline):
             self.watch("input", self._see_input)
         self.catch_signals()
         with ExitStack() as watchers:
-            if self._served:
-                from streamreg_nodes.dashboard.watching import served
-
-                watchers.enter_context(served(self, common.dashboard_port))
+            if self._page:
+                self._page.follow(self)
             if common.plot:
                 from streamreg_nodes.dashboard.watching import plotted
 
-                # An address may hold a password.
-                title = "Live feed" if is_live(common.source) else Path(common.source).name
-                watchers.enter_context(plotted(self, name, common.plot, title))
+                watchers.enter_context(plotted(self, name, common.plot, self._title))
             self._work(source)
         if self.winding_down():
             raise typer.Exit(INTERRUPTED)

@@ -3,7 +3,8 @@
 So an estimator does nothing for a curve, and it costs nothing while nobody looks.
 """
 
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,66 +13,83 @@ from streamreg import Status
 from streamreg.views.criterion import criterion_view, tone_curve
 from streamreg.views.track import Track
 from streamreg.views.view import View
+from streamreg_nodes.errors import ConfigError
 from streamreg_nodes.graph.check import build
 from streamreg_nodes.graph.config import Graph
+from streamreg_nodes.graph.provenance import WITH_CRITERION
 from streamreg_nodes.runtime.recent import Recent
 from streamreg_nodes.wire.messages import Block
+
+if TYPE_CHECKING:
+    from streamreg.selection.rules import Curve
 
 _LARGEST_DESIGN = 2**21  # rows × columns
 _MEMORIES = 20  # after which forgetting has left nothing that would show
 
 
 def current_criterion(
-    graph: Graph, name: str, track: Track, source: Recent, channel: int
+    table: dict[str, Any], track: Track, source: Recent, channel: int
 ) -> list[View]:
-    """One view, or none: the node has no single criterion, or its window is not all at hand."""
-    table = graph.nodes[name]
-    rows = track.rows
-    signal = track.signal
-    if table["kind"] not in ("sinusoids", "ridge") or signal is None:
+    """One view, or none: the node has no single criterion, or its window is not all at hand.
+
+    `table` has the node's kind and settings.
+    """
+    rows = track.latest
+    blocks = source.blocks()
+    if table.get("kind") not in WITH_CRITERION or "penalty" not in rows or not blocks:
         return []
-    usable = np.isfinite(rows["penalty"]) & (rows["index"] <= signal.index[-1])
-    if not usable.any():
+    if not len(
+        usable := np.flatnonzero(np.isfinite(rows["penalty"]) & (rows["index"] < blocks[-1].stop))
+    ):
         return []
-    row = {key: values[usable.nonzero()[0][-1]] for key, values in rows.items()}
+    row = {key: values[usable[-1]] for key, values in rows.rows.items()}
+    count = min(_reach(table, row), row["index"] + 1)
+    first = int(row["index"] + 1 - count)
+    if blocks[0].start > first or count * len(row["amplitudes"]) > _LARGEST_DESIGN:
+        return []
     given = table.get("penalty", "auto")
     rule = given if isinstance(given, str) and given != "auto" else "ml"
-    if table["kind"] == "sinusoids" and rule == "forward":
-        rule = "ml"
-    if table["kind"] == "sinusoids":
-        reach = table.get("window") or streamreg.SinusoidTracker([0.0]).window
-    elif forgetting := table.get("forgetting"):
-        reach = _MEMORIES / (1 - forgetting) if forgetting < 1 else np.inf
-    else:
-        reach = row.get("window") or table.get("window") or streamreg.WindowRidge().window
-        reach += table.get("taps", 1) - 1
-    first = max(row["index"] + 1 - reach, 0)
-    inside = (signal.index >= first) & (signal.index <= row["index"])
-    if signal.index[0] > first or inside.sum() * len(row["amplitudes"]) > _LARGEST_DESIGN:
-        return []
     try:
         if table["kind"] == "sinusoids":
-            tones = np.asarray(row.get("frequencies", track.frequencies))
-            cycles = np.outer(signal.time[inside] - row["time"], tones[np.isfinite(tones)])
-            curve = tone_curve(rule, cycles, signal.values[inside])
+            rule = "ml" if rule == "forward" else rule
+            curve = _of_tones(rule, track, row, first)
         else:
-            curve = _refitted(graph, name, row, source, int(first)).curve(rule, target=channel)
-    except ValueError:
-        # The window holds no samples, or no tones have been found.
+            curve = _refitted(table, row, source, first).curve(rule, target=channel)
+    except (ValueError, ConfigError):
+        # The window holds no samples, no tones have been found, or the samples do not fit.
         return []
     why = ", by forecast errors" if row["status"] & Status.FORWARD else ""
     return [criterion_view(rule, curve, float(row["penalty"]), why)]
 
 
+def _reach(table: dict[str, Any], row: dict[str, Any]) -> float:
+    """How many samples count towards a row."""
+    if table["kind"] == "sinusoids":
+        return table.get("window") or streamreg.SinusoidTracker([0.0]).window
+    if forgetting := table.get("forgetting"):
+        return _MEMORIES / (1 - forgetting) if forgetting < 1 else np.inf
+    window = row.get("window") or table.get("window") or streamreg.WindowRidge().window
+    return window + table.get("taps", 1) - 1
+
+
+def _of_tones(rule: str, track: Track, row: dict[str, Any], first: int) -> "Curve":
+    signal = track.latest_signal
+    if not len(signal):
+        raise ValueError("there are no samples")
+    signal = signal.only((signal["index"] >= first) & (signal["index"] <= row["index"]))
+    tones = np.asarray(row.get("frequencies", track.layout.frequencies))
+    cycles = np.outer(signal["time"] - row["time"], tones[np.isfinite(tones)])
+    return tone_curve(rule, cycles, signal["value"])
+
+
 def _refitted(
-    graph: Graph, name: str, row: dict[str, Any], source: Recent, first: int
+    table: dict[str, Any], row: dict[str, Any], source: Recent, first: int
 ) -> "streamreg.WindowRidge":
     """A twin of a `ridge` node's estimator, given only the rows that count."""
     stop = int(row["index"]) + 1
-    changes: dict[str, Any] = {"hop": stop, "metrics": [], "drift": None}
+    changes: dict[str, Any] = {"input": "samples", "hop": stop, "metrics": [], "drift": None}
     changes |= {"window": int(row["window"])} if "window" in row else {}
-    twin = Graph(graph.path, {name: graph.nodes[name] | changes})
-    node = build(twin, name, {"input": source.stream})
+    node = build(Graph(Path(), {"twin": table | changes}), "twin", {"input": source.stream})
     for block in source.blocks():
         if block.stop > first and block.start < stop:
             samples = block.arrays["samples"][max(first - block.start, 0) : stop - block.start]

@@ -1,5 +1,6 @@
 """The dashboard's end of the previews that node processes send."""
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,10 +11,22 @@ import zmq
 from streamreg_nodes.dashboard.board import Board
 from streamreg_nodes.graph.addresses import claim, private_address
 from streamreg_nodes.runtime.previews import ADDRESS_VARIABLE, QUEUE
+from streamreg_nodes.runtime.pulse import Vitals
 from streamreg_nodes.sockets.frames import readable, receive
 from streamreg_nodes.wire import codec
 
 _POLL_MS = 50
+
+
+def _take(board: Board, frames: codec.Frames) -> None:
+    name = str(frames[0], "utf-8")
+    if frames[2:]:
+        message = codec.decode_data(frames[2:])
+        # A node that starts again goes back to its checkpoint.
+        if message.stream and not (message.sequence and name in board.streams):
+            board.add_stream(name, message.stream)
+        board.streams[name].see(message.block)
+    board.health.hear(name, Vitals(*json.loads(bytes(frames[1]))))
 
 
 @contextmanager
@@ -23,13 +36,7 @@ def received(board: Board) -> Iterator[None]:
     def listen() -> None:
         while socket.poll(_POLL_MS) or not stopped.is_set():
             if readable(socket):
-                frames = receive(socket)
-                name = str(frames[0], "utf-8")
-                message = codec.decode_data(frames[1:])
-                # A node that starts again goes back to its checkpoint.
-                if message.stream and not (message.sequence and name in board.streams):
-                    board.follow(name, message.stream)
-                board.streams[name].see(message.block)
+                _take(board, receive(socket))
 
     address = private_address("dashboard", os.getpid())
     with claim(address), zmq.Context() as context, context.socket(zmq.PULL) as socket:

@@ -8,8 +8,10 @@ from typing import ClassVar
 import numpy as np
 
 from streamreg.core.spelling import suggest
-from streamreg.core.types import State
+from streamreg.core.status import Status
+from streamreg.core.types import Array, State
 from streamreg.io import limits
+from streamreg.io.about import PARQUET_KEY, Mark, about_path, write_beside
 from streamreg.io.extras import require
 from streamreg.io.writers import WRITERS
 from streamreg.io.writers.base import naming
@@ -62,6 +64,10 @@ class File(Node[FileSettings]):
             self._file, self._stream.layout(), rows, self._stream.description()
         )
         self._writer.sync = self._sync
+        # A file that is continued keeps its columns, and so its description.
+        self._needs_description = self._stream.type == "estimates" and not rows
+        if not rows:
+            about_path(path.resolve()).unlink(missing_ok=True)
         if rows:
             try:
                 # Whatever came after the saved state will be sent again.
@@ -86,7 +92,24 @@ class File(Node[FileSettings]):
         yield from ()
 
     def _write(self, block: Block) -> None:
-        self._writer.write(block.table(self._stream.sample_rate))
+        arrays = block.table(self._stream.sample_rate)
+        if self._needs_description:
+            self._describe(arrays)
+        self._writer.write(arrays)
+
+    def _describe(self, arrays: dict[str, Array]) -> None:
+        """With the first rows, and again with the first full window, which tells runs apart."""
+        path = self.settings.path.resolve()
+        if self._suffix == ".parquet":
+            self._writer.metadata = {PARQUET_KEY: self._stream.about(arrays).model_dump_json()}
+            self._needs_description = False
+        elif count := len(arrays["index"]):
+            status = arrays.get("status", np.zeros(count, int)).reshape(count, -1)[:, 0]
+            full = np.flatnonzero(status.astype(int) & Status.FILLING == 0)
+            self._needs_description = not len(full)
+            if (len(full) or not self._writer.rows) and path.is_file():
+                mark = Mark.of(arrays, full[0] if len(full) else 0)
+                write_beside(path, self._stream.about(arrays, mark))
 
     def finish(self) -> None:
         self._writer.flush()

@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
 
 from streamreg.io import limits, open_recording
+from streamreg.io.about import Input
 from streamreg.io.opening import files_read
 from streamreg.io.options import ReadOptions
 from streamreg.io.samples import Piece
@@ -36,7 +38,9 @@ class Replay(Source[ReplaySettings]):
         super().__init__(settings, inputs)
         options = settings.model_dump(include=set(ReadOptions.model_fields))
         self._recording = recording = open_recording(settings.paths, **options)
-        self.output = Stream.of_samples(recording.description)
+        given = settings.model_dump(include=set(options), exclude_defaults=True)
+        provenance = {"input": Input.of(settings.reads(), given).model_dump()}
+        self.output = replace(Stream.of_samples(recording.description), provenance=provenance)
         self.rows = recording.rows
         self.report = recording.report
         self.block = limits.block_rows(settings.block, len(self.output.channels))

@@ -174,7 +174,8 @@ class Runner:
     def _stream_through(self, stage: Stage, blocks: Iterator[Block]) -> None:
         stream = stage.node.output or self._checkpointer.saved.streams["input"]
         self._health.begin(stage.health, stage.stop, stream.sample_rate)
-        with previewing(self._name, stream, sink=not self._links.outlet) as self._preview:
+        is_sink = not self._links.outlet
+        with previewing(self._name, stream, is_sink, stage.health) as self._preview:
             for block in blocks:
                 self._send(block)
                 if self._is_source:

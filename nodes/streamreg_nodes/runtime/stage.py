@@ -9,6 +9,7 @@ from streamreg_nodes.feeds.dating import dating_for
 from streamreg_nodes.graph.check import UNREAD, build
 from streamreg_nodes.graph.config import Graph
 from streamreg_nodes.graph.node import Host, Node, Source
+from streamreg_nodes.graph.provenance import traced
 from streamreg_nodes.wire.messages import Block, Stream
 
 
@@ -16,6 +17,8 @@ class Stage:
     def __init__(self, graph: Graph, name: str, inputs: dict[str, Stream], host: Host) -> None:
         self._graph = graph
         self._name = name
+        producers = graph.inputs(name)
+        inputs = {port: traced(graph, producers[port], inputs[port]) for port in inputs}
         self._inputs = inputs
         self._host = host
         self.node = build(graph, name, inputs)

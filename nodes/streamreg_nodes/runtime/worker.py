@@ -18,7 +18,7 @@ from threading import Thread, Timer
 import zmq
 
 from streamreg_nodes.errors import BUSY, INTERRUPTED, Aborted, BusyError, ConfigError, PipelineError
-from streamreg_nodes.runtime import interrupts, logs
+from streamreg_nodes.runtime import interrupts, logs, previews
 from streamreg_nodes.runtime.processes import Assignment
 from streamreg_nodes.runtime.runner import Signals, run_to_end
 from streamreg_nodes.state.folder import StateFolder
@@ -41,6 +41,7 @@ def _report(name: str, error: Exception) -> None:
     expected = isinstance(error, PipelineError | ValueError | OSError | zmq.ZMQError)
     reason = error if isinstance(error, ConfigError) else f"node {name!r} failed: {error}"
     _log.error("%s", reason, exc_info=error if not expected else None)
+    previews.tell_failure(name, str(error))
 
 
 def run_nodes(folder: StateFolder, names: list[str], overwrite: bool, signals: Signals) -> int:

@@ -6,6 +6,8 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
+from streamreg.io.about import about_path
+
 _log = logging.getLogger("streamreg")
 
 
@@ -19,22 +21,18 @@ def _holds_data(path: Path) -> bool:
     return path.is_file() and path.stat().st_size > 0
 
 
-def _about(path: Path) -> Path:
-    """The file that describes a result, and goes wherever it does."""
-    return path.with_name(f"{path.name}.about.json")
-
-
 def _move(path: Path, target: Path) -> Path:
+    """A result's description goes wherever it does."""
     path.replace(target)
-    _about(target).unlink(missing_ok=True)
+    about_path(target).unlink(missing_ok=True)
     with suppress(FileNotFoundError):
-        _about(path).replace(_about(target))
+        about_path(path).replace(about_path(target))
     return target
 
 
 def delete(old: Path) -> None:
     old.unlink(missing_ok=True)
-    _about(old).unlink(missing_ok=True)
+    about_path(old).unlink(missing_ok=True)
 
 
 def set_aside(path: Path) -> Path | None:

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamreg.core.columns import AXES, Layout
+from streamreg.core.columns import AXES, Layout, plan
 from streamreg.core.types import Array
+from streamreg.io.about import About, Mark, Provenance
 from streamreg.io.samples import Description, Piece
 
 _DESCRIBED_ALIKE = {each.name for each in fields(Description)} - {"real", "sample_rate"}
@@ -39,6 +40,8 @@ class Stream:
     """A name like "Europe/Berlin", or an offset like "+05:30"."""
     follows: str | None = None
     """What dates a live feed: "stamps" or "arrivals". Its blocks may then carry `times`."""
+    provenance: dict[str, Any] = field(default_factory=dict)
+    """A `Provenance`, as plain data."""
 
     @classmethod
     def of_samples(cls, source: Description) -> "Stream":
@@ -60,7 +63,24 @@ class Stream:
     def layout(self) -> Layout:
         axes = {name: self.details[name] for name in AXES if name in self.details}
         return Layout(
-            self.sample_rate, self.channels, start_time=self.start_time, origin=self.origin, **axes
+            self.sample_rate,
+            self.channels,
+            start_time=self.start_time,
+            origin=self.origin,
+            units=self.units,
+            time_unit="s" if self.rated else "samples",
+            timezone=self.timezone,
+            **axes,
+        )
+
+    def about(self, arrays: dict[str, Array], mark: Mark | None = None) -> About:
+        """The description of results that have these fields."""
+        return About(
+            layout=self.layout(),
+            uneven=self.uneven and not self.follows,
+            provenance=Provenance(**self.provenance),
+            columns=plan(arrays, self.layout()),
+            mark=mark,
         )
 
 

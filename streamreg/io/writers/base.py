@@ -46,6 +46,8 @@ class Writer:
         self._background = Background(self._append)
         self.sync: Callable[[], None] = file.flush
         """What makes the bytes so far safe, before a writer changes any earlier ones."""
+        self.metadata: dict[str, str] = {}
+        """For a format that has a place for it. It must be set before the first rows."""
 
     def write(self, arrays: Arrays) -> None:
         """Append `index`, `time` and other arrays with as many rows, which must not change later.

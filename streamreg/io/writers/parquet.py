@@ -28,7 +28,8 @@ class ParquetWriter(Writer):
     def _append(self, blocks: list[Arrays]) -> None:
         frame = to_frame(joined(blocks), self._layout, self._source)
         with self._lock, naming(self._file):
-            self._groups.add(with_only(frame, self._groups.names or frame.columns, None).to_arrow())
+            table = with_only(frame, self._groups.names or frame.columns, None).to_arrow()
+            self._groups.add(table.replace_schema_metadata(self.metadata or None))
             if self._timer is None:
                 self._timer = Timer(self._delay, self._when_due)
                 self._timer.daemon = True

@@ -24,7 +24,7 @@ def _date_format(source: Description) -> str:
     return "%Y-%m-%dT%H:%M:%S%.fZ" if zoned else "%Y-%m-%d %H:%M:%S%.f"
 
 
-def _as_text(text: str) -> str:
+def as_text(text: str) -> str:
     """Guarded, if a spreadsheet would run it as a formula."""
     return f"'{text}" if text.lstrip(" ").startswith(_FORMULA_STARTS) else text
 
@@ -37,12 +37,12 @@ class CsvWriter(Writer):
         self._columns = next(csv.reader(line.decode() for line in self._file))
 
     def _store(self, blocks: list[Arrays]) -> None:
-        layout = replace(self._layout, channels=list(map(_as_text, self._layout.channels)))
+        layout = replace(self._layout, channels=list(map(as_text, self._layout.channels)))
         frame = to_frame(joined(blocks), layout, self._source)
         if self._columns:
-            frame = with_only(frame.rename(_as_text), self._columns, math.nan)
+            frame = with_only(frame.rename(as_text), self._columns, math.nan)
         elif not self._started:
-            frame = frame.rename(_as_text)
+            frame = frame.rename(as_text)
         text = io.BytesIO()
         frame.write_csv(
             text, include_header=not self._started, datetime_format=_date_format(self._source)

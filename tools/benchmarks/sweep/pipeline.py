@@ -75,7 +75,7 @@ def view(address: str) -> None:
     """Ask for pictures as the page does: a browser that has a core of its own."""
     with suppress(OSError):
         while True:
-            with build_opener(ProxyHandler({})).open(address + "state") as reply:
+            with build_opener(ProxyHandler({})).open(address + "views") as reply:
                 time.sleep(json.load(reply)["period"])
 
 

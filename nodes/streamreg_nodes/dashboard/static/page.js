@@ -1,76 +1,150 @@
-// Asks the server for its state, again and again. So reconnecting is only asking once more.
+// Asks the server for the run's health every second, and for pictures as often as they are cheap.
 
+import { element, fill, setText } from "./dom.js";
 import { showGraph } from "./graph.js";
-import { showViews } from "./plots.js";
+import { ask, checkServer } from "./link.js";
+import { Panels } from "./panels.js";
 
-const RETRY_SECONDS = 1;
+const HEALTH_SECONDS = 1;
+const PATIENCE_SECONDS = 3;
+const PICTURE_PATIENCE_SECONDS = 90; // The first may have to compile a kernel.
 const DRAWING_SHARE = 0.1; // The browser often shares the pipeline's cores.
-const [link, node, channel, pause] = ["link", "node", "channel", "pause"].map(
-  (id) => document.getElementById(id),
-);
+const byId = (id) => document.getElementById(id);
+
 // Kept in the address, so that a view can be reloaded or bookmarked.
-const wanted = new URLSearchParams(location.search);
-let [paused, ended, timer, turn] = [false, false, 0, 0];
+const chosen = new URLSearchParams(location.search);
+const panels = new Panels(byId("views"), refresh);
+let health = null;
+let connected = false;
+let shown = { node: null, channel: null, moment: null };
+let paused = false;
+let timer = 0;
+let turn = 0;
 
-function say(state, text = state) {
-  link.dataset.state = state;
-  link.textContent = text;
+function say(state, reason) {
+  const line = byId("health");
+  const notes = [reason, paused && "the pictures are paused"];
+  line.dataset.state = state;
+  setText(line.firstChild, state);
+  setText(line.lastChild, notes.filter(Boolean).join("; "));
+  document.title = `${state}: ${health?.title ?? "streamreg"}`;
 }
 
-function fill(select, entries, value) {
-  if (select.dataset.entries !== JSON.stringify(entries)) {
-    select.dataset.entries = JSON.stringify(entries);
-    select.replaceChildren(...entries.map(([key, text]) => new Option(text, key)));
+function showHealth() {
+  const node = chosen.get("node") ?? shown.node;
+  const names = health.nodes.filter((each) => each.has_views).map((each) => each.name);
+  const current = names.includes(node) ? node : shown.node;
+  setText(document.querySelector("h1"), health.title);
+  setText(byId("about"), health.about);
+  byId("about").hidden = !health.about;
+  fill(byId("node"), names, current);
+  showGraph(health.nodes, current, (name) => choose("node", name));
+  say(health.state, health.reason);
+}
+
+function lose(error) {
+  connected = false;
+  panels.serverless = true;
+  if (health?.over || health?.state === "failed") return;
+  const causes = { TimeoutError: "the run does not answer", TypeError: "the run has gone" };
+  const reason = `${causes[error.name] ?? error.message}; these are its last pictures`;
+  const nodes = (health?.nodes ?? []).map((node) => ({ ...node, state: "unknown", rate: null }));
+  health = { title: "streamreg", ...health, state: "disconnected", reason, nodes };
+  showHealth();
+}
+
+async function watchHealth() {
+  try {
+    if (health?.port && (!connected || health.over)) await checkServer(health.port, PATIENCE_SECONDS);
+    const kept = [shown.moment, ...panels.moments()].map((moment) => `keep=${moment}`);
+    const latest = await ask(`health?${kept.join("&")}`, PATIENCE_SECONDS);
+    if (health?.run && latest.run !== health.run) startAfresh();
+    const news = !connected || latest.over !== health.over || latest.run !== health.run;
+    health = latest;
+    connected = true;
+    panels.serverless = false;
+    showHealth();
+    if (news) refresh();
+  } catch (error) {
+    lose(error);
   }
-  if (select.value !== String(value)) select.value = value;
+  setTimeout(watchHealth, 1000 * HEALTH_SECONDS);
 }
 
-function pick(name, number = 0) {
-  wanted.set("node", name);
-  wanted.set("channel", number);
-  history.replaceState(null, "", `?${wanted}`);
-  refresh();
+// A later run has taken the place of the one that was shown.
+function startAfresh() {
+  panels.forgetZooms();
+  setPaused(false);
 }
 
-async function show(state) {
-  const watched = state.nodes.filter((each) => each.type);
-  const channels = watched.find((each) => each.name === state.node)?.channels ?? [];
-  fill(node, watched.map(({ name }) => [name, name]), state.node);
-  fill(channel, [...channels.entries()], state.channel);
-  document.getElementById("channels").hidden = !channels.length;
-  showGraph(state.nodes, state.node, pick);
-  await showViews(state.views, `${state.channel} ${state.node}`);
+function showFigures(tables) {
+  byId("figures").replaceChildren(...tables.map(({ title, headings, rows, alarms }) => {
+    const row = (tag, cells, className) =>
+      element("tr", className, ...cells.map((cell) => element(tag, "", cell)));
+    const body = rows.map((cells, k) => row("td", cells, alarms.includes(k) ? "alarm" : ""));
+    const table = element("table", "", ...(headings.length ? [row("th", headings, "")] : []), ...body);
+    return element("section", "", element("h2", "", title), table);
+  }));
+}
+
+async function show(answer) {
+  shown = answer;
+  fill(byId("channel"), answer.channels, answer.channel);
+  byId("channels").hidden = !answer.channels.length;
+  byId("empty").hidden = answer.views.length > 0;
+  setText(byId("empty"), connected ? "No results yet." : "The run has gone, and these pictures with it.");
+  showHealth();
+  showFigures(answer.figures);
+  await panels.show(answer.node, answer.views);
 }
 
 async function refresh() {
   clearTimeout(timer);
   const own = ++turn;
-  const state = await fetch(`state?${wanted}`).then((reply) => reply.json()).catch(() => null);
+  if (!connected) return;
+  const node = chosen.get("node");
+  const wish = {
+    node,
+    channel: chosen.get("channel"),
+    moment: paused ? shown.moment : null,
+    zooms: panels.zoomsOf(node ?? shown.node),
+  };
+  const query = new URLSearchParams({ wish: JSON.stringify(wish) });
+  const answer = await ask(`views?${query}`, PICTURE_PATIENCE_SECONDS).catch(() => null);
   if (own !== turn) return;
-  let seconds = RETRY_SECONDS;
-  if (state) {
-    const began = performance.now();
-    await show(state);
-    if (own !== turn) return;
-    ended = state.ended;
-    say(paused ? "paused" : ended ? "ended" : "live");
-    seconds = Math.max(state.period, Math.min((performance.now() - began) / 1000 / DRAWING_SHARE, 2));
-  } else if (!ended) {
-    say("lost", "connection lost; trying again");
-  }
-  if (!paused && !document.hidden) timer = setTimeout(refresh, 1000 * seconds);
+  const began = performance.now();
+  if (answer) await show(answer);
+  if (own !== turn || (answer && (paused || health.over)) || document.hidden) return;
+  const drawing = (performance.now() - began) / 1000;
+  const seconds = Math.max(answer?.period ?? HEALTH_SECONDS, Math.min(drawing / DRAWING_SHARE, 2));
+  timer = setTimeout(refresh, 1000 * seconds);
 }
 
-node.addEventListener("change", () => pick(node.value));
-channel.addEventListener("change", () => pick(node.value, channel.value));
-pause.addEventListener("click", () => {
-  paused = !paused;
-  pause.textContent = paused ? "Resume" : "Pause";
-  pause.setAttribute("aria-pressed", paused);
-  if (!paused) return refresh();
-  clearTimeout(timer);
-  turn++;
-  say("paused");
+function choose(what, name) {
+  if (name === shown[what] && name === chosen.get(what)) return;
+  chosen.set(what, name);
+  history.replaceState(null, "", `?${chosen}`);
+  // Never one node's pictures under another's name.
+  if (what === "node" || !connected) {
+    show({ ...shown, [what]: name, figures: [], views: [] });
+    if (connected) setText(byId("empty"), "Drawing…");
+  }
+  refresh();
+}
+
+function setPaused(wanted) {
+  paused = wanted;
+  setText(byId("pause"), paused ? "Resume" : "Pause");
+  byId("pause").setAttribute("aria-pressed", paused);
+}
+
+byId("node").addEventListener("change", (event) => choose("node", event.target.value));
+byId("channel").addEventListener("change", (event) => choose("channel", event.target.value));
+byId("pause").addEventListener("click", () => {
+  setPaused(!paused);
+  if (health) showHealth();
+  refresh();
 });
-document.addEventListener("visibilitychange", () => paused || document.hidden || refresh());
-refresh();
+byId("pipeline").open = innerWidth > 600;
+document.addEventListener("visibilitychange", () => document.hidden || refresh());
+watchHealth();

@@ -1,10 +1,9 @@
-// Views, as the server describes them, drawn by Plotly.
+// One view, as the server describes it, drawn by Plotly.
 
-import { element } from "./graph.js";
-
-const main = document.getElementById("views");
-const panels = new Map();
-const options = { responsive: true, displayModeBar: false, showTips: false };
+const OPTIONS = { responsive: true, displayModeBar: false, showTips: false, doubleClick: false };
+const HEIGHT = 240;
+const NAME_COLUMNS = 22; // on one line; a Chinese letter takes two
+const MARKERS = { dots: { size: 3 }, points: { size: 7 }, crosses: { size: 8, symbol: "x" } };
 
 // Plotly reads a subset of HTML in its labels, and names come from the user's files.
 const plain = (text) => text.replace(/&/g, "&amp;").replace(/</g, "&lt;").replace(/>/g, "&gt;");
@@ -24,23 +23,23 @@ function band({ x, y, spread, colour }) {
       stretch = [];
     }
   }
-  return {
-    ...outline, mode: "none", fill: "toself", fillcolor: `${colour}33`,
-    hoverinfo: "skip", showlegend: false,
-  };
+  return { ...outline, mode: "none", fill: "toself", fillcolor: `${colour}33`, hoverinfo: "skip" };
 }
 
-function traces(series) {
-  const { name, x, y, spread, style, colour: color } = series;
+function traces(series, onItsSide) {
+  const { x, y, spread, style, colour: color } = series;
   const trace = {
-    x, y, name: plain(name), showlegend: Boolean(name), hoverinfo: "x+y",
-    mode: style === "dots" || style === "points" ? "markers" : "lines",
+    x: onItsSide ? y : x,
+    y: onItsSide ? x : y,
+    hoverinfo: "none",
+    mode: style in MARKERS ? "markers" : "lines",
     line: { color, width: 1.4, dash: style === "dashes" ? "dash" : "solid" },
-    marker: { color, size: style === "dots" ? 3 : 7 },
+    marker: { color, ...MARKERS[style] },
   };
   if (!spread) return [trace];
   if (style !== "points") return [band(series), trace];
-  return [{ ...trace, error_y: { array: spread, color, thickness: 1, width: 3 } }];
+  const bars = { array: spread, color, thickness: 1, width: 3 };
+  return [{ ...trace, [onItsSide ? "error_x" : "error_y"]: bars }];
 }
 
 function heatmap({ x, y, values: z, label }) {
@@ -48,53 +47,74 @@ function heatmap({ x, y, values: z, label }) {
   return { type: "heatmap", x, y, z, colorscale: "Viridis", zsmooth: "best", colorbar };
 }
 
-function axis(label, log, values) {
-  const shown = values.filter((value) => value > 0);
-  const narrow = Math.max(...shown) < 200 * Math.min(...shown);
-  return {
-    title: { text: plain(label), standoff: 6, font: { size: 11 } }, type: log ? "log" : "linear",
-    automargin: true, gridcolor: "#e6e8eb", zeroline: false, exponentformat: "power",
+function axis({ label, log, range, ticks }, values) {
+  const drawn = {
+    title: { text: plain(label), standoff: 6, font: { size: 11 } },
+    type: log ? "log" : "linear",
+    automargin: true,
+    gridcolor: "#e6e8eb",
+    zeroline: false,
+    exponentformat: "power",
+  };
+  if (range) drawn.range = log ? range.map(Math.log10) : [...range];
+  if (ticks) {
+    drawn.tickvals = ticks.map(([place]) => place);
+    drawn.ticktext = ticks.map(([, text]) => plain(text));
+  }
+  const positive = values.filter((value) => value > 0);
+  if (log && Math.max(...positive) < 200 * Math.min(...positive)) {
     // Plotly would label 200 as 2, and crowd the labels of a short range.
-    ...(log && narrow && { tickformat: ".4~g", minorloglabels: "complete", nticks: 5 }),
-  };
-}
-
-function draw(plot, view, subject) {
-  const layout = {
-    xaxis: axis(view.x_label, view.log_x, view.series.flatMap((series) => series.x)),
-    yaxis: axis(view.y_label, view.log_y, view.series.flatMap((series) => series.y)),
-    margin: { l: 60, r: 16, t: 12, b: 42 }, font: { size: 11, family: "system-ui, sans-serif" },
-    legend: { orientation: "h", font: { size: 10 }, traceorder: "normal", x: 0, y: 1, yanchor: "bottom" },
-    showlegend: view.series.some((series) => series.name),
-    // A zoom lasts until another node or channel is picked.
-    uirevision: subject,
-  };
-  if (view.y_range) layout.yaxis.range = view.y_range;
-  if (view.x_names) {
-    layout.xaxis.tickvals = [...view.x_names.keys()];
-    layout.xaxis.ticktext = view.x_names.map(plain);
+    Object.assign(drawn, { tickformat: ".4~g", minorloglabels: "complete", nticks: 5 });
   }
-  const data = view.image ? [heatmap(view.image)] : view.series.flatMap(traces);
-  return Plotly.react(plot, data, layout, options);
+  return drawn;
 }
 
-export async function showViews(views, subject) {
-  const keys = views.map((view) => view.key);
-  if (String(keys) !== String([...panels.keys()])) {
-    for (const panel of panels.values()) Plotly.purge(panel.lastChild);
-    panels.clear();
-    for (const key of keys) {
-      const panel = element("section");
-      panel.dataset.key = key;
-      panel.append(element("h2"), element("div", "plot"));
-      panels.set(key, panel);
+// A name as lines that leave room for the plot.
+function wrapped(name) {
+  const lines = [""];
+  let width = 0;
+  for (const letter of name) {
+    const own = letter.codePointAt(0) >= 0x2e80 ? 2 : 1;
+    if (width + own > NAME_COLUMNS) {
+      lines.push("");
+      width = 0;
     }
-    main.replaceChildren(...panels.values());
+    lines[lines.length - 1] += letter;
+    width += own;
   }
-  document.getElementById("empty").hidden = views.length > 0;
-  await Promise.all(views.map((view) => {
-    const panel = panels.get(view.key);
-    panel.firstChild.textContent = view.title;
-    return draw(panel.lastChild, view, subject);
-  }));
+  return lines;
+}
+
+function onItsSide(view, values) {
+  const names = view.names.map(wrapped);
+  const lines = Math.max(...names.map((name) => name.length));
+  const listed = {
+    ...axis({ label: "", range: [names.length - 0.5, -0.5] }, []),
+    tickvals: [...names.keys()],
+    ticktext: names.map((name) => name.map(plain).join("<br>")),
+  };
+  const height = Math.max(HEIGHT, 60 + names.length * (5 + 14 * lines));
+  return { xaxis: axis(view.y, values), yaxis: listed, height, dragmode: false };
+}
+
+// `zoom` may have a range for x and one for y.
+export function draw(plot, view, zoom = {}) {
+  const values = (name) => view.series.flatMap((series) => series[name]);
+  const zoomed = (name) => axis({ ...view[name], range: zoom[name] ?? view[name].range }, values(name));
+  const layout = {
+    margin: { l: 56, r: 20, t: 8, b: 42 },
+    font: { size: 11, family: "system-ui, sans-serif" },
+    showlegend: false,
+    hovermode: "closest",
+    ...(view.names ? onItsSide(view, values("y")) : { xaxis: zoomed("x"), yaxis: zoomed("y") }),
+  };
+  plot.style.height = `${layout.height ?? HEIGHT}px`;
+  const lines = view.series.flatMap((series) => traces(series, Boolean(view.names)));
+  return Plotly.react(plot, view.image ? [heatmap(view.image)] : lines, layout, OPTIONS);
+}
+
+// The range that an axis now shows, in the view's own numbers.
+export function rangeOf(plot, name) {
+  const { type, range } = plot.layout[`${name}axis`];
+  return type === "log" ? range.map((power) => 10 ** power) : [...range];
 }

@@ -1,0 +1,24 @@
+"""Noting in a stream what the node that made it has done, so that results can tell."""
+
+from dataclasses import replace
+
+from streamreg_nodes.graph.config import Graph
+from streamreg_nodes.graph.node import ConsumerSettings
+from streamreg_nodes.wire.messages import Stream
+
+WITH_CRITERION = ("sinusoids", "ridge")
+"""The kinds whose criterion can be drawn from their settings and their samples."""
+_PASSING = ("split", "merge")
+_PLUMBING = set(ConsumerSettings.model_fields) - {"kind"}
+
+
+def traced(graph: Graph, producer: str, stream: Stream) -> Stream:
+    """A node's output. Only the library's own settings are noted: others may hold secrets."""
+    table = graph.nodes[producer]
+    kind = table["kind"]
+    if kind in WITH_CRITERION:
+        settings = {key: value for key, value in table.items() if key not in _PLUMBING}
+        return replace(stream, provenance=stream.provenance | {"estimator": settings})
+    if stream.type == "samples" and graph.inputs(producer) and kind not in _PASSING:
+        return replace(stream, provenance=stream.provenance | {"changed_by": kind})
+    return stream

@@ -1,0 +1,41 @@
+"""Status flags in plain words."""
+
+from typing import NamedTuple
+
+from streamreg.core.status import Status
+
+
+class Flag(NamedTuple):
+    words: str
+    trouble: bool = False
+    """Whether it casts doubt on the results. The others only tell how they came about."""
+
+
+_FLAGS = {
+    Status.FILLING: Flag("the window is still filling"),
+    Status.MISSING: Flag("some samples are missing, and are left out"),
+    Status.EMPTY: Flag("no samples to estimate from", trouble=True),
+    Status.AT_LOWER: Flag("the data look free of noise"),
+    Status.AT_UPPER: Flag("the data look like noise alone"),
+    Status.NO_SOLUTION: Flag("too little data to choose λ", trouble=True),
+    Status.RANK_DEFICIENT: Flag("the data cannot tell all the terms apart", trouble=True),
+    Status.FORWARD: Flag("λ is chosen by recent forecast errors"),
+    Status.MISFIT: Flag("the model misses part of the signal: doubt the intervals", trouble=True),
+    Status.UNPREDICTABLE: Flag("nothing forecasts better than the mean"),
+    Status.OUTLIER: Flag("a wild sample was rejected"),
+    Status.UNRESOLVED: Flag("the window is too short to separate some tones", trouble=True),
+}
+_OF_ARRAYS = _FLAGS | {
+    Status.MISSING: Flag("some snapshots are missing, or a sensor is dead"),
+    Status.AT_LOWER: Flag("the training needs next to no loading"),
+    Status.AT_UPPER: Flag("no interference to null: the weights are delay-and-sum"),
+    Status.MISFIT: Flag("a source in the main beam was taken for the target, and spared"),
+    Status.OUTLIER: Flag("wild training snapshots were left out"),
+    Status.UNRESOLVED: Flag("something inside the main beam is being nulled", trouble=True),
+}
+
+
+def plain_flags(status: int, of_array: bool) -> list[Flag]:
+    """Those that are set. A window that is filling is short of data, and that is no trouble."""
+    flags = [(_OF_ARRAYS if of_array else _FLAGS)[flag] for flag in Status(status)]
+    return [Flag(flag.words) for flag in flags] if status & Status.FILLING else flags

@@ -1,0 +1,100 @@
+"""What the tones leave unexplained: over time, and as a spectrum."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from streamreg.core.types import Array
+from streamreg.views.amplitudes import latest_amplitudes
+from streamreg.views.forecasts import rejected_marks, value_axis
+from streamreg.views.track import Track
+from streamreg.views.view import COLOURS, GREY, Axis, Series, View, labelled
+
+_SHORTEST = 32  # samples in a segment
+_LONGEST = 2048
+_SEGMENTS = 4  # end to end; they overlap by half
+_MOST_NAMED = 5
+_CROWDED = 0.03  # of the band: with a tone below this, frequency is drawn on a log scale
+
+
+def residual_view(track: Track) -> Iterator[View]:
+    if "residual" not in track.whole:
+        return
+    rows = track.whole.settled()
+    line = rows.broken(Series("", rows["time"], rows["residual"].real))
+    y = value_axis(rows["residual"], track.unit)
+    title = "Residual: the signal less its tones"
+    yield View("residual", title, track.time_axis, y, [line, *rejected_marks(rows)])
+
+
+def _latest_samples(track: Track) -> Array:
+    """Consecutive, with NaN in the gaps: of the signal or, failing that, of the residual."""
+    if len(track.latest_signal):
+        table = track.latest_signal
+        name = "value"
+    elif "residual" in track.latest and track.latest.hop == 1:
+        table = track.latest
+        name = "residual"
+    else:
+        return np.empty(0)
+    table = table.only(table["index"] > table["index"][-1] - _SEGMENTS * _LONGEST)
+    places = table["index"] - table["index"][0]
+    samples = np.full(places[-1] + 1, np.nan, np.result_type(table[name], float))
+    samples[places] = table[name]
+    return samples
+
+
+def noise_spectrum(samples: Array, tones: Array, length: int) -> Array:
+    """The amplitude that noise alone gives a tone at each frequency of a DFT of that length.
+
+    Welch's method with a Hann taper, after each segment's mean, slope and tones are fitted out.
+    `tones` are in cycles a sample.
+    """
+    real = samples.dtype.kind != "c"
+    time = np.arange(length)
+    waves = np.exp(2j * np.pi * np.outer(time, tones))
+    parts = [waves.real, waves.imag] if real else [waves]
+    columns = np.column_stack([np.ones(length), time / length, *parts])
+    taper = np.hanning(length + 1)[:-1]
+    powers = []
+    for stop in range(len(samples), length - 1, -length // 2):
+        segment = samples[stop - length : stop]
+        if (present := np.isfinite(segment)).sum() <= max(length // 2, columns.shape[1]):
+            continue
+        fitted = columns @ np.linalg.lstsq(columns[present], segment[present], rcond=1e-6)[0]
+        spectrum = np.fft.fft(np.where(present, segment - fitted, 0) * taper)
+        powers.append(np.abs(spectrum / taper[present].sum()) ** 2)
+    if not powers:
+        return np.full(length, np.nan)
+    return np.sqrt(np.mean(powers, axis=0)) * (2 if real else 1)
+
+
+def spectrum_view(track: Track) -> Iterator[View]:
+    latest = latest_amplitudes(track)
+    if track.uneven or not (latest and len(latest.frequencies)):
+        return
+    if len(samples := _latest_samples(track)) < _SEGMENTS * _SHORTEST:
+        return
+    rate = track.layout.sample_rate
+    found = np.flatnonzero(np.isfinite(latest.frequencies) & np.isfinite(latest.values))
+    tones = latest.frequencies[found]
+    length = 2 ** int(np.log2(len(samples) // _SEGMENTS))
+    level = noise_spectrum(samples, tones / rate, length)
+    if np.isnan(level).all():
+        return
+    frequencies = np.fft.fftfreq(length, 1 / rate)
+    real = samples.dtype.kind != "c"
+    shown = np.arange(1, length // 2) if real else np.argsort(frequencies)
+    unit, per = track.clock.frequency_unit(tones)
+    series = [Series("noise", frequencies[shown] / per, level[shown], GREY)]
+    sizes = np.abs(latest.values[found])
+    if len(found) > _MOST_NAMED:
+        series.append(Series("tones", tones / per, sizes, style="points"))
+    else:
+        for k, place in enumerate(found):
+            point = Series(latest.names[place], tones / per, sizes, COLOURS[k], "points")
+            series.append(point[k : k + 1])
+    label = f"Frequency ({unit}), in bins of {rate / length / per:.2g}"
+    x = Axis(label, log=bool(real and 0 < tones.min() < _CROWDED * rate / 2))
+    y = Axis(labelled("Amplitude", track.unit), log=True)
+    yield View("spectrum", "Latest tones, and the noise's spectrum", x, y, series)

@@ -1,0 +1,96 @@
+"""The fields that are simply drawn against time."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from streamreg.core.estimates import Estimates
+from streamreg.core.types import Array
+from streamreg.views.envelope import SUMS
+from streamreg.views.track import Table, Track
+from streamreg.views.view import (
+    COLOURS,
+    GREY,
+    RED,
+    Axis,
+    Series,
+    View,
+    decibels,
+    labelled,
+    power_label,
+)
+
+_DRAWN_ELSEWHERE = {*Estimates.__dataclass_fields__, *SUMS, "rejected", "weights"}
+
+
+class Quantity(NamedTuple):
+    title: str
+    label: str
+    latest: str = ""
+    """What to call its last value among the main figures, if that belongs there."""
+    unit: str = ""
+    """In which {0} stands for that of the samples."""
+    log: bool = False
+    smooth: bool = False
+    """Whether a line may join its values."""
+
+    def unit_in(self, track: Track) -> str:
+        return self.unit.format(track.unit) if track.unit or "{" not in self.unit else ""
+
+
+QUANTITIES = {
+    "penalty": Quantity("Penalty λ", "λ", "Latest λ", log=True, smooth=True),
+    "loading": Quantity("Diagonal loading λ", "λ", "Latest loading", "{0}²", True, True),
+    "window": Quantity("Chosen window", "Window", "Latest window", "samples", log=True),
+    "rank": Quantity("Shared components in use", "Components", "Shared components in use"),
+    "slope": Quantity("Trend", "Slope, per unit of time", "Latest slope", smooth=True),
+    "bearing": Quantity("Bearing", "From north, clockwise", "Latest bearing", "degrees"),
+    "speed": Quantity("Wave speed", "Speed", "Latest speed", "position units/s"),
+    "coherence": Quantity("Coherence", "Share of the power"),
+}
+
+
+def _places(track: Track, rows: Table) -> tuple[Array, Axis]:
+    """Where along the x axis the rows stand."""
+    if "range" in rows:
+        return rows["index"], Axis("Range cell, counted through the cubes")
+    return rows["time"], track.time_axis
+
+
+def beam_view(track: Track) -> Iterator[View]:
+    rows = track.whole
+    if np.ndim(rows.rows.get("amplitudes", 0)) != 1:
+        return
+    x, axis = _places(track, rows)
+    output = decibels(np.abs(rows["amplitudes"]) ** 2)
+    series = [Series("output", x, output)]
+    if "amplitude_std" in rows:
+        series.append(Series("noise level", x, decibels(rows["amplitude_std"] ** 2), GREY))
+    if "threshold" in rows:
+        level = decibels(rows["threshold"] ** 2)
+        series.append(Series("threshold", x, level, COLOURS[1], "dashes"))
+    series = [rows.broken(line) for line in series]
+    if "detected" in rows:
+        series.append(Series("detected", x, output, RED, "points")[rows["detected"] > 0])
+    yield View("beam", "Beam output", axis, Axis(power_label(track.unit)), series)
+
+
+def quantity_views(track: Track) -> Iterator[View]:
+    """Also of the fields that a node of the user's own has added."""
+    own = [name for name in track.whole.rows if name not in _DRAWN_ELSEWHERE]
+    for name, quantity in ({n: Quantity(n, n, smooth=True) for n in own} | QUANTITIES).items():
+        if name not in track.whole:
+            continue
+        # A nearly empty window sends λ to the ends of its range, many decades away.
+        rows = track.whole.settled() if quantity.log else track.whole
+        x, axis = _places(track, rows)
+        columns = rows[name].real.reshape(len(rows), -1).T
+        series = []
+        for k, values in enumerate(columns[: len(COLOURS)]):
+            label = f"#{k + 1}" if len(columns) > 1 else ""
+            line = Series(label, x, values, COLOURS[k], "line" if quantity.smooth else "dots")
+            series.append(rows.broken(line))
+        log = quantity.log and bool((columns > 0).any())
+        y = Axis(labelled(quantity.label, quantity.unit_in(track)), log)
+        yield View(name, quantity.title, axis, y, series)
