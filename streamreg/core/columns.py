@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 AXES = ("frequencies", "tones", "horizons", "regressors", "targets")
 _BY_TONE = ("amplitudes", "amplitude_std", "frequencies")
 BY_HORIZON = ("prediction", "prediction_std", "running_error", "hold_error")
+STEP = "_step"
+"""The true time from one sample to the next, where a clock has strayed. It makes no column."""
 _TITLES = {"amplitudes": "amplitude", "frequencies": "frequency"}
 
 Part: TypeAlias = Literal["value", "re", "im", "magnitude", "phase", "phase now", "time ahead"]
@@ -101,7 +103,7 @@ def plan(arrays: dict[str, Array], layout: Layout) -> dict[str, Column]:
         columns[title] = column
 
     for name, array in arrays.items():
-        if name in ("index", "time"):
+        if name in ("index", "time", STEP):
             continue
         title = _TITLES.get(name, name)
         for place, suffix in enumerate(_suffixes(name, _width(name, array, layout), layout)):
@@ -153,7 +155,10 @@ def flatten(arrays: dict[str, Array], layout: Layout) -> dict[str, Array]:
                 cycles = np.nan_to_num(fields["frequencies"][:, place]) * table["time"]
                 values = np.angle(values * np.exp(2j * np.pi * cycles), deg=True)
             case "time ahead":
-                values = table["time"] + layout.horizons[place] / layout.sample_rate
+                ahead: Any = layout.horizons[place] / layout.sample_rate
+                if STEP in fields:
+                    ahead = layout.horizons[place] * fields[STEP][:, 0]
+                values = table["time"] + ahead
         table[title] = values
     return table
 

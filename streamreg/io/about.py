@@ -13,7 +13,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from streamreg.core.columns import Column, Layout
+from streamreg.core.columns import STEP, Column, Layout
 from streamreg.core.types import Array
 
 PARQUET_KEY = "streamreg"
@@ -82,7 +82,7 @@ class Mark(_Model):
         sizes = {
             name: float(abs(array[row].flat[0]))
             for name, array in arrays.items()
-            if array.dtype.kind in "fc" and name != "time" and array[row].size
+            if array.dtype.kind in "fc" and name not in ("time", STEP) and array[row].size
         }
         finite = {name: size for name, size in sizes.items() if np.isfinite(size)}
         return cls(index=int(arrays["index"][row]), sizes=finite)

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.lib.format import open_memmap
 
-from streamreg.core.columns import Column
+from streamreg.core.columns import STEP, Column
 from streamreg.core.types import Array
 from streamreg.io import undescribed
 from streamreg.io.about import PARQUET_KEY, About, Mark, about_path, channel_rows
@@ -139,9 +139,7 @@ class _Table:
             seen = self._scan(None).collect_schema()
             self._frame = self._scan({name: _widest(name, kind) for name, kind in seen.items()})
             self.names = seen.names()
-            if {"index", "time", "status"} <= set(seen) and self._frame.head(
-                1
-            ).collect().is_empty():
+            if "status" in seen and self._frame.head(1).collect().is_empty():
                 raise ValueError(f"{path} has no rows")
         except pl.exceptions.PolarsError:
             raise _no_results(path, ()) from None
@@ -210,6 +208,9 @@ def _unflattened(frame: pl.DataFrame, about: About) -> Rows:
             values = found["value"]
         fields[field].append(values)
     rows = {"index": numbers("index").astype(np.int64), "time": time}
+    for (_, place), found in parts.items():
+        if "time ahead" in found and (horizon := about.layout.horizons[place]):
+            rows[STEP] = (found["time ahead"] - numbers("time")) / horizon
     for field, columns in fields.items():
         has_axis = len(columns) > 1 or _keeps_its_axis(field, about)
         rows[field] = np.column_stack(columns) if has_axis else columns[0]

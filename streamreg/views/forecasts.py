@@ -62,7 +62,8 @@ def forecast_series(track: Track) -> Series:
     if "prediction_std" in rows:
         spread = half_interval(furthest(rows["prediction_std"], track.layout), guess)
         name += ", 95% interval"
-    series = Series(name, rows["time"] + lead_time(track), guess.real, spread=spread)
+    time = rows["time"] + furthest_horizon(track.layout) * rows["prediction_step"]
+    series = Series(name, time, guess.real, spread=spread)
     if rows.hop > 1:
         # A line would claim forecasts for the samples in between.
         series = replace(series, style="points" if rows.hop >= _SPARSE_HOP else "dots")
@@ -92,7 +93,7 @@ def curve_view(track: Track) -> Iterator[View]:
         return
     order = np.argsort(track.layout.horizons)
     now = rows["time"][made[-1]]
-    time = now + np.array(track.layout.horizons)[order] * rows.step
+    time = now + np.array(track.layout.horizons)[order] * rows["prediction_step"][made[-1]]
     guess = rows["prediction"][made[-1], order]
     curve = Series("forecast", time, guess.real)
     if "prediction_std" in rows:

@@ -8,7 +8,7 @@ from collections import Counter
 import numpy as np
 
 from streamreg.core import checks
-from streamreg.core.columns import BY_HORIZON, Layout
+from streamreg.core.columns import BY_HORIZON, STEP, Layout
 from streamreg.core.status import Status
 from streamreg.core.types import Array
 from streamreg.views.envelope import Envelope, Rows, joined, part, row_bytes
@@ -70,7 +70,9 @@ class History:
         if len(rows["index"]):
             status = rows.get("status", np.zeros(len(rows["index"]))).astype(np.int64)
             # Copies, since one channel's view would keep all the others in memory.
-            self._new_rows.append({name: a.copy() for name, a in rows.items()} | {"status": status})
+            copies = {name: values.copy() for name, values in rows.items()}
+            step = copies.pop(STEP, np.full(len(status), self._step))
+            self._new_rows.append(copies | {"status": status, "prediction_step": step})
             self._note(rows)
 
     def track(self) -> Track:

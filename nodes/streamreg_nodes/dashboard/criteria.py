@@ -65,7 +65,7 @@ def current_criterion(
 def _reach(table: dict[str, Any], row: dict[str, Any]) -> float:
     """How many samples count towards a row."""
     if table["kind"] == "sinusoids":
-        return table.get("window") or streamreg.SinusoidTracker([0.0]).window
+        return table.get("window", 256)
     if forgetting := table.get("forgetting"):
         return _MEMORIES / (1 - forgetting) if forgetting < 1 else np.inf
     window = row.get("window") or table.get("window") or streamreg.WindowRidge().window

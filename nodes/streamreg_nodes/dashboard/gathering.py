@@ -10,6 +10,7 @@ from streamreg.views.history import History
 from streamreg.views.results import Run, Section, section_of
 from streamreg.views.track import Track
 from streamreg_nodes.dashboard.criteria import current_criterion
+from streamreg_nodes.feeds.dating import dated_table
 from streamreg_nodes.runtime.recent import Recent
 from streamreg_nodes.wire.messages import Block, Stream
 
@@ -63,7 +64,7 @@ class Gathering:
 
     def see_results(self, block: Block) -> None:
         if block.arrays:
-            self.run.add_rows(block.table(self._about.layout.sample_rate))
+            self.run.add_rows(dated_table(block, self._about.layout.sample_rate))
 
     @cached_property
     def tracks(self) -> dict[int, Track]:
@@ -87,10 +88,9 @@ class Gathering:
 def _predicted_columns(about: About, samples: Stream) -> list[int]:
     """For each channel of the results, that of the samples. Empty if they predict none."""
     layout = about.layout
-    names = layout.targets or layout.channels
     if not layout.horizons:
         return []
-    if layout.targets and set(names) <= set(samples.channels):
-        return [samples.channels.index(name) for name in names]
+    if layout.targets and set(layout.targets) <= set(samples.channels):
+        return [samples.channels.index(name) for name in layout.targets]
     count = max(len(layout.channels), 1)
     return list(range(count)) if max(len(samples.channels), 1) == count else []

@@ -15,6 +15,7 @@ from streamreg.io.about import PARQUET_KEY, Mark, about_path, write_beside
 from streamreg.io.extras import require
 from streamreg.io.writers import WRITERS
 from streamreg.io.writers.base import naming
+from streamreg_nodes.feeds.dating import dated_table
 from streamreg_nodes.graph.node import ConfigPath, ConsumerSettings, Host, Node
 from streamreg_nodes.wire.messages import Block, Stream
 
@@ -92,7 +93,7 @@ class File(Node[FileSettings]):
         yield from ()
 
     def _write(self, block: Block) -> None:
-        arrays = block.table(self._stream.sample_rate)
+        arrays = dated_table(block, self._stream.sample_rate)
         if self._needs_description:
             self._describe(arrays)
         self._writer.write(arrays)

@@ -6,6 +6,7 @@ from typing import ClassVar, Literal
 
 from streamreg.core.types import State
 from streamreg.io.writers import WRITERS
+from streamreg_nodes.feeds.dating import dated_table
 from streamreg_nodes.graph.node import ConsumerSettings, Node
 from streamreg_nodes.wire.messages import Block, Stream
 
@@ -28,7 +29,7 @@ class Stdout(Node[StdoutSettings]):
 
     def step(self, port: str, block: Block) -> Iterator[Block]:
         if block.arrays:
-            self._writer.write(block.table(self._stream.sample_rate))
+            self._writer.write(dated_table(block, self._stream.sample_rate))
         yield from ()
 
     def finish(self) -> None:

@@ -68,8 +68,8 @@ class Pulse:
             self._marks.append((now, block.stop))
         self._stop = max(block.stop, self._stop)
         self._ended = block.last
-        if not self._is_sink and len(status := block.arrays.get("status", ())):
-            self._status = np.asarray(status[-1])
+        if not self._is_sink and len(block.arrays.get("status", ())):
+            self._status = np.asarray(block.arrays["status"][-1])
 
     def end(self) -> None:
         self._ended = True

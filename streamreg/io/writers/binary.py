@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from streamreg.core.columns import STEP
 from streamreg.core.types import Array
 from streamreg.io import journal
 from streamreg.io.samples import Piece
@@ -26,7 +27,9 @@ class NumpyWriter(Writer):
         self._write_header(np.empty((0, *shape[1:]), self._dtype))
 
     def _prepare(self, arrays: Arrays) -> Arrays:
-        return {"samples": arrays["samples"]} if "samples" in arrays else arrays
+        if "samples" in arrays:
+            return {"samples": arrays["samples"]}
+        return {name: array for name, array in arrays.items() if name != STEP}
 
     def _store(self, blocks: list[Arrays]) -> None:
         arrays = joined(blocks)
