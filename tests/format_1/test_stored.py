@@ -64,6 +64,8 @@ def test_an_estimator_continues(case, form):
 @pytest.mark.parametrize("case", cases())
 def test_an_estimator_that_had_seen_nothing_is_as_new(case):
     kind, settings, _ = cases()[case]
+    if kind == "WindowRidge":
+        settings = {"penalty": "ml"} | settings  # the release's default, which its state names
     arguments = arrays(f"{case}/arguments.npz")
     found = results_of(restored(case, "unused"), arguments)
     for name, expected in results_of(getattr(streamreg, kind)(**settings), arguments).items():
