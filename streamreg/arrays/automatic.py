@@ -8,17 +8,19 @@ from streamreg.arrays.design import Design, Origin
 from streamreg.arrays.loading import protection
 from streamreg.arrays.loading.held_out import fair_hold_out
 from streamreg.arrays.loading.sample import Sample
+from streamreg.arrays.loading.separation import separating_weights
 from streamreg.arrays.loading.symmetry import mirrored
 from streamreg.arrays.settings import HALF_POWER, NEAR
 from streamreg.arrays.solution import Solution
 from streamreg.core.status import Status
 from streamreg.core.types import Array, Ints
+from streamreg.linalg.spectrum import squared
 
 # Shares of delay-and-sum's amplitude gain on a source.
 _SPARED = 0.93
+_ENOUGH = 0.88
 _NULLED = 0.5
 
-_STRAYED = 2.0  # a ratio of output powers
 _MOST_SPARED = 3  # sources in one beam
 _PLENTY = 5  # with so many snapshots for each degree of freedom, the mirror gains under 0.5 dB
 
@@ -33,13 +35,33 @@ def best_solution(
     if opposite is not None and _short_of_snapshots(plain):
         best = _better_of_mirror(plain, vector, opposite)
     unmirrored = plain
-    for spared in range(_MOST_SPARED):
-        # Once a direction is taken out, a wave's magnitudes are no longer the steering vector's.
-        signatures = _cancelled_target(unmirrored, best, design, unmix=not spared)
+    for _ in range(_MOST_SPARED):
+        signatures = _cancelled_target(plain.sample, unmirrored, best, design)
         if not signatures:
             break
         best = unmirrored = _sparing(unmirrored.sample, vector, signatures)
         best.status = (plain.status & int(Status.RANK_DEFICIENT)) | int(Status.MISFIT)
+    if design.origin is Origin.OWN_PAST or (design.mismatch and design.mismatch != "auto"):
+        return _better_of_separated(plain, best, design)
+    return best
+
+
+def _better_of_separated(plain: Solution, best: Solution, design: Design) -> Solution:
+    """Its output is nearly all the target's, so `best` still gives its error bars."""
+    sample = plain.sample
+    unit = plain.units[0]
+
+    def is_target(signature: Array) -> bool:
+        return _is_target(signature, abs(np.vdot(unit, signature)) ** 2, True, design)
+
+    if (weights := separating_weights(sample, unit, is_target)) is None:
+        return best
+    weights /= plain.lengths[0]
+    power = squared(weights.conj() @ sample.basis @ sample.coordinates).mean()
+    held_out = best.held_out[0].mean() * (best.sample.scale / sample.scale) ** 2
+    if power < held_out * (1 + 1 / sample.count):
+        best.weights = weights[None]
+        best.status |= int(Status.MISFIT)
     return best
 
 
@@ -58,21 +80,27 @@ def _better_of_mirror(plain: Solution, vector: Array, opposite: Ints) -> Solutio
 
 
 def _cancelled_target(
-    unmirrored: Solution, best: Solution, design: Design, unmix: bool
+    whole: Sample, unmirrored: Solution, best: Solution, design: Design
 ) -> list[Array]:
     """Estimates of the signature of a source to spare, the sharpest first, if `best` weakens one.
 
-    If it nulls something else in the main beam, its status says so.
+    If it nulls something else in the main beam, its status says so. `whole` is the sample before
+    any source was spared.
     """
     unit = best.units[0]
     reach = HALF_POWER if isinstance(design.mismatch, str) else max(design.mismatch, HALF_POWER)
     for suspect in protection.suspects(unmirrored.sample, unmirrored.aims, reach):
         signatures = [suspect.projection / np.linalg.norm(suspect.projection)]
-        if unmix and _gain(best, signatures[0]) < _SPARED:
-            signatures.insert(0, protection.unmixed(suspect, unit))
+        if _gain(best, signatures[0]) >= _SPARED:
+            continue
+        if unmirrored.sample is whole:
+            source = protection.unmixed(suspect.span, suspect.projection, unit)
+            signatures.insert(0, source)
+        else:
+            source = protection.restored(signatures[0], unmirrored.sample, whole)
         gain = _gain(best, signatures[0])
-        share = abs(np.vdot(unit, signatures[0])) ** 2
-        if gain < _SPARED and _is_target(signatures[0], share, suspect.lone, design):
+        share = abs(np.vdot(unit, source)) ** 2
+        if gain < _SPARED and _is_target(source, share, suspect.lone, design):
             return signatures
         if gain < _NULLED and share >= protection.least_share(HALF_POWER):
             best.status |= int(Status.UNRESOLVED)
@@ -81,14 +109,14 @@ def _cancelled_target(
 
 def _sparing(sample: Sample, vector: Array, signatures: list[Array]) -> Solution:
     """Weights that give a source delay-and-sum's gain, having no part along its mismatch."""
-    solutions = []
-    for signature in signatures:
+    # The blunter estimate goes first: its mismatch is clear of the jammers, so costs no nulls.
+    for signature in reversed(signatures):
         aside = signature - vector * (np.vdot(vector, signature) / np.vdot(vector, vector))
         reduced = sample.without(aside[:, None] / np.linalg.norm(aside))
-        solutions.append(Solution(reduced, vector[None], "auto"))
-    # A signature that has strayed towards a jammer lets the jammer through.
-    strayed = solutions[0].noise_variance() > _STRAYED * solutions[-1].noise_variance()
-    return solutions[-1 if strayed else 0]
+        solution = Solution(reduced, vector[None], "auto")
+        if _gain(solution, signatures[0]) > _ENOUGH:
+            break
+    return solution
 
 
 def _short_of_snapshots(plain: Solution) -> bool:

@@ -95,7 +95,7 @@ class Beams:
             return whole
         for _ in range(screening.MOST_PASSES):
             suspects = part.outlying | self._outputs(part).suspects()
-            if (suspects == part.outlying).all() or 2 * suspects.sum() > len(suspects):
+            if not np.count_nonzero(part.outlying) < np.count_nonzero(suspects) <= sample.count / 2:
                 break
             part = self._attempt(k, sample, vector, suspects)
         if part is whole:
@@ -110,7 +110,7 @@ class Beams:
         """The weights without those snapshots."""
         design = self._design
         choice = self._choice
-        if outlying.any():
+        if np.count_nonzero(outlying):
             sample = sample.only(~outlying)
             choice = choice and choose(design.rule, sample, vector[None], None)
         solution = Solution(sample, vector[None], design.rule, choice)
@@ -130,7 +130,7 @@ class Beams:
         solution = part.solution
         (powers,), (freedom,) = solution.held_out
         powers = powers * (solution.sample.scale / sample.scale) ** 2
-        if part.outlying.any():
+        if solution.sample.count < sample.count:
             held_out = powers
             powers = squared(solution.weights[0].conj() @ sample.basis @ sample.coordinates)
             powers[~part.outlying] = held_out

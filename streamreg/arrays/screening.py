@@ -24,8 +24,9 @@ FEWEST = 6
 """Among fewer snapshots, none can be called unusual."""
 
 _GATE = 5.5  # standard deviations
-_SUSPICION = 0.05  # the chance that any of a window's Gaussian outputs is looked into
+_SUSPICION = 0.03  # the chance that any of a window's Gaussian outputs is looked into
 _CHANCE = 3e-8  # that one is then taken for an outlier
+_MEDIANS = {True: chdtri(1, 0.5), False: chdtri(2, 0.5) / 2}  # of a real or complex power of mean 1
 _MEDIAN_EFFICIENCY = 0.4
 _QUARTILE = 0.6745  # of a normal distribution
 _DISPERSED = 8.0  # about four standard errors of a variance, times the root of the count
@@ -83,10 +84,10 @@ class Outputs(NamedTuple):
 
     def suspects(self) -> Array:
         """Those that may be outliers. Several together spoil the weights, and hide each other."""
-        parts = 1 if self.real else 2
-        middle = len(self.powers) // 2
-        level = np.partition(self.powers, middle)[middle] * parts / chdtri(parts, 0.5)
-        return self._above(level, _MEDIAN_EFFICIENCY, _SUSPICION / len(self.powers))
+        powers = self.powers.copy()
+        powers.partition(len(powers) // 2)
+        level = powers[len(powers) // 2] / _MEDIANS[self.real]
+        return self._above(level, _MEDIAN_EFFICIENCY, _SUSPICION / len(powers))
 
     def confirmed(self, suspects: Array) -> Array:
         """Those of the suspects that are too large for noise, under weights from the others."""
@@ -116,7 +117,7 @@ def _without(snapshots: Array, kept: Array, latest: Sample) -> Sample:
 def _dispersed(found: Sizes, sample: Sample) -> bool:
     independent = sample.count / sample.correlation_time
     allowed = 1 + _DISPERSED / independent**0.5
-    return independent >= FEWEST and bool((found.variance > allowed * found.expected).any())
+    return independent >= FEWEST and bool(max(found.variance / found.expected) > allowed)
 
 
 def _beyond_gate(found: Sizes) -> Array:

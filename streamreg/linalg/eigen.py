@@ -1,7 +1,10 @@
 """Eigenvalues and eigenvectors of a small covariance, by reflections and the QL iteration.
 
-LAPACK takes about twice as long at these sizes. A complex row is handled as a real one of twice
-the length, with its parts interleaved: `c x` is `c.real × x + c.imag × (j x)`.
+That is Householder's reduction and the implicit QL method (Golub and Van Loan, Matrix Computations,
+8.3). LAPACK takes about twice as long at these sizes, and a beamformer spends most of its time here.
+
+A complex row is handled as a real one of twice the length, with its `parts` interleaved: `c x` is
+`c.real × x + c.imag × (j x)`.
 """
 
 import math
@@ -28,7 +31,7 @@ def eigen(matrix: Array) -> tuple[Floats, Array]:
 
 @shared_kernel
 def diagonalise(matrix: Floats) -> tuple[Floats, Floats]:
-    """`eigen` on a real view of the matrix."""
+    """`eigen` on a real view of the matrix, (n, parts × n). The eigenvectors come in that form."""
     n, width = matrix.shape
     parts = width // n
     scale = 1e-300

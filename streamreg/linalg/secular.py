@@ -2,8 +2,8 @@
 
 The squared singular values are the roots of `1/ρ + Σ z_k² / (d_k² − x)`, one between each two
 poles. All are sought at once, a lane for each, which is several times faster than LAPACK's one at a
-time. The vectors follow Gu and Eisenstat: they are exact for a row recomputed from the roots, and
-so orthogonal however close the values lie.
+time. The vectors follow Gu and Eisenstat (1995): they are exact for a row recomputed from the
+roots, and so orthogonal however close the values lie.
 """
 
 import math
@@ -19,7 +19,10 @@ _MOST_STEPS = 60
 
 @helper
 def _sums(z: Floats, poles: Floats, x: Floats, out: Floats) -> None:
-    """For each root's trial x: the terms of the poles below it and above it, and their slopes."""
+    """For each root's trial x: the terms of the poles below it and above it, and their slopes.
+
+    `z` and `x` are (n,), `poles` is (pole, root) from each root's origin, and `out` is (4, n).
+    """
     below = out[0]
     below_slope = out[1]
     above = out[2]
@@ -41,6 +44,7 @@ def _sums(z: Floats, poles: Floats, x: Floats, out: Floats) -> None:
 
 @helper
 def _measure_from(d: Floats, origins: Floats, poles: Floats) -> None:
+    """`poles[k, i] = d[k]² − origins[i]²`, without cancellation."""
     for k in range(len(d)):
         here = d[k]
         pole = poles[k]
@@ -65,7 +69,9 @@ def _roots(d: Floats, z: Floats, rho: float) -> tuple[Floats, Floats]:
     # Each root is measured from its nearer pole, so that the difference keeps all its digits.
     for i in range(n - 1):
         if 1 / rho + sums[0, i] + sums[2, i] < 0:
-            origins[i], x[i], low[i], high[i] = d[i + 1], -x[i], -x[i], 0.0
+            origins[i] = d[i + 1]
+            x[i] = low[i] = -x[i]
+            high[i] = 0.0
     _measure_from(d, origins, poles)
     unfinished = n
     for _ in range(_MOST_STEPS):
@@ -74,7 +80,10 @@ def _roots(d: Floats, z: Floats, rho: float) -> tuple[Floats, Floats]:
             value = 1 / rho + sums[0, i] + sums[2, i]
             if abs(value) <= 8 * EPS * (1 / rho - sums[0, i] + sums[2, i]):
                 continue
-            low[i], high[i] = (x[i], high[i]) if value < 0 else (low[i], x[i])
+            if value < 0:
+                low[i] = x[i]
+            else:
+                high[i] = x[i]
             # The root of `c + r / (left − x) + s / (right − x)`, fitted to the sums and slopes.
             left = poles[i, i]
             right = poles[i + 1, i] if i < n - 1 else 2 * rho
@@ -102,6 +111,7 @@ def _roots(d: Floats, z: Floats, rho: float) -> tuple[Floats, Floats]:
 @shared_kernel
 @summing
 def _vectors(d: Floats, z: Floats, gaps: Floats, right: Floats, left: Floats) -> None:
+    """One root's singular vectors, (n,) and (n + 1,), from its `gaps` to the poles."""
     right_norm = 0.0
     left_norm = 1.0
     for k in range(len(d)):

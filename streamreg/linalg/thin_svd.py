@@ -1,4 +1,8 @@
-"""The thin SVD of a matrix with fewer columns than rows, as columns come and go."""
+"""The thin SVD of a matrix with fewer columns than rows, as columns come and go.
+
+A column is added as in Brand (2006), through the secular equation. The oldest is dropped by the
+same equation, with a row of infinite weight.
+"""
 
 import math
 
@@ -113,6 +117,7 @@ def _small_step(
 ) -> tuple[Floats, Floats, Array, float]:
     """The step in the basis's own coordinates, where phases factor out and leave real problems.
 
+    `values` is (m,), `right` (m, m), `coordinates` (m + 1,) and `along` (m,).
     Returns the basis's rotation (as a real matrix on interleaved parts), the new values
     and Vh, and the largest value on the way. Inside, values are in rising order.
     """

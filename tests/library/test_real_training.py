@@ -136,6 +136,27 @@ def test_a_source_in_the_half_power_beam_of_its_own_past_is_spared(rng, sensors,
     assert jammer.mean() < -33
 
 
+@pytest.mark.parametrize("phase_error", [0, 0.2])
+def test_jammers_are_nulled_below_a_strong_target_in_the_training(rng, phase_error):
+    aim = steering.line(16, 0)
+    excess = []
+    for _ in range(15):
+        waves = steering.line(16, [1.5, 20, -33]) * np.exp(1j * phase_error * rng.normal(size=16))
+        sizes = np.array([30, 30, 10])
+        beam = Beamformer(aim, hop=128)
+        beam.update(gaussian(rng, 128, 3) * sizes @ waves + gaussian(rng, 128, 16))
+        leaked = np.sum(np.abs(beam.estimate(waves[1:]) * sizes[1:]) ** 2)
+        excess.append(decibels(leaked / (30**2 / 128)))
+    assert np.median(excess) < -15
+
+
+def test_a_jammer_beside_the_beam_is_not_spared_with_the_target(rng):
+    aim, *waves = steering.line(20, [0, 2.2, 3.7])
+    beam = Beamformer(aim, 256, hop=256)
+    beam.update(gaussian(rng, 256, 2) * [2, 70] @ np.array(waves) + gaussian(rng, 256, 20))
+    assert decibels(abs(beam.estimate(waves[1])) ** 2) < -35
+
+
 def test_the_way_of_training_decides_and_is_flagged(rng):
     a, source = steering.line(32, [0, 1])
     Z = 10 * gaussian(rng, 128, 1) * source + gaussian(rng, 128, 32)

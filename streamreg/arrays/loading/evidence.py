@@ -1,7 +1,7 @@
 """The snapshots' likelihood when Q⁻¹ has the Wishart prior `∝ |Q⁻¹|^(ν−N) etr(−γ Q⁻¹)`."""
 
 import math
-from typing import TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,30 +14,38 @@ from streamreg.core.types import Array, Floats
 _NODES = 193
 _FINEST = 0.1
 
-Evidence: TypeAlias = tuple[Floats, int, int, float, Floats, Floats]
-"""Eigenvalues, N, M, ½ if real or 1, and `r^H (S + γ I)⁻¹ r` as `Σ power / (value + γ)`."""
+
+class Evidence(NamedTuple):
+    eigen: Floats
+    """(rank,): the sample's eigenvalues."""
+    sensors: int
+    snapshots: int
+    half: float
+    """½ for real data, and 1 for complex."""
+    values: Floats
+    powers: Floats
+    """For a test snapshot's residual r: `r^H (S + γ I)⁻¹ r = Σ powers / (values + γ)`."""
 
 
 def evidence_of(sample: Sample) -> Evidence:
     half = 0.5 if sample.real else 1.0
     nothing = np.empty(0)
-    return sample.eigen, sample.dimensions, sample.count, half, nothing, nothing
+    return Evidence(sample.eigen, sample.dimensions, sample.count, half, nothing, nothing)
 
 
 def with_test(sample: Sample, targets: Array, snapshot: Array) -> Evidence:
     """Counts in a test snapshot, less its best fit by the orthonormal columns `targets`."""
     # That fit's weighted residual is the snapshot's, in the space that the targets leave.
-    eigen, sensors, count, half, *_ = evidence_of(sample)
     beside = sample.without(targets)
     residual = beside.split((snapshot - targets @ (snapshot @ targets.conj()))[None] / sample.scale)
     values = np.append(beside.eigen * (beside.scale / sample.scale) ** 2, 0)
     powers = np.append(residual.power[0], residual.rest)
-    return eigen, sensors, count + 1, half, values, powers
+    return evidence_of(sample)._replace(snapshots=sample.count + 1, values=values, powers=powers)
 
 
 def posterior(evidence: Evidence, peak: float) -> tuple[Floats, Floats]:
     """Values of γ and their probabilities, under a prior uniform in log γ over the search range."""
-    ends = np.arcsinh(np.log(gamma_grid(evidence[0])[[0, -1]] / peak) / _FINEST)
+    ends = np.arcsinh(np.log(gamma_grid(evidence.eigen)[[0, -1]] / peak) / _FINEST)
     steps = np.linspace(ends[0], ends[1], _NODES)
     gammas = peak * np.exp(_FINEST * np.sinh(steps))
     logs = _log_evidences(evidence, gammas)
@@ -124,7 +132,7 @@ def _log_evidences(evidence: Evidence, gammas: Floats) -> Floats:
 @helper
 def _improbability(evidence: Evidence, gammas: Floats) -> Floats:
     scores = _log_evidences(evidence, gammas)
-    entries = evidence[1] * evidence[2] * evidence[3]
+    entries = evidence.sensors * evidence.snapshots * evidence.half
     for g in range(len(scores)):
         scores[g] = math.exp(min(-scores[g] / entries, 700.0))
     return scores

@@ -18,6 +18,7 @@ from streamreg.core.types import Array, Floats
 _MARGIN = 1.1  # on the mismatch, since a signature is itself an estimate
 _MIXING = 5.0  # eigenvalues within this ratio share their sources
 _GAP = 1.5  # the least ratio between a weak source's eigenvalue and the noise's below it
+_CLEAR = 2.5  # no source is spread across a wider gap
 _ALIKE = 10.0  # the ratio within which two eigenvalues are of about the same power
 _CROWD = 6
 _MOST_STEPS = 50
@@ -53,10 +54,9 @@ def suspects(sample: Sample, aim: Aims, mismatch: float) -> Iterator[Suspect]:
         yield Suspect(span, span @ aim.inside[0, :stop], int(alike.sum()) < _CROWD)
 
 
-def unmixed(suspect: Suspect, vector: Array) -> Array:
-    """The signature in the span that is nearest to a steering vector, at unit length."""
-    span = suspect.span
-    signature = suspect.projection
+def unmixed(span: Array, start: Array, vector: Array) -> Array:
+    """The signature near `start` in a span, with a steering vector's magnitudes, at unit length."""
+    signature = start
     if span.shape[1] > 1 and np.iscomplexobj(signature):
         magnitudes = np.abs(vector)
         adjoint = span.conj().T
@@ -68,12 +68,20 @@ def unmixed(suspect: Suspect, vector: Array) -> Array:
     return signature / np.linalg.norm(signature)
 
 
+def restored(signature: Array, reduced: Sample, whole: Sample) -> Array:
+    """A signature in a sample with directions taken out, as it is with them, at unit length."""
+    waveform = (signature.conj() @ reduced.basis / np.sqrt(reduced.eigen)) @ reduced.right
+    found = whole.basis @ (whole.coordinates @ waveform.conj())
+    return np.asarray(found / np.linalg.norm(found))
+
+
 @kernel
 def _next_span(eigen: Floats, aim: Floats, share: float, start: int) -> tuple[int, int]:
     """Which eigenvalue from `start` on holds a source, and how many to keep with it; or 0 of them.
 
     It is the one by which `share` of the aim's remaining power is reached. The span ends at the
-    widest gap among those that may be mixed with it. `eigen` and `aim` are (rank,).
+    first clear gap, or else the widest, among those that may be mixed with it. `eigen` and `aim`
+    are (rank,).
     """
     rank = len(eigen)
     held = 0.0
@@ -97,4 +105,6 @@ def _next_span(eigen: Floats, aim: Floats, share: float, start: int) -> tuple[in
         if gap > widest:
             widest = gap
             stop = k + 1
+        if gap > _CLEAR:
+            break
     return anchor, stop

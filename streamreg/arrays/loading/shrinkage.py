@@ -1,4 +1,7 @@
-"""Rules that shrink the covariance Ŝ to `(1 − ρ) Ŝ + ρ μ I`: a loading of ρ μ / (1 − ρ)."""
+"""Rules that shrink the covariance Ŝ to `(1 − ρ) Ŝ + ρ μ I`: a loading of ρ μ / (1 − ρ).
+
+They are those of Ledoit and Wolf (2004), and of Chen, Wiesel, Eldar and Hero (2010).
+"""
 
 from streamreg.arrays.loading.minimise import gamma_grid
 from streamreg.arrays.loading.sample import Sample

@@ -75,7 +75,9 @@ def _sizes(
     for row in range(2):
         expected[row] = _log_variance(half * sums[row] ** 2 / squares[row])
         if row == RESIDUAL:
-            expected[row] += 2 * (squares[2] / sums[2] ** 2 - 1 / count) / half
+            # Measured: without spare snapshots, a residual and its divisor partly move together.
+            weight = 2 + 4 * min((count - rank) / rank, 1)
+            expected[row] += weight * (squares[2] / sums[2] ** 2 - 1 / count) / half
         mean = 0.0
         for i in range(count):
             logs[row, i] = math.log(max(logs[row, i], _LEAST))
