@@ -1,7 +1,7 @@
 """Eigenvalues and eigenvectors of a small covariance, by reflections and the QL iteration.
 
 That is Householder's reduction and the implicit QL method (Golub and Van Loan, Matrix Computations,
-8.3). LAPACK takes about twice as long at these sizes, and a beamformer spends most of its time here.
+8.3). LAPACK takes about twice as long at these sizes, where a beamformer spends its time.
 
 A complex row is handled as a real one of twice the length, with its `parts` interleaved: `c x` is
 `c.real × x + c.imag × (j x)`.
