@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from streamreg.core.columns import STEP, Layout, flatten
 from streamreg.io.samples import Description, Piece
-from streamreg_nodes.feeds.dating import STEP, dated_table
+from streamreg_nodes.feeds.dating import dated_table
 from streamreg_nodes.graph.config import Graph
 from streamreg_nodes.runtime.stage import Stage
 from streamreg_nodes.wire.messages import Block, Stream
@@ -73,7 +74,8 @@ def test_a_fixed_tone_keeps_its_amplitude_and_phase(error):
 def test_predictions_are_dated_by_the_true_step():
     options = {"kind": "sinusoids", "frequencies": [TONE], "window": 400, "penalty": 0.0}
     table = results(clock(0.03), horizon=100, **options)
-    ahead = table["time"][-1000:] + 100 * table[STEP][-1000:]
+    last = {name: array[-1000:] for name, array in table.items()}
+    ahead = flatten(last, Layout(RATE, frequencies=[TONE], horizons=[100]))["prediction_time"]
     assert_allclose(table[STEP][-1000:], 1.03 / RATE)
     expected = 2 * np.exp(1j * (2 * np.pi * TONE * ahead + 1))
     assert_allclose(table["prediction"][-1000:], expected, atol=0.01)

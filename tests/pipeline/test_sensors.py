@@ -119,6 +119,14 @@ def test_a_sensor_with_no_stamps_that_falls_silent_leaves_a_gap():
     assert_allclose(Heard("udp://:1", bare(A, times)).index, times * 10, atol=5)
 
 
+def test_a_stall_in_reading_the_first_lines_does_not_misdate_them():
+    lines = [f"{k / 100}\n" for k in range(100)]
+    messages = [(0, "", lines[0]), (0.3, "", "".join(lines[1:31]))]
+    messages += [(k / 100, "", lines[k]) for k in range(31, 100)]
+    feed = Heard("tcp://:1", messages, sample_rate=100.0)
+    assert_allclose(feed.dates, feed.samples, atol=0.005)
+
+
 def test_samples_that_were_only_delayed_leave_no_gap():
     times = np.arange(200) / 10
     late = [(max(t, 13 + t / 1e3) if 8 < t < 13 else t, "", f"{t}\n") for t in times]

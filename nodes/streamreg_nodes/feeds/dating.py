@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from streamreg.core.columns import STEP
 from streamreg.core.state import pack, unpack
 from streamreg.core.types import Array, Floats, State
 from streamreg_nodes.graph.node import Node
@@ -20,9 +21,6 @@ _BASELINE = 1024  # rows, at least, over which the clock's rate is measured
 _FIRST_CHECK = 64  # rows
 _DETUNING = 0.01  # cycles in a window, which cost 0.02% of an amplitude
 _MOST_KEPT = 2**24  # rows
-
-STEP = "_step"
-"""The array of true seconds from one sample to the next, by which predictions are dated."""
 
 Renew: TypeAlias = Callable[[dict[str, Stream]], Node[Any]]
 """Replaces the node by a new one, for these inputs."""

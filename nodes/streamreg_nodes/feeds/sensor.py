@@ -40,6 +40,16 @@ def unix_time(date: str) -> float:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
+def _first_taken(rows: int, arrived: Arrived, rate: float | None) -> float:
+    """When the first of these rows was sampled, by this machine's clock."""
+    if not rate:
+        return arrived.first
+    by_first = arrived.first - min(max(rows / arrived.messages - 1, 0) / rate, 1e9)
+    # If reading stalled, later messages held more rows than the first did.
+    by_last = arrived.last - (rows - 1) / rate
+    return min(max(by_first, by_last), arrived.first)
+
+
 class Sensor:
     """Its first samples are kept until `begin`, since they show its rate."""
 
@@ -116,8 +126,7 @@ class Sensor:
         pace = self._pace(usual_rate) if self.decoder.clock else None
         rate = pace.rate if pace else stated.sample_rate
         first, arrived = self.waiting[0]
-        earlier_rows = max(len(first.piece.samples) / arrived.messages - 1, 0)
-        self.began = arrived.first - (min(earlier_rows / rate, 1e9) if rate else 0.0)
+        self.began = _first_taken(len(first.piece.samples), arrived, rate)
         self.span = self.rows / rate if rate else 0.0
         described = self._by_stamps(stated, pace) if pace else self._by_arrival(stated, first)
         self._is_counter = self._live and pace is not None and not self.dated

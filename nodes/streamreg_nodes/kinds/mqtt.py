@@ -14,6 +14,7 @@ from streamreg.io.extras import require
 from streamreg.io.writers import json_lines
 from streamreg_nodes.errors import Aborted, PipelineError
 from streamreg_nodes.feeds.broker import Broker
+from streamreg_nodes.feeds.dating import dated_table
 from streamreg_nodes.feeds.urls import ConfigUrl, parse_url
 from streamreg_nodes.graph.node import ConsumerSettings, Host, Node
 from streamreg_nodes.sockets.broadcast import TICK_SECONDS
@@ -97,7 +98,7 @@ class Mqtt(Node[MqttSettings]):
     def step(self, port: str, block: Block) -> Iterator[Block]:
         if block.arrays:
             stream = self._stream
-            flat = flatten(block.table(stream.sample_rate), layout := stream.layout())
+            flat = flatten(dated_table(block, stream.sample_rate), layout := stream.layout())
             for line in json_lines(flat, layout, stream.description()).splitlines():
                 if self._await(self.settings.backlog - 1):
                     self._sent += 1
