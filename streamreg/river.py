@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 __all__ = ["RidgeRegressor"]
 
 _FLOATS = (float, np.floating)
+_PLAIN = (*_FLOATS, int, np.integer)
 _PIECE = 4096  # rows of a batch taken in at a time
 _Model = river_format_1.Model  # pickles of format 1 look for it here
 _SETTINGS = (*river_format_1.SETTINGS, "noise", "outliers")
@@ -165,9 +166,12 @@ class RidgeRegressor(base.Regressor):
 
     def learn_one(self, x: dict[Hashable, Any], y: Any, w: float = 1.0) -> None:
         weight = 1.0 if w == 1 else row_weights(w, 1)[0]
-        if self._model and (values := self._usual(x, y)):
-            self._model.learn(values, y, weight)
-            return
+        if self._model and isinstance(y, _PLAIN) and (values := self._picked(x)):
+            if self._model.learn_as_predicted(values, y, weight):
+                return
+            if _are_real(values):
+                self._model.learn(values, y, weight)
+                return
         target = _number("y", y)
         features = {name: _number(name, v) for name, v in x.items()}
         self._admit(features).learn(self._in_order(features), target, weight)
@@ -193,7 +197,9 @@ class RidgeRegressor(base.Regressor):
             model.learn_many(rows, targets[piece], weights[piece])
 
     def predict_one(self, x: dict[Hashable, Any]) -> float:
-        values = self._usual(x, 0.0) or self._known(x)
+        values = self._picked(x)
+        if not (values and _are_real(values)):
+            values = tuple(self._known(x))
         return self._model.predict(values) if self._model else 0.0
 
     def predict_many(self, X: Any) -> Any:
@@ -232,16 +238,15 @@ class RidgeRegressor(base.Regressor):
             self._pick = itemgetter(*order or [None])
         return self._model
 
-    def _usual(self, x: dict[Hashable, Any], y: Any) -> tuple[float, ...]:
-        """The values in order, if they are real and of just the known features; or else none."""
+    def _picked(self, x: dict[Hashable, Any]) -> tuple[Any, ...]:
+        """The values in order, if they are of just the known features; or else none."""
         if type(x) is not dict or not len(x) == len(self._order) > 1:
             return ()
         try:
-            values = self._pick(x)
-            # Only real numbers add up to a float.
-            return values if isinstance(sum(values, y + 0.0), _FLOATS) else ()
-        except (KeyError, TypeError):
+            values: tuple[Any, ...] = self._pick(x)
+        except KeyError:
             return ()
+        return values
 
     def _in_order(self, features: dict[Hashable, float]) -> list[float]:
         return [features.get(name, 0.0) for name in self._order] or [0.0]
@@ -255,6 +260,14 @@ class RidgeRegressor(base.Regressor):
         for values, name in zip(table.T, names, strict=True):
             rows[:, self._columns[name]] = values
         return rows
+
+
+def _are_real(values: tuple[Any, ...]) -> bool:
+    """Only real numbers add up to a float."""
+    try:
+        return isinstance(sum(values, 0.0), _FLOATS)
+    except TypeError:
+        return False
 
 
 def _real_table(frame: Any) -> Floats:

@@ -1,4 +1,12 @@
-"""The general form, brought to the standard one: white noise and a prior of `‖z‖²`."""
+"""The linear model `y = A s + e`, and how its general form is brought to the standard one.
+
+- Unpenalised columns: the intercept, and the null space of a difference prior. They come first.
+- Penalised columns, with their prior: `Prior` changes variables so that the penalty is `λ ‖z‖²`.
+- Row weights, 0 for a row left out: `row_weights`. A row is scaled by its weight's root.
+- A noise covariance that the user states: `covariance`. Rows are divided by its `root`.
+
+The result is a `linalg.projection.Rows`, which is all that the rules for λ see.
+"""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -45,9 +53,13 @@ class Prior:
     """
 
     def __init__(
-        self, columns: int, intercept: bool, mean: ArrayLike | None, cov: ArrayLike | str | None,
+        self,
+        columns: int,
+        intercept: bool,
+        mean: ArrayLike | None,
+        cov: ArrayLike | str | None,
         standardize: bool,
-    ) -> None:  # fmt: skip
+    ) -> None:
         self.columns = columns
         self.lead = int(intercept)
         self.free = int(intercept)

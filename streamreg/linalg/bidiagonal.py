@@ -1,6 +1,7 @@
 """The singular values of A and `U^H Y`, without forming U or V.
 
-That is all a rule for λ needs, and on small matrices it costs a fraction of a LAPACK SVD.
+That is all a rule for λ needs, and on small matrices it costs a fraction of a LAPACK SVD. The
+method is Golub and Kahan's (1965): reflections to a bidiagonal, then the shifted QR iteration.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""The triangular factor of rows `[A Y]`, kept by Gentleman's rotations, which need no roots.
+"""The triangular factor of rows `[A Y]`, kept by Gentleman's (1973) root-free rotations.
 
 The factor is `√D U` with U unit upper triangular. `upper` has a row for each column of A, padded
 to whole packs, and is 0 on and below the diagonal. After those of A, `pivots` holds the residual
@@ -128,10 +128,13 @@ def retire(upper: Array, pivots: Floats, peaks: Floats, energy: Floats, spare: A
 
     Returns how many of A's are dead.
     """
-    sunk = dead = 0
+    sunk = 0
+    dead = 0
     for j in range(len(pivots)):
         sunk += pivots[j] <= NEGLIGIBLE * energy[j] + _UNDERFLOW
-    for j in range(len(pivots) if sunk else 0):
+    if not sunk:
+        return 0
+    for j in range(len(pivots)):
         weight = pivots[j]
         if 0 < weight <= NEGLIGIBLE * energy[j] + _UNDERFLOW:
             pivots[j] = peaks[j] = 0.0

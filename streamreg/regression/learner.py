@@ -37,6 +37,8 @@ class Learner:
         self._first_unknown = out.intercept[0].data
         self._amplitudes = out.amplitudes[0, 0].data
         self._slopes = self.slopes.data
+        self._predicted: tuple[float, ...] = ()
+        """The regressors in `_row`, if a prediction put them there."""
         self._lead = group.setup.prior.lead
 
     def get_state(self) -> State:
@@ -49,6 +51,18 @@ class Learner:
 
     def learn(self, values: Iterable[float], target: float, weight: float) -> None:
         self._fill(*values)
+        self._predicted = ()
+        self._learn_row(target, weight)
+
+    def learn_as_predicted(self, values: tuple[Any, ...], target: float, weight: float) -> bool:
+        """Learn from the regressors of the last prediction, if these are they. They mostly are."""
+        if values != self._predicted:
+            return False
+        self._predicted = ()
+        self._learn_row(target, weight)
+        return True
+
+    def _learn_row(self, target: float, weight: float) -> None:
         self._entries[-2] = target
         self._entries[-1] = weight
         while not self._step():
@@ -67,8 +81,9 @@ class Learner:
             self.level = first_unknown if self._lead else 0.0
             self._slopes[:] = slopes
 
-    def predict(self, values: Iterable[float]) -> float:
+    def predict(self, values: tuple[float, ...]) -> float:
         self._fill(*values)
+        self._predicted = values
         guess: float = ddot(self.slopes, self._row) + self.level
         if abs(guess) <= checks.LARGEST_SAMPLE:
             return guess

@@ -116,8 +116,11 @@ def _holds_spike(memory: Memory, t: int, row: Array, error: complex, bound: floa
     size = len(memory.table)
     found = -1
     unmoved_error = error
+    limit = target.spike_limit
+    if abs2(error) > outliers.bound(memory.gates[t]):
+        limit /= SPIKE  # only the row's leverage could excuse such an error
     for k in range(memory.plan[0].lead, size):
-        if _is_spike(memory, row, k, target.spike_limit):
+        if _is_spike(memory, row, k, limit):
             found = k
             unmoved_error += memory.references[t, k] * _deviation(memory, row, k)[0]
     if found < 0:
@@ -152,6 +155,7 @@ def _repeats_spike(memory: Memory, t: int, row: Array) -> bool:
 
 @bare
 def _rejects(memory: Memory, t: int, row: Array, weight: float) -> bool:
+    """A usual row costs O(n). Any other is judged by a fresh fit and its leverage, in O(n²)."""
     plan = memory.plan[0]
     target = memory.targets[t]
     gate = memory.gates[t]
