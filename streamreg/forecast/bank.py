@@ -15,6 +15,7 @@ from streamreg.forecast.spectral import spectral_models
 _PREDICTORS = ((64, 12, 16), (128, 24, 32), (256, 32, 64))  # window, order, stride
 _HIGHEST_ORDER = 64
 _SHORTEST_GRID = 128
+_YOUNGEST_GRID = 64  # a younger stream has a grid fitted only when that is due
 # A predictor follows a wandering level best if left to it, until that costs too many digits.
 _OVERWHELMING = 1e5
 
@@ -49,6 +50,7 @@ class Bank:
     def __init__(self, plan: Plan, channels: int) -> None:
         self._fits = _fits(plan)
         self._plan = plan
+        self._horizons = np.append(plan.horizons, 1)
         self._first_models = [0, *accumulate(fit.models for fit in self._fits)]
         each = [fit for fit in self._fits for _ in range(fit.models)]
         self.windows = [fit.window for fit in each]
@@ -68,6 +70,8 @@ class Bank:
             {max(fit.stride >> k, FEWEST) * halves // 2 for k in range(3) for halves in (2, 3)}
             for fit in self._fits
         ]
+        if plan.brief:
+            self._early = [set() for _ in self._fits]
 
     def refit(self, history: Array, channels: Ints, stop: int, *, every: bool = False) -> None:
         """In those channels, make the fits that are due before sample `stop`, or every one."""
@@ -78,7 +82,7 @@ class Bank:
             if fit.order:
                 predictor = model, fit.window, fit.dominance
                 refit_predictor(predictor, self._pinned, history, channels, stop)  # type: ignore[arg-type]
-            else:
+            elif age >= _YOUNGEST_GRID or not every:
                 for channel in channels:
                     self._refit_spectral(fit, model, history, channel, stop)
 
@@ -103,7 +107,7 @@ class Bank:
         )
         levels[:] = levels[0]
         taps[:, edges[:-1]] = np.nan
-        found = spectral_models(values, present, np.append(self._plan.horizons, 1), real)
+        found = spectral_models(values, present, self._horizons, real, self._plan.brief)
         for k, model in enumerate(islice(found, fit.models if count else 0)):
             span = slice(edges[k], edges[k + 1])
             taps[:, span] = model.filters.real if real else model.filters

@@ -15,7 +15,7 @@ from streamreg._simd.jit import abs2, bare, lean_kernel
 from streamreg._simd.pinned import pin
 from streamreg.core.status import Status
 from streamreg.core.types import Array, Floats, Ints, State
-from streamreg.forecast.plan import RUNNING_ERROR, STATUS, STD, Forecasts, Plan, restore_all
+from streamreg.forecast.plan import RANK, RUNNING_ERROR, STATUS, STD, Forecasts, Plan, restore_all
 
 _BLOCK = 8  # samples between two weighings
 _RECORD = 512
@@ -60,6 +60,8 @@ class Rival(NamedTuple):
     """(time, channels, horizons), with NaN for none."""
     gaps: Ints
     """(time,): how many samples it has gone without."""
+    rank: int = 0
+    """To note in each row that it has a share of."""
 
 
 class Blend:
@@ -83,6 +85,11 @@ class Blend:
         """The rival's, as (channels, horizons)."""
         return self._record.figures[..., _WEIGHT]
 
+    @property
+    def errors(self) -> Floats:
+        """The mixture's running error, as (channels, horizons)."""
+        return self._record.figures[..., _ERROR]
+
     def own_helps(self) -> Array:
         """For each channel: whether its own forecast clearly earns a good share, at any horizon."""
         clear = self._record.figures[..., _FOR_OWN] > _CLEAR
@@ -102,6 +109,16 @@ class Blend:
         self._record.sums[channels, :, :, _OWN] = self._record.sums[channels, :, :, _RIVAL]
         self._record.sums[channels, :, :, _CROSS] = self._record.sums[channels, :, :, _RIVAL]
         self._compared_from[channels] = index + 2 * self._farthest + _SETTLING
+
+    def leave_to_rival(self, channels: Array, errors: Floats) -> None:
+        """In those channels, expect own forecasts to have these RMS errors (channels, horizons)."""
+        squares = np.nan_to_num(errors[channels] ** 2)
+        sums = self._record.sums[channels]
+        sums[..., _OWN] = sums[..., _RIVAL] + sums[..., _PAIRS] * squares[..., None]
+        sums[..., _CROSS] = sums[..., _RIVAL]
+        self._record.sums[channels] = sums
+        self._record.figures[channels, :, _WEIGHT] = self.weights[channels] > 0
+        self._record.figures[channels, :, _DISTANCE] = np.inf
 
     def inherit(self, other: "Blend", nearest: Ints, convert: Callable[[Array], Array]) -> None:
         """As `Ensemble.inherit`."""
@@ -134,6 +151,7 @@ def _blend(work: _Work, own: Forecasts, rival: Rival, samples: Array, start: int
                 errors = own.errors[row, c, slot]
                 if figures[_WEIGHT] > 0 and abs2(apart) <= _FARTHEST * figures[_DISTANCE]:
                     own.prediction[row, c, slot] += figures[_WEIGHT] * apart
+                    own.marks[row, c, RANK] = rival.rank
                     stretched = figures[_STD] * (1 + rival.gaps[row] / horizon)
                     errors[STD] = max(figures[_STD], min(stretched, errors[STD]))
                     if figures[_FOR_RIVAL] > 2 * _CLEAR:

@@ -92,6 +92,14 @@ def level_with_best(record: Record, channel: int, newcomers: slice) -> None:
         squares *= _OUTDATED
 
 
+def least_errors(record: Record, channel: int, models: int) -> Floats:
+    """At each horizon, the least mean squared error of the first few models, or infinity."""
+    sums = record.squares[channel].sum(axis=1)
+    counts = sums[:, record.weights.shape[-1] + 1]
+    least = sums[:, :models].min(axis=1)
+    return np.asarray(np.divide(least, counts, out=np.full(len(sums), np.inf), where=counts > 0))
+
+
 def presume_errors(record: Record, channel: int, first: int, errors: Floats) -> None:
     """Give the models from `first` on a record of these mean squared errors (horizons, models)."""
     models = record.weights.shape[-1]
@@ -265,9 +273,10 @@ def _total(squares: Floats, index: int, scores: Floats, recent: Floats) -> float
         scores[k] = 0.0
         recent[k] = 0.0
     concentration = 0.0
+    fading = 1 / max(blocks, _FADED_BLOCKS)
     for age in range(blocks):
         row = squares[oldest - 1 - age]
-        taper = (1 - age / max(blocks, _FADED_BLOCKS)) / (1 + age / _RECENT_BLOCKS)
+        taper = (1 - age * fading) / (1 + age * (1 / _RECENT_BLOCKS))
         for k in range(len(row)):
             scores[k] += taper * row[k]
         for k in range(len(row) if age < _RECENT_BLOCKS else 0):

@@ -61,7 +61,7 @@ class Components:
         expanded = self.subspace.expanded(made).reshape(len(samples), -1, samples.shape[1])
         prediction = expanded.transpose(0, 2, 1).copy()
         prediction[strayed] = np.nan
-        return Rival(prediction, gaps)
+        return Rival(prediction, gaps, self.subspace.rank)
 
     def get_state(self) -> State:
         return {

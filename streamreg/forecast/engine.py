@@ -8,6 +8,8 @@ Samples pass through these stages, as far as they apply:
 4. `Ensemble` forecasts each channel by itself, or `Joint` also by what the channels share.
 """
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from streamreg.core.estimates import Estimates
@@ -18,6 +20,7 @@ from streamreg.forecast.joint import Joint
 from streamreg.forecast.phase import Aligner
 from streamreg.forecast.plan import (
     HOLD_ERROR,
+    RANK,
     RUNNING_ERROR,
     STATUS,
     STD,
@@ -42,8 +45,26 @@ _OPENING = max(_HINDSIGHT)
 def plan_for(settings: ForecasterSettings, form: Form) -> Plan:
     horizons = np.ravel(settings.horizon)
     if form.timed:
-        horizons = np.unique(stencils(horizons))
+        horizons = np.unique(stencils(horizons, form.real))
     return Plan(settings.longest_window, horizons, form.real, form.began, settings.season_periods)
+
+
+class _Keys(NamedTuple):
+    """Index each field out of `Forecasts`, less the axes that the stream does not have."""
+
+    prediction: Any
+    std: Any
+    running_error: Any
+    hold_error: Any
+    status: Any
+    window: Any
+
+
+def _keys(has_channels: bool, has_horizons: bool) -> _Keys:
+    channels = (...,) if has_channels else (slice(None), 0)
+    horizons = (*channels, slice(None) if has_horizons else 0)
+    errors = [(*horizons, which) for which in (STD, RUNNING_ERROR, HOLD_ERROR)]
+    return _Keys._make([horizons, *errors, (*channels, STATUS), (*channels, WINDOW)])
 
 
 class _Stages:
@@ -55,8 +76,8 @@ class _Stages:
         if settings.align != "none":
             subcarriers = settings.subcarriers or form.shape[-1]
             self.aligner = Aligner(plan, channels, subcarriers, slope=settings.align == "slope")
-        together = settings.joint and channels > 1 and horizons.max() > 0
-        self.even = Joint(plan, channels) if together else Ensemble(plan, channels)
+        self.together = settings.joint and channels > 1 and horizons.max() > 0
+        self.even = Joint(plan, channels) if self.together else Ensemble(plan, channels)
         self.regrid = Regrid(plan, horizons, channels, self.even) if form.timed else None
 
     def forecast(self, samples: Array, positions: Floats | None) -> Forecasts:
@@ -68,7 +89,8 @@ class _Stages:
         return self.even.run(samples)
 
     def by_name(self) -> dict[str, Screen | Aligner | Regrid | Ensemble | Joint]:
-        return {name: stage for name, stage in vars(self).items() if stage}
+        names = "screen", "aligner", "regrid", "even"
+        return {name: vars(self)[name] for name in names if vars(self)[name]}
 
 
 class ForecastEngine:
@@ -87,7 +109,7 @@ class ForecastEngine:
         """The index from which nothing is judged in hindsight."""
         self._opening = np.full((_OPENING, form.channels), np.nan, complex)
         self._opening_positions = np.zeros(_OPENING)
-        self._errors = np.full((form.channels, self._slots, 3), np.nan)
+        self._keys = _keys(bool(form.shape), bool(np.shape(settings.horizon)))
 
     @property
     def missing(self) -> int:
@@ -107,40 +129,50 @@ class ForecastEngine:
         even = self._stages.even
         return even.separate if isinstance(even, Joint) else even
 
-    def latest_error(self, which: int) -> Floats:
-        """`RUNNING_ERROR` or `HOLD_ERROR`, shaped like a row of `prediction`."""
-        return self._errors[..., which].reshape(self._row_shape).copy()
+    def latest_errors(self) -> Floats:
+        """The running error and that of holding, each shaped like a row of `prediction`."""
+        return np.array([self._as_row(errors) for errors in self._stages.even.errors])
 
     def joint_weights(self) -> Floats:
-        """Shaped like a row of `prediction`."""
-        if not self.joint:
-            return np.zeros(self._row_shape)
+        return self._as_row(self.joint.weights) if self.joint else np.zeros(self._row_shape)
+
+    def _as_row(self, values: Floats) -> Floats:
+        """From (channels, the plan's horizons) to the shape of a row of `prediction`."""
         slots = [list(self._plan.horizons).index(each) for each in np.ravel(self._settings.horizon)]
-        return self.joint.weights[:, slots].reshape(self._row_shape)
+        return values[:, slots].reshape(self._row_shape)
 
     def advance(self, chunk: Chunk) -> Estimates:
-        (index, time) = chunk.hops(self._settings.hop, self._settings.sample_rate)
-        count = len(chunk.samples)
-        if 0 < count <= self._piece and chunk.start >= self._opened:
-            made = self._take(chunk.start, chunk.samples, chunk.times)
+        settings = self._settings
+        if len(chunk.samples) == 1 == settings.hop and chunk.times is None:
+            # As below, in half the time.
+            index = np.array((chunk.start,))
+            time = np.array((chunk.start / settings.sample_rate,))
         else:
-            made = self._take_in_pieces(chunk)
-        shape = (len(index), *self._row_shape)
-        errors = made.errors.reshape((*shape, 3))
-        marks = made.marks.reshape((len(index), *self._form.shape, 2))
-        prediction = made.prediction.reshape(shape)
-        return Estimates.of(
-            {
-                "index": index,
-                "time": time,
-                "status": marks[..., STATUS],
-                "prediction": prediction.real.copy() if self._form.real else prediction,
-                "prediction_std": errors[..., STD],
-                "running_error": errors[..., RUNNING_ERROR],
-                "hold_error": errors[..., HOLD_ERROR],
-                "window": marks[..., WINDOW],
-            }
-        )
+            (index, time) = chunk.hops(settings.hop, settings.sample_rate)
+        if 0 < len(chunk.samples) <= self._piece and chunk.start >= self._opened:
+            (prediction, errors, marks) = self._take(chunk.start, chunk.samples, chunk.times)
+        else:
+            (prediction, errors, marks) = self._take_in_pieces(chunk)
+        if len(self._form.shape) > 1:
+            rows = (len(index), *self._form.shape)
+            prediction = prediction.reshape((*rows, self._slots))
+            errors = errors.reshape(rows + errors.shape[2:])
+            marks = marks.reshape(rows + marks.shape[2:])
+        keys = self._keys
+        prediction = prediction[keys.prediction]
+        fields = {
+            "index": index,
+            "time": time,
+            "status": marks[keys.status],
+            "prediction": prediction.real.copy() if self._form.real else prediction,
+            "prediction_std": errors[keys.std],
+            "running_error": errors[keys.running_error],
+            "hold_error": errors[keys.hold_error],
+            "window": marks[keys.window],
+        }
+        if self._stages.together:
+            fields["rank"] = marks[..., RANK]
+        return Estimates.of(fields)
 
     def skip(self, count: int) -> None:
         self._stages.screen.tally[MISSING] += count * self._channels
@@ -173,14 +205,14 @@ class ForecastEngine:
                 self._first_time[0] = times[0]
             positions = (times - self._first_time[0]) * self._settings.sample_rate
         flags = self._stages.screen.run(samples, start)
-        if (age := start - self._form.began) < _OPENING:
+        if start < self._opened - 1:
+            age = start - self._form.began
             rows = slice(age, age + len(samples))
             self._opening[rows] = samples[: _OPENING - age]
             self._opening_positions[rows] = 0 if positions is None else positions[: _OPENING - age]
         made = self._stages.forecast(samples, positions)
         if flags is not None:
             made.marks[..., STATUS] |= flags
-        self._errors[...] = made.errors[-1]
         hop = self._settings.hop
         return made if hop == 1 else made.rows(np.arange((-start - 1) % hop, len(samples), hop))
 
@@ -203,7 +235,6 @@ class ForecastEngine:
             "first_time": self._first_time,
             "opening": self._opening,
             "opening_positions": self._opening_positions,
-            "errors": self._errors,
         }
 
     def get_state(self) -> State:

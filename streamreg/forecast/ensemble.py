@@ -30,6 +30,7 @@ from streamreg.forecast.means import TRENDS, Candidates, Means, new_means, run_m
 from streamreg.forecast.periods import find_period
 from streamreg.forecast.plan import (
     HOLD_ERROR,
+    RANK,
     RUNNING_ERROR,
     STATUS,
     STD,
@@ -46,6 +47,7 @@ _LONGEST_RECORD = 4096  # for a far horizon
 _REAL_MEMORY = 16  # windows in which a season is sought
 _COMPLEX_MEMORY = 4
 _SEASONS_KEPT = 8  # of one whose period is given
+_HOPELESS = 4.0  # times the other models' squared error, a season that was found is dropped
 _LONG_RUN = 8  # windows over which the models' standing fades
 _FAR = 16  # the least horizon at which it counts
 _IDLE_BLOCK = 8 * BLOCK  # samples between two weighings, in a channel without fitted models
@@ -95,6 +97,7 @@ class Ensemble:
         self.stop = plan.began
         self._due = plan.began
         self._plan = plan
+        self._slots = len(plan.horizons)
         self._bank = Bank(plan, channels)
         means = new_means(channels, plan.window)
         windows = np.array([*means.lengths, *[plan.window] * TRENDS, *self._bank.windows])
@@ -132,6 +135,12 @@ class Ensemble:
         """Of the seasons in use, as (channels, seasons), with 0 for none."""
         return np.where(self.fitted[:, None], self._work.seasons.periods, 0)
 
+    @property
+    def errors(self) -> Floats:
+        """The running error and that of holding, as (2, channels, horizons)."""
+        figures = self._work.record.figures
+        return np.array([figures[..., RESULT_ERROR], figures[..., LAST_SAMPLE_ERROR]])
+
     def recent(self, count: int) -> Array:
         """The latest samples, as (time, channels)."""
         history = self._work.history
@@ -140,12 +149,13 @@ class Ensemble:
     def run(self, samples: Array) -> Forecasts:
         """Forecast from each of the next samples (time, channels), which may be NaN."""
         (count, channels) = samples.shape
-        out = new_forecasts(count, channels, len(self._plan.horizons))
+        out = new_forecasts(count, channels, self._slots)
         start = self.stop
-        while self.stop < start + count:
+        end = start + count
+        while self.stop < end:
             if self.stop >= self._due:
                 self._refit()
-            stop = min(self._due, start + count)
+            stop = end if end < self._due else self._due
             _advance(self._work, samples, start, self.stop, stop, out[:])
             self.stop = stop
         return out
@@ -190,9 +200,9 @@ class Ensemble:
     def _refit(self) -> None:
         self._bank.refit(self._work.history, self._fitted, self.stop)
         self._due = self._bank.next_refit(self.stop)
-        # A few times as the stream doubles its age, and then once a window.
+        # A few times as the stream doubles its age, and then every other window.
         age = self.stop - self._plan.began
-        stride = min(max(1 << age.bit_length() >> 3, 32), self._plan.cycle)
+        stride = min(max(1 << age.bit_length() >> 3, 32), 2 * self._plan.cycle)
         if self._plan.seasons and self.stop % stride == 0:
             for channel in self._fitted.tolist():
                 self._refit_seasons(channel)
@@ -201,15 +211,23 @@ class Ensemble:
         history = self._work.history[channel]
         periods = self._work.seasons.periods[channel]
         held = min(self.stop - self._plan.began, len(history))
-        before = periods.copy()
-        if self._plan.seasons == (0,):
-            samples = np.roll(history, -(self.stop % len(history)))[len(history) - held :]
-            periods[0] = find_period(samples, before[0])
-        for season in np.flatnonzero(periods).tolist():
-            refit_season(self._seasons, channel, season, history, self.stop, held)
-            if periods[season] != before[season]:
-                first = len(self._work.windows)
-                combination.presume_errors(self._work.record, channel, first, self._seasons.errors)
+        if self._plan.seasons != (0,):
+            for season in range(len(periods)):
+                refit_season(self._seasons, channel, season, history, self.stop, held)
+            return
+        before = int(periods[0])
+        samples = np.roll(history, -(self.stop % len(history)))[len(history) - held :]
+        periods[0] = find_period(samples, before)
+        if not periods[0]:
+            return
+        refit_season(self._seasons, channel, 0, history, self.stop, held)
+        first = len(self._work.windows)
+        errors = self._seasons.errors
+        others = combination.least_errors(self._work.record, channel, first)
+        if not np.any(errors.min(axis=1) / _HOPELESS <= others):
+            periods[0] = 0
+        elif periods[0] != before:
+            combination.presume_errors(self._work.record, channel, first, errors)
 
     def arrays(self) -> dict[str, Array]:
         """All that changes as samples come. Each has an axis of channels first."""
@@ -269,6 +287,7 @@ def _advance(
                 if figures[LEADER] != NO_LEADER:
                     status &= ~_UNPREDICTABLE
             out.marks[row, c, STATUS] = status
+            out.marks[row, c, RANK] = 0
             out.marks[row, c, WINDOW] = _leading_window(work, c)
 
 

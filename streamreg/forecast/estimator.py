@@ -13,7 +13,6 @@ from streamreg.core.types import Array, Floats, State
 from streamreg.forecast.engine import ForecastEngine, plan_for
 from streamreg.forecast.ensemble import channel_bytes
 from streamreg.forecast.format_1 import migrated
-from streamreg.forecast.plan import HOLD_ERROR, RUNNING_ERROR
 from streamreg.forecast.settings import ForecasterSettings
 
 _MOST_BYTES = 2**31
@@ -45,12 +44,12 @@ class Forecaster(ForecasterSettings, Estimator[ForecastEngine]):
     @property
     def running_error(self) -> Array:
         """The recent forecasts' RMS error, shaped like a row of `prediction`; NaN before any."""
-        return self._latest_error(RUNNING_ERROR)
+        return self._latest_errors()[0]
 
     @property
     def hold_error(self) -> Array:
         """What `running_error` would be if the forecast were the last sample."""
-        return self._latest_error(HOLD_ERROR)
+        return self._latest_errors()[1]
 
     @property
     def rank(self) -> int:
@@ -90,6 +89,11 @@ class Forecaster(ForecasterSettings, Estimator[ForecastEngine]):
             Each sample's time, given in every call or in none. They may be uneven, about a usual
             step of `1 / sample_rate`. A forecast is for `horizon / sample_rate` after its sample.
         """
+        if type(y) is np.ndarray and index is None and times is None and self._continues(y):
+            assert self._engine
+            estimates = self._engine.advance(Chunk(self.index, y))
+            self.index += len(y)
+            return estimates.labelled(self._layout)
         samples = self._numbers("y", y)
         if samples.ndim == 0:
             samples = samples.reshape(1)
@@ -110,6 +114,13 @@ class Forecaster(ForecasterSettings, Estimator[ForecastEngine]):
 
     def layout(self, form: Form) -> Layout:
         return replace(super().layout(form), horizons=np.ravel(self.horizon).tolist())
+
+    def _continues(self, y: Array) -> bool:
+        """Whether samples can skip the checks, which take a tenth of a call for one sample."""
+        form = self._form
+        if form is None or form.timed or self._layout is None:
+            return False
+        return bool(y.ndim and y.dtype == form.dtype and y.shape[1:] == form.shape)
 
     def _check_alignment(self, form: Form) -> None:
         if form.real or form.channels < 2:
@@ -158,10 +169,10 @@ class Forecaster(ForecasterSettings, Estimator[ForecastEngine]):
         self.check(self._form_of(chunk))
         return super()._nothing(chunk)
 
-    def _latest_error(self, which: int) -> Floats:
+    def _latest_errors(self) -> Floats:
         if self._engine is None:
-            return np.full(np.shape(self.horizon), np.nan)
-        return self._engine.latest_error(which)
+            return np.full((2, *np.shape(self.horizon)), np.nan)
+        return self._engine.latest_errors()
 
     @staticmethod
     def _from_format_1(state: State) -> State:

@@ -16,7 +16,9 @@ from streamreg.forecast.subspace import Subspace, fit_subspace
 from streamreg.linalg.spectrum import squared
 
 _FEW = 8  # channels, which all keep their fitted models
+_FEW_WHILE_YOUNG = 32
 _YOUNGEST = 32  # the age at the first review
+_POOR = 0.5  # a subspace that misses this share of the signal is of little use
 _OWN_COMPONENT = 0.5  # the leverage above which a channel shares little with the others
 
 
@@ -37,6 +39,14 @@ class Joint:
     def weights(self) -> Floats:
         """Of the joint forecast, as (channels, horizons)."""
         return self._blend.weights * (self._components is not None)
+
+    @property
+    def errors(self) -> Floats:
+        """As `Ensemble.errors`."""
+        errors = self.separate.errors
+        ahead = self._plan.horizons > 0
+        errors[0][:, ahead] = self._blend.errors[:, ahead]
+        return errors
 
     def run(self, samples: Array) -> Forecasts:
         """Forecast from each of the next samples (time, channels), which may be NaN."""
@@ -85,22 +95,30 @@ class Joint:
                 self._components.inherit(old)
         wanted = self._needing_models(samples, old.subspace if old else None)
         self._blend.compare_anew(wanted & ~self.separate.fitted, stop)
+        if old:
+            holding = self.separate.errors[1]
+            self._blend.leave_to_rival(self.separate.fitted & ~wanted, holding)
         self.separate.fit_only(wanted)
 
     def _needing_models(self, samples: Array, old: Subspace | None) -> Array:
         subspace = self.subspace
-        if not subspace or self._channels <= _FEW or self._plan.horizons.min() <= 0:
+        few = _FEW if len(samples) >= self._stride else _FEW_WHILE_YOUNG
+        if not subspace or self._channels <= few or self._plan.horizons.min() <= 0:
             return np.ones(self._channels, bool)
         wanted = (subspace.gains == 0) | (squared(subspace.basis).sum(axis=1) > _OWN_COMPONENT)
         sharing = np.flatnonzero(subspace.gains)
         probes = sharing[[len(sharing) // 5, 2 * len(sharing) // 3]]
         wanted[probes] = True
         if old:
+            signal = subspace.powers.sum() / len(sharing)
             helps = self._blend.own_helps()
-            if helps[probes].all():
+            missed = _missed(old, samples[-min(self._stride, len(samples) // 2) :])
+            if helps[probes].all() or np.median(missed[sharing]) > 1 + _POOR * signal:
                 return np.ones(self._channels, bool)
-            wanted |= helps | (self.separate.fitted & ~self._blend.rival_suffices())
-            wanted |= _left_out(old, samples[-min(self._stride, len(samples) // 2) :])
+            # A young subspace loses to the means in any weak channel, and soon recovers.
+            wanted |= helps & (len(samples) > self._stride)
+            wanted |= self.separate.fitted & ~self._blend.rival_suffices()
+            wanted |= missed > np.median(missed[sharing]) * (1.5 + 16 / len(samples) ** 0.5)
         return np.asarray(wanted)
 
     def get_state(self) -> State:
@@ -117,9 +135,7 @@ class Joint:
             self._components = Components.from_state(self._plan, self._channels, saved)
 
 
-def _left_out(subspace: Subspace, samples: Array) -> Array:
-    """The channels of which a subspace missed clearly more than of the others."""
+def _missed(subspace: Subspace, samples: Array) -> Floats:
+    """The power that a subspace leaves of each channel, over that of its noise."""
     fitted = subspace.project(samples)[0] @ subspace.basis.conj().T
-    missed = np.nan_to_num(squared(subspace.whitened(samples) - fitted)).mean(axis=0)
-    usual = np.median(missed[subspace.gains > 0])
-    return np.asarray(missed > usual * (1.5 + 12 / len(samples) ** 0.5))
+    return np.asarray(np.nan_to_num(squared(subspace.whitened(samples) - fitted)).mean(axis=0))

@@ -73,7 +73,8 @@ def _differences(samples: Array, present: Array) -> tuple[Floats, Floats]:
         mask = scipy.fft.fft(present, size)
         pairs = np.rint(scipy.fft.ifft(squared(mask))[:lags].real)
         energy = scipy.fft.ifft(2 * (scipy.fft.fft(power, size) * mask.conj()).real)[:lags].real
-        rise = scipy.fft.ifft(2j * (spectrum * mask.conj()).imag)[:lags]
+        sums = scipy.fft.ifft(spectrum * mask.conj())
+        rise = sums[:lags] - sums[-np.arange(lags)]
     products = scipy.fft.ifft(squared(spectrum))[:lags].real
     pairs = np.maximum(pairs, 1)
     differences = (energy - 2 * products) / pairs - squared(rise / pairs)

@@ -20,6 +20,9 @@ _MEMORY = 512  # packets
 _SHORTEST_STRIDE = 32
 _LONGEST_STRIDE = 128
 _FINENESS = 8  # slopes tried within each that the band can tell apart
+_ROUNDS = 10  # of focusing
+_OVERSHOOT = 1.8  # times each round's step, which is short
+_ANCHOR = 8  # packets
 _NEXT = np.array([1])
 
 
@@ -69,6 +72,41 @@ def _best_slope(products: Array) -> Array:
     return np.asarray(np.exp(1j * angle * places))
 
 
+def _focusing(packets: Array, slope: bool) -> Array:
+    """Factors that further align packets (time, antennas, subcarriers), in hindsight.
+
+    A phase that wanders smears the channel's spectrum in Doppler and delay, so this sharpens it, as
+    a radar's autofocus does (Kragh and Kharbouch, 2006). The latest packets stay as they are.
+    """
+    (count, _, subcarriers) = packets.shape
+    packets = packets / max(np.abs(packets).max(), 1e-300)
+    places = np.arange(subcarriers) - (subcarriers - 1) / 2
+    angles = np.zeros((count, 1, subcarriers))
+    size = (scipy.fft.next_fast_len(3 * count // 2), scipy.fft.next_fast_len(3 * subcarriers // 2))
+    for _ in range(_ROUNDS):
+        turned = packets * np.exp(1j * angles)
+        spectrum = scipy.fft.fft2(turned.astype(np.complex64), size, axes=(0, 2))
+        power = squared(spectrum).mean(axis=1, keepdims=True)
+        spectrum *= np.log1p(power / (3 * np.median(power[::3]) + 1e-12))
+        sharper = scipy.fft.ifft2(spectrum, axes=(0, 2))[:count, :, :subcarriers]
+        angles += _OVERSHOOT * np.angle(np.vecdot(turned, sharper).sum(axis=1))[:, None, None]
+        if slope and subcarriers < count:
+            angles += _slope_steps(turned, places)[:, None, None] * places
+    return np.asarray(np.exp(1j * (angles - angles[-_ANCHOR:].mean(axis=0))))
+
+
+def _slope_steps(packets: Array, places: Array) -> Array:
+    """Gauss-Newton steps to the slopes that are likeliest under the subcarriers' covariance."""
+    rows = packets.reshape(-1, len(places))
+    covariance = rows.conj().T @ rows
+    covariance += (1e-9 * covariance.trace().real + 1e-300) * np.eye(len(places))
+    derivatives = 1j * places * rows
+    weighted = derivatives @ np.linalg.inv(covariance)
+    gradients = np.vecdot(rows, weighted).real.reshape(len(packets), -1).sum(axis=1)
+    curvatures = np.vecdot(derivatives, weighted).real.reshape(len(packets), -1).sum(axis=1)
+    return np.asarray(-gradients / np.maximum(curvatures, 1e-300))
+
+
 class Aligner:
     def __init__(self, plan: Plan, channels: int, subcarriers: int, *, slope: bool) -> None:
         self._slope = slope
@@ -97,7 +135,7 @@ class Aligner:
             self._count += 1
             if self._subspace:
                 self._push(self._subspace.solve(self._subspace.whitened(packet[None]))[0])
-            stride = _SHORTEST_STRIDE if self._count < len(self._ring) else _LONGEST_STRIDE
+            stride = _SHORTEST_STRIDE if self._count < 2 * _LONGEST_STRIDE else _LONGEST_STRIDE
             if self._count % stride == 0:
                 self._refit()
 
@@ -121,7 +159,10 @@ class Aligner:
         self._latest[:, -1] = components
 
     def _refit(self) -> None:
-        packets = np.roll(self._ring, -self._count, axis=0)[-self._count :]
+        places = np.arange(max(self._count - len(self._ring), 0), self._count) % len(self._ring)
+        grids = self._ring[places].reshape(len(places), -1, self._subcarriers)
+        packets = (grids * _focusing(np.nan_to_num(grids), self._slope)).reshape(len(places), -1)
+        self._ring[places] = packets
         self._subspace = fit_subspace(packets, real=False) if len(packets) >= LAGS else None
         if self._subspace:
             components = self._subspace.project(packets)[0]

@@ -8,7 +8,7 @@ from streamreg.core.state import restore
 from streamreg.core.types import Array, Floats, Ints, State
 
 STD, RUNNING_ERROR, HOLD_ERROR = range(3)
-STATUS, WINDOW = range(2)
+STATUS, WINDOW, RANK = range(3)
 
 
 class Plan(NamedTuple):
@@ -21,7 +21,7 @@ class Plan(NamedTuple):
     seasons: tuple[int, ...] = ()
     """Their periods, with 0 for one that is to be found."""
     brief: bool = False
-    """Whether to do without the shortest fits."""
+    """Whether to do without the shortest fits and the early ones, and to seek tones less hard."""
 
     @property
     def cycle(self) -> int:
@@ -46,7 +46,7 @@ class Forecasts(NamedTuple):
     errors: Floats
     """(time, channels, horizons, 3): `STD`, `RUNNING_ERROR` and `HOLD_ERROR`."""
     marks: Ints
-    """(time, channels, 2): `STATUS` and `WINDOW`."""
+    """(time, channels, 3): `STATUS`, `WINDOW` and `RANK`."""
 
     def rows(self, which: slice | Array) -> "Forecasts":
         return Forecasts(self.prediction[which], self.errors[which], self.marks[which])
@@ -56,7 +56,7 @@ def new_forecasts(count: int, channels: int, horizons: int) -> Forecasts:
     return Forecasts(
         np.empty((count, channels, horizons), complex),
         np.empty((count, channels, horizons, 3)),
-        np.empty((count, channels, 2), np.int64),
+        np.empty((count, channels, 3), np.int64),
     )
 
 

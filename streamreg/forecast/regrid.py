@@ -14,12 +14,12 @@ from streamreg.core.types import Array, Floats, Ints, State
 from streamreg.forecast.plan import Forecasts, Plan, joined, new_forecasts, restore_all
 from streamreg.linalg.spectrum import squared
 
-_NEIGHBOURS = 10  # packets
+_NEIGHBOURS = 16  # packets
 _WIDEST_HOLE = 4.0  # a longer step between packets leaves the grid missing
 _RING = 256  # points of the grid that the covariance comes from
 _WATCHED = 16  # channels, likewise
 _FINENESS = 128  # entries of its table for each point
-_RANGE = 32  # points that the table spans
+_RANGE = 96  # points that the table spans
 _QUIETEST = 1e-4  # the least share of noise: the table is no more exact
 
 
@@ -29,10 +29,11 @@ class EvenForecaster(Protocol):
     def skip(self, count: int) -> None: ...
 
 
-def stencils(horizons: Ints) -> Ints:
-    """(horizons, 3): the whole horizons around each. Those of a forecast all lie ahead."""
-    middles = np.where(horizons == 1, 2, horizons)
-    return np.asarray(middles[:, None] + np.arange(-1, 2))
+def stencils(horizons: Ints, real: bool) -> Ints:
+    """(horizons, points): the whole horizons around each. Those of a forecast all lie ahead."""
+    around = 2 if real else 1  # a real tone has two frequencies
+    middles = np.where(horizons > 0, np.maximum(horizons, around + 1), horizons)
+    return np.asarray(middles[:, None] + np.arange(-around, around + 1))
 
 
 class Regrid:
@@ -43,7 +44,7 @@ class Regrid:
         self._plan = plan
         self._even = even
         self._horizons = horizons
-        self._stencils = stencils(horizons)
+        self._stencils = stencils(horizons, plan.real)
         self._slots = np.searchsorted(plan.horizons, self._stencils)
         self._own_slots = np.searchsorted(plan.horizons, horizons)
         self._watched = np.arange(0, channels, -(-channels // _WATCHED))

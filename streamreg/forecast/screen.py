@@ -94,6 +94,7 @@ class Screen:
             np.zeros((channels, _EVENTS), np.int64),
             np.zeros((channels, _EVENTS), complex),
         )
+        self._zeros: Ints = np.zeros((0, channels), np.int64)
         self.tally = np.zeros(2, np.int64)
         patience = outliers.patience_for(plan.window)
         spare = np.empty((2, _LINE), complex)
@@ -108,8 +109,13 @@ class Screen:
 
         If a row at a hop follows an outlier, gives the status to add to each sample's row.
         """
-        status = np.zeros(samples.shape, np.int64)
-        return status if _screen(self._work, samples, start, status) else None
+        if len(samples) > len(self._zeros):
+            self._zeros = np.zeros(samples.shape, np.int64)
+        if not _screen(self._work, samples, start, self._zeros):
+            return None
+        status = self._zeros[: len(samples)].copy()
+        self._zeros[: len(samples)] = 0
+        return status
 
     def continue_counts(self, old: "Screen", rejected: Array) -> None:
         """Count on from another screen of the same samples, which missed those `rejected`."""

@@ -75,7 +75,9 @@ class Sinusoids:
         return Model((self._adjoint @ gains).T, filled)
 
 
-def spectral_models(values: Array, present: Array, horizons: Ints, real: bool) -> Iterator[Model]:
+def spectral_models(
+    values: Array, present: Array, horizons: Ints, real: bool, brief: bool
+) -> Iterator[Model]:
     """The grid with a sharp prior; a broad one, for a crowd of paths; and its tones, if few."""
     grid = Sinusoids(values, present, *_occupied(values, present, real))
     grid.learn()
@@ -84,7 +86,7 @@ def spectral_models(values: Array, present: Array, horizons: Ints, real: bool) -
         grid.learn()
     yield grid.model(horizons)
     yield broad.model(horizons)
-    if len(tones := _tones(grid, values, present, real)):
+    if len(tones := _tones(grid, values, present, real, _BUDGET // 2 if brief else _BUDGET)):
         yield Sinusoids(values, present, tones, np.ones(len(tones))).model(horizons)
 
 
@@ -107,7 +109,7 @@ def _occupied(values: Array, present: Array, real: bool) -> tuple[Floats, Floats
     return bins / size, smooth[bins]
 
 
-def _tones(grid: Sinusoids, values: Array, present: Array, real: bool) -> Floats:
+def _tones(grid: Sinusoids, values: Array, present: Array, real: bool, budget: int) -> Floats:
     """The peaks of the grid's amplitudes, refined by least squares."""
     size = np.abs(grid.amplitudes)
     cycles = grid.frequencies
@@ -121,7 +123,7 @@ def _tones(grid: Sinusoids, values: Array, present: Array, real: bool) -> Floats
         return np.empty(0)
     times = np.flatnonzero(present).astype(float)
     samples = (values.real if real else values)[present]
-    window = Window(samples, times, steps=6, tolerance=2.0, budget=_BUDGET)
+    window = Window(samples, times, steps=6, tolerance=2.0, budget=budget)
     found = revise(window, cycles[peaks, None], _MOST_TONES, local=False).frequencies
     if not len(found) or window.budget <= 0:
         return np.empty(0)

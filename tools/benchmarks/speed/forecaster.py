@@ -1,4 +1,4 @@
-"""The forecaster beside Burg's method in NumPy."""
+"""The forecaster beside Burg's method in NumPy, and on many channels beside itself on each."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -9,7 +9,7 @@ from benchmarks import Cases, Row
 from benchmarks.speed import comparison, race
 from streamreg import Forecaster
 from streamreg.core.types import Array
-from streamreg.simulate import FadingChannel
+from streamreg.simulate import FadingChannel, MimoChannel
 
 COUNT, HORIZON = 16_384, 10
 THINNING = 16  # each of Burg's forecasts costs the same, so only some are timed
@@ -57,4 +57,25 @@ def forecaster(seed: int) -> Iterator[Row]:
         yield comparison(work, rival, rates, 10)
 
 
-CASES: Cases = {"forecaster": forecaster}
+def related_channels(seed: int) -> Iterator[Row]:
+    y = MimoChannel(seed=seed).samples(0, 4096).reshape(4096, -1)
+    some = y[:, ::THINNING]
+
+    def ours() -> Array:
+        return Forecaster(HORIZON).update(y).prediction[:, ::THINNING]
+
+    def peer() -> Array:
+        return np.column_stack([Forecaster(HORIZON).update(each).prediction for each in some.T])
+
+    def check(*forecasts: Array) -> None:
+        errors = [
+            np.linalg.norm(made[1024:-HORIZON] - some[1024 + HORIZON :]) for made in forecasts
+        ]
+        assert errors[0] < errors[1]
+
+    rate, thinned = race(len(y), ours, [peer], check)
+    work = "`Forecaster`, defaults, 128 related channels"
+    yield comparison(work, "The same channels one by one", (rate, thinned / THINNING), 5)
+
+
+CASES: Cases = {"forecaster": forecaster, "forecaster-joint": related_channels}

@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+
+from benchmarks.accuracy import seasons
+from reference import gaussian
+from streamreg import Forecaster
+from streamreg.forecast.periods import _differences, find_period
+
+COUNT = 3000
+PERIOD = 170
+STEPS = np.arange(COUNT)
+PHASE = STEPS % PERIOD
+SERIES = {
+    "noise": lambda w: 5 + w,
+    "walk": lambda w: w.cumsum(),
+    "drift": lambda w: (w + 0.2).cumsum(),
+    "trend": lambda w: w + 0.01 * STEPS,
+    "profile": lambda w: w[PHASE] + 0.1 * w,
+    "profile on a walk": lambda w: 3 * w[PHASE] + 0.3 * w.cumsum(),
+    "square": lambda w: 5 * (PHASE < 60) + 0.1 * w,
+    "pulses": lambda w: 20 * (PHASE == 5) + 0.3 * w,
+}
+
+
+@pytest.mark.parametrize("name", SERIES)
+def test_the_default_does_not_lose_to_a_naive_forecast(rng, name):
+    y = SERIES[name](rng.normal(size=COUNT))
+    made = Forecaster([1, 20]).update(y).prediction
+    for slot, horizon in enumerate([1, 20]):
+        origins = np.arange(1500, COUNT - horizon)
+        naive = [y[origins], (y.cumsum() / (STEPS + 1))[origins], y[origins + horizon - PERIOD]]
+        errors = [np.linalg.norm(each - y[origins + horizon]) for each in naive]
+        assert np.linalg.norm(made[origins, slot] - y[origins + horizon]) < 1.05 * min(errors)
+
+
+@pytest.mark.parametrize("period", [7, 24, 336, 900])
+@pytest.mark.parametrize("real", [False, True])
+def test_a_period_is_found_through_a_trend_and_gaps(rng, period, real):
+    y = gaussian(rng, period, real=real)[STEPS % period] + gaussian(rng, COUNT, real=real) / 2
+    y = np.where(rng.random(COUNT) < 0.05, np.nan, y + 0.01 * STEPS)
+    assert find_period(y + 0j) == period
+    assert find_period(gaussian(rng, COUNT, real=real) + 0j) == 0
+
+
+@pytest.mark.parametrize("lost", [0, 0.2])
+def test_differences_are_the_variance_at_each_lag(rng, lost):
+    y = np.where(rng.random(80) < lost, np.nan, gaussian(rng, 80).cumsum())
+    found = _differences(y, ~np.isnan(y))[0]
+    expected = np.array([np.nanvar(y[lag:] - y[:-lag]) for lag in range(1, len(found))])
+    np.testing.assert_allclose(found[1:] / found[1], expected / expected[0])
+
+
+def test_a_given_season_may_be_longer_than_any_that_is_sought(rng):
+    y = rng.normal(size=700)[STEPS % 700]
+    forecaster = Forecaster(900, 32, seasons=[5, 700])
+    np.testing.assert_allclose(forecaster.update(y).prediction[-1], y[(COUNT + 899) % 700], 1e-6)
+    assert forecaster.periods == [5, 700]
+
+
+def test_memory_is_bounded(rng):
+    forecaster = Forecaster(1, 16)
+    sizes = []
+    for _ in range(2):
+        forecaster.update(SERIES["profile"](rng.normal(size=COUNT))[:1000])
+        sizes.append(len(str(forecaster.get_state())))
+    assert sizes[1] < sizes[0] + 10
+
+
+@pytest.mark.usefixtures("data")
+def test_taxi_passengers_beat_last_week():
+    y = seasons.taxi()
+    targets = np.arange(4000, len(y))
+    forecaster = Forecaster([12, 48, 336])
+    made = forecaster.update(y).prediction
+    assert forecaster.periods == [336]
+    for slot, (horizon, most) in enumerate(seasons.HORIZONS.values()):
+        assert seasons.over_last_week(y, made[targets - horizon, slot], targets) < most
