@@ -99,3 +99,45 @@ def held_out_power(Z, steering, loading):
 
 def decibels(ratio):
     return 10 * np.log10(ratio)
+
+
+def whitening_matrix(model, window):
+    """W, which takes the samples of a tracker's noise model to its window's whitened rows."""
+    kept = ~np.isnan(model.samples)
+    depth = len(kept) - window
+    order = len(model.whitening) - 1
+    if not order:
+        return np.eye(len(kept))[depth:][kept[depth:]]
+
+    def innovation(lags):
+        R = model.covariance
+        taps = np.append(1, -np.linalg.solve(R[np.ix_(lags, lags)], R[lags, 0]))
+        return taps, (R[0, [0, *lags]] @ taps).real
+
+    full = innovation(list(range(1, order + 1)))[1]
+    rows = []
+    for t in depth + np.flatnonzero(kept[depth:]):
+        lags = [lag for lag in range(1, depth + 1) if kept[t - lag]][:order]
+        taps, variance = innovation(lags)
+        row = np.zeros(len(kept), taps.dtype)
+        row[t - np.array([0, *lags])] = taps * min(full / variance, 1) ** 0.5
+        rows.append(row)
+    return np.array(rows)
+
+
+def whitened_fit(model, window, tones, terms, penalty):
+    """The amplitudes, and the coefficients of `terms`, for a tracker's noise model.
+
+    `tones` and `terms` are the phasors and the unpenalised columns, with a row for each sample.
+    """
+    W = whitening_matrix(model, window)
+    y = np.nan_to_num(model.samples)
+    real = np.isrealobj(y)
+    A = np.hstack([tones.real, -tones.imag]) if real else tones
+    prior = np.diag(np.tile(abs(model.gains), 1 + real)) * penalty**0.5
+    stacked = np.block([[W @ A, W @ terms], [prior, np.zeros((len(prior), terms.shape[1]))]])
+    norms = np.linalg.norm(stacked, axis=0)
+    s = (np.linalg.lstsq(stacked / norms, np.append(W @ y, 0 * prior[0]))[0] / norms)[: len(prior)]
+    inside = ~np.isnan(model.samples) & (np.arange(len(y)) >= len(y) - window)
+    coefficients = np.linalg.lstsq(terms[inside], (y - A @ s)[inside])[0]
+    return s[: len(s) // 2] + 1j * s[len(s) // 2 :] if real else s, coefficients

@@ -2,7 +2,7 @@
 
 An estimator predicts each sample from the earlier ones that it kept, and asks `judge`. A sample is
 an outlier if its error is beyond what Student's t allows on the recent errors' scale. Outliers that
-keep coming are a change in the signal, and are let through.
+keep coming, or that build up from the noise, are a change in the signal and are let through.
 
 All that the rule remembers of a stream is its *gate*: `GATE_SIZE` floats, which start as zeros.
 """
@@ -19,7 +19,7 @@ REJECT = 1
 CHANGE = 2
 """Keep the sample. The outliers just before it were the start of a step, a sag or an onset."""
 
-GATE_SIZE = 18
+GATE_SIZE = 20
 (
     _SCALE,  # the mean of recent squared errors, each over its spread
     _COUNT,  # how many errors that mean is worth
@@ -27,7 +27,7 @@ GATE_SIZE = 18
     _QUIET,  # how many errors in a row were far below the scale
     _QUIET_SUM,
     _QUANTUM,  # the square of the least step between two samples
-    _SINCE_REPEAT,  # kept samples since one was equal to the one before
+    _FLAT,  # counts down from the last kept sample that was equal to the one before
     _SUSPICION,  # outliers in the present run, less a share of its other samples
     _RUN_COUNT,
     _RUN_LOGS,
@@ -35,8 +35,9 @@ GATE_SIZE = 18
     _RUN_SWINGS,
     _RUN_CROSS,  # this one and the rest are complex, and take two places
 ) = range(13)
-_LEVEL = 14
-_LAST = 16
+_RUN_START = 14  # the run's first error, if it was not far beyond the limit
+_LEVEL = 16
+_LAST = 18
 
 _MEMORY = 64
 _FEWEST = 5  # errors before any is judged
@@ -44,6 +45,7 @@ _SURPRISE = math.log(5e6)  # the odds against a Gaussian error passing the limit
 _NORMAL_POINT = 27.0  # the squared normal deviate with those odds
 _QUIET_RUN = 12
 _SHORTEST_SAG = 6
+_GENTLE = 9.0  # times the limit
 _FILL = 25.0  # times the limit: a value that repeats this far out is no reading
 
 
@@ -75,7 +77,7 @@ def bound(gate: Floats) -> float:
     if gate[_COUNT] < _FEWEST:
         return np.inf
     # A sensor that sits on one value has no noise to show, but may flicker to the next.
-    return float(gate[_LIMIT] * max(gate[_SCALE], gate[_QUANTUM] / 4))
+    return float(gate[_LIMIT] * max(gate[_SCALE], gate[_QUANTUM] / 4 if gate[_FLAT] else 0.0))
 
 
 @bare
@@ -110,23 +112,25 @@ def judge(
     if not square < np.inf:
         return KEEP
     limit = bound(gate)
-    step = abs2(sample - _read(gate, _LAST)) if gate[_COUNT] else 0.0
+    step = abs2(sample - _read(gate, _LAST))
     _write(gate, _LAST, sample)
-    if step > 0 and (step < gate[_QUANTUM] or gate[_QUANTUM] == 0):
+    if gate[_COUNT] and step > 0 and (step < gate[_QUANTUM] or gate[_QUANTUM] == 0):
         gate[_QUANTUM] = step
     level = _read(gate, _LEVEL) if gate[_COUNT] else complex(sample)
     swing = prediction - level
     if square <= limit:
         _write(gate, _LEVEL, level + (sample - level) * (0.25 / _MEMORY))
-        gate[_SINCE_REPEAT] = gate[_SINCE_REPEAT] + 1 if step > 0 else 0
+        gate[_FLAT] = _MEMORY if step == 0 else max(gate[_FLAT] - 1, 0.0)
         gate[_SUSPICION] = max(gate[_SUSPICION] - 0.25, 0.0)
         # Rounding errors are far from Gaussian, so the scale stays well above them.
         _learn(gate, square + 1e-16 * step + 1e-26 * abs2(sample), real)
         return KEEP
-    if step == 0 and square > _FILL * limit and gate[_SINCE_REPEAT] > 0:
+    if step == 0 and square > _FILL * limit and gate[_FLAT] < _MEMORY:
         return REJECT
     _extend_run(gate, error, swing, square)
-    if gate[_SUSPICION] <= patience and not _is_sag(gate):
+    if gate[_RUN_COUNT] == 1 and square < _GENTLE * limit:
+        _write(gate, _RUN_START, error)
+    if gate[_SUSPICION] <= patience and not _is_sag(gate) and not _builds_up(gate, error):
         _learn(gate, 4 * gate[_SCALE], real)
         return REJECT
     # A geometric mean, so that a spike amid the change does not set the scale.
@@ -176,6 +180,18 @@ def _is_sag(gate: Floats) -> bool:
     swings = gate[_RUN_SWINGS]
     coherent = abs(_read(gate, _RUN_CROSS)) > 0.95 * math.sqrt(errors) * math.sqrt(swings)
     return bool(gate[_RUN_COUNT] >= _SHORTEST_SAG and errors <= 4 * swings and coherent)
+
+
+@bare
+def _builds_up(gate: Floats, error: complex) -> bool:
+    """Whether this error is the run's second, and carries on from a gentle first.
+
+    A surge or a heartbeat starts so. A fault is at its full size at once.
+    """
+    first = _read(gate, _RUN_START)
+    onward = (error * first.conjugate()).real
+    grows = 1.4 * abs2(first) < onward and abs2(error) < 36 * abs2(first)
+    return bool(gate[_SUSPICION] == 2 and gate[_RUN_COUNT] == 2 and grows)
 
 
 @bare

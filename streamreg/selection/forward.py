@@ -1,6 +1,7 @@
-"""The `forward` and `auto` rules: judge each λ of a fixed grid by its recent forecast errors."""
+"""Judging each λ of a fixed grid by its recent forecast errors, for `forward` and `auto`."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,10 +18,10 @@ from streamreg._simd import (
     store,
     where,
 )
-from streamreg._simd.jit import abs2, bare, kernel, lean_kernel
+from streamreg._simd.jit import abs2, bare, kernel, lean_kernel, plain
+from streamreg.core.state import restore
 from streamreg.core.status import Status
 from streamreg.core.types import Array, Floats, Ints, State
-from streamreg.linalg.spectrum import Spectrum
 from streamreg.selection.search import GRID, fill_grid, growth, settle, vertex
 
 RULES = {"auto": 64, "forward": 256}
@@ -31,60 +32,124 @@ _NEVER = -(2**62)
 assert GRID == 3 * WIDTH
 
 
+class Forecasts(NamedTuple):
+    """Each lane's forecast, at any λ. The first three fields are those of a `Spectrum`."""
+
+    singular: Floats
+    samples: Floats
+    projection: Floats
+    """Coordinates beyond those of the singular values are not penalised."""
+    weights: Array
+    """Of the coordinates, as (owners, outputs, coordinates). Lane l's is `l // share % owners`."""
+    share: int
+    output: int
+    """The one that is scored."""
+    offsets: Array
+    """What is added to each lane's; or empty. NaN makes no forecast."""
+
+
+class Targets(NamedTuple):
+    """Lanes run over `channels`, then over `ends`. Each forecasts `lead` samples past its end."""
+
+    channels: Ints
+    ends: Ints
+    rows: Ints
+    """A choice is due for each end where this is not negative."""
+    lead: int
+    samples: Array
+    """As (channels, time), from sample `offset`."""
+    offset: int
+
+
+class Verdicts(NamedTuple):
+    """For each lane."""
+
+    penalty: Floats
+    """Comes in as the λ that was proposed, and is overruled where the record says so."""
+    status: Ints
+    error: Floats
+    """The best mean squared error on record, or 0."""
+
+
+class _Records(NamedTuple):
+    """The first axis runs over channels. Tick t is the scored sample `t × stride − 1`."""
+
+    forecasts: Floats
+    """A ring of those that wait for their samples, each as (2, GRID)."""
+    ticks: Ints
+    """Which tick each of those is for."""
+    errors: Floats
+    """A ring of squared errors, a row of zeros, and the total since the ring last went round.
+
+    In each row, the count of errors follows the grid.
+    """
+    due: Ints
+    """The next tick to score."""
+
+
+class _Board(NamedTuple):
+    always: bool
+    """Whether the best λ on record is taken even where the proposed one is as good."""
+    stride: int
+    grid: Floats
+    gains: Floats
+    """Room for `σ / (σ² + λ)`, as (components, GRID)."""
+    scores: Floats
+    active: Floats
+    """Channels that have 0 here are passed over."""
+
+
 class Scoreboard:
     """For each channel and grid λ, the sum of squared forecast errors over the last window.
 
-    Sums never subtract: the ring of errors is turned into suffix sums once a lap, and a score is
-    one of those plus the errors of the current lap.
+    Sums never subtract: each time that the ring of errors goes round it is turned into suffix sums,
+    and a score is one of those plus the errors since.
     """
 
-    def __init__(self, rule: str, window: int, lead: int, channels: int, columns: int) -> None:
-        self.lead = lead
-        self._always = rule == "forward"
+    def __init__(self, rule: str, window: int, lead: int, components: int, active: Floats) -> None:
+        """`active` has an entry for each channel, and may change."""
         # Odd, so as not to meet a tone with a period of 2, 4 or 8 samples always at one phase.
         self.stride = -(-max(window, lead) // RULES[rule]) | 1
         # Counting back from the forecasts' origins, so that all is forgotten in two windows.
         errors = max(max(window - lead + 1, window // 2) // self.stride, 1)
         self.memory = lead + (errors + 2) * self.stride
         """A forecast made longer ago than this has no say."""
-        self._grid = _grid(float(window))
-        self._arrays: dict[str, Array] = {
-            "forecasts": aligned(channels, lead // self.stride + 2, 2, GRID),
-            "ticks": np.empty((channels, lead // self.stride + 2), np.int64),
-            # The last row is the current lap's total. The count of errors follows the grid.
-            "errors": aligned(channels, errors + 2, GRID + WIDTH),
-            "due": np.empty(channels, np.int64),
-        }
-        for array in self._arrays.values():
-            array.fill(0 if array.dtype == float else _NEVER)
-        self._gains = aligned(columns, GRID)
-        self._scores = aligned(GRID + WIDTH)
+        waiting = lead // self.stride + 2
+        self._records = _Records(
+            forecasts=aligned(len(active), waiting, 2, GRID),
+            ticks=np.empty((len(active), waiting), np.int64),
+            errors=aligned(len(active), errors + 2, GRID + WIDTH),
+            due=np.empty(len(active), np.int64),
+        )
+        self.forget(slice(None))
+        board = _Board(
+            always=rule == "forward",
+            stride=self.stride,
+            grid=_grid(float(window)),
+            gains=aligned(components, GRID),
+            scores=aligned(GRID + WIDTH),
+            active=active,
+        )
+        self._own = plain(board), plain(self._records)
 
-    def choose(
-        self, spectrum: Spectrum, rows: Array, scored: int, period: int, level: Floats, lead: int,
-        ends: Ints, samples: Array, offset: int, channels: Ints, wanted: Ints,
-        penalty: Floats, status: Ints, error: Floats,
-    ) -> None:  # fmt: skip
-        """Take in a run of forecasts, and overrule `penalty` where the record says so.
+    def forget(self, channels: int | slice) -> None:
+        for array in self._records:
+            array[channels] = 0 if array.dtype == float else _NEVER
 
-        Lanes run over `channels`, then over `ends`. Each forecasts the sample `lead` after its end,
-        through `level` and `a V = rows[pack, scored]`: numbers, or cells that repeat after `period`
-        lanes. A choice is due where `wanted` is not negative. `samples` (channels, time) starts at
-        index `offset`. `error` gets the best mean squared error on record.
-        """
-        _follow(
-            spectrum.singular, spectrum.samples, spectrum.projection,
-            rows.view(float).reshape(*rows.shape[:3], -1), scored, period, level, lead, ends,
-            samples, offset, channels, wanted, self._always, self.stride, self._grid,
-            *self._arrays.values(), penalty, status, error, self._gains, self._scores,
-        )  # fmt: skip
+    def choose(self, forecasts: Forecasts, targets: Targets, verdicts: Verdicts) -> None:
+        """Take in a run of forecasts, and fill in the verdicts."""
+        _follow(*self._own, forecasts, targets, verdicts)
 
     def get_state(self) -> State:
-        return self._arrays
+        return self._records._asdict()
 
-    def set_state(self, state: State) -> None:
-        for name, array in self._arrays.items():
-            array[:] = state[name]
+    def set_state(self, state: State, stop: int) -> None:
+        """`stop` is the index of the next sample."""
+        for name, array in self.get_state().items():
+            restore(array, state[name], name)
+        due = self._records.due
+        if ((due != _NEVER) & ((due < 0) | (due > stop // self.stride + 2))).any():
+            raise ValueError("its record of forecasts is ahead of its samples")
 
 
 @kernel
@@ -147,42 +212,50 @@ def _best(scores: Floats, lowest: float, grid: Floats, step: float) -> tuple[Pac
 @bare
 def _record(errors: Floats, place: int, forecast: Floats, truth: complex) -> None:
     """Put a forecast's errors in the ring. A NaN truth leaves a blank."""
-    laps = len(errors) - 2
+    length = len(errors) - 2
     known = truth == truth
     if place == 0:
         for g in range(0, GRID + WIDTH, WIDTH):
             later = packed(0.0)
-            for earlier in range(laps - 1, -1, -1):
+            for earlier in range(length - 1, -1, -1):
                 later += load(errors, earlier, g)
                 store(errors, earlier, g, later)
-            store(errors, laps + 1, g, 0.0)
+            store(errors, length + 1, g, 0.0)
     for g in range(0, GRID + WIDTH, WIDTH):
         square = packed(1.0 if known else 0.0)
         if known and g < GRID:
             square = abs2(truth - complex(load(forecast, 0, g), load(forecast, 1, g)))
             square = where(square < 1e304, square, 1e304)
         store(errors, place, g, square)
-        store(errors, laps + 1, g, load(errors, laps + 1, g) + square)
+        store(errors, length + 1, g, load(errors, length + 1, g) + square)
 
 
 @bare
-def _forecast(
-    projection: Floats, lane: int, row: Floats, place: int, mean: float, gains: Floats, out: Floats
-) -> None:
-    """For each grid λ. `row` is `a V`, as (n, planes × depth), and `place` the lane within it."""
-    depth = row.shape[1] // len(projection)
-    low = middle = high = packed(complex(mean))
-    for k in range(len(gains)):
-        term = complex(row[k, place] * projection[0, k, lane])
-        if len(projection) == 2:
-            term = complex(row[k, place], row[k, depth + place])
-            term *= complex(projection[0, k, lane], projection[1, k, lane])
-        low += term * load(gains, k, 0)
-        middle += term * load(gains, k, WIDTH)
-        high += term * load(gains, k, 2 * WIDTH)
+def _forecast(forecasts: Forecasts, lane: int, gains: Floats, out: Floats) -> None:
+    """For each grid λ."""
+    projection = forecasts.projection
+    owner = lane // forecasts.share % len(forecasts.weights) if len(forecasts.weights) > 1 else 0
+    weights = forecasts.weights[owner, forecasts.output]
+    low = packed(complex(forecasts.offsets[lane] if len(forecasts.offsets) else 0.0))
+    middle = low
+    high = low
+    for k in range(len(weights)):
+        coordinate = complex(projection[0, k, lane], projection[-1, k, lane])
+        term = weights[k] * (coordinate if len(projection) == 2 else coordinate.real)
+        penalised = k < len(gains)
+        low += term * (load(gains, k, 0) if penalised else packed(1.0))
+        middle += term * (load(gains, k, WIDTH) if penalised else packed(1.0))
+        high += term * (load(gains, k, 2 * WIDTH) if penalised else packed(1.0))
     for third, value in enumerate((low, middle, high)):
         store(out, 0, third * WIDTH, value.real)
         store(out, 1, third * WIDTH, value.imag)
+
+
+@bare
+def _fill_gains(singular: Floats, grid: Floats, gains: Floats) -> None:
+    for k, sigma in enumerate(singular):
+        for g in range(0, GRID, WIDTH):
+            store(gains, k, g, sigma / (sigma * sigma + load(grid, g)))
 
 
 @bare
@@ -196,89 +269,86 @@ def _score(errors: Floats, place: int, scores: Floats) -> float:
     return least(lowest)
 
 
+@bare
+def _next(place: int, length: int) -> int:
+    """In a ring. Divisions are slow, so places are counted along."""
+    return place + 1 if place + 1 < length else 0
+
+
 @lean_kernel
 def _follow(
-    singular: Floats, counts: Floats, projection: Floats, rows: Floats, scored: int, period: int,
-    level: Floats, lead: int, ends: Ints, samples: Array, offset: int, channels: Ints, wanted: Ints,
-    always: bool, stride: int, grid: Floats,
-    forecasts: Floats, ticks: Ints, all_errors: Floats, all_due: Ints,
-    penalty: Floats, status: Ints, error: Floats, gains: Floats, scores: Floats,
-) -> None:  # fmt: skip
-    """A *tick* is a scored sample: tick t is sample `t × stride − 1`."""
-    ring = ticks.shape[1]
-    laps = all_errors.shape[1] - 2
-    step = math.log(grid[1] / grid[0])
+    board: _Board, records: _Records, forecasts: Forecasts, targets: Targets, verdicts: Verdicts
+) -> None:
+    stride = board.stride
+    scores = board.scores
+    ends = targets.ends
+    ring = records.ticks.shape[1]
+    length = records.errors.shape[1] - 2
+    step = math.log(board.grid[1] / board.grid[0])
     gains_basis = -1
-    own = rows.shape[3] > 2
-    for slot, c in enumerate(channels):
-        errors = all_errors[c]
-        due = all_due[c]
+    for slot, channel in enumerate(targets.channels):
+        errors = records.errors[channel]
+        ticks = records.ticks[channel]
+        due = records.due[channel]
         stale = True
-        tick = -(-(ends[0] + lead + 1) // stride)
-        # Divisions are slow, so the places in both rings are counted along.
+        tick = -(-(ends[0] + targets.lead + 1) // stride)
         target = tick % ring
         source = due % ring
-        place = due % laps
+        place = due % length
         chosen = 0.0
         flags = 0
         lowest = 0.0
         recent = 0.0
         below = 0.0
         above = np.inf
-        for i in range(len(ends)):
-            lane = slot * len(ends) + i
-            end = ends[i]
-            if tick * stride - 1 < end + lead:
-                tick = -(-(end + lead + 1) // stride)
+        for row in range(len(ends) if board.active[channel] else 0):
+            lane = slot * len(ends) + row
+            end = ends[row]
+            if tick * stride - 1 < end + targets.lead:
+                tick = -(-(end + targets.lead + 1) // stride)
                 target = tick % ring
-            if due == _NEVER or (due + laps + ring) * stride < end:
+            if due == _NEVER or (due + length + ring) * stride < end:
                 due = (end + 1) // stride
                 source = due % ring
-                place = due % laps
-                for earlier in range(laps + 2):
-                    for g in range(0, GRID + WIDTH, WIDTH):
-                        store(errors, earlier, g, 0.0)
-            if tick * stride - 1 == end + lead:
-                basis = lane if len(singular) > 1 else 0
-                if counts[basis] > 0:
-                    for k in range(len(gains) if gains_basis != basis else 0):
-                        sigma = singular[basis, k]
-                        for g in range(0, GRID, WIDTH):
-                            store(gains, k, g, sigma / (sigma * sigma + load(grid, g)))
+                place = due % length
+                errors.fill(0.0)
+            if tick * stride - 1 == end + targets.lead:
+                basis = lane if len(forecasts.singular) > 1 else 0
+                offset = forecasts.offsets[lane].real if len(forecasts.offsets) else 0.0
+                if forecasts.samples[basis] > 0 and offset == offset:
+                    if gains_basis != basis:
+                        _fill_gains(forecasts.singular[basis], board.grid, board.gains)
                     gains_basis = basis
-                    ticks[c, target] = tick
-                    pack, within = divmod(lane % period, WIDTH) if own else (0, 0)
-                    row = rows[pack, scored]
-                    out = forecasts[c, target]
-                    _forecast(projection, lane, row, within, level[lane], gains, out)
-                tick = tick + 1
-                target = target + 1 if target + 1 < ring else 0
+                    ticks[target] = tick
+                    _forecast(forecasts, lane, board.gains, records.forecasts[channel, target])
+                tick += 1
+                target = _next(target, ring)
             while due * stride - 1 <= end:
-                at = due * stride - 1 - offset
-                truth = samples[c, at] if at >= 0 and ticks[c, source] == due else np.nan
-                _record(errors, place, forecasts[c, source], truth)
-                source = source + 1 if source + 1 < ring else 0
-                place = place + 1 if place + 1 < laps else 0
-                due = due + 1
+                at = due * stride - 1 - targets.offset
+                truth = targets.samples[channel, at] if at >= 0 and ticks[source] == due else np.nan
+                _record(errors, place, records.forecasts[channel, source], truth)
+                source = _next(source, ring)
+                place = _next(place, length)
+                due += 1
                 stale = True
-            if wanted[i] < 0:
+            if targets.rows[row] < 0:
                 continue
             if stale:
                 stale = False
-                lowest = _score(errors, (place if place else laps) - 1, scores)
+                lowest = _score(errors, (place if place else length) - 1, scores)
                 flags = 0
                 recent = 0.0
                 below = 0.0
                 above = np.inf
                 if scores[GRID]:
                     recent = lowest / scores[GRID]
-                    below, above = (
-                        (np.inf, 0.0) if always else _tolerated(scores, lowest, grid, step)
-                    )
-            error[lane] = recent
-            if not below <= penalty[lane] <= above:
+                    below = np.inf
+                    if not board.always:
+                        below, above = _tolerated(scores, lowest, board.grid, step)
+            verdicts.error[lane] = recent
+            if not below <= verdicts.penalty[lane] <= above:
                 if not flags:
-                    chosen, flags = _best(scores, lowest, grid, step)
-                penalty[lane] = chosen
-                status[lane] = flags
-        all_due[c] = due
+                    chosen, flags = _best(scores, lowest, board.grid, step)
+                verdicts.penalty[lane] = chosen
+                verdicts.status[lane] = flags if board.always else verdicts.status[lane] | _FORWARD
+        records.due[channel] = due

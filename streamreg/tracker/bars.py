@@ -1,8 +1,8 @@
-"""Error bars that allow for correlated residuals, and for an estimated noise level and λ."""
+"""Error bars that allow for the noise's colour, for shrinkage, and for an estimated λ."""
 
 import math
 
-from streamreg._simd import Pack, get, packed, put, some, where
+from streamreg._simd import Pack, get, packed, put, where
 from streamreg._simd.jit import abs2, bare
 from streamreg.core.error_bars import judge_correlation
 from streamreg.core.types import Array, Floats
@@ -26,8 +26,8 @@ def allow_for_penalty(sigmas: Floats, penalty: Pack, real: bool, inverse: Floats
 
 
 @bare
-def noise_colour(
-    raw: Pack, sigmas: Floats, count: Pack, real: bool, steps: Array
+def residual_correlation(
+    raw: Pack, sigmas: Floats, count: Pack, free: int, real: bool, steps: Array
 ) -> tuple[Pack, Pack]:
     """The noise's lag-1 correlation, from the residuals', and a status bit.
 
@@ -40,43 +40,50 @@ def noise_colour(
         turn += steps[k, 1].real if real else steps[k, 1]
     for k in range(len(sigmas)):
         fitted = where(get(sigmas, k) > 1e-6 * get(sigmas, 0), fitted + each, fitted)
-    taken = fitted * (turn * (1 / len(steps))) + each * int(real)
+    taken = fitted * (turn * (1 / len(steps))) + each * free
     re, im, flag = judge_correlation(
-        raw.real, raw.imag, max(count, 1.0), fitted + each * int(real), taken.real, taken.imag
+        raw.real, raw.imag, max(count, 1.0), fitted + each * free, taken.real, taken.imag
     )
     return complex(re, im), flag
 
 
 @bare
-def scale_bars(
-    bars: Floats, noise: Pack, rho: Pack, mean: Pack, recent: Pack, steps: Array, reach: Floats
-) -> None:
-    """Turn variances for unit white noise into standard deviations: the tones', then forecasts'.
-
-    The residual is taken as AR(1), and each tone's variance is scaled by that spectrum at its
-    frequency. Where `recent` forecasts were worse than this model allows, their record counts.
-    """
-    tones = len(steps)
+def density(rho: Pack, step: complex) -> Pack:
+    """The spectrum of AR(1) noise of unit variance, at a tone whose phasor turns by `step`."""
     size = abs2(rho)
-    colour = packed(0.0)
-    excess = packed(0.0)
-    coloured = some(size > 0)
-    for k in range(tones):
-        density = packed(1.0)
-        if coloured:
-            density = (1 - size) / (1 + size - 2 * (rho * steps[k, 1].conjugate()).real)
-        colour += density
-        put(bars, k, math.sqrt(noise * (density * get(bars, k) + 1e-300)))
-    for h in range(len(reach)):
-        bar = noise * (1 + colour * (1 / tones) * (get(bars, tones + h) + mean))
-        put(bars, tones + h, bar)
-        if reach[h] == 1:
-            # No jump where the record takes over: it counts in full from 1.5 × the bar.
-            surplus = min(recent - bar, 3 * recent - 4 * bar)
-            excess = where(surplus > 0, surplus, 0.0)
-    for h in range(len(reach)):
-        put(
-            bars,
-            tones + h,
-            math.sqrt(get(bars, tones + h) + (reach[h] * excess if reach[h] else 0.0)),
-        )
+    return (1 - size) / (1 + size - 2 * (rho * step.conjugate()).real)
+
+
+@bare
+def aged_ratio(ratio: Pack, noise: Pack, then: Pack) -> Pack:
+    """A tone's measured ratio, now that the whitened noise's variance is `noise` and not `then`.
+
+    If that has fallen, what made the noise uneven has probably left the window.
+    """
+    left = min(where(noise > 0, 2 * noise / then, 0.0), 1.0)
+    return where(ratio > 1, 1 + (ratio - 1) * left * left, min(ratio / left, 1.0))
+
+
+@bare
+def unshrunk_power(amplitude: Pack, shortfall: Pack) -> Pack:
+    """What a tone's power would be if it alone had lost the share `shortfall` of itself to λ."""
+    left = max(1 - shortfall, 0.2)
+    return abs2(amplitude) / (left * left)
+
+
+@bare
+def bias_variance(power: Pack, strongest: Pack, shortfall: Pack) -> Pack:
+    """A variance whose interval covers a tone's bias, from its `unshrunk_power` and the greatest.
+
+    λ presumes that all tones are alike. Where a few are far stronger, they share their amplitudes
+    with those that they cannot be told from, and the posterior variance does not show it.
+    """
+    return shortfall * shortfall * (0.4 * power + 0.15 * strongest)
+
+
+@bare
+def surplus(recent: Pack, variance: Pack) -> Pack:
+    """How much worse `recent` forecasts were than the model allows."""
+    # No jump where the record takes over: it counts in full from 1.5 × the variance.
+    excess = min(recent - variance, 3 * recent - 4 * variance)
+    return where(excess > 0, excess, 0.0)

@@ -4,76 +4,97 @@ import numpy as np
 
 from streamreg._simd import WIDTH
 from streamreg._simd.jit import kernel
-from streamreg.core.types import Array, Floats
+from streamreg.core.types import Array, Floats, Ints
+from streamreg.linalg.projection import project
 from streamreg.linalg.spectrum import above_rounding
 from streamreg.tracker.model import Model
-from streamreg.tracker.tones import columns
-from streamreg.tracker.windows import Readout, fill_readout
+from streamreg.tracker.terms import Instants
+from streamreg.tracker.windows import Readout, fill_spreads, inflation
 
 
 class Basis:
-    """`A = U diag(σ) V^H`. For real data A is centred, and U has a last column for the mean.
+    """`A − F C = U diag(σ) V^H`, where `F C` is the fit of the tones by the unpenalised columns.
 
-    *Sums* are `Σ y e^(−jωt)` for each tone and, for real data, for ω = 0. Real data's maps take
-    each as two real numbers.
+    U goes on with an orthonormal basis of F, and `b = U^H y` are a window's *coordinates*.
     """
 
     def __init__(self, model: Model) -> None:
+        self._model = model
         window = model.window
-        real = model.real
-        n = model.columns
-        phasors = model.tones.at(np.arange(-1, window + 1)).T
-        self.centre = np.sqrt(phasors[window]).conj()
+        free = model.free
+        n = model.penalised
+        last = model.tones.at(np.array([window - 1]))[:, 0]
+        self.centre = np.sqrt(last).conj()
         """The phasors at a window's start. Its centre may lie between two samples."""
-        self.turn = (self.centre * phasors[window]).conj()
+        self.turn = (self.centre * last).conj()
         """From a window's end to its centre."""
-        design = columns(phasors * self.centre, real)
-        means = design[1:-1].mean(axis=0) if real else np.zeros(n)
-        left, singular, right = _full_svd(design[1:-1] - means)
+        rows = self.rows(np.arange(-1, window + 1)).T
+        self._fit = fit = project(rows[1:-1], free)
+        left, singular, right = _full_svd(fit.rest)
         kept = above_rounding(singular, max(singular[0], window**0.5))
-        kept &= np.arange(n) < window - real
+        kept &= np.arange(n) < window - free
         self.singular = singular * kept
-        self.perfect = bool(kept.sum() >= window - real)
+        self.perfect = bool(kept.sum() >= window - free)
         gains = np.divide(1, singular, out=np.zeros(n), where=kept)
-        self.growth = np.append(window * gains**2, np.ones(int(real)))
+        self.growth = np.append(window * gains**2, np.ones(free))
         """From |b|² to the energy of the least-squares amplitudes."""
-
-        # With the mean as one more tone, at ω = 0: its cosine is 1, and its sine is 0.
-        root = window**0.5
-        size = n + 2 * real
-        solver = np.zeros((size, n + real))
-        maker = np.zeros((n + real, size))
-        solver[:n, :n] = right * gains
-        maker[:n, :n] = (right * self.singular).T
-        ends = design[[0, -1]]
-        ahead = columns(phasors[window] * self.centre * model.ahead.T, real) - means
-        if real:
-            solver[n] = np.append(-means @ solver[:n, :n], 1 / root)
-            maker[n, : n + 1] = root * np.append(means, 1)
-            ends = np.hstack([ends, [[1, 0], [1, 0]]])
-            ahead = np.vstack([ahead, -means])
-        self.from_sums, self.from_tones = solver.T.copy(), maker
-        """To b: from sums, and from the amplitudes of samples that are all signal."""
-        self.to_tones = solver[::2] + 1j * solver[1::2] if real else solver.astype(complex)
-        """From b to least-squares amplitudes."""
-        self.left = np.zeros((n + real, window + WIDTH), model.dtype)
+        self.left = np.zeros((model.width, window + WIDTH), model.dtype)
         """U, transposed."""
         self.left[:n, :window] = (left * kept).T
-        self.left[n:, :window] = 1 / root
-        self.lag_form = _lag_form(self.left[:, :window].T, ends @ solver)
-        self.readout = Readout(
-            np.ascontiguousarray(right[None]),
-            np.empty((1, len(ahead), n), model.dtype),
-            np.empty((1, len(model.tones) + len(ahead), n)),
-        )
-        _fill_readout(*self.readout, np.ascontiguousarray(ahead), len(model.tones))
+        self.left[n:, :window] = fit.basis.T
+        self.of_constant = np.append(np.zeros(n), fit.basis.sum(axis=0).conj())
+        """The coordinates of a window of ones, if the model has a mean; otherwise zeros."""
+        self.solver = np.zeros((model.width, model.width), model.dtype)
+        """From b to the least-squares coefficients of `[F A]`."""
+        self.solver[free:, :n] = right * gains
+        self.solver[:free] = np.hstack([-fit.coefficients @ (right * gains), fit.root])
+        self.maker = np.zeros_like(self.solver)
+        """From such coefficients to the b of their signal."""
+        self.maker[:n, free:] = (right * self.singular).T
+        self.maker[n:] = fit.basis.conj().T @ rows[1:-1]
+        self.lag_form = _lag_form(self.left[:, :window].T, rows[[0, -1]] @ self.solver)
+        tones = len(model.tones)
+        self.readout = Readout(np.ascontiguousarray(right[None]), np.empty((1, tones, n)))
+        self.inflation = _spread(self.readout.right[0], self.singular, self.readout.spreads[0])
+        """Of each tone's variance, by the other columns."""
+        self._outputs = model.outputs(self._instants(np.array([window - 1])), model.steps)[..., 0]
+        self._outputs[free:] = model.turned(self._outputs[free:], self.centre[:, None])
+        self.weights = self._weights(self._outputs, np.ones(tones))
+        """As (outputs, width): from a solution's coordinates to the outputs, in white noise."""
+
+    def rows(self, index: Ints) -> Array:
+        """`[F A]` as (width, samples), for samples counted from the window's start."""
+        model = self._model
+        rows = model.rows(self._instants(index))
+        rows[model.free :] = model.turned(rows[model.free :], self.centre[:, None])
+        return rows
+
+    def coloured_weights(self, inverse_gains: Array, taps: Array) -> Array:
+        """As `weights` for whitened tones, and then for the steps with residuals carried on."""
+        latest = self.rows(self._model.window - 1 - np.arange(taps.shape[1]))
+        carried = self._outputs[:, : len(taps)] - latest @ taps.T
+        return self._weights(np.hstack([self._outputs, carried]), inverse_gains)
+
+    def _weights(self, rows: Array, inverse_gains: Array) -> Array:
+        model = self._model
+        terms = rows[: model.free]
+        tones = rows[model.free :] - self._fit.coefficients.T @ terms
+        tones = model.turned(tones, inverse_gains[:, None])
+        both = np.hstack([tones.T @ self.readout.right[0], terms.T @ self._fit.root])
+        return np.ascontiguousarray(both)
+
+    def _instants(self, index: Ints) -> Instants:
+        return Instants(index, None, self._model.window // 2)
 
 
 @kernel
-def _fill_readout(
-    right: Floats, forecasts: Array, spreads: Floats, ahead: Array, tones: int
-) -> None:
-    fill_readout(right[0], ahead, tones, forecasts[0], spreads[0])
+def _spread(right: Floats, singular: Floats, spreads: Floats) -> Floats:
+    """Fill in the spreads, and return each tone's inflation."""
+    fill_spreads(right, spreads)
+    inflations = np.empty(len(spreads))
+    for tone in range(len(spreads)):
+        inflations[tone] = inflation(spreads, singular, tone)
+    return inflations
 
 
 def _full_svd(design: Array) -> tuple[Array, Floats, Floats]:

@@ -1,40 +1,59 @@
-"""The phasors of recent samples, each worked out once."""
+"""The model's rows for recent samples, each worked out once."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from streamreg._simd import WIDTH
-from streamreg.core.types import Array
+from streamreg.core.rings import Ring
+from streamreg.core.types import Array, Ints
 from streamreg.tracker.history import History
-from streamreg.tracker.tones import Tones
+from streamreg.tracker.model import Model
+from streamreg.tracker.terms import Instants
+
+_AHEAD = 256  # rows made before they are needed, so that single samples share a call
+
+
+class Source(NamedTuple):
+    """Rows `[F A]` and samples, by index. Both have room for a pack past the newest."""
+
+    rows: Array
+    """As (width, time), from sample `rows_offset`."""
+    rows_offset: int
+    samples: Array
+    """As (channels, time), from sample `offset`. A row whose sample is NaN is left out."""
+    offset: int
 
 
 class Design:
-    def __init__(self, tones: Tones, history: History) -> None:
-        self._tones = tones
+    def __init__(self, model: Model, history: History) -> None:
+        self._model = model
         self._history = history
-        self.phasors: Array = np.empty((len(tones), 0), complex)
-        """As (tones, time), from sample `offset`. They go on for a pack more than was asked for."""
-        self.offset = self._stop = 0
+        empty = np.empty((model.width, 0), model.dtype)
+        self.ring = Ring(empty, history.reach + _AHEAD, time_last=True, slack=WIDTH)
+        self.move_origin(0)
 
-    def cover(self, first: int, stop: int) -> None:
-        """Hold the samples from `first` up to `stop`."""
-        if not self.offset <= first <= self._stop:
-            self.offset = self._stop = first
-        if stop + WIDTH > self.offset + self.phasors.shape[1]:
-            # Windows that are scored late come back for samples as old as the history's.
-            keep = min(first, max(self.offset, first - self._history.reach))
-            kept = self.phasors[:, keep - self.offset : self._stop - self.offset]
-            if self.phasors.shape[1] < (size := 2 * (stop - keep) + WIDTH):
-                self.phasors = np.zeros((len(kept), size + size // 4), complex)
-            self.phasors[:, : kept.shape[1]] = kept
-            self.offset = keep
-        if stop > self._stop:
-            new = self.at(np.arange(self._stop, stop))
-            self.phasors[:, self._stop - self.offset : stop - self.offset] = new
-            self._stop = stop
+    def move_origin(self, origin: float) -> None:
+        self.origin = origin
+        self.ring.restart(self._history.oldest)
 
-    def at(self, indices: Array) -> Array:
+    def cover(self) -> Ring:
+        """Hold the rows of all that the history promises."""
         history = self._history
-        if history.timed:
-            return self._tones.at_times(history.times[indices - history.offset])
-        return self._tones.at(indices)
+        ring = self.ring
+        if ring.stop < history.stop:
+            if ring.stop < history.oldest:
+                ring.restart(history.oldest)
+            index = np.arange(ring.stop, history.stop + (0 if history.timed else _AHEAD))
+            ring.extend(len(index))
+            self._model.write_rows(self.instants(index), ring.buffer, index.item(0) - ring.offset)
+        return ring
+
+    def source(self) -> Source:
+        ring = self.cover()
+        return Source(ring.buffer, ring.offset, self._history.samples, self._history.offset)
+
+    def instants(self, index: Ints) -> Instants:
+        history = self._history
+        times = history.times[index - history.offset] if history.timed else None
+        return Instants(index, times, self.origin)

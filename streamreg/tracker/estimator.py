@@ -1,56 +1,48 @@
 """The public tracker."""
 
+import math
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from streamreg.core import checks
 from streamreg.core.columns import Layout
+from streamreg.core.common_settings import noise_under, outliers_under
 from streamreg.core.estimates import Estimates
-from streamreg.core.estimator import Chunk, Estimator, Form, from_series_format_1
-from streamreg.core.types import Floats, State
+from streamreg.core.estimator import Estimator, Form
+from streamreg.core.types import Array, Floats, State
+from streamreg.selection import forward
 from streamreg.selection.rules import Rule
+from streamreg.tracker import format_1
+from streamreg.tracker.basis import Basis
+from streamreg.tracker.colours import NoiseModel
 from streamreg.tracker.frequencies import fewest_samples, with_harmonics
 from streamreg.tracker.model import Model
 from streamreg.tracker.settings import LARGEST_DESIGN, TrackerSettings
-from streamreg.tracker.stream import Stream
+from streamreg.tracker.stream import FixedEngine, Method
+from streamreg.tracker.terms import Mean, Term
 from streamreg.tracker.tones import Tones
+from streamreg.tracker.trend import Trend
+from streamreg.tracker.windows import UNRESOLVED_INFLATION
 
 if TYPE_CHECKING:
-    from streamreg.tracker.frequencies.stream import MovingStream
+    from streamreg.tracker.frequencies.stream import MovingEngine
+
+_SHORTEST_DEFAULT = 256
+_DEFAULT_CYCLES = 4  # of the slowest real tone, in a window that was not given
+_LONGEST_DEFAULT = 2**22  # window × tones
 
 
-class _Engine:
-    def __init__(self, stream: "Stream | MovingStream", form: Form, one_horizon: bool) -> None:
-        self._stream = stream
-        self._channels = form.channels
-        self._axes = not form.shape, one_horizon
-        self.reach = stream.history.reach
-        self.get_state = stream.get_state
-        self.set_state = stream.set_state
-
-    @property
-    def missing(self) -> int:
-        return self._stream.missing
-
-    def advance(self, chunk: Chunk) -> Estimates:
-        samples = chunk.samples.reshape(len(chunk.samples), self._channels)
-        return self._stream.advance(samples, chunk.times).estimates(*self._axes)
-
-    def skip(self, count: int) -> None:
-        self._stream.missing += count * self._channels
-        self._stream.history.restart(self._stream.history.stop + count)
-
-
-class SinusoidTracker(TrackerSettings, Estimator[_Engine]):
+class SinusoidTracker(TrackerSettings, Estimator["FixedEngine | MovingEngine"]):
     """Amplitudes and forecasts of a sum of sinusoids at known or found frequencies, on a window.
 
     The model is `y(t) = Σ s_k exp(2πj f_k t / sample_rate)` with t counted from sample 0. Real
     input is the real part of that sum plus an unpenalised mean. Each estimate is the exact
-    minimiser of `‖y − A s‖² + λ ‖s‖²` over its window, at the λ that it reports.
+    minimiser of `‖y − A s‖² + λ ‖s‖²` over its window, at the λ that it reports. By default
+    outliers are left out first, and the samples and the tones are whitened: see `noise_model`.
 
     Examples
     --------
@@ -74,10 +66,12 @@ class SinusoidTracker(TrackerSettings, Estimator[_Engine]):
         self.tones = with_harmonics(self._initial, self.harmonics)
         """The frequency that each amplitude starts at; NaN where it is to be found."""
         least = fewest_samples(int(np.isfinite(self.tones).sum())) if self._moving else 1
-        checks.whole("window", self.window, least, LARGEST_DESIGN // len(self.tones))
+        self._shortest = max(least, 3 if self.trend else 1)
+        if self.window is not None:
+            checks.whole("window", self.window, self._shortest, LARGEST_DESIGN // len(self.tones))
         if self._moving and self.penalty == "forward":
             raise ValueError("penalty 'forward' needs fixed frequencies; use 'ml' or 'gcv'")
-        Rule("ml" if self.penalty == "auto" else self.penalty, self.noise_variance, self.folds)
+        self._rule = Rule(self.penalty, self.noise_variance, self.folds)
         self._horizons: list[int] = np.ravel(self.horizon).tolist()
         self.check(Form((), real=False))
 
@@ -100,6 +94,43 @@ class SinusoidTracker(TrackerSettings, Estimator[_Engine]):
         """
         return self._series(y, index, times)
 
+    def noise_model(self, channel: int = 0) -> NoiseModel:
+        """The samples that were kept and the whitening filter, as of the latest sample."""
+        if self._engine is None or self._form is None:
+            raise ValueError("there is no noise model before the first sample")
+        return self._engine.noise_model(
+            checks.whole("channel", channel, 0, self._form.channels - 1)
+        )
+
+    def unresolved(self, frequencies: ArrayLike | None = None) -> Array:
+        """For each tone, whether the window cannot separate it from the others or from the mean.
+
+        This is for even samples with no gap, as many as have come. Where frequencies move, give a
+        row's `frequencies`.
+        """
+        form = self._form or Form((), real=False)
+        tones = self.tones if frequencies is None else np.array(frequencies, float, ndmin=1)
+        flags = np.zeros(len(tones), bool)
+        seen = max(self.index - form.began, 3) if self._form else math.inf
+        if (known := np.isfinite(tones)).any():
+            model = self._model(form, tones[known], seen)
+            flags[known] = Basis(model).inflation > UNRESOLVED_INFLATION
+        return flags
+
+    def window_for(self, form: Form) -> int:
+        """The window that was given, or else the default for a stream of that form."""
+        if self.window is not None:
+            return self.window
+        length = max(_SHORTEST_DEFAULT, self._shortest)
+        speeds = np.abs(self.tones[np.abs(self.tones) > 0])
+        # Uneven times with no sample rate say nothing of how many samples make a cycle.
+        if form.real and len(speeds) and not (form.timed and self.sample_rate == 1):
+            needed = _DEFAULT_CYCLES * self.sample_rate / speeds.min()
+            length = max(
+                length, math.ceil(min(needed * (1 - 1e-12), _LONGEST_DEFAULT // len(speeds)))
+            )
+        return length
+
     def check(self, form: Form) -> None:
         limit = self.sample_rate / (2 if form.real else 1)
         highest = np.abs(self.tones).max()
@@ -114,29 +145,36 @@ class SinusoidTracker(TrackerSettings, Estimator[_Engine]):
         frequencies = [] if self._finding else self.tones.tolist()
         return replace(super().layout(form), frequencies=frequencies, horizons=self._horizons)
 
-    def _model(self, real: bool, frequencies: Floats) -> Model:
+    def _begin(self, form: Form) -> None:
+        super()._begin(form)
+        self.window = self.window_for(form)
+
+    def _model(self, form: Form, frequencies: Floats, longest: float = math.inf) -> Model:
+        window = int(min(self.window_for(form), longest))
+        terms: list[Term] = [Mean()] if form.real or self.trend else []
+        if self.trend:
+            terms.append(Trend(window, self.sample_rate))
         tones = Tones(frequencies, self.sample_rate)
-        return Model(tones, self.window, self._horizons, real, self.error_bars)
+        return Model(tones, terms, window, self._horizons, form.real)
 
-    def _new_engine(self, form: Form) -> _Engine:
-        place = form.channels, form.began, form.timed
-        noise = self.noise_variance, self.folds
-        stream: Any
-        if self._moving:
-            # Imported late: fixed frequencies start sooner without SciPy's optimisers.
-            from streamreg.tracker.frequencies.stream import MovingStream, Plan
+    def _new_engine(self, form: Form) -> "FixedEngine | MovingEngine":
+        method = Method(
+            rule=self._rule,
+            scored=self.penalty in forward.RULES and not self._moving,
+            rejects=outliers_under(self.penalty, self.outliers) == "reject",
+            whitens=noise_under(self.penalty, self.noise) == "coloured",
+            hop=self.hop,
+            error_bars=self.error_bars,
+            horizon_axis=np.ndim(self.horizon) > 0,
+        )
+        if not self._moving:
+            return FixedEngine(self._model(form, self.tones), method, form)
+        # Imported late: fixed frequencies start sooner without SciPy's optimisers.
+        from streamreg.tracker.frequencies.stream import MovingEngine, Search
 
-            rule = "ml" if self.penalty == "auto" else self.penalty
-            model = partial(self._model, form.real)
-            plan = Plan(model, self._initial, self.harmonics, rule, self.hop, *noise)
-            stream = MovingStream(plan, *place)
-        else:
-            fixed = self._model(form.real, self.tones)
-            stream = Stream(fixed, self.penalty, self.hop, *place, *noise)
-        return _Engine(stream, form, np.ndim(self.horizon) == 0)
+        search = Search(partial(self._model, form), self._initial, self.harmonics)
+        return MovingEngine(search, method, form)
 
     @staticmethod
     def _from_format_1(state: State) -> State:
-        if not state["stream"]:
-            return {"settings": state["settings"], "form": None}
-        return from_series_format_1(state, state["stream"]["history"]["stop"])
+        return format_1.migrated(state)

@@ -1,119 +1,118 @@
 """The most recent samples of a stream, kept contiguous so that any window is a slice."""
 
-from collections import defaultdict
-from collections.abc import Iterable
-from itertools import pairwise
-from typing import NamedTuple
-
 import numpy as np
 
 from streamreg._simd import WIDTH
 from streamreg.core import checks
+from streamreg.core.rings import Ring
+from streamreg.core.state import restore
 from streamreg.core.types import Array, Floats, Ints, State
 
-
-class Run(NamedTuple):
-    """Some windows of some channels."""
-
-    channels: Ints
-    """As (groups, members). The members of a group miss the same samples."""
-    start: int
-    stop: int
-    regular: bool
-    """Whether they are full and evenly spaced."""
+# The versions of a screened stream's samples.
+KEPT = 0
+"""NaN where a sample is missing or was rejected."""
+RAW = 1
+"""NaN only where it is missing."""
+FILLED = 2
+"""With predictions in short gaps."""
+WHITENED = 3
+"""After the whitening filter, and NaN where that lacks a sample."""
+UNEXPLAINED = 4
+"""Less the fit that the screen predicts from."""
+_VERSIONS = 5
 
 
 class History:
-    """Holds the newest block and `reach` samples before it. What is missing or unseen is NaN."""
+    """Holds the newest block and `reach` samples before it. What is missing or unseen is NaN.
 
-    def __init__(self, channels: int, dtype: np.dtype, reach: int, start: int, timed: bool) -> None:
+    If it is `screened`, `append` fills in the raw version, and a `Screen` the others.
+    """
+
+    def __init__(
+        self, channels: int, dtype: np.dtype, reach: int, timed: bool, screened: bool
+    ) -> None:
         self.reach = reach
         self.timed = timed
-        self._channels = np.arange(channels)[None]
-        self.samples: Array = np.empty((channels, 0), dtype)
-        """As (channels, time), from sample `offset`. There is room for a pack past the newest."""
-        self.times: Floats = np.empty(0)
-        self.restart(start)
+        self._screened = screened
+        empty = np.empty((_VERSIONS if screened else 1, channels, 0), dtype)
+        self._ring = Ring(empty, reach, time_last=True, slack=WIDTH + 1)
+        self._times = Ring(np.empty(0), reach, slack=WIDTH + 1)
+        self.times = self._times.buffer
+        """From sample `offset`, if the stream is timed."""
 
     def restart(self, index: int) -> None:
         """Continue at `index`, with nothing known before it."""
-        self.samples = np.full((len(self.samples), self.reach), np.nan, self.samples.dtype)
-        self.times = np.zeros(self.reach if self.timed else 0)
-        self.offset = index - self.reach
+        self._ring.restart(index - self.reach)
+        self._times.restart(index - self.reach)
+        self._ring.extend(self.reach).fill(np.nan)
+        if self.timed:
+            self._times.extend(self.reach).fill(0)
+        self._follow_rings()
         self.stop = index
-        self.oldest = self.offset
+        self.oldest = index - self.reach
         """The first sample that is promised. How many earlier ones remain depends on chance."""
-        self._newest_gap = index - 1
-        # Each channel's last gap: as it stands, and as it stood at each of the newest samples.
-        self._gaps = self._gaps_so_far = np.full((1, len(self.samples)), index - 1)
-        self._own_gaps = np.full(len(self.samples), self.offset - 1)
+        self.newest_gap = index - 1
+        """No later sample is missing or was rejected."""
+
+    def _follow_rings(self) -> None:
+        self.versions = self._ring.buffer
+        """As (versions, channels, time), from sample `offset`, with room for a pack more."""
+        self.samples = self.versions[KEPT]
+        self.raw = self.versions[RAW if self._screened else KEPT]
+        self.whitened = self.versions[WHITENED if self._screened else KEPT]
+        self.times = self._times.buffer
+        self.offset = self._ring.offset
 
     def append(self, block: Array, times: Floats | None) -> int:
         """Add samples of shape (time, channels), and return how many are missing."""
-        start = self.stop
-        count = len(block)
-        if start + count + WIDTH - self.offset >= self.samples.shape[1]:
-            self._make_room(count)
-        place = slice(start - self.offset, start - self.offset + count)
-        self.samples[:, place] = block.T
+        ring = self._ring
+        ring.extend(len(block))
         if times is not None:
-            self.times[place] = times
-        self.oldest = start - self.reach
-        self.stop = start + count
-        self._gaps_so_far = self._gaps
+            self._times.extend(len(block))[:] = times
+        if ring.offset != self.offset or ring.buffer is not self.versions:
+            self._follow_rings()
+        place = self.raw[:, self.stop - self.offset : ring.stop - self.offset]
+        place[:] = block.T
+        self.oldest = self.stop - self.reach
+        self.stop = ring.stop
         if checks.all_present(block):
             return 0
         missing = ~checks.present(block)
-        index = np.arange(start, self.stop)[:, None]
-        self.samples[:, place][missing.T] = np.nan
-        self._gaps_so_far = np.maximum.accumulate(np.where(missing, index, self._gaps))
-        self._gaps = self._gaps_so_far[-1:]
-        self._newest_gap = int(self._gaps.max())
-        if len(self.samples) > 1:
-            own = missing & ~missing.all(axis=1, keepdims=True)
-            self._own_gaps = np.where(own, index, self._own_gaps).max(axis=0)
+        place[missing.T] = np.nan
+        self.newest_gap = self.stop - 1
         return int(np.count_nonzero(missing))
 
-    def _make_room(self, count: int) -> None:
-        samples, times = self.recent()
-        size = self.reach + max(count, self.reach, 1024) + WIDTH + 1
-        if size > self.samples.shape[1]:
-            self.samples = np.zeros((len(samples), size), samples.dtype)
-            self.times = np.empty(size if self.timed else 0)
-        self.samples[:, : self.reach] = samples
-        self.times[: len(times)] = times
-        self.offset = self.stop - self.reach
+    def between(self, start: int, stop: int) -> tuple[Array, Floats | None]:
+        """The samples that were kept, as (channels, time), and their times."""
+        span = slice(start - self.offset, stop - self.offset)
+        return self.samples[:, span], self.times[span] if self.timed else None
 
-    def recent(self) -> tuple[Array, Floats]:
-        """The last `reach` samples, and their times if they have any."""
-        kept = slice(self.stop - self.reach - self.offset, self.stop - self.offset)
-        return self.samples[:, kept], self.times[kept]
+    def rejections(self, channels: Ints, ends: Ints, count: int) -> Array:
+        """As (channels, ends): whether any of the `count` samples up to an end was rejected."""
+        first = ends.item(0) + 1 - count
+        span = slice(first - self.offset, ends.item(-1) + 1 - self.offset)
+        rejected = np.isnan(self.samples[channels, span]) != np.isnan(self.raw[channels, span])
+        so_far = np.zeros((len(channels), rejected.shape[1] + 1), np.int64)
+        np.cumsum(rejected, axis=1, out=so_far[:, 1:])
+        found: Array = so_far[:, ends + 1 - first] > so_far[:, ends + 1 - first - count]
+        return found
 
-    def runs(self, ends: Ints, window: int) -> Iterable[Run]:
-        """Split the newest block's windows that end at `ends`. Each channel's come in order."""
-        first = ends.item(0) + 1 - self.reach
-        if self._newest_gap < first:
-            return (Run(self._channels, 0, len(ends), not self.timed),)
-        gaps = self._gaps_so_far
-        gaps = gaps[ends - self.stop] if len(gaps) > 1 else gaps
-        regular = (gaps <= ends[:, None] - window) & (not self.timed)
-        apart = self._own_gaps >= first
-        groups = [[channel] for channel in np.flatnonzero(apart).tolist()]
-        groups += [] if apart.all() else [np.flatnonzero(~apart).tolist()]
-        changes = (regular[1:] != regular[:-1]).any(axis=0).tolist()
-        opening = regular[0].tolist()
-        alike = defaultdict(list)
-        for group in groups:
-            column = regular[:, group[0]]
-            inner = (np.flatnonzero(np.diff(column)) + 1).tolist() if changes[group[0]] else []
-            for turn, (start, stop) in enumerate(pairwise([0, *inner, len(ends)])):
-                alike[start, stop, opening[group[0]] != turn % 2, len(group)].append(group)
-        return [Run(np.array(alike[key]), *key[:3]) for key in sorted(alike)]
+    def preload(self, stop: int, samples: Array, times: Floats | None) -> None:
+        """Continue at `stop`, after samples of shape (channels, time) that are all kept."""
+        self.restart(stop)
+        count = min(samples.shape[1], self.reach)
+        self._ring.view(stop - count, stop)[:] = samples[:, samples.shape[1] - count :]
+        if times is not None:
+            self._times.view(stop - count, stop)[:] = times[len(times) - count :]
 
     def get_state(self) -> State:
-        samples, times = self.recent()
-        return {"stop": self.stop, "samples": samples, "times": times}
+        span = self.stop - self.reach, self.stop
+        times = self._times.view(*span) if self.timed else None
+        return {"stop": self.stop, "versions": self._ring.view(*span), "times": times}
 
     def set_state(self, state: State) -> None:
-        self.restart(state["stop"] - self.reach)
-        self.append(state["samples"].T, state["times"] if self.timed else None)
+        self.restart(checks.whole("stop", state["stop"], least=0))
+        span = self.stop - self.reach, self.stop
+        restore(self._ring.view(*span), state["versions"], "versions")
+        if self.timed:
+            restore(self._times.view(*span), state["times"], "times")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -21,157 +22,205 @@ from streamreg._simd import (
     store,
     where,
 )
-from streamreg._simd.jit import abs2, bare, kernel, lean_kernel
+from streamreg._simd.jit import abs2, bare, kernel, lean_kernel, plain
 from streamreg.core.types import Array, Floats, Ints
 from streamreg.linalg.projection import Rows
 from streamreg.linalg.spectrum import Spectrum
 from streamreg.tracker.basis import Basis
 from streamreg.tracker.history import History
 from streamreg.tracker.model import Model
-from streamreg.tracker.residuals import correlation_of, moments
-from streamreg.tracker.sliding import ENERGY, EXTRA, FIRST, LAG, LAST, PEAK, SlidingSums, project
-from streamreg.tracker.tones import columns
-from streamreg.tracker.windows import Windows
+from streamreg.tracker.residuals import correlate, correlation_of, moments, project
+from streamreg.tracker.sliding import ENERGY, EXTRA, FIRST, LAG, LAST, PEAK, SlidingSums, Sums
+from streamreg.tracker.windows import Outputs, Windows, nothing_carried
 
 _TRUST = 1e-6  # r0 from sliding sums keeps 9 digits while it is this much of what was subtracted
 _DIRECT_COST = 6  # a sliding step costs about as much as this many samples of a direct fit
 
 
+class _Lanes(NamedTuple):
+    """The arrays of `Windows` that differ from lane to lane."""
+
+    projection: Floats
+    power: Floats
+    correlation: Floats
+
+
+class _SumMaps(NamedTuple):
+    from_sums: Floats
+    from_references: Floats
+    growth: Floats
+    lag_form: Array
+    """Empty without error bars."""
+    loaded: Floats
+    """Cells for the planes of a pack of sums."""
+    vectors: Array
+    """The same cells, in the type of the samples."""
+    spare: Array
+    """Cells for two vectors of the lag form."""
+
+
+class _Projector(NamedTuple):
+    left: Array
+    of_constant: Array
+    centred: bool
+    perfect: bool
+    correlated: bool
+    """Whether the residual's correlation is wanted."""
+
+
+class _Samples(NamedTuple):
+    values: Array
+    channels: Ints
+    stops: Ints
+    """Where each window stops, along the last axis of `values`."""
+
+
 class RegularWindows:
-    def __init__(self, model: Model, channels: int, penalty: float | str) -> None:
+    def __init__(self, model: Model, channels: int, penalty: float | str, error_bars: bool) -> None:
         self._model = model
-        self._basis = Basis(model)
-        self.sums = SlidingSums(model, self._basis, channels)
+        self.basis = basis = Basis(model)
         # Sums of A^H y lose a digit of b for each digit of the condition number.
-        singular = self._basis.singular
-        least = singular[singular > 0].min(initial=np.inf) ** 2 / model.window
-        self.slides = not self._basis.perfect and bool(
-            least > 1e-14 and (isinstance(penalty, str) or least + penalty / model.window > 1e-7)
+        least = basis.singular[basis.singular > 0].min(initial=np.inf) ** 2 / model.window
+        stable = least > 1e-14 and (
+            isinstance(penalty, str) or least + penalty / model.window > 1e-7
         )
-        basis = self._basis
-        loaded = lasting_cells(2 * self.sums.tones)
-        self._fixed = (
-            basis.from_sums, basis.from_tones, basis.growth,
-            basis.lag_form[: None if model.error_bars else 0], model.window, loaded,
-            recast(loaded, model.dtype), lasting_cells(2 * len(basis.lag_form), model.dtype),
-        )  # fmt: skip
+        self.sums = None
+        if stable and not basis.perfect and not model.has_origin:
+            self.sums = SlidingSums(model, basis, channels)
+            loaded = lasting_cells(2 * self.sums.tones)
+            maps = _SumMaps(
+                from_sums=self.sums.from_sums,
+                from_references=self.sums.from_references,
+                growth=basis.growth,
+                lag_form=basis.lag_form[: None if error_bars else 0],
+                loaded=loaded,
+                vectors=recast(loaded, model.dtype),
+                spare=lasting_cells(2 * len(basis.lag_form), model.dtype),
+            )
+            self._maps = plain(maps)
+        of_constant = basis.of_constant.astype(model.dtype)
+        self._projector = plain(
+            _Projector(basis.left, of_constant, model.free > 0, basis.perfect, error_bars)
+        )
         self._make_room(0)
 
     def _make_room(self, lanes: int) -> None:
         model = self._model
-        basis = self._basis
-        n = self._model.columns
+        basis = self.basis
         spectrum = Spectrum(
-            basis.singular[None],
-            np.array([float(model.window - model.real)]),
-            aligned(1 if model.real else 2, n, lanes),
-            aligned(n + 1, lanes),
+            singular=basis.singular[None],
+            samples=np.array([float(model.window - model.free)]),
+            projection=aligned(1 if model.real else 2, model.width, lanes),
+            power=aligned(model.penalised + 1, lanes),
         )
         self._windows = Windows(
-            spectrum, basis.readout, lanes, basis.turn, np.zeros(lanes), np.zeros((2, lanes)),
-            np.array([float(model.window)]),
-        )  # fmt: skip
-        self._outputs = (*spectrum[2:], self._windows.level, self._windows.correlation)
-        padded = lanes + 2 * WIDTH - lanes % WIDTH
-        tones = self.sums.tones
-        self._sums = aligned(2 * tones + EXTRA, padded)
-        self._fits = aligned(2 * tones, padded)
-        self._doubtful = np.empty(lanes, np.int64)
+            spectrum=spectrum,
+            readout=basis.readout,
+            outputs=Outputs(basis.weights[None], max(lanes, 1), nothing_carried(model.dtype)),
+            period=lanes,
+            turn=basis.turn,
+            correlation=np.zeros((2, lanes)),
+            counts=np.array([float(model.window)]),
+            inflation=basis.inflation.max(keepdims=True),
+        )
+        self._lanes = plain(_Lanes(spectrum.projection, spectrum.power, self._windows.correlation))
+        if self.sums:
+            padded = lanes + 2 * WIDTH - lanes % WIDTH
+            planes = 2 * self.sums.tones
+            self._sums = plain(Sums(aligned(planes + EXTRA, padded), aligned(planes, padded)))
+            self._doubtful = np.empty(lanes, np.int64)
 
     def factor(self, history: History, channels: Ints, ends: Ints) -> Windows:
-        """The result holds until the next call."""
-        model = self._model
-        basis = self._basis
+        """Of the whitened samples. The result holds until the next call."""
         lanes = len(ends) * len(channels)
         if lanes != self._windows.period:
             self._make_room(lanes)
         span = ends.item(-1) - ends.item(0)
-        if self.slides and len(ends) * model.window >= _DIRECT_COST * span:
-            referred = self.sums.over(history, channels, ends, self._sums, self._fits)
-            found = _from_sums(
-                *self._fixed, self._sums, self._fits, referred, *self._outputs, self._doubtful
-            )
+        if self.sums and len(ends) * self._model.window >= _DIRECT_COST * span:
+            referred = self.sums.over(history, channels, ends, self._sums)
+            found = _from_sums(self._maps, self._sums, referred, self._lanes, self._doubtful)
             if not found:
                 return self._windows
             doubtful = self._doubtful[:found]
-            # A channel that ends in doubt may do better with a new fit taken out.
+            # A channel that ends in doubt may do better with a new reference.
             self.sums.restart(channels[doubtful[(doubtful + 1) % len(ends) == 0] // len(ends)])
         else:
             doubtful = np.arange(lanes)
-        _from_samples(
-            history.samples, history.offset, channels, ends, doubtful, basis.left, basis.perfect,
-            model.error_bars, *self._outputs,
-        )  # fmt: skip
+        samples = plain(_Samples(history.whitened, channels, ends + (1 - history.offset)))
+        _from_samples(self._projector, samples, doubtful, self._lanes)
         return self._windows
+
+    def refit_terms(self, history: History, channels: Ints, ends: Ints, coloured: Array) -> None:
+        """Take the unpenalised coordinates of `coloured` channels from the samples themselves.
+
+        A whitening filter leaves next to nothing of a mean or a trend.
+        """
+        model = self._model
+        if model.free:
+            samples = plain(_Samples(history.samples, channels, ends + (1 - history.offset)))
+            left = self.basis.left[model.penalised :]
+            _project_terms(left, samples, coloured, self._windows.spectrum.projection)
 
     def rows(self, history: History, channels: Ints, ends: Ints) -> Iterator[Rows]:
         """For the rules that hold rows out: the one design, with the lanes' windows as targets."""
         model = self._model
-        design = columns(model.tones.at(np.arange(model.window)).T, model.real)
-        design = np.hstack([np.ones((model.window, int(model.real))), design])
-        windows = sliding_window_view(history.samples, model.window, axis=1)
+        design = self.basis.rows(np.arange(model.window)).T
+        windows = sliding_window_view(history.whitened, model.window, axis=1)
         starts = ends + 1 - model.window - history.offset
         batch = max(2**20 // design.size, 1)
         for channel, first in product(channels.tolist(), range(0, len(ends), batch)):
             targets = windows[channel, starts[first : first + batch]]
-            yield Rows(np.hstack([design, targets.T]), int(model.real), len(targets))
+            yield Rows(np.hstack([design, targets.T]), model.free, len(targets))
 
 
 @lean_kernel
-def _from_sums(
-    from_sums: Floats, from_tones: Floats, growth: Floats, lag_form: Array, window: int,
-    loaded: Floats, vectors: Array, spare: Array, sums: Floats, fits: Floats, referred: bool,
-    projection: Floats, power: Floats, level: Floats, correlation: Floats, doubtful: Ints,
-) -> int:  # fmt: skip
+def _from_sums(maps: _SumMaps, sums: Sums, referred: bool, out: _Lanes, doubtful: Ints) -> int:
     """Fill in every lane. List those where r0 has cancelled, and return how many."""
-    size = len(from_sums)
+    size = len(maps.from_sums)
+    n = len(out.power) - 1
+    lanes = len(doubtful)
     found = 0
-    extra = sums[len(fits) :]
-    x = spare[: size + 2]
-    mapped = spare[size + 2 :]
-    for pack in range(packs_for(len(level))):
+    extra = sums.planes[len(sums.references) :]
+    x = maps.spare[: size + 2]
+    mapped = maps.spare[size + 2 :]
+    for pack in range(packs_for(lanes)):
         first = pack * WIDTH
-        at = first, len(level) - first
-        _load_rows(sums, first, loaded)
-        multiply(from_sums, vectors, x)
+        at = first, lanes - first
+        _load_rows(sums.planes, first, maps.loaded)
+        multiply(maps.from_sums, maps.vectors, x)
         rest = load(extra, ENERGY, first)
         exposure = packed(0.0)
         for k in range(size):
             rest = rest - abs2(get(x, k))
-            exposure = exposure + abs2(get(x, k)) * growth[k]
+            exposure = exposure + abs2(get(x, k)) * maps.growth[k]
         peak = load(extra, PEAK, first)
-        lagged = _load_complex(extra, LAG, first)
         share = rest / peak
-        trusted = ((share > _TRUST) & (share * rest > _TRUST**2 * exposure)) | (
-            peak + abs(rest) == 0
-        )
-        doubt = where(trusted, 0.0, 1.0)
+        trusted = (share > _TRUST) & (share * rest > _TRUST**2 * exposure)
+        doubt = where(trusted | (peak + abs(rest) == 0), 0.0, 1.0)
         for lane in range(min(at[1], WIDTH) if some(doubt > 0) else 0):
             doubtful[found] = first + lane
             found += int(doubt[lane])
+        lagged = _load_complex(extra, LAG, first)
         put(x, size, _load_complex(extra, FIRST, first))
         put(x, size + 1, _load_complex(extra, LAST, first))
-        multiply(lag_form, x, mapped)
-        for k in range(len(lag_form)):
+        multiply(maps.lag_form, x, mapped)
+        for k in range(len(maps.lag_form)):
             lagged -= get(x, k).conjugate() * get(mapped, k)
         if referred:
-            _load_rows(fits, first, loaded)
-            multiply(from_tones, vectors, mapped)
+            _load_rows(sums.references, first, maps.loaded)
+            multiply(maps.from_references, maps.vectors, mapped)
         whole = rest
         for k in range(size):
             b = get(x, k) + get(mapped, k) if referred else get(x, k)
             whole += abs2(b)
-            if k == projection.shape[1]:
-                store(level, at, b.real * window**-0.5)
-            else:
-                store(power, k, at, abs2(b))
-                store(projection, len(projection) - 1, k, at, b.imag)
-                store(projection, 0, k, at, b.real)
-        store(power, len(power) - 1, at, rest)
-        if len(lag_form):
+            store(out.power, min(k, n), at, abs2(b))
+            store(out.projection, len(out.projection) - 1, k, at, b.imag)
+            store(out.projection, 0, k, at, b.real)
+        store(out.power, n, at, rest)
+        if len(maps.lag_form):
             rho = correlation_of(lagged, rest, whole)
-            store(correlation, 0, at, rho.real)
-            store(correlation, 1, at, rho.imag)
+            store(out.correlation, 0, at, rho.real)
+            store(out.correlation, 1, at, rho.imag)
     return found
 
 
@@ -186,30 +235,58 @@ def _load_complex(source: Floats, row: int, first: int) -> complex:
     return complex(load(source, row, first), load(source, row + 1, first))
 
 
+@bare
+def _put_coordinate(projection: Floats, k: int, lane: int, value: complex) -> None:
+    projection[-1, k, lane] = value.imag
+    projection[0, k, lane] = value.real
+
+
 @kernel
-def _from_samples(
-    samples: Array, offset: int, channels: Ints, ends: Ints, lanes: Ints, left: Array,
-    perfect: bool, correlated: bool,
-    projection: Floats, power: Floats, level: Floats, correlation: Floats,
-) -> None:  # fmt: skip
-    n = projection.shape[1]
+def _from_samples(projector: _Projector, samples: _Samples, lanes: Ints, out: _Lanes) -> None:
+    left = projector.left
+    n = len(out.power) - 1
     window = left.shape[1] - WIDTH
     b = np.empty(len(left), left.dtype)
     spare = np.empty(window + WIDTH, left.dtype)
     for lane in lanes:
-        stop = ends[lane % len(ends)] + 1 - offset
-        signal = samples[channels[lane // len(ends)], stop - window : stop]
-        origin = project(signal, left, len(left) > n, b, spare).real
+        slot, row = divmod(lane, len(samples.stops))
+        stop = samples.stops[row]
+        values = samples.values[samples.channels[slot], stop - window : stop]
+        level = project(values, left, projector.centred, b, spare)
         rest, lagged = moments(spare, window)
-        if len(left) > n:
-            level[lane] = origin + b[n].real * window**-0.5
-        whole = rest + window * level[lane] ** 2
-        for k in range(n):
-            projection[-1, k, lane] = b[k].imag
-            projection[0, k, lane] = b[k].real
-            power[k, lane] = abs2(b[k])
-            whole += power[k, lane]
-        power[n, lane] = 0.0 if perfect else rest
-        rho = correlation_of(lagged, rest, whole) if correlated else 0j
-        correlation[0, lane] = rho.real
-        correlation[1, lane] = rho.imag
+        whole = rest
+        for k in range(len(b)):
+            coordinate = b[k] + level * projector.of_constant[k]
+            _put_coordinate(out.projection, k, lane, coordinate)
+            out.power[min(k, n), lane] = abs2(coordinate)
+            whole += abs2(coordinate)
+        out.power[n, lane] = 0.0 if projector.perfect else rest
+        rho = correlation_of(lagged, rest, whole) if projector.correlated else 0j
+        out.correlation[0, lane] = rho.real
+        out.correlation[1, lane] = rho.imag
+
+
+@kernel
+def _project_terms(left: Array, samples: _Samples, wanted: Array, projection: Floats) -> None:
+    """Fill in the last coordinates of the `wanted` channels' lanes. A lone mean's sum slides."""
+    window = left.shape[1] - WIDTH
+    stops = samples.stops
+    n = projection.shape[1] - len(left)
+    weight = left[0, 0].conjugate()
+    b = np.zeros(len(left), left.dtype)
+    for slot, channel in enumerate(samples.channels):
+        values = samples.values[channel]
+        peak = 0.0
+        for row in range(len(stops) if wanted[channel] else 0):
+            slides = len(left) == 1 and row > 0 and WIDTH * (stops[row] - stops[row - 1]) <= window
+            if slides:
+                mean = b[0]
+                for t in range(stops[row - 1], stops[row]):
+                    mean += (values[t] - values[t - window]) * weight
+                    peak = max(peak, abs2(mean))
+                b[0] = mean
+            if not slides or peak > 1e8 * (abs2(b[0]) + abs2(values[stops[row] - 1])):
+                correlate(values[stops[row] - window : stops[row]], left, b)
+                peak = abs2(b[0])
+            for k in range(len(b)):
+                _put_coordinate(projection, n + k, slot * len(stops) + row, b[k])

@@ -38,6 +38,20 @@ def subtract_fit(
 
 
 @bare
+def project(window: Array, left: Array, centred: bool, b: Array, spare: Array) -> complex:
+    """`b = U^H (y − level)`, leaving the residual in `spare`. Returns the level.
+
+    That is 0 unless U spans the constants, as `centred` says.
+    """
+    # Measured from one of its own samples, a constant window is exactly zero.
+    level = window[0] * centred
+    subtract_fit(window, level, b[:0], left, 0, spare)
+    correlate(spare[: len(window)], left, b)
+    subtract_fit(window, level, b, left, 0, spare)
+    return level
+
+
+@bare
 def moments(residual: Array, count: int) -> tuple[float, complex]:
     """The energy and the lag-1 product of what `subtract_fit` left."""
     energy = packed(0.0)

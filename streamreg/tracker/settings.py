@@ -19,7 +19,12 @@ class TrackerSettings(Settings):
         Numbers(words=["auto"]),
         "The tones, in cycles per unit of time; or auto, to find them in each channel.",
     )
-    window: int = setting(common.SPAN, "The number of samples in a fit.", default=256)
+    window: int | None = setting(
+        common.SPAN,
+        "The number of samples in a fit. "
+        "By default it is 256, or four cycles of the slowest tone of real input if that is more.",
+        default=None,
+    )
     penalty: float | str = setting(
         NumberOrRule(least=0, words=common.PENALTY_RULES),
         "λ, or the rule that re-selects it for every estimate. 0 is least squares.",
@@ -59,3 +64,8 @@ class TrackerSettings(Settings):
         common.POSITIVE, common.NOISE_VARIANCE_HELP, default=None
     )
     folds: int = setting(common.FOLDS, common.FOLDS_HELP, default=common.DEFAULT_FOLDS)
+    noise: str | None = setting(common.NOISE, common.NOISE_HELP, default=None)
+    outliers: str | None = setting(common.OUTLIERS, common.OUTLIERS_HELP, default=None)
+    trend: bool = setting(
+        Flag(), "Also fit a straight line to each window, and give its slope.", default=False
+    )

@@ -1,30 +1,25 @@
 """Sums over a sliding window at O(tones) a sample: `A^H y`, `‖y‖²` and the lag-1 product.
 
-Sliding subtracts, so the sums are taken afresh from the window every lap, and as soon as most of
-their energy has left. The peak energy that they have held since then bounds their error.
+This is the sliding DFT (Jacobsen and Lyons, 2003), and a mean is its tone at frequency 0. Sliding
+subtracts, so the sums are taken afresh at intervals, and as soon as most of their energy has left.
+The peak energy that they have held since then bounds their error.
 
-The residual's energy is a difference of these sums, and would cancel where there is little noise
-or a large offset. There, the fit at the lap's start is taken out of the samples first.
+The residual's energy is a difference of these sums, and would cancel where there is little noise or
+a large offset. There, a *reference* is taken out of the samples: the fit of the last fresh window.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from streamreg._simd import (
-    LANES,
-    WIDTH,
-    get,
-    load,
-    running_peak,
-    running_total,
-    store,
-    where,
-)
-from streamreg._simd.jit import abs2, bare, lean_kernel
+from streamreg._simd import LANES, WIDTH, get, load, running_peak, running_total, store, where
+from streamreg._simd.jit import abs2, bare, lean_kernel, plain
+from streamreg.core.state import restore
 from streamreg.core.types import Array, Floats, Ints, State
 from streamreg.tracker.basis import Basis
 from streamreg.tracker.history import History
 from streamreg.tracker.model import Model
-from streamreg.tracker.residuals import correlate, moments, subtract_fit
+from streamreg.tracker.residuals import correlate, moments, project, subtract_fit
 
 # The output's rows after the planes of each tone's sum. The first three are complex.
 FIRST = 0
@@ -36,87 +31,136 @@ EXTRA = 8
 
 _NEVER = -(2**62)
 _END, _AGE, _REFERRED = range(3)
-_SHORTEST_LAP = 1024
-_QUIET = 1e-4  # a fit that leaves less of the energy than this is taken out
+_AT_START, _AT_END, _BEFORE_START = range(3)
+_SHORTEST_INTERVAL = 1024
+_QUIET = 1e-4  # a fit that leaves less of the energy than this becomes the reference
+_DRAINED = 1e-2  # of their peak energy: sums that hold less are taken afresh
+
+
+class Sums(NamedTuple):
+    """The sums of each lane's window. Rows go on for a pack more than there are lanes."""
+
+    planes: Floats
+    """Two rows for each tone, and then the `EXTRA` ones."""
+    references: Floats
+    """Two rows for each tone: its amplitude in the reference."""
+
+
+class _Work(NamedTuple):
+    window: int
+    turns: Array
+    """Each tone's phasors, as (tones, interval + window + WIDTH)."""
+    phases: Array
+    """As (3, tones): what a sample is multiplied by at those places of a window."""
+    left: Array
+    to_tones: Array
+    """From b to each tone's least-squares amplitude."""
+    growth: Floats
+    places: Ints
+    """For each channel: where its sums end, how far they have slid, and whether it is referred."""
+    totals: Array
+    """For each channel: the tones' sums, the lag product, and the energy plus j times its peak."""
+    references: Array
+    """As (channels, tones)."""
+    pack: Floats
+    """Room for a pack of both parts of `Sums`."""
+    edges: Array
+    """Room for the samples that leave and that enter, less the reference."""
+    room: Array
+    """For b and a window."""
+
+
+class _Windows(NamedTuple):
+    samples: Array
+    offset: int
+    oldest: int
+    channels: Ints
+    ends: Ints
 
 
 class SlidingSums:
+    """For a model whose only unpenalised column, if it has one, is the mean of real data."""
+
     def __init__(self, model: Model, basis: Basis, channels: int) -> None:
-        lap = max(model.window, _SHORTEST_LAP)
-        turns = model.tones.at(np.arange(lap + model.window + WIDTH))
-        turns = np.vstack([turns, np.ones((int(model.real), turns.shape[1]))])
-        # What a sample is multiplied by at a window's start, at its end, and just before it.
-        start = np.append(basis.centre, np.ones(int(model.real))).conj()
-        phases = start * np.array([turns[:, 0], turns[:, model.window - 1].conj(), turns[:, 1]])
-        self.tones = len(start)
-        self._place = np.full((channels, 3), _NEVER)
-        # For each channel: the tones' sums, the lag product, the energy and its peak; then the fit.
-        self._sums = np.zeros((channels, 2, self.tones + 2), complex)
-        self._fixed = (
-            model.window, turns, phases, basis.left, basis.to_tones, basis.growth,
-            self._place, self._sums, np.empty((4 * self.tones + EXTRA, WIDTH)),
-            np.empty((2, 3 * WIDTH), model.dtype), np.empty(sum(basis.left.shape), model.dtype),
-        )  # fmt: skip
+        window = model.window
+        means = model.free
+        self.tones = len(model.tones) + means
+        turns = model.tones.at(np.arange(max(window, _SHORTEST_INTERVAL) + window + WIDTH))
+        turns = np.vstack([turns, np.ones((means, turns.shape[1]))])
+        start = np.append(basis.centre, np.ones(means)).conj()
+        # Sums and amplitudes of real data are pairs of real numbers. The mean's sine is 0.
+        order = np.roll(np.arange(model.width), -means)
+        solver: Array = np.pad(basis.solver.real[order], [(0, means), (0, 0)])
+        self.from_sums = solver.T.copy()
+        """To b."""
+        self.from_references: Floats = np.pad(
+            basis.maker.real[:, order], [(0, 0), (0, means)]
+        ).copy()
+        """To b."""
+        self._places = np.full((channels, 3), _NEVER)
+        self._totals = np.zeros((channels, self.tones + 2), complex)
+        self._references = np.zeros((channels, self.tones), complex)
+        work = _Work(
+            window=window,
+            turns=turns,
+            phases=start * np.array([turns[:, 0], turns[:, window - 1].conj(), turns[:, 1]]),
+            left=basis.left,
+            to_tones=solver[::2] + 1j * solver[1::2] if model.real else solver.astype(complex),
+            growth=basis.growth,
+            places=self._places,
+            totals=self._totals,
+            references=self._references,
+            pack=np.empty((4 * self.tones + EXTRA, WIDTH)),
+            edges=np.empty((2, 3 * WIDTH), model.dtype),
+            room=np.empty(sum(basis.left.shape), model.dtype),
+        )
+        self._work = plain(work)
 
-    def over(self, history: History, channels: Ints, ends: Ints, out: Floats, fits: Floats) -> bool:
-        """Fill in lanes with the sums for windows that end at `ends`. Rows go on for a pack more.
+    def over(self, history: History, channels: Ints, ends: Ints, out: Sums) -> bool:
+        """Fill in the lanes of the windows that end at `ends`. Returns whether any is referred."""
+        windows = history.whitened, history.offset, history.oldest, channels, ends
+        return bool(_slide(self._work, windows, out))
 
-        Returns whether any fit was taken out; if so, `fits` has the planes of their amplitudes.
-        """
-        samples = history.samples, history.offset, history.oldest
-        return _slide(*self._fixed, *samples, channels, ends, out, fits)
-
-    def restart(self, channels: Ints) -> None:
-        self._place[channels, _END] = _NEVER
+    def restart(self, channels: Ints | int) -> None:
+        self._places[channels, _END] = _NEVER
 
     def get_state(self) -> State:
-        return {"place": self._place, "sums": self._sums}
+        return {"places": self._places, "totals": self._totals, "references": self._references}
 
     def set_state(self, state: State) -> None:
-        self._place[:] = state["place"]
-        self._sums[:] = state["sums"]
+        for name, array in self.get_state().items():
+            restore(array, state[name], name)
 
 
 @bare
-def project(window: Array, left: Array, real: bool, b: Array, spare: Array) -> complex:
-    """`b = U^H (y − level)`, leaving the residual in `spare`. Returns the level."""
-    # Measured from one of its own samples, a constant window is exactly zero.
-    level = window[0] * real
-    subtract_fit(window, level, b[:0], left, 0, spare)
-    correlate(spare[: len(window)], left, b)
-    subtract_fit(window, level, b, left, 0, spare)
-    return level
-
-
-@bare
-def _afresh(
-    window: Array, turns: Array, phases: Array, left: Array, to_tones: Array, growth: Floats,
-    sums: Array, fit: Array, room: Array,
-) -> bool:  # fmt: skip
-    """Start a lap on this window. Returns whether a fit was taken out."""
-    tones = len(turns)
+def _afresh(work: _Work, channel: int, window: Array) -> bool:
+    """Take a channel's sums from this window. Returns whether it has a reference."""
+    tones = len(work.turns)
     real = window.itemsize == 8
-    b = room[: len(left)]
-    spare = room[len(left) :]
-    level = project(window, left, real, b, spare)
+    totals = work.totals[channel]
+    reference = work.references[channel]
+    b = work.room[: len(work.left)]
+    spare = work.room[len(work.left) :]
+    level = project(window, work.left, real, b, spare)
     rest = moments(spare, len(window))[0]
     whole = rest + len(window) * abs2(level)
     for value in b:
         whole += abs2(value)
     quiet = rest < _QUIET * whole
     for k in range(tones):
-        fit[k] = level if real and k == tones - 1 else 0
+        reference[k] = level if real and k == tones - 1 else 0
         for j in range(len(b) if quiet else 0):
             # Amplitudes far larger than the samples would bring rounding errors to match.
-            if abs2(b[j]) * growth[j] < 1e4 * whole:
-                fit[k] += to_tones[k, j] * b[j] * phases[0, k].conjugate()
-    subtract_fit(window, 0.0, fit[: tones * quiet], turns, 0, spare)
-    correlate(spare[: len(window)], turns, sums)
+            if abs2(b[j]) * work.growth[j] < 1e4 * whole:
+                reference[k] += work.to_tones[k, j] * b[j] * work.phases[_AT_START, k].conjugate()
+    subtract_fit(window, 0.0, reference[: tones if quiet else 0], work.turns, 0, spare)
+    correlate(spare[: len(window)], work.turns, totals)
     for k in range(tones):
-        sums[k] *= phases[0, k]
-    energy, sums[tones] = moments(spare, len(window))
-    sums[tones + 1] = complex(energy, energy)
-    return quiet
+        totals[k] *= work.phases[_AT_START, k]
+    energy, lagged = moments(spare, len(window))
+    totals[tones] = lagged
+    totals[tones + 1] = complex(energy, energy)
+    return bool(quiet)
 
 
 @bare
@@ -127,130 +171,130 @@ def _store_planes(out: Floats, row: int, column: int, value: Array) -> None:
 
 @bare
 def _advance(
-    leaving: Array, entering: Array, steps: int, age: int, turns: Array, phases: Array,
-    sums: Array, out: Floats, column: int,
-) -> None:  # fmt: skip
-    """Slide up to a pack of steps. `leaving` ends one sample late; `entering` starts one early."""
+    work: _Work, channel: int, edges: tuple[Array, Array], steps: int, out: Floats, column: int
+) -> None:
+    """Slide up to a pack of steps.
+
+    Of the `edges`, the samples that leave end one late, and those that enter start one early.
+    """
     # Lanes that do not move add nothing, so the last lane has the totals.
-    tones = len(turns)
+    tones = len(work.turns)
+    totals = work.totals[channel]
+    age = work.places[channel, _AGE]
     last = WIDTH - 1
     moves = (get(LANES) + age > 0) & (get(LANES) < steps)
-    old = load(leaving, 0)
-    first = load(leaving, 1)
-    before = load(entering, 0)
-    new = load(entering, 1)
+    old = load(edges[0], 0)
+    first = load(edges[0], 1)
+    before = load(edges[1], 0)
+    new = load(edges[1], 1)
     lagged = where(moves, new * before.conjugate() - first * old.conjugate(), 0.0)
-    lagged = sums[tones] + running_total(lagged)
+    lagged = totals[tones] + running_total(lagged)
     _store_planes(out, 2 * tones + FIRST, column, first)
     _store_planes(out, 2 * tones + LAST, column, new)
     _store_planes(out, 2 * tones + LAG, column, lagged)
     old = where(moves, old, 0.0)
     new = where(moves, new, 0.0)
-    energy = sums[tones + 1].real + running_total(abs2(new) - abs2(old))
-    peak = max(running_peak(energy), sums[tones + 1].imag)
+    energy = totals[tones + 1].real + running_total(abs2(new) - abs2(old))
+    peak = max(running_peak(energy), totals[tones + 1].imag)
     store(out, 2 * tones + ENERGY, column, energy)
     store(out, 2 * tones + PEAK, column, peak)
-    sums[tones] = lagged[last]
-    sums[tones + 1] = complex(energy[last], peak[last])
+    totals[tones] = lagged[last]
+    totals[tones + 1] = complex(energy[last], peak[last])
     for k in range(tones):
-        # The totals are kept in the phase of the lap's first window, and turned to each one's own.
-        turn = load(turns, k, age)
-        change = (new * phases[1, k] - old * phases[2, k]) * turn.conjugate()
-        totals = sums[k] + running_total(change)
-        sums[k] = totals[last]
-        _store_planes(out, 2 * k, column, totals * turn)
+        # The totals are kept in the phase of the fresh window, and turned to each one's own.
+        turn = load(work.turns, k, age)
+        change = new * work.phases[_AT_END, k] - old * work.phases[_BEFORE_START, k]
+        running = totals[k] + running_total(change * turn.conjugate())
+        totals[k] = running[last]
+        _store_planes(out, 2 * k, column, running * turn)
 
 
 @bare
-def _pick(source: Floats, lane: int, out: Floats, column: int) -> None:
-    for row in range(len(out)):
-        out[row, column] = source[row, lane]
+def _edges(work: _Work, channel: int, samples: Array, steps: int) -> tuple[Array, Array]:
+    """For `_advance`, from samples that start just before the next window."""
+    leaving = samples
+    entering = samples[work.window - 1 :]
+    if not work.places[channel, _REFERRED]:
+        return leaving, entering
+    age = work.places[channel, _AGE]
+    reference = work.references[channel]
+    for side in range(2):
+        start = age - 1 + side * (work.window - 1)
+        # Before the fresh window there is no reference, and no sample is needed.
+        skip = int(start < 0)
+        edge = (entering if side else leaving)[skip : steps + 1]
+        subtract_fit(edge, 0.0, reference, work.turns, start + skip, work.edges[side, skip:])
+    for k in range(len(reference)):
+        amplitude = reference[k] * work.phases[_AT_START, k] * load(work.turns, k, age)
+        _store_planes(work.pack, 2 * (len(reference) + k) + EXTRA, 0, amplitude)
+    return work.edges[0], work.edges[1]
+
+
+@bare
+def _worn(work: _Work, channel: int) -> bool:
+    """Whether the sums must be taken afresh."""
+    energies = work.totals[channel, len(work.turns) + 1]
+    slid = work.places[channel, _AGE] >= work.turns.shape[1] - work.window - WIDTH
+    return bool(slid or not energies.real >= _DRAINED * energies.imag)
+
+
+@bare
+def _run(work: _Work, windows: _Windows, slot: int, row: int, out: Sums) -> int:
+    """Slide a channel from `row` on, until it is done or worn. Returns the next row."""
+    ends = windows.ends
+    channel = windows.channels[slot]
+    place = work.places[channel]
+    interval = work.turns.shape[1] - work.window - WIDTH
+    dense = ends[-1] - ends[0] < len(ends)
+    height = len(out.planes)
+    referred = len(out.references) if place[_REFERRED] else 0
+    while row < len(ends) and not _worn(work, channel):
+        end = place[_END] + 1
+        steps = min(WIDTH, ends[-1] + 1 - end, interval - place[_AGE])
+        samples = windows.samples[channel, end - work.window - windows.offset :]
+        edges = _edges(work, channel, samples, steps)
+        column = slot * len(ends) + row
+        direct = dense and end == ends[row]
+        target = out.planes if direct else work.pack
+        _advance(work, channel, edges, steps, target, column if direct else 0)
+        if direct:
+            for k in range(referred):
+                store(out.references, k, (column, steps), get(work.pack, height + k))
+            row += steps
+        while not direct and row < len(ends) and ends[row] < end + steps:
+            column = slot * len(ends) + row
+            for k in range(height):
+                out.planes[k, column] = work.pack[k, ends[row] - end]
+            for k in range(referred):
+                out.references[k, column] = work.pack[height + k, ends[row] - end]
+            row += 1
+        place[_END] += steps
+        place[_AGE] += steps
+    return row
 
 
 @lean_kernel
-def _slide(
-    window: int, turns: Array, phases: Array, left: Array, to_tones: Array, growth: Floats,
-    place: Ints, all_sums: Array, spare: Floats, edges: Array, room: Array,
-    samples: Array, offset: int, oldest: int, channels: Ints, ends: Ints, out: Floats, fits: Floats,
-) -> bool:  # fmt: skip
-    tones = len(turns)
-    lap = turns.shape[1] - window - WIDTH
-    work = spare[: len(out)]
-    fitted = spare[len(out) :]
-    dense = ends[-1] - ends[0] < len(ends)
+def _slide(work: _Work, windows: _Windows, out: Sums) -> bool:
+    ends = windows.ends
     any_referred = False
-    for slot in range(len(channels)):
-        c = channels[slot]
-        row = 0
-        end = place[c, _END] + 1
-        age = place[c, _AGE]
-        referred = place[c, _REFERRED]
+    for slot, channel in enumerate(windows.channels):
+        place = work.places[channel]
         # Between calls the sums may have fallen behind the samples that are kept.
-        if not 0 <= ends[0] - end < window // 2 + 1 or end - window < oldest:
-            end = ends[0]
-            age = lap
-        signal = samples[c]
-        sums = all_sums[c, 0]
-        fit = all_sums[c, 1, :tones]
+        behind = ends[0] - place[_END] - 1
+        stale = (
+            not 0 <= behind <= work.window // 2 or place[_END] + 1 - work.window < windows.oldest
+        )
+        row = 0
         while row < len(ends):
-            if age >= lap or not sums[tones + 1].real >= 1e-2 * sums[tones + 1].imag:
-                end = ends[row]
-                age = 0
-                whole = signal[end + 1 - offset - window : end + 1 - offset]
-                referred = _afresh(whole, turns, phases, left, to_tones, growth, sums, fit, room)
-            if referred and not any_referred:
+            if stale or _worn(work, channel):
+                stale = False
+                stop = ends[row] + 1 - windows.offset
+                window = windows.samples[channel, stop - work.window : stop]
+                place[_REFERRED] = _afresh(work, channel, window)
+                place[_END] = ends[row] - 1
+                place[_AGE] = 0
+            if place[_REFERRED] and not any_referred:
                 any_referred = True
-                fits.fill(0.0)
-            column = slot * len(ends) + row
-            row, end, age = _run(
-                signal, offset, ends, row, end, age, lap, window, dense, turns, phases, sums,
-                fit[: tones * referred], edges, work, fitted, out, fits, column,
-            )  # fmt: skip
-        place[c, _END] = end - 1
-        place[c, _AGE] = age
-        place[c, _REFERRED] = referred
+                out.references.fill(0.0)
+            row = _run(work, windows, slot, row, out)
     return any_referred
-
-
-@bare
-def _run(
-    signal: Array, offset: int, ends: Ints, row: int, end: int, age: int, lap: int, window: int,
-    dense: bool, turns: Array, phases: Array, sums: Array, fit: Array, edges: Array,
-    work: Floats, fitted: Floats, out: Floats, fits: Floats, column: int,
-) -> tuple[int, int, int]:  # fmt: skip
-    """Slide until the rows are done, or the sums must be taken afresh."""
-    energies = len(turns) + 1
-    while row < len(ends) and age < lap and sums[energies].real >= 1e-2 * sums[energies].imag:
-        steps = min(WIDTH, ends[-1] + 1 - end, lap - age)
-        at = end - offset
-        leaving = signal[at - window :]
-        entering = signal[at - 1 :]
-        direct = dense and end == ends[row]
-        if len(fit):
-            for side in range(2):
-                samples = (entering if side else leaving)[: steps + 1]
-                start = age - 1 + side * (window - 1)
-                # Before a lap's first window there is no fit, and no sample is needed.
-                skip = int(start < 0)
-                subtract_fit(samples[skip:], 0.0, fit, turns, start + skip, edges[side, skip:])
-            leaving = edges[0]
-            entering = edges[1]
-            for k in range(len(fit)):
-                _store_planes(fitted, 2 * k, 0, fit[k] * phases[0, k] * load(turns, k, age))
-        _advance(
-            leaving, entering, steps, age, turns, phases, sums,
-            out if direct else work, column if direct else 0,
-        )  # fmt: skip
-        if direct:
-            for k in range(2 * len(fit)):
-                store(fits, k, (column, steps), get(fitted, k))
-            row = row + steps
-            column = column + steps
-        while not direct and row < len(ends) and ends[row] < end + steps:
-            _pick(work, ends[row] - end, out, column)
-            _pick(fitted, ends[row] - end, fits[: 2 * len(fit)], column)
-            row = row + 1
-            column = column + 1
-        end = end + steps
-        age = age + steps
-    return row, end, age

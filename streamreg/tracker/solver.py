@@ -1,4 +1,7 @@
-"""From factored windows and their λ to the rows of a table."""
+"""From factored windows and their λ to amplitudes, forecasts, error bars and status."""
+
+import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,99 +15,255 @@ from streamreg._simd import (
     packed,
     put,
     recast,
+    some,
     store,
     where,
 )
-from streamreg._simd.jit import bare, lean_kernel
+from streamreg._simd.jit import abs2, bare, lean_kernel, plain
+from streamreg._simd.pinned import pin
 from streamreg.core.error_bars import WIDENING, widened
 from streamreg.core.status import Status
 from streamreg.core.types import Array, Floats, Ints
 from streamreg.linalg.spectrum import Solution, load_bases, solve_pack
-from streamreg.tracker.bars import allow_for_penalty, noise_colour, scale_bars
+from streamreg.tracker.bars import (
+    aged_ratio,
+    allow_for_penalty,
+    bias_variance,
+    density,
+    residual_correlation,
+    surplus,
+    unshrunk_power,
+)
+from streamreg.tracker.colours import Corrections
+from streamreg.tracker.lanes import ENDS, Lanes, by_channel, locate, new_plan, scatter, scatter_pack
 from streamreg.tracker.model import Model
-from streamreg.tracker.table import Table
+from streamreg.tracker.table import Columns
 from streamreg.tracker.tones import UNKNOWN, Clock, fill_phasors
-from streamreg.tracker.windows import Windows
+from streamreg.tracker.windows import UNRESOLVED_INFLATION, Outputs, Readout, Windows
 
 _FILLING = int(Status.FILLING)
 _MISSING = int(Status.MISSING)
 _EMPTY = int(Status.EMPTY)
 _RANK_DEFICIENT = int(Status.RANK_DEFICIENT)
-_UNSOLVED = Solution(np.empty((0, 0, 0)), np.empty((0, 0)), np.empty(0), np.empty(0))
+_UNRESOLVED = int(Status.UNRESOLVED)
+_WHITE_ENOUGH = 0.1  # a squared lag-1 correlation that a short whitening filter may leave
+_NO_NUMBERS = Readout(np.empty((0, 0, 0)), np.empty((0, 0, 0)))
 
 
-def _no_readout(ndim: int, *dtypes: type) -> tuple[Array, ...]:
-    return tuple(np.empty((0,) * ndim, dtype) for dtype in dtypes)
+class Choice(NamedTuple):
+    """What was decided for each lane."""
+
+    penalty: Floats
+    status: Ints
+    prediction_penalty: Floats
+    recent_error: Floats
+    """The mean squared error of recent forecasts. It may be empty."""
+    carries: Floats
+    """1 where forecasts carry the residual on. It is empty if no lane's noise is coloured."""
 
 
-# By whether the data are real. One kernel takes both kinds of readout, so as to compile once.
-_NO_SHARED = {
-    True: _no_readout(3, float, float, float),
-    False: _no_readout(3, float, complex, float),
-}
-_NO_OWN = {
-    True: _no_readout(4, float, float, float),
-    False: _no_readout(4, complex, complex, float),
-}
+class _Bases(NamedTuple):
+    """The fields of `Windows` and its spectrum. One readout is empty, so as to compile once."""
+
+    singular: Floats
+    projection: Floats
+    power: Floats
+    shared: Readout
+    own: Readout
+    period: int
+    turn: Array
+    correlation: Floats
+    counts: Floats
+    inflation: Floats
 
 
-class Writer:
-    def __init__(self, model: Model, channels: int, began: int, estimated: bool) -> None:
-        """`estimated` is whether λ comes from the data."""
-        n = model.columns
-        tones = len(model.tones)
+class _Setup(NamedTuple):
+    channels: int
+    began: int
+    window: int
+    estimated: bool
+    """Whether λ comes from the data."""
+    wary: bool
+    """Whether unresolved tones are flagged, and their bars allow for unequal amplitudes."""
+    clock: Clock
+    reach: Floats
+    """For each step, how much of the scored forecasts' unexplained error it is taken to share."""
+    widening: Floats
+    corrections: Corrections
+
+
+class _Cells(NamedTuple):
+    """Work space for one pack."""
+
+    planes: Floats
+    coordinates: Array
+    """The solution's, and the same memory as `planes`."""
+    variances: Floats
+    """Of the coordinates, for unit white noise."""
+    sigmas: Floats
+    solved: Array
+    amplitudes: Array
+    """The same memory as `solved`."""
+    phasors: Array
+    """One for each tone, and then the three that `fill_phasors` keeps."""
+    bars: Floats
+    """One for each tone, and again for the share of it that λ takes."""
+    weights: Array
+    """Each lane's own `Outputs.weights`."""
+    outputs: Array
+    output_bars: Floats
+    spare: Floats
+    spare_sample: Array
+    spare_complex: Array
+    flags: Ints
+    plan: Ints
+
+
+class _Work(NamedTuple):
+    setup: _Setup
+    cells: _Cells
+
+
+class _Fit(NamedTuple):
+    """A pack's solution at one λ, beside the cells."""
+
+    penalty: Pack
+    noise: Pack
+    variance: Pack
+    """The noise's, raised for having been estimated."""
+
+
+class Solver:
+    def __init__(
+        self, model: Model, began: int, penalty: float | str, corrections: Corrections
+    ) -> None:
         dtype = model.dtype
-        outputs = len(model.reach) + 1
-        loaded = lasting_cells(n * (1 if model.real else 2))
-        solved = lasting_cells(n, dtype)
-        self._fixed = (
-            channels, began, model.window, estimated, model.tones.clock, model.reach,
-            WIDENING[model.real], loaded, recast(loaded, dtype), solved, recast(solved, complex),
-            lasting_cells(outputs, dtype), lasting_cells(4 * tones, complex),
-            lasting_cells(2 * n + 1 + tones + outputs), np.empty((2, WIDTH + 1), np.int64),
-            np.empty((1, WIDTH), np.int64),
-        )  # fmt: skip
-        self._no_shared = _NO_SHARED[model.real]
-        self._no_own = _NO_OWN[model.real]
+        tones = len(model.tones)
+        outputs = 2 * len(model.steps) + len(model.readings)
+        setup = _Setup(
+            channels=len(corrections.coloured),
+            began=began,
+            window=model.window,
+            estimated=isinstance(penalty, str),
+            wary=penalty == "auto",
+            clock=model.tones.clock,
+            reach=np.maximum(model.steps, 0) / model.lead,
+            widening=WIDENING[model.real],
+            corrections=corrections,
+        )
+        planes = lasting_cells(model.width * (1 if model.real else 2))
+        solved = lasting_cells(model.penalised, dtype)
+        cells = _Cells(
+            planes=planes,
+            coordinates=recast(planes, dtype),
+            variances=lasting_cells(model.width),
+            sigmas=lasting_cells(model.penalised),
+            solved=solved,
+            amplitudes=recast(solved, complex),
+            phasors=lasting_cells(4 * tones, complex),
+            bars=lasting_cells(2 * tones),
+            weights=lasting_cells(outputs * model.width, dtype).reshape(outputs, -1, WIDTH),
+            outputs=lasting_cells(outputs, dtype),
+            output_bars=lasting_cells(outputs),
+            spare=lasting_cells(1),
+            spare_sample=lasting_cells(1, dtype),
+            spare_complex=lasting_cells(1, complex),
+            flags=np.empty((1, WIDTH), np.int64),
+            plan=new_plan(),
+        )
+        cells.variances.fill(1)
+        self._work = pin(_Work(setup, cells))
+        self._no_numbers = plain(_NO_NUMBERS)
+        self._no_cells = np.empty((0, 0, 0, 0), dtype), np.empty((0, 0, 0, 0))
+        self._unsolved = np.empty((0, 0, 0)), np.empty((0, 0)), np.empty(0), np.empty(0)
 
     def write(
-        self, table: Table, rows: Ints, channels: Ints, ends: Ints, windows: Windows,
-        solution: Solution | None, penalty: Floats, status: Ints, recent_error: Floats,
-    ) -> None:  # fmt: skip
-        """Fill in `rows`, skipping those that are negative.
-
-        Without a `solution`, the plain one is worked out on the way, which saves a pass.
-        """
-        (singular, _, projection, power), readout, period, turn, level, correlation, counts = (
-            windows
+        self,
+        lanes: Lanes,
+        windows: Windows,
+        choice: Choice,
+        solution: Solution | None,
+        out: Columns,
+    ) -> None:
+        """Without a `solution`, the plain one is worked out on the way, which saves a pass."""
+        spectrum, readout, outputs, period, turn, correlation, counts, inflation = windows
+        shared = plain(readout) if len(turn) else self._no_numbers
+        own = self._no_cells if len(turn) else plain(readout)
+        singular, _, projection, power = spectrum
+        bases = (
+            singular,
+            projection,
+            power,
+            shared,
+            own,
+            period,
+            turn,
+            correlation,
+            counts,
+            inflation,
         )
-        both = readout + self._no_own if len(turn) else self._no_shared + readout
-        _write(
-            *self._fixed, rows, channels, ends, singular, projection, power, *both, period, turn,
-            level, correlation, counts, *solution or _UNSOLVED, penalty, status, recent_error,
-            *table.arrays,
-        )  # fmt: skip
+        given = plain(solution) if solution else self._unsolved
+        _write(self._work, lanes, bases, plain(outputs), choice, given, out)
+
+
+@lean_kernel
+def _write(
+    work: _Work,
+    lanes: Lanes,
+    bases: _Bases,
+    outputs: Outputs,
+    choice: Choice,
+    given: Solution,
+    out: Columns,
+) -> None:
+    setup = work.setup
+    cells = work.cells
+    size = len(choice.penalty)
+    tones = len(cells.amplitudes)
+    coloured = len(choice.carries) > 0
+    high = UNKNOWN
+    count = packed(0.0)
+    for run in range(0, size, bases.period):
+        for first in range(run, run + bases.period, WIDTH):
+            at = (first, min(run + bases.period - first, WIDTH))
+            pack = (first - run) // WIDTH
+            if len(bases.singular) > 1 or first == 0:
+                shared = size // len(bases.singular)
+                count = load_bases(
+                    bases.singular, bases.counts, at, shared, cells.sigmas, cells.spare
+                )
+            if not locate(lanes, at, setup.channels, cells.plan):
+                continue
+            if len(bases.turn):
+                ends = cells.plan[ENDS, :WIDTH]
+                high = fill_phasors(setup.clock, ends, high, cells.phasors[tones:], cells.phasors)
+            rho, misfit = _correlation(work, bases, at, count, coloured)
+            penalty = load(choice.penalty, at)
+            # As a loop, the solver is compiled in only once.
+            for turn in range(2):
+                fit = _solve(work, bases, given, at, count, penalty)
+                if len(out.amplitude_std) and not turn:
+                    _weigh_tones(work, bases, pack, fit)
+                elif len(out.amplitude_std) and setup.estimated:
+                    allow_for_penalty(cells.sigmas, penalty, _is_real(work), cells.variances)
+                _apply_outputs(cells, outputs, at)
+                if turn:
+                    break
+                _apply(bases.shared.right, bases.own.right, pack, cells.coordinates, cells.solved)
+                _write_tones(work, bases, fit, rho, coloured, out)
+                _write_row(work, fit, out)
+                penalty = load(choice.prediction_penalty, at)
+                if not some(abs(penalty - fit.penalty) > 0):
+                    break
+            _choose_forecasts(work, outputs, choice, at)
+            _write_forecasts(work, choice, at, fit, rho, out)
+            bits = _status(work, bases, at, count, load(choice.status, at) + misfit)
+            scatter_pack(bits, cells.flags, cells.plan, out.status)
 
 
 @bare
-def _scatter(source: Array, first: int, count: int, places: Ints, out: Array) -> None:
-    """Copy `count` rows of `source`, lane by lane, to the outputs that `places` names.
-
-    A last entry of `places` says whether they follow one another.
-    """
-    if count == 1 and places[WIDTH]:
-        store(out, places[0], load(source, first, 0))
-        return
-    for lane in range(WIDTH):
-        place = places[lane] * count
-        for k in range(count if place >= 0 else 0):
-            out[np.uint64(place + k)] = source[np.uint64(first + k), lane]
-
-
-@bare
-def _scatter_pack(value: Pack, spare: Array, places: Ints, out: Array) -> None:
-    store(spare, 0, 0, value)
-    _scatter(spare, 0, 1, places, out)
+def _is_real(work: _Work) -> bool:
+    return len(work.cells.planes) == len(work.cells.coordinates)
 
 
 @bare
@@ -116,123 +275,235 @@ def _apply(shared: Array, own: Array, pack: int, vectors: Array, out: Array) -> 
 
 
 @bare
-def _shortcomings(sigmas: Floats, count: Pack, seen: Pack, window: int) -> Pack:
-    """The status bits for what each window lacks."""
-    deficient = (get(sigmas, len(sigmas) - 1) == 0) & (count > 0)
-    flags = where(seen < window, _FILLING, 0) + where(count < seen, _MISSING, 0)
-    return flags + where(deficient, _RANK_DEFICIENT, 0) + where(count == 0, _EMPTY, 0)
+def _solve(
+    work: _Work, bases: _Bases, given: Solution, at: tuple[int, int], count: Pack, penalty: Pack
+) -> _Fit:
+    """Fill in the coordinates and their variances."""
+    cells = work.cells
+    planes = len(bases.projection)
+    n = len(cells.sigmas)
+    free = len(cells.coordinates) - n
+    if len(given.shrunk):
+        noise = load(given.noise_variance, at)
+        freedom = load(given.freedom, at)
+        for k in range(n):
+            put(cells.variances, k, load(given.inverse, k, at))
+            for plane in range(planes):
+                put(cells.planes, k * planes + plane, load(given.shrunk, plane, k, at))
+    else:
+        noise, freedom = solve_pack(
+            cells.sigmas,
+            max(count - free, 0.0),
+            bases.projection,
+            bases.power,
+            at,
+            penalty,
+            cells.planes,
+            cells.variances,
+        )
+    for plane in range(planes):
+        put(cells.planes, plane, where(count > 0, get(cells.planes, plane), np.nan))
+        for k in range(n, n + free):
+            put(cells.planes, k * planes + plane, load(bases.projection, plane, k, at))
+    return _Fit(penalty, noise, widened(noise, freedom, work.setup.widening))
 
 
 @bare
-def _locate(
-    first: int, width: int, rows: Ints, channels: Ints, ends: Ints, all_channels: int, plan: Ints
-) -> bool:
-    """Put each lane's place in the outputs, and its window's end, in `plan`. Is any wanted?"""
-    slot, row = divmod(first, len(rows))
-    wanted = False
-    in_order = rows[row] >= 0
+def _correlation(
+    work: _Work, bases: _Bases, at: tuple[int, int], count: Pack, coloured: bool
+) -> tuple[Pack, Pack]:
+    """The lag-1 correlation that error bars must allow for, and the status bit for a misfit."""
+    cells = work.cells
+    raw = complex(load(bases.correlation, 0, at), load(bases.correlation, 1, at))
+    if not some(abs2(raw) > 0):
+        return raw, packed(0.0)
+    free = len(cells.coordinates) - len(cells.sigmas)
+    steps = work.setup.clock.table
+    rho, misfit = residual_correlation(raw, cells.sigmas, count, free, _is_real(work), steps)
+    rho = where(abs2(raw) > 0, rho, 0.0)
+    misfit = where(abs2(raw) > 0, misfit, 0.0)
+    if coloured:
+        known = by_channel(work.setup.corrections.coloured, cells.plan, cells.spare[0]) > 0
+        then = by_channel(work.setup.corrections.variance, cells.plan, cells.spare[0])
+        vanished = load(bases.power, len(cells.sigmas), at) < 0.01 * count * then
+        misfit = where(known & (vanished | (abs2(rho) < _WHITE_ENOUGH)), 0.0, misfit)
+        rho = where(known, 0.0, rho)
+    return rho, misfit
+
+
+@bare
+def _weigh_tones(work: _Work, bases: _Bases, pack: int, fit: _Fit) -> None:
+    """Fill in each tone's variance for unit white noise, and the share of it that λ takes."""
+    cells = work.cells
+    tones = len(cells.amplitudes)
+    weakest = fit.penalty * get(cells.variances, len(cells.sigmas) - 1)
+    shrinks = weakest > (0.05 if work.setup.wary else np.inf)
+    for turn in range(0 if some(shrinks) else 1, 2):
+        if turn and work.setup.estimated:
+            allow_for_penalty(cells.sigmas, fit.penalty, _is_real(work), cells.variances)
+        _apply(bases.shared.spreads, bases.own.spreads, pack, cells.variances, cells.bars)
+        for k in range(0 if turn else tones):
+            put(cells.bars, tones + k, get(cells.bars, k))
+    each = fit.penalty * (tones / len(cells.sigmas))
+    for k in range(tones, 2 * tones):
+        put(cells.bars, k, where(shrinks, get(cells.bars, k) * each, 0.0))
+
+
+@bare
+def _write_tones(
+    work: _Work, bases: _Bases, fit: _Fit, rho: Pack, coloured: bool, out: Columns
+) -> None:
+    cells = work.cells
+    plan = cells.plan
+    corrections = work.setup.corrections
+    tones = len(cells.amplitudes)
+    correlated = some(abs2(rho) > 0)
+    then = by_channel(corrections.variance, plan, cells.spare[0]) if coloured else packed(1.0)
+    shrinks = len(out.amplitude_std) > 0 and some(get(cells.bars, tones) > 0)
+    strongest = packed(0.0)
+    for k in range(tones if shrinks else 0):
+        power = unshrunk_power(get(cells.amplitudes, k), get(cells.bars, tones + k))
+        strongest = max(strongest, power)
+    for k in range(tones):
+        amplitude = get(cells.amplitudes, k)
+        gain = packed(1 + 0j)
+        if coloured:
+            gain = by_channel(corrections.inverse_gains[:, k], plan, cells.spare_complex[0])
+        if len(out.amplitude_std):
+            shortfall = get(cells.bars, tones + k)
+            variance = fit.variance * (get(cells.bars, k) + 1e-300)
+            if correlated:
+                variance *= density(rho, work.setup.clock.table[k, 1])
+            if coloured:
+                ratio = by_channel(corrections.ratios[:, k], plan, cells.spare[0])
+                quietest = by_channel(corrections.quietest, plan, cells.spare[0])
+                # What the window cannot see is as uncertain as the λ that was chosen says.
+                ratio = aged_ratio(ratio, fit.noise, then) * (1 - shortfall) + quietest * shortfall
+                variance *= ratio
+            if shrinks:
+                power = unshrunk_power(amplitude, shortfall)
+                variance = max(variance, bias_variance(power, strongest, shortfall))
+            put(cells.bars, k, math.sqrt(variance * abs2(gain)))
+        if coloured:
+            amplitude *= gain
+        if len(bases.turn):
+            amplitude *= (get(cells.phasors, k) * bases.turn[k]).conjugate()
+        store(cells.amplitudes, k, 0, amplitude)
+    scatter(cells.amplitudes, plan, out.amplitudes)
+    if len(out.amplitude_std):
+        scatter(cells.bars[:tones], plan, out.amplitude_std)
+
+
+@bare
+def _write_row(work: _Work, fit: _Fit, out: Columns) -> None:
+    cells = work.cells
+    for place in range(len(out.readings)):
+        reading = get(cells.outputs, len(work.setup.reach) + place)
+        scatter_pack(reading, cells.spare_sample, cells.plan, out.readings[place])
+    scatter_pack(fit.penalty, cells.spare, cells.plan, out.penalty)
+    scatter_pack(fit.noise, cells.spare, cells.plan, out.noise_variance)
+
+
+@bare
+def _combine(weights: Array, count: int, cells: _Cells) -> None:
+    """The first outputs and their variances, from weights that are numbers or cells."""
+    for output in range(count):
+        value = 0.0
+        variance = 0.0
+        for k in range(len(cells.coordinates)):
+            weight = get(weights, output, k)
+            value += weight * get(cells.coordinates, k)
+            variance += abs2(weight) * get(cells.variances, k)
+        put(cells.outputs, output, value)
+        put(cells.output_bars, output, variance)
+
+
+@bare
+def _apply_outputs(cells: _Cells, outputs: Outputs, at: tuple[int, int]) -> None:
+    owners, count, width = outputs.weights.shape
+    first = at[0] // outputs.share if owners > 1 else 0
+    if owners == 1 or first == (at[0] + at[1] - 1) // outputs.share:
+        _combine(outputs.weights[first % owners], count, cells)
+        return
     for lane in range(WIDTH):
-        place = rows[row] * all_channels + channels[slot] if lane < width else -1
-        plan[0, lane] = max(place, -1)
-        plan[1, lane] = ends[row]
-        wanted = wanted | (place >= 0)
-        in_order = in_order & (place == plan[0, 0] + lane)
-        if lane + 1 < width:
-            slot, row = (slot, row + 1) if row + 1 < len(rows) else (slot + 1, 0)
-    plan[0, WIDTH] = in_order
-    return wanted
+        cells.flags[0, lane] = (at[0] + min(lane, at[1] - 1)) // outputs.share % owners
+    for output in range(count):
+        for k in range(width):
+            for lane in range(WIDTH):
+                cells.spare_sample[0, lane] = outputs.weights[cells.flags[0, lane], output, k]
+            put(cells.weights, output, k, load(cells.spare_sample, 0, 0))
+    _combine(cells.weights, count, cells)
 
 
-@lean_kernel
-def _write(
-    all_channels: int, began: int, window: int, estimated: bool, clock: Clock, reach: Floats,
-    widening: Floats, loaded: Floats, vectors: Array, solved: Array, amplitudes: Array,
-    ahead: Array, complex_cells: Array, real_cells: Floats, plan: Ints, flags: Ints,
-    rows: Ints, channels: Ints, ends: Ints, singular: Floats, projection: Floats, power: Floats,
-    right: Floats, forecasts: Array, spreads: Floats,
-    own_right: Array, own_forecasts: Array, own_spreads: Floats,
-    period: int, turn: Array, level: Floats, correlation: Floats, counts: Floats,
-    shrunk: Floats, inverse: Floats, noises: Floats, freedoms: Floats,
-    penalty: Floats, status: Ints, recent: Floats,
-    to_amplitudes: Array, to_prediction: Array, to_penalty: Floats, to_noise: Floats,
-    to_status: Ints, to_intercept: Floats, to_amplitude_std: Floats, to_prediction_std: Floats,
-) -> None:  # fmt: skip
-    """`vectors` are the cells of `loaded` recast, and `amplitudes` are those of `solved`."""
-    (planes, n, lanes) = projection.shape
-    tones = len(amplitudes)
-    real = planes == 1
-    horizons = len(to_prediction) // len(to_status)
-    outputs = len(ahead)
-    phasors = complex_cells[:tones]
-    known = complex_cells[tones:]
-    sigmas = real_cells[:n]
-    variances = real_cells[n : 2 * n]
-    bars = real_cells[2 * n : -1]
-    spare = real_cells[-1:]
-    places = plan[0]
-    origins = plan[1, :WIDTH]
-    high = UNKNOWN
-    count = packed(0.0)
-    for run in range(0, lanes, period):
-        for first in range(run, run + period, WIDTH):
-            at = (first, min(run + period - first, WIDTH))
-            pack = (first - run) // WIDTH
-            if len(singular) > 1 or first == 0:
-                count = load_bases(singular, counts, at, lanes // len(singular), sigmas, spare)
-            if not _locate(first, at[1], rows, channels, ends, all_channels, plan):
-                continue
-            lam = load(penalty, at)
-            if len(shrunk):
-                noise = load(noises, at)
-                freedom = load(freedoms, at)
-                for k in range(n):
-                    put(variances, k, load(inverse, k, at))
-                    for plane in range(planes):
-                        put(loaded, k * planes + plane, load(shrunk, plane, k, at))
-            else:
-                samples = max(count - int(real), 0.0)
-                noise, freedom = solve_pack(
-                    sigmas, samples, projection, power, at, lam, loaded, variances
-                )
-            for plane in range(planes):
-                put(loaded, plane, where(count > 0, get(loaded, plane), np.nan))
+@bare
+def _choose_forecasts(work: _Work, outputs: Outputs, choice: Choice, at: tuple[int, int]) -> None:
+    """Put the forecasts that carry the residual in the place of the plain ones, where chosen.
 
-            _apply(right, own_right, pack, vectors, solved)
-            if len(turn):
-                high = fill_phasors(clock, origins, high, known, phasors)
-            for k in range(tones):
-                amplitude = get(amplitudes, k)
-                if len(turn):
-                    amplitude *= (get(phasors, k) * turn[k]).conjugate()
-                store(amplitudes, k, 0, amplitude)
-            _scatter(amplitudes, 0, tones, places, to_amplitudes)
+    Their bars then hold all the variance but that of one whitened sample.
+    """
+    cells = work.cells
+    corrections = work.setup.corrections
+    steps = len(work.setup.reach)
+    if not len(choice.carries):
+        return
+    carries = load(choice.carries, at) > 0
+    quietest = by_channel(corrections.quietest, cells.plan, cells.spare[0])
+    for step in range(steps):
+        other = outputs.weights.shape[1] - steps + step
+        carried = get(cells.outputs, other) + load(outputs.carried, step, at)
+        put(cells.outputs, step, where(carries, carried, get(cells.outputs, step)))
+        floor = by_channel(corrections.floors[:, step], cells.plan, cells.spare[0])
+        carried_floor = by_channel(corrections.floors[:, steps + step], cells.plan, cells.spare[0])
+        bar = where(carries, get(cells.output_bars, other), get(cells.output_bars, step))
+        put(cells.output_bars, step, bar * quietest + where(carries, carried_floor, floor) - 1)
 
-            _apply(forecasts, own_forecasts, pack, vectors, ahead)
-            if real:
-                intercept = get(ahead, outputs - 1).real + load(level, at)
-                _scatter_pack(intercept, spare, places, to_intercept)
-            for h in range(horizons):
-                store(ahead, h, 0, get(ahead, h) + load(level, at))
-            _scatter(ahead, 0, horizons, places, to_prediction)
 
-            bits = load(status, at)
-            if len(to_amplitude_std):
-                if estimated:
-                    allow_for_penalty(sigmas, lam, real, variances)
-                _apply(spreads, own_spreads, pack, variances, bars)
-                raw = complex(load(correlation, 0, at), load(correlation, 1, at))
-                rho, misfit = noise_colour(raw, sigmas, count, real, clock[2])
-                variance = widened(noise, freedom, widening)
-                mean = 1 / max(count, 1.0) if real else 0.0
-                scale_bars(bars, variance, rho, mean, load(recent, at), clock[2], reach)
-                _scatter(bars, 0, tones, places, to_amplitude_std)
-                _scatter(bars, tones, horizons, places, to_prediction_std)
-                bits += misfit
-            if len(own_right) or singular[0, n - 1] == 0:
-                for lane in range(WIDTH):
-                    spare[0, lane] = min(origins[lane] - began + 1, window)
-                lacks = _shortcomings(sigmas, count, get(spare, 0), window)
-                bits = where(count > 0, bits, 0) + lacks
-            _scatter_pack(bits, flags, places, to_status)
-            _scatter_pack(lam, spare, places, to_penalty)
-            _scatter_pack(noise, spare, places, to_noise)
+@bare
+def _write_forecasts(
+    work: _Work, choice: Choice, at: tuple[int, int], fit: _Fit, rho: Pack, out: Columns
+) -> None:
+    cells = work.cells
+    reach = work.setup.reach
+    horizons = len(out.prediction) // len(out.status)
+    for step in range(horizons):
+        store(cells.outputs, step, 0, get(cells.outputs, step))
+    scatter(cells.outputs[:horizons], cells.plan, out.prediction)
+    if len(out.prediction_penalty):
+        scatter_pack(fit.penalty, cells.spare, cells.plan, out.prediction_penalty)
+    if not len(out.prediction_std):
+        return
+    colour = packed(1.0)
+    if some(abs2(rho) > 0):
+        steps = work.setup.clock.table
+        colour = packed(0.0)
+        for k in range(len(steps)):
+            colour += density(rho, steps[k, 1]) * (1 / len(steps))
+    excess = packed(0.0)
+    for step in range(len(reach)):
+        variance = fit.variance * (1 + colour * get(cells.output_bars, step))
+        put(cells.output_bars, step, variance)
+        if reach[step] == 1 and len(choice.recent_error):
+            excess = surplus(load(choice.recent_error, at), variance)
+    for step in range(horizons):
+        variance = get(cells.output_bars, step) + (reach[step] * excess if reach[step] else 0.0)
+        put(cells.output_bars, step, math.sqrt(variance))
+    scatter(cells.output_bars[:horizons], cells.plan, out.prediction_std)
+
+
+@bare
+def _status(work: _Work, bases: _Bases, at: tuple[int, int], count: Pack, bits: Pack) -> Pack:
+    """With the bits for what each window lacks."""
+    setup = work.setup
+    cells = work.cells
+    own = len(bases.own.right) > 0
+    if setup.wary:
+        worst = load(bases.inflation, at) if own else packed(bases.inflation[0])
+        bits += where(worst > UNRESOLVED_INFLATION, _UNRESOLVED, 0)
+    if not own and bases.singular[0, len(cells.sigmas) - 1] > 0:
+        return bits
+    for lane in range(WIDTH):
+        cells.spare[0, lane] = min(cells.plan[ENDS, lane] - setup.began + 1, setup.window)
+    seen = get(cells.spare, 0)
+    bits += where(get(cells.sigmas, len(cells.sigmas) - 1) == 0, _RANK_DEFICIENT, 0)
+    lacks = where(seen < setup.window, _FILLING, 0) + where(count < seen, _MISSING, 0)
+    return where(count > 0, bits, _EMPTY) + lacks

@@ -1,23 +1,45 @@
-"""The tracker at work on a stream whose kind is known: factor, select λ, solve, write."""
+"""The tracker's engine at fixed frequencies: screen, factor, select λ, solve."""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamreg._simd import WIDTH
-from streamreg.core.common_settings import DEFAULT_FOLDS
-from streamreg.core.types import Array, Floats, Ints, State
-from streamreg.selection import forward
+from streamreg.core.estimates import Estimates
+from streamreg.core.estimator import Chunk, Form
+from streamreg.core.status import Status
+from streamreg.core.types import Ints, State
 from streamreg.selection.rules import Rule
-from streamreg.tracker.history import History
-from streamreg.tracker.irregular import IrregularWindows
+from streamreg.tracker.choice import Chooser
+from streamreg.tracker.colours import Colours, NoiseModel
+from streamreg.tracker.format_1 import resume
+from streamreg.tracker.history import FILLED
+from streamreg.tracker.intake import Intake
+from streamreg.tracker.irregular import IrregularWindows, Tile
 from streamreg.tracker.model import Model
+from streamreg.tracker.noise.carry import carried, correct, no_corrections
+from streamreg.tracker.noise.screen import Stretch, highest_order
+from streamreg.tracker.noise.whitened import WhitenedRows
 from streamreg.tracker.regular import RegularWindows
-from streamreg.tracker.solver import Writer
-from streamreg.tracker.table import Table
+from streamreg.tracker.runs import Sorter
+from streamreg.tracker.solver import Solver
+from streamreg.tracker.table import Columns, Format
+from streamreg.tracker.windows import Outputs, Windows
 
-_PIECE = 2**15  # samples taken in at a time, over all channels
-_TILE = (
-    3 * 2**13
-)  # lanes × columns solved at a time: big enough to hide Python, small enough to cache
+_TILE = 3 * 2**13  # lanes × columns solved at a time: enough to hide Python, and to fit the cache
+
+
+class Method(NamedTuple):
+    """How a model is fitted to a stream."""
+
+    rule: Rule
+    scored: bool
+    """Whether past errors have a say in the λ of forecasts."""
+    rejects: bool
+    whitens: bool
+    hop: int
+    error_bars: bool
+    horizon_axis: bool
 
 
 def multiples(step: int, start: int, stop: int) -> Ints:
@@ -34,108 +56,205 @@ def _rows_in_a_tile(n: int, groups: Ints, regular: bool) -> int:
     return (size // WIDTH | 1) * WIDTH
 
 
-class Stream:
-    def __init__(
-        self, model: Model, penalty: float | str, hop: int, channels: int, began: int, timed: bool,
-        noise_variance: float | None = None, folds: int = DEFAULT_FOLDS,
-    ) -> None:  # fmt: skip
-        self.model = model
-        self.began = began
-        self.missing = 0
-        self._hop = hop
-        self._writer = Writer(model, channels, began, isinstance(penalty, str))
-        self._board = None
-        if isinstance(penalty, str) and penalty in forward.RULES:
-            self._board = forward.Scoreboard(
-                penalty, model.window, model.lead, channels, model.columns
-            )
-        self._rule = Rule("ml" if self._board else penalty, noise_variance, folds)
-        self._plain = penalty != "bayes" and noise_variance is None
+class FixedEngine:
+    def __init__(self, model: Model, method: Method, form: Form) -> None:
+        self._model = model
+        self._method = method
+        window = model.window
+        channels = form.channels
+        penalty = method.rule.penalty
         # Late forecasts look further back, and sliding sums catch up from the last estimate.
-        late = model.lead if self._board and timed else 0
-        reach = model.window + max(late, min(hop - 1, model.window // 4))
-        self.history = History(channels, model.dtype, reach, began, timed)
-        self._regular = RegularWindows(model, channels, penalty)
-        self._irregular = IrregularWindows(model, self.history)
+        lookback = window + (model.lead if method.scored and form.timed else 0)
+        self._lags = highest_order(window) if method.whitens else 0
+        reach = max(lookback, window + min(method.hop - 1, window // 4)) + self._lags
+        self.intake = Intake(model, form, reach, method.rejects, method.whitens, self._revise)
+        self._history = history = self.intake.history
+        self.reach = history.reach
+        screen = self.intake.screen
+        self._colours = (
+            screen.colours if screen else Colours.white(channels, 0, len(model.tones), model.dtype)
+        )
+        self._corrections = no_corrections(self._colours, len(model.steps))
+        self._any_colour = False
+        self._regular = RegularWindows(model, channels, penalty, method.error_bars)
+        self._weights: dict[int, Any] = {}
+        """For coloured channels' regular windows."""
+        self._irregular = IrregularWindows(model, self.intake.design)
+        self._whitened: dict[int, IrregularWindows] = {}
         # Where sums cannot slide, a long window is cheaper to factor than to project.
-        self._shares_basis = self._regular.slides or model.window < 12 * model.columns**2 + 2000
+        cheap = self._regular.sums is not None or window < 12 * model.width**2 + 2000
+        shares_basis = cheap and not form.timed
+        self._sorter = Sorter(history, window, lookback, shares_basis, self._corrections.coloured)
+        self._chooser = Chooser(model, method.rule, method.scored, history, self._corrections)
+        self._solver = Solver(model, form.began, penalty, self._corrections)
+        self._format = Format(
+            model=model,
+            channels=(channels,) if form.shape else (),
+            horizons=(model.horizons,) if method.horizon_axis else (),
+            error_bars=method.error_bars,
+            two_penalties=method.scored and penalty == "auto",
+        )
+        self._channels = channels
 
-    def advance(self, block: Array, times: Floats | None) -> Table:
-        """Take in samples of shape (time, channels), and estimate at every hop among them."""
-        start = self.history.stop
-        (count, channels) = block.shape
-        table = Table(self.model, multiples(self._hop, start, start + count), channels)
-        if times is not None:
-            table.time = times[table.index - start]
-        size = max(_PIECE // channels, 256)
-        for at in range(0, count, size):
-            stamps = None if times is None else times[at : at + size]
-            self.missing += self.history.append(block[at : at + size], stamps)
-            self._estimate_since(start + at, table)
-        return table
+    @property
+    def missing(self) -> int:
+        return self.intake.missing
 
-    def _estimate_since(self, start: int, table: Table) -> None:
-        hop = self._hop
-        stop = self.history.stop
-        board = self._board
-        earlier = table.index.item(0) // hop if len(table.index) else stop // hop
+    @property
+    def rejected(self) -> int:
+        return self.intake.rejected
+
+    def skip(self, count: int) -> None:
+        self.intake.skip(count)
+
+    def advance(self, chunk: Chunk) -> Estimates:
+        index, time = chunk.hops(self._method.hop, self._model.tones.sample_rate)
+        columns = self._format.columns(len(index) * self._channels)
+        for stretch in self.intake.take(chunk):
+            self._estimate_stretch(stretch, index, columns)
+        return self._format.estimates(index, time, columns)
+
+    def noise_model(self, channel: int) -> NoiseModel:
+        colours = self._colours
+        history = self._history
+        length = colours.depth[channel] + 1
+        samples, _ = history.between(history.stop - self._model.window - length + 1, history.stop)
+        return NoiseModel(
+            samples=samples[channel].copy(),
+            whitening=colours.whitening[channel, : colours.order[channel] + 1].copy(),
+            covariance=colours.covariance[channel, :length, :length].copy(),
+            gains=1 / colours.inverse_gains[channel],
+        )
+
+    def _revise(self, channel: int) -> None:
+        """Drop what was worked out from a channel's earlier rows, samples or colour."""
+        if self._regular.sums:
+            self._regular.sums.restart(channel)
+        self._irregular.forget()
+        self._recolour(channel)
+
+    def _recolour(self, channel: int) -> None:
+        self._whitened.pop(channel, None)
+        self._weights.pop(channel, None)
+        correct(self._corrections, self._colours, channel, self._model.steps)
+        self._any_colour = bool(self._corrections.coloured.any())
+        self._chooser.recolour(channel)
+
+    def _estimate_stretch(self, stretch: Stretch, index: Ints, columns: Columns) -> None:
+        """`index` and `columns` are those of the whole call."""
+        hop = self._method.hop
+        channels, start, stop = stretch
+        earlier = index.item(0) // hop if len(index) else stop // hop
         first = start // hop - earlier
         last = stop // hop - earlier
-        ends = table.index[first:last]
+        ends = index[first:last]
         rows = np.arange(first, last)
-        if board and hop > 1:
-            lead = 0 if self.history.timed else board.lead
+        if hop > 1 and (board := self._chooser.board):
+            lead = self._chooser.lead
             scored = multiples(board.stride, start + lead, stop + lead) - lead
             ends = np.union1d(ends, scored[(-scored - 1) % hop <= board.memory])
             due = (ends + 1) % hop == 0
             rows = np.where(due, due.cumsum() + (first - 1), -1)
         if not len(ends):
             return
-        for channels, begin, end, full in self.history.runs(ends, self.model.window):
-            regular = full and self._shares_basis
-            size = _rows_in_a_tile(self.model.columns, channels, regular)
-            for at in range(begin, end, size):
-                tile = slice(at, min(at + size, end))
-                self._estimate(channels, ends[tile], rows[tile], regular, table)
-
-    def _estimate(self, groups: Ints, ends: Ints, rows: Ints, regular: bool, table: Table) -> None:
-        """`rows` are the table's for `ends`, and −1 where a window only makes a scored forecast."""
-        history = self.history
-        board = self._board
-        channels = groups.T.ravel()
-        if regular:
-            windows = self._regular.factor(history, channels, ends)
-            held_out = self._regular.rows(history, channels, ends)
+        sorter = self._sorter
+        gapless = self._history.newest_gap + self._lags + sorter.lookback <= ends.item(0)
+        if gapless and (sorter.shares_basis or not self._any_colour):
+            runs: Any = ((channels[None], 0, len(ends), sorter.shares_basis),)
         else:
-            windows = self._irregular.factor(groups, ends, rows)
-            held_out = self._irregular.rows(channels, ends)
-        penalty, status = self._rule.select(windows.spectrum, held_out)
-        recent_error = np.zeros(len(penalty))
-        if board:
-            # With uneven times, a sample's is known only once it has come: its forecast is late.
-            scored = self._irregular.forecast_late(groups, ends) if history.timed else windows
-            board.choose(
-                scored.spectrum, scored.readout.forecasts, self.model.scored, scored.period,
-                scored.level, 0 if history.timed else board.lead, ends, history.samples,
-                history.offset, channels, rows, penalty, status, recent_error,
-            )  # fmt: skip
-        if len(table.index):
-            solution = None if self._plain else self._rule.solve(windows.spectrum, penalty)
-            self._writer.write(
-                table, rows, channels, ends, windows, solution, penalty, status, recent_error
+            runs = sorter.runs(channels, ends)
+        for groups, begin, end, regular in runs:
+            size = _rows_in_a_tile(self._model.penalised, groups, regular)
+            for at in range(begin, end, size):
+                part = slice(at, min(at + size, end))
+                if regular:
+                    self._estimate_regular(groups.ravel(), ends[part], rows[part], columns)
+                else:
+                    tile = Tile(groups, ends[part], rows[part], ends.item(end - 1) + 1)
+                    self._estimate_irregular(tile, columns)
+
+    def _estimate_regular(self, channels: Ints, ends: Ints, rows: Ints, columns: Columns) -> None:
+        history = self._history
+        regular = self._regular
+        windows = regular.factor(history, channels, ends)
+        if self._any_colour:
+            regular.refit_terms(history, channels, ends, self._corrections.coloured)
+            weights = np.array([self._regular_weights(channel) for channel in channels.tolist()])
+            outputs = Outputs(weights, len(ends), self._carried(channels, ends))
+            windows = windows._replace(outputs=outputs)
+        lanes = channels, ends, rows
+        choice = self._chooser.choose(
+            lanes, windows, windows, regular.rows(history, channels, ends)
+        )
+        self._write(lanes, windows, choice, columns)
+
+    def _regular_weights(self, channel: int) -> Any:
+        if channel not in self._weights:
+            corrections = self._corrections
+            self._weights[channel] = self._regular.basis.coloured_weights(
+                corrections.inverse_gains[channel], corrections.taps[channel]
             )
+        return self._weights[channel]
+
+    def _estimate_irregular(self, tile: Tile, columns: Columns) -> None:
+        channels = tile.groups.T.ravel()
+        coloured = self._corrections.coloured[channels.item(0)]
+        irregular = self._whitened_windows(channels.item(0)) if coloured else self._irregular
+        windows = irregular.factor(tile, self._method.error_bars)
+        if coloured:
+            windows = _with_carried(windows, self._carried(channels, tile.ends))
+        scored = windows
+        if self._method.scored and self._history.timed:
+            scored = irregular.forecast_late(tile)
+            if coloured:
+                late = tile.ends - self._model.lead
+                scored = _with_carried(scored, self._carried(channels, late))
+        lanes = channels, tile.ends, tile.rows
+        choice = self._chooser.choose(lanes, windows, scored, irregular.rows(tile))
+        if self._method.rejects:
+            count = min(self._method.hop, self._model.window)
+            rejected = self._history.rejections(channels, tile.ends, count)
+            choice[1][rejected.ravel()] |= int(Status.OUTLIER)
+        self._write(lanes, windows, choice, columns)
+
+    def _whitened_windows(self, channel: int) -> IrregularWindows:
+        if channel not in self._whitened:
+            design = self.intake.design
+            taps = self._corrections.taps[channel]
+            rows = WhitenedRows(self._model, design, self._colours, channel, taps)
+            self._whitened[channel] = IrregularWindows(self._model, design, rows)
+        return self._whitened[channel]
+
+    def _carried(self, channels: Ints, ends: Ints) -> Any:
+        history = self._history
+        filled = history.versions[FILLED]
+        orders = self._colours.carry_order
+        return carried(filled, channels, ends - history.offset, self._corrections.taps, orders)
+
+    def _write(self, lanes: Any, windows: Windows, choice: Any, columns: Columns) -> None:
+        if len(columns[0]):
+            solution = self._chooser.solution(windows, choice[0])
+            self._solver.write(lanes, windows, choice, solution, columns)
 
     def get_state(self) -> State:
+        sums = self._regular.sums
         return {
-            "missing": self.missing,
-            "history": self.history.get_state(),
-            "sums": self._regular.sums.get_state(),
-            "scores": self._board.get_state() if self._board else None,
+            "intake": self.intake.get_state(),
+            "sums": sums and sums.get_state(),
+            "scores": self._chooser.get_state(),
         }
 
     def set_state(self, state: State) -> None:
-        self.missing = state["missing"]
-        self.history.set_state(state["history"])
-        self._regular.sums.set_state(state["sums"])
-        if self._board:
-            self._board.set_state(state["scores"])
+        if "format_1" in state:
+            resume(self.intake, state["format_1"])
+        else:
+            self.intake.set_state(state["intake"])
+            if self._regular.sums:
+                self._regular.sums.set_state(state["sums"])
+        for channel in range(self._channels):
+            self._recolour(channel)
+        self._chooser.set_state(state["scores"])
+
+
+def _with_carried(windows: Windows, added: Any) -> Windows:
+    return windows._replace(outputs=windows.outputs._replace(carried=added))

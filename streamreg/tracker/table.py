@@ -1,57 +1,80 @@
 """The arrays that one call returns."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from streamreg.core.estimates import Estimates
-from streamreg.core.types import Array, Ints
+from streamreg.core.types import Array, Floats, Ints
 from streamreg.tracker.model import Model
 
 _NONE = np.empty(0)
 
 
-class Table:
-    def __init__(self, model: Model, index: Ints, channels: int) -> None:
-        self._model = model
-        self._channels = channels
-        self.index = index
-        self.time = index / model.tones.sample_rate
-        size = len(index) * channels
-        bars = model.error_bars
+class Columns(NamedTuple):
+    """Flat, over rows, then channels, then tones or horizons. One that is not wanted is empty."""
+
+    amplitudes: Array
+    prediction: Array
+    penalty: Floats
+    noise_variance: Floats
+    status: Ints
+    readings: Array
+    """With a first axis for the model's readings."""
+    amplitude_std: Floats
+    prediction_std: Floats
+    prediction_penalty: Floats
+
+
+class Format(NamedTuple):
+    """Which fields the results have, and their shapes."""
+
+    model: Model
+    channels: tuple[int, ...]
+    """The channel axis, if there is one."""
+    horizons: tuple[int, ...]
+    """The horizons' axis, if there is one."""
+    error_bars: bool
+    two_penalties: bool
+
+    def columns(self, size: int) -> Columns:
+        """For so many rows × channels, as a plain tuple."""
+        model = self.model
         tones = size * len(model.tones.frequencies)
         horizons = size * model.horizons
-        self.arrays: tuple[Array, ...] = (
+        return (  # type: ignore[return-value]
             np.empty(tones, complex),
             np.empty(horizons, model.dtype),
             np.empty(size),
             np.empty(size),
             np.empty(size, np.int64),
-            np.empty(size) if model.real else _NONE,
-            np.empty(tones) if bars else _NONE,
-            np.empty(horizons) if bars else _NONE,
+            np.empty((len(model.readings), size), model.dtype),
+            np.empty(tones) if self.error_bars else _NONE,
+            np.empty(horizons) if self.error_bars else _NONE,
+            np.empty(size) if self.two_penalties else _NONE,
         )
-        """Flat, in the order that `estimates` unpacks them."""
 
-    def estimates(self, one_channel: bool, one_horizon: bool) -> Estimates:
-        model = self._model
-        rows = len(self.index)
-        amplitudes, prediction, penalty, noise, status, intercept, spread, margin = self.arrays
+    def estimates(self, index: Ints, time: Floats, columns: Columns) -> Estimates:
+        amplitudes, prediction, penalty, noise, status, readings, spread, margin, other = columns
         arrays = {"penalty": penalty, "noise_variance": noise, "status": status}
         forecasts = {"prediction": prediction}
         tones = {"amplitudes": amplitudes}
-        if model.real:
-            arrays["intercept"] = intercept
-        if model.error_bars:
+        for place, name in enumerate(self.model.readings):
+            arrays[name] = readings[place]
+        if self.two_penalties:
+            arrays["prediction_penalty"] = other
+        if self.error_bars:
             tones["amplitude_std"] = spread
             forecasts["prediction_std"] = margin
-        shape = (rows,) if one_channel else (rows, self._channels)
-        if one_horizon:
+        shape = (len(index), *self.channels)
+        if not self.horizons:
             arrays |= forecasts
-        if not one_channel:
+        if self.channels:
             arrays = {name: array.reshape(shape) for name, array in arrays.items()}
-        for name, array in () if one_horizon else forecasts.items():
-            arrays[name] = array.reshape(*shape, model.horizons)
+        for name, array in forecasts.items() if self.horizons else ():
+            arrays[name] = array.reshape(shape + self.horizons)
         for name, array in tones.items():
-            arrays[name] = array.reshape(*shape, len(model.tones.frequencies))
-        arrays["index"] = self.index
-        arrays["time"] = self.time
+            arrays[name] = array.reshape(*shape, len(self.model.tones.frequencies))
+        arrays["index"] = index
+        arrays["time"] = time
         return Estimates.of(arrays)

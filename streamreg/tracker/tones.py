@@ -1,22 +1,28 @@
-"""The model's columns: phasors that keep exact phase at any sample index."""
+"""The model's penalised columns: phasors that keep exact phase at any sample index."""
 
 import math
 from fractions import Fraction
-from typing import TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
-from streamreg._simd import WIDTH, cells, get, load, put, store
-from streamreg._simd.jit import bare, kernel
+from streamreg._simd import WIDTH, Pack, cells, get, load, put, store
+from streamreg._simd.jit import bare, kernel, plain
 from streamreg.core.types import Array, Floats, Ints
 
 _LOW_BITS = 10  # a phasor is a sine and cosine for the index's high bits, times a tabled one
 _LOW = (1 << _LOW_BITS) - 1
 
-Clock: TypeAlias = tuple[Array, Floats, Array]
-"""Each tone's cycles per sample, less whole cycles, as `(ticks + remainder) / 2**64`; the table."""
-
 UNKNOWN = -(2**62)
+
+
+class Clock(NamedTuple):
+    """Each tone's cycles per sample, less whole cycles, are `(ticks + remainder) / 2**64`."""
+
+    ticks: Array
+    remainder: Floats
+    table: Array
+    """Each tone's phasors from sample 0 on, as far as the low bits go."""
 
 
 class Tones:
@@ -26,7 +32,7 @@ class Tones:
         steps = [Fraction(f) / Fraction(sample_rate) % 1 * 2**64 for f in frequencies.tolist()]
         ticks = np.array([int(step) for step in steps], np.uint64)
         remainder = np.array([float(step % 1) for step in steps])
-        self.clock: Clock = ticks, remainder, _table(ticks, remainder)
+        self.clock = Clock(ticks, remainder, _table(ticks, remainder))
 
     def __len__(self) -> int:
         return len(self.frequencies)
@@ -34,22 +40,18 @@ class Tones:
     def at(self, indices: Ints) -> Array:
         """`exp(2πj f index / sample_rate)` as (tones, indices)."""
         out = np.empty((len(self), len(indices)), complex)
-        _phasors(self.clock, indices, out)
+        _columns(plain(self.clock), indices, out, 0)
         return out
 
-    def at_times(self, times: Floats) -> Array:
-        """`exp(2πj f t)` as (tones, times), accurate however many cycles t holds."""
-        out = np.empty((len(self), len(times)), complex)
-        _phasors_at_times(self.frequencies, times, out)
-        return out
+    def write_columns(self, indices: Ints, times: Floats | None, out: Array, start: int) -> None:
+        """Put the phasors in `out[:, start:]`. In a real array each is a cosine and minus a sine.
 
-
-def columns(phasors: Array, real: bool) -> Array:
-    """The design's rows, for phasors as (..., tones).
-
-    For real data each tone has its cosine and then minus its sine, for Re s and Im s.
-    """
-    return np.ascontiguousarray(phasors.conj()).view(float) if real else phasors
+        They are at the `times` if there are any, and accurate however many cycles those hold.
+        """
+        if times is None:
+            _columns(plain(self.clock), indices, out, start)
+        else:
+            _columns_at_times(self.frequencies, times, out, start)
 
 
 @bare
@@ -108,15 +110,25 @@ def fill_phasors(clock: Clock, indices: Ints, high: int, spare: Array, out: Arra
     return high
 
 
+@bare
+def _store_tone(out: Array, tone: int, at: tuple[int, int], phasor: Pack) -> None:
+    if out.itemsize == 8:
+        store(out, 2 * tone, at, phasor.real)
+        store(out, 2 * tone + 1, at, -phasor.imag)
+    else:
+        store(out, tone, at, phasor)
+
+
 @kernel
-def _phasors(clock: Clock, indices: Ints, out: Array) -> None:
-    spare = cells(3 * len(out), out.dtype)
-    phasors = cells(len(out), out.dtype)
+def _columns(clock: Clock, indices: Ints, out: Array, start: int) -> None:
+    tones = len(clock.ticks)
+    spare = cells(3 * tones, np.complex128)
+    phasors = cells(tones, np.complex128)
     high = UNKNOWN
     for first in range(0, len(indices), WIDTH):
         high = fill_phasors(clock, indices[first:], high, spare, phasors)
-        for k in range(len(out)):
-            store(out, k, (first, len(indices) - first), get(phasors, k))
+        for k in range(tones):
+            _store_tone(out, k, (start + first, len(indices) - first), get(phasors, k))
 
 
 @bare
@@ -126,14 +138,22 @@ def _halves(value: float) -> tuple[float, float]:
     return high, value - high
 
 
+@bare
+def _phasor_at_time(frequency: float, time: float) -> complex:
+    cycles = 0.0
+    # Products of 26-bit halves are exact, and so are their fractional parts.
+    for time_half in _halves(time):
+        for frequency_half in _halves(frequency):
+            cycles += time_half * frequency_half - np.rint(time_half * frequency_half)
+    angle = 2 * math.pi * (cycles - np.rint(cycles))
+    return complex(math.cos(angle), math.sin(angle))
+
+
 @kernel
-def _phasors_at_times(frequencies: Floats, times: Floats, out: Array) -> None:
+def _columns_at_times(frequencies: Floats, times: Floats, out: Array, start: int) -> None:
+    phasors = np.zeros(WIDTH, np.complex128)
     for k in range(len(frequencies)):
-        for row in range(len(times)):
-            cycles = 0.0
-            # Products of 26-bit halves are exact, and so are their fractional parts.
-            for time in _halves(times[row]):
-                for frequency in _halves(frequencies[k]):
-                    cycles += time * frequency - np.rint(time * frequency)
-            angle = 2 * math.pi * (cycles - np.rint(cycles))
-            out[k, row] = complex(math.cos(angle), math.sin(angle))
+        for first in range(0, len(times), WIDTH):
+            for lane in range(min(len(times) - first, WIDTH)):
+                phasors[lane] = _phasor_at_time(frequencies[k], times[first + lane])
+            _store_tone(out, k, (start + first, len(times) - first), load(phasors, 0))

@@ -2,57 +2,85 @@
 
 from typing import NamedTuple
 
-from streamreg._simd import get, put
+import numpy as np
+
+from streamreg._simd import Pack, get, put
 from streamreg._simd.jit import abs2, bare
 from streamreg.core.types import Array, Floats
 from streamreg.linalg.spectrum import Spectrum
 
+UNRESOLVED_INFLATION = 5.0
+"""A tone is unresolved where the other columns raise its variance this many times."""
+
 
 class Readout(NamedTuple):
-    """Maps from the SVD's coordinates: matrices of cells for each pack, or one of numbers."""
+    """Maps from the SVD's coordinates: a matrix of cells for each pack, or one of numbers."""
 
     right: Array
     """V."""
-    forecasts: Array
-    """`a V` for the design's row `a` at each horizon.
-
-    For real data they are relative to the window's mean, and a last row gives the intercept.
-    """
     spreads: Floats
-    """From `1 / (σ² + λ)` to the variance of each tone and forecast, for unit white noise."""
+    """From `1 / (σ² + λ)` to the variance of each tone, for unit white noise."""
+
+
+class Outputs(NamedTuple):
+    """Forecasts and the terms' readings, as linear functions of each lane's coordinates.
+
+    They are the model's steps, then its readings, and then, if any lane's noise is coloured, the
+    steps again with the residual carried on.
+    """
+
+    weights: Array
+    """As (owners, outputs, width). Lane l's owner is `l // share % owners`."""
+    share: int
+    carried: Array
+    """As (steps, lanes): what the latest samples add to the last outputs. It may be empty."""
 
 
 class Windows(NamedTuple):
-    """Lanes run over channels, and within a channel over rows (window ends)."""
+    """Lanes run over channels, and within a channel over rows (window ends).
+
+    The spectrum's projection goes on after the SVD's coordinates, with those of the samples in an
+    orthonormal basis of the unpenalised columns.
+    """
 
     spectrum: Spectrum
     readout: Readout
+    outputs: Outputs
     period: int
     """The readout repeats after this many lanes."""
     turn: Array
     """For each tone, the phasor from a window's end to V's origin; empty if that is sample 0."""
-    level: Floats
-    """Each lane's mean for real data; 0 for complex."""
     correlation: Floats
     """The least-squares residual's lag-1 correlation, as (2, lanes); 0 without error bars."""
     counts: Floats
     """For each basis, how many samples are present."""
+    inflation: Floats
+    """For each basis, the greatest of its tones' `inflation`."""
+
+
+def nothing_carried(dtype: np.dtype) -> Array:
+    return np.empty((0, 0), dtype)
 
 
 @bare
-def fill_readout(right: Array, ahead: Array, tones: int, forecasts: Array, spreads: Floats) -> None:
-    """From V and the design's rows `ahead`."""
-    n = len(right)
-    each = len(right) // tones
-    for k in range(n):
-        for tone in range(tones):
+def fill_spreads(right: Array, spreads: Floats) -> None:
+    each = len(right) // len(spreads)
+    for k in range(len(right)):
+        for tone in range(len(spreads)):
             energy = 0.0
             for i in range(tone * each, (tone + 1) * each):
                 energy += abs2(get(right, i, k))
             put(spreads, tone, k, energy)
-        for row in range(len(ahead)):
-            value = 0.0
-            for i in range(n):
-                value += get(ahead, row, i) * get(right, i, k)
-            put(forecasts, row, k, value)
-            put(spreads, tones + row, k, abs2(value))
+
+
+@bare
+def inflation(spreads: Floats, sigmas: Floats, tone: int) -> Pack:
+    """A tone's variance inflation factor: 1 if its columns are orthogonal to all others."""
+    floor = 1e-14 * get(sigmas, 0) * get(sigmas, 0) + 1e-100
+    energy = 0.0
+    variance = 0.0
+    for k in range(len(sigmas)):
+        eigen = get(sigmas, k) * get(sigmas, k) + floor
+        energy += get(spreads, tone, k) * eigen
+        variance += get(spreads, tone, k) / eigen
+    return energy * variance * (len(spreads) / len(sigmas)) ** 2

@@ -49,6 +49,21 @@ def test_a_step_gets_through_and_a_sag_sooner(rng, after, delay):
     assert (found[change + 1 :] == KEEP).all()
 
 
+def test_a_pulse_that_builds_up_from_the_noise_gets_through(rng):
+    samples = rng.normal(size=300)
+    samples[200:210] += [10, 25, 60, 100, 120, 100, 60, 25, 10, 3]
+    found = verdicts(samples)
+    assert found[200:202].tolist() == [REJECT, CHANGE]
+    assert (found[202:] == KEEP).all()
+
+
+def test_a_faint_spike_is_seen_on_a_tone_whose_samples_lie_far_apart(rng):
+    tone = np.exp(2.5j * np.arange(300))
+    samples = tone + 1e-4 * gaussian(rng, 300)
+    samples[200] += 0.01
+    assert np.flatnonzero(verdicts(samples, tone)).tolist() == [200]
+
+
 def test_a_spike_among_the_first_samples_does_not_blind_it(rng):
     samples = rng.normal(size=200)
     samples[[2, 60]] = 1e6, 100

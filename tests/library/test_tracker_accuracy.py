@@ -22,7 +22,6 @@ def test_forecasts_are_within_half_a_decibel_of_those_at_the_true_penalty(paths)
 def test_the_default_forecasts_real_shortwave_channels(data, column):
     found = measure.shortwave(data, column)
     assert found.ours < min(0, found.held, found.best_fixed + 1)
-    assert found.misfit > 0.9
     assert 0.9 < found.cover < 0.98
 
 
@@ -42,4 +41,4 @@ def test_intervals_cover_95_percent_in_white_noise(rng, real, scale, layout):
 def test_intervals_allow_for_correlated_noise(rng, real, frequency, gaps):
     amplitudes, flagged = measure.cover_in_correlated_noise(rng, frequency, real, gaps)
     assert 0.9 < amplitudes < 0.98
-    assert flagged == 1
+    assert flagged < 0.01

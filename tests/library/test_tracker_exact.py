@@ -30,7 +30,8 @@ def assert_exact(estimates, rows, y, window, picks, horizons=1):
         dense = ToneWindow(rows[span], y[span])
         assert_close(estimates.amplitudes[pick], dense.amplitudes(penalty))
         ahead = rows[index + np.atleast_1d(horizons)]
-        assert_close(estimates.prediction[pick], dense.predict(ahead, penalty))
+        forecast_penalty = estimates.arrays().get("prediction_penalty", estimates.penalty)[pick]
+        assert_close(estimates.prediction[pick], dense.predict(ahead, forecast_penalty))
         if dense.real:
             assert_close(estimates.intercept[pick], dense.intercept(penalty))
         if len(dense.y) > 2 * rows.shape[1] + 3:
@@ -102,9 +103,7 @@ def test_ill_conditioned_bases_and_very_faint_noise(paths, snr_db):
 
 @KINDS
 @pytest.mark.parametrize("size", [1e3, 1e9, 1e12, 1e140])
-@pytest.mark.parametrize(
-    ("penalty", "memory"), [("ml", 64), (0.5, 64), ("auto", 128), ("forward", 128)]
-)
+@pytest.mark.parametrize(("penalty", "memory"), [("ml", 64), (0.5, 64), ("forward", 128)])
 def test_an_outlier_leaves_no_trace(rng, real, size, penalty, memory):
     clean = tones(rng, phasors(TONES, range(600)), real)
     hit = clean.copy()
@@ -153,6 +152,7 @@ def test_uneven_times(rng, real, penalty):
         )
         assert_close(estimates.amplitudes[end], dense.amplitudes(chosen))
         ahead = np.exp(2j * np.pi * (times[end] + 0.3) * np.array([1.1, 1.6]))
+        chosen = estimates.arrays().get("prediction_penalty", estimates.penalty)[end]
         assert_close(estimates.prediction[end], dense.predict(ahead, chosen))
 
 

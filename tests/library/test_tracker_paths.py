@@ -78,7 +78,7 @@ def test_quiet_samples_slide_and_stay_exact(rng, monkeypatch, real, noise, offse
     rows, y = scene(rng, frequencies, 4000, real, noise)
     y += offset
     direct, project = [], regular._from_samples
-    monkeypatch.setattr(regular, "_from_samples", lambda *a: direct.extend(a[4]) or project(*a))
+    monkeypatch.setattr(regular, "_from_samples", lambda *a: direct.extend(a[2]) or project(*a))
     tracker = SinusoidTracker(frequencies, 300, "ml", hop=hop)
     found = in_pieces(tracker, y, [0, 1000, *range(1320, 1345), 2500, 4000])
     assert len(direct) < 40

@@ -160,7 +160,7 @@ def test_a_signal_after_long_noise_is_found_within_a_window(rng):
     y[3000:] += 100 * np.exp(2j * np.pi * 0.11 * np.arange(3000, 3100))
     estimates = SinusoidTracker(TONES, 64).update(y)
     assert np.isfinite(estimates.penalty).all()
-    assert (estimates.status[:3000] & Status.AT_UPPER).any()
+    assert abs(estimates.amplitudes[64:3000]).max() < 0.5
     assert_allclose(estimates.amplitudes[3063:, 0], 100, atol=1)
 
 

@@ -207,6 +207,7 @@ class Job(Inline):
         name = self.add(kind, **settings)
         logs.CompileNotice([kind]).install()
         self._summary.follow(self.stream, self.output(name))
+        self._summary.node = partial(self.node, name)
         self.watch(settings["input"], self._summary.see_samples)
         self.watch(name, self._summary.see_estimates)
         self.write(name)

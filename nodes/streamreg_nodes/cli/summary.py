@@ -1,6 +1,7 @@
 """What a command says when it is done."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +16,10 @@ from streamreg_nodes.wire.messages import Block, Stream
 _LISTED = 6
 
 
-def _listed(values: Array, names: Sequence[str] = ()) -> str:
+def _listed(values: Array, names: Sequence[str] = (), stds: Array | None = None) -> str:
     words = [f"{value:.4g}" for value in np.ravel(values)[:_LISTED]]
+    if stds is not None:
+        words = [f"{word} ± {std:.2g}" for word, std in zip(words, np.ravel(stds), strict=False)]
     if len(names) == np.size(values):
         words = [f"{word} ({name})" for word, name in zip(words, names, strict=False)]
     return ", ".join(words) + (", ..." if np.size(values) > _LISTED else "")
@@ -65,18 +68,26 @@ class Summary:
         self.spans: dict[str, list[int]] = {}
         self.tones: dict[str, float] = {}
         self.targets: list[int] | slice = slice(None)
-        self.rows = self._stop = self._gaps = self._absent = self._missing = self._restarts = 0
+        self.node: Callable[[], Any] = lambda: None
+        """Gives the node whose estimates are summed up."""
+        self.rows = 0
+        self._stop = 0
+        self._gaps = 0
+        self._absent = 0
+        self._missing = 0
+        self._restarts = 0
         self._output: Stream | None = None
         self._errors: list[_Errors] = []
         self._samples: tuple[int, Array] | None = None
         self._last: dict[str, Array] = {}
-        self._estimates = self._detections = 0
+        self._estimates = 0
+        self._detections = 0
 
     def follow(self, samples: Stream, estimates: Stream) -> None:
         self._output = estimates
         # A forecast from uneven times is for a moment at which there is no sample.
         horizons = estimates.details.get("horizons", [])
-        self._errors = [_Errors(h) for h in horizons if not samples.uneven]
+        self._errors = [_Errors(h) for h in horizons if samples.follows or not samples.uneven]
 
     def counted(self, pieces: Iterator[Piece]) -> Iterator[Piece]:
         """Each is counted once it has been used."""
@@ -95,10 +106,23 @@ class Summary:
 
     def see_samples(self, block: Block) -> None:
         if block.arrays and self._errors:
+            self._score()
             samples = block.arrays["samples"]
             self._samples = block.start, samples.reshape(len(samples), -1)[:, self.targets]
-            for errors in self._errors:
+
+    def _score(self) -> None:
+        for errors in self._errors:
+            if self._samples:
                 errors.score(*self._samples)
+
+    def _leave_out(self, index: Array, rejected: Array) -> None:
+        """No forecast is to blame for missing an outlier."""
+        if self._samples and rejected.any():
+            start, samples = self._samples
+            inside = (start <= index) & (index < start + len(samples))
+            dropped = np.zeros(samples.shape, bool)
+            dropped[index[inside] - start] = rejected[inside]
+            self._samples = start, np.where(dropped, np.nan, samples)
 
     def see_estimates(self, block: Block) -> None:
         if not (rows := len((arrays := block.arrays).get("index", ()))):
@@ -111,9 +135,11 @@ class Summary:
         for k, errors in enumerate(self._errors if self._samples else ()):
             predictions = arrays["prediction"].reshape(rows, -1, len(self._errors))[:, :, k]
             errors.expect(arrays["index"], predictions, status & Status.FILLING != 0)
-            errors.score(*self._samples or (0, predictions[:0]))
+        self._leave_out(arrays["index"], status & Status.OUTLIER != 0)
+        self._score()
 
     def text(self, source: Stream, samples: Stream, report: Report | None) -> str:
+        self._score()
         lines = [*self._input_lines(source, report or Report()), *self._setting_lines(samples)]
         lines += self._result_lines(samples, self._output) if self._output else []
         lines += [("note", note) for note in report.notes] if report else []
@@ -133,8 +159,15 @@ class Summary:
         yield "gaps", gaps + f"; {self._restarts:,} restarted the window" * bool(self._restarts)
         if self._missing:
             yield "missing values", f"{self._missing:,}"
+        if rejected := getattr(self._estimator(), "rejected", 0):
+            yield "outliers", f"{rejected:,} left out; --outliers keep would keep them"
+
+    def _estimator(self) -> Any:
+        return getattr(self.node(), "estimator", None)
 
     def _setting_lines(self, stream: Stream) -> Iterator[tuple[str, str]]:
+        if "window" not in self.spans and self._output and "window" in self._output.details:
+            yield "window", f"{_both_forms(self._output.details['window'], stream)}, by default"
         for name, counts in self.spans.items():
             yield name, ", ".join(_both_forms(count, stream) for count in counts)
         for given, frequency in self.tones.items():
@@ -150,13 +183,21 @@ class Summary:
         yield "estimates", f"{self._estimates:,}" + ("" if last else ", and none has a value")
         if not last:
             return
+        notes: dict[str, list[str]] = {}
         for k, name in enumerate(names[:_LISTED] or [""]) if "amplitudes" in last else ():
             row = {
                 field: values[k] if name and values.ndim else values
                 for field, values in last.items()
             }
             label, values = self._amplitudes(row, output)
-            yield label * (not k), f"{name}: {values}" if name else values
+            yield "" if k else label, f"{name}: {values}" if name else values
+            if unresolved := self._unresolved(row, output):
+                notes.setdefault(unresolved, []).append(name)
+        if "amplitudes" in last and "amplitude_std" in last:
+            yield "", "± is one standard deviation"
+        for tones, channels in notes.items():
+            where = f" in {', '.join(channels)}" if len(channels) < len(names[:_LISTED]) else ""
+            yield "unresolved", f"{tones}{where}: the window is too short to tell them apart"
         for field in {"penalty", "loading"} & set(last):
             yield "last λ", _listed(last[field], names)
         if "noise_variance" in last:
@@ -177,10 +218,30 @@ class Summary:
 
     def _amplitudes(self, row: dict[str, Array], output: Stream) -> tuple[str, str]:
         amplitudes = np.atleast_1d(row["amplitudes"])
-        labels = list(self.tones)
+        stds = np.atleast_1d(row["amplitude_std"]) if "amplitude_std" in row else None
         if regressors := output.details.get("regressors"):
-            return "coefficients", _listed(amplitudes, regressors)
+            return "coefficients", _listed(amplitudes, regressors, stds)
+        labels = self._tone_labels(row, output)
         if "frequencies" in row:
-            amplitudes = amplitudes[found := np.isfinite(row["frequencies"])]
-            labels = [f"{f:.6g}{' Hz' * output.rated}" for f in row["frequencies"][found]]
-        return "last magnitude", _listed(np.abs(amplitudes), labels) or "no tone was found"
+            found = np.isfinite(row["frequencies"])
+            amplitudes = amplitudes[found]
+            stds = None if stds is None else stds[found]
+            labels = [label for label, known in zip(labels, found, strict=True) if known]
+        return "last magnitude", _listed(np.abs(amplitudes), labels, stds) or "no tone was found"
+
+    def _tone_labels(self, row: dict[str, Array], output: Stream) -> list[str]:
+        """As they were typed, unless they have moved or been multiplied."""
+        frequencies = row.get("frequencies", output.details.get("frequencies", []))
+        if "frequencies" not in row and len(frequencies) == len(self.tones):
+            return list(self.tones)
+        unit = " Hz" if output.rated else ""
+        return [f"{frequency:.6g}{unit}" for frequency in frequencies]
+
+    def _unresolved(self, row: dict[str, Array], output: Stream) -> str:
+        """The tones that a row's window cannot separate."""
+        tracker = self._estimator()
+        if not (hasattr(tracker, "unresolved") and np.any(row["status"] & Status.UNRESOLVED)):
+            return ""
+        labels = self._tone_labels(row, output)
+        flags = tracker.unresolved(row.get("frequencies"))
+        return ", ".join(label for label, flag in zip(labels, flags, strict=True) if flag)

@@ -1,139 +1,159 @@
-"""The tracker on moving frequencies: between refits, each channel has a stream at fixed ones."""
+"""The engine on moving frequencies: between refits, each channel has one at fixed frequencies."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from streamreg.core import checks
 from streamreg.core.estimates import Estimates
+from streamreg.core.estimator import Chunk, Form
+from streamreg.core.state import restore
 from streamreg.core.status import Status
 from streamreg.core.types import Array, Floats, Ints, State
+from streamreg.selection.rules import Rule
+from streamreg.tracker.colours import NoiseModel
+from streamreg.tracker.format_1 import resume
 from streamreg.tracker.frequencies import fewest_samples, with_harmonics
 from streamreg.tracker.frequencies.identity import find, follow
 from streamreg.tracker.frequencies.refine import Window
-from streamreg.tracker.history import History
+from streamreg.tracker.intake import Intake
 from streamreg.tracker.model import Model
-from streamreg.tracker.stream import Stream, multiples
+from streamreg.tracker.noise.screen import highest_order
+from streamreg.tracker.stream import FixedEngine, Method, multiples
 
 _REFITS_PER_WINDOW = 8
 _SPARSEST = 8  # uneven samples more than this many windows old are left out of a refit
 _SILENCING = 1e200  # a penalty that leaves nothing of a tone
+_SHORTEST_SPAN = 128  # samples to learn the noise's colour from, at each refit
 _PER_TONE = {"amplitudes": 0, "amplitude_std": np.nan}
 
 
-@dataclass(frozen=True)
-class Plan:
+class Search(NamedTuple):
     model: Callable[[Floats], Model]
     """The model for some frequencies."""
     initial: Floats
     """The frequencies to follow, or a NaN for each tone that may be found."""
     harmonics: int
-    penalty: float | str
-    hop: int
-    noise_variance: float | None
-    folds: int
 
 
-class Rows:
-    """What one call returns, with axes for channels and horizons."""
+class MovingEngine:
+    """Outliers are left out before frequencies are fitted, so by predictions that know no tones."""
 
-    def __init__(self, estimates: Estimates) -> None:
-        self._estimates = estimates
-
-    def estimates(self, one_channel: bool, one_horizon: bool) -> Estimates:
-        arrays = self._estimates.arrays()
-        for name, array in arrays.items():
-            array = array[..., 0] if one_horizon and name.startswith("prediction") else array
-            arrays[name] = array[:, 0] if one_channel and array.ndim > 1 else array
-        return Estimates(**arrays)
-
-
-class MovingStream:
-    def __init__(self, plan: Plan, channels: int, began: int, timed: bool) -> None:
-        self._plan = plan
-        self.began = began
-        self.missing = 0
-        # A stream needs a tone, so a channel without any gets this model's, silenced.
-        self.model = plan.model(np.zeros(1))
-        window = self.model.window
-        dtype = np.dtype(float if self.model.real else complex)
-        self.history = History(channels, dtype, window, began, timed)
-        self._stride = plan.hop * max(window // _REFITS_PER_WINDOW // plan.hop, 1)
-        self._known = np.tile(plan.initial, (channels, 1))
+    def __init__(self, search: Search, method: Method, form: Form) -> None:
+        self._search = search
+        self._method = method
+        self._form = form
+        self._toneless = model = search.model(np.empty(0))
+        self._span = max(model.window, _SHORTEST_SPAN) if method.whitens else model.window
+        reach = self._span + (highest_order(model.window) + 1 if method.whitens else 0)
+        self._intake = Intake(model, form, reach + 1, method.rejects, False, lambda channel: None)
+        self._history = self._intake.history
+        self.reach = self._history.reach
+        self._stride = method.hop * max(model.window // _REFITS_PER_WINDOW // method.hop, 1)
+        self._known = np.tile(search.initial, (form.channels, 1))
         self._ages = np.where(np.isnan(self._known), 0, 1)
-        self._streams: list[Stream] = []
+        self._engines: list[FixedEngine] = []
 
-    def advance(self, block: Array, times: Floats | None) -> Rows:
-        """Take in samples of shape (time, channels), and estimate at every hop among them."""
-        start = self.history.stop
-        refits = multiples(self._stride, start, start + len(block)) - start
+    @property
+    def missing(self) -> int:
+        return self._intake.missing
+
+    @property
+    def rejected(self) -> int:
+        return self._intake.rejected
+
+    def skip(self, count: int) -> None:
+        self._intake.skip(count)
+        self._engines = []
+
+    def noise_model(self, channel: int) -> NoiseModel:
+        return self._engines[channel].noise_model(0)
+
+    def advance(self, chunk: Chunk) -> Estimates:
+        count = len(chunk.samples)
+        refits = multiples(self._stride, chunk.start, chunk.start + count) - chunk.start
         parts: list[Estimates] = []
-        for first, stop in pairwise([0, *refits.tolist(), len(block)]):
-            piece = block[first:stop]
-            stamps = None if times is None else times[first:stop]
+        for first, stop in pairwise([0, *refits.tolist(), count]):
+            piece = _cut(chunk, first, stop)
+            kept = np.empty((self._form.channels, stop - first), self._toneless.dtype)
+            rejected = np.zeros(kept.shape, bool)
             # The sample that a refit falls on is the first to use its frequencies.
-            if len(parts):
-                self._refit(piece[0], None if stamps is None else stamps[0])
-            if not self._streams or self._streams[0].history.stop != self.history.stop:
-                self._streams = [self._new_stream(c) for c in range(len(self._known))]
-            parts.append(self._estimate(piece, stamps))
-            if len(piece):
-                self.missing += self.history.append(piece, stamps)
-        return Rows(Estimates.concatenate(parts))
+            seen = 1 if parts else 0
+            if seen:
+                self._screen(_cut(piece, 0, 1), kept, rejected)
+                self._refit()
+            if seen or not self._engines:
+                self._engines = [self._new_engine(c, piece.start) for c in range(len(kept))]
+            self._screen(_cut(piece, seen, stop - first), kept[:, seen:], rejected[:, seen:])
+            parts.append(self._estimate(piece, kept, rejected))
+        return Estimates.concatenate(parts)
 
-    def _refit(self, newest: Array, time: float | None) -> None:
-        samples, times = self.history.recent()
-        samples = np.vstack([samples.T[1:], newest])
-        if time is None:
-            times = np.arange(float(len(samples)))
-            unit = 1 / self.model.tones.sample_rate
+    def _screen(self, chunk: Chunk, kept: Array, rejected: Array) -> None:
+        """Fill in the chunk's samples as they were judged, and the flags of the rows they end."""
+        hop = self._method.hop
+        for channels, start, stop in self._intake.take(chunk):
+            samples, _ = self._history.between(start, stop)
+            kept[channels, start - chunk.start : stop - chunk.start] = samples[channels]
+            if self._method.rejects and len(ends := multiples(hop, start, stop)):
+                flags = self._history.rejections(channels, ends, min(hop, self._toneless.window))
+                rejected[np.ix_(channels, ends - chunk.start)] = flags
+
+    def _refit(self) -> None:
+        history = self._history
+        window = self._toneless.window
+        samples, times = history.between(history.stop - window, history.stop)
+        seen = history.stop - self._form.began
+        if times is None:
+            times = np.arange(float(window))
+            unit = 1 / self._toneless.tones.sample_rate
         else:
-            times = np.append(times[1:], time) - time
-            steps = np.diff(times[max(len(times) - 1 - self.history.stop + self.began, 0) :])
+            times = times - times[-1]
+            steps = np.diff(times[max(window - seen, 0) :])
             unit = float(np.median(steps[steps > 0])) if steps.any() else 1.0
             times /= unit
-        usable = checks.present(samples) & (times > times[-1] - _SPARSEST * len(times))[:, None]
-        finding = np.isnan(self._plan.initial).all()
-        for c, rows in enumerate(usable.T):
+        usable = checks.present(samples) & (times > times[-1] - _SPARSEST * window)
+        finding = np.isnan(self._search.initial).all()
+        for c, rows in enumerate(usable):
             if rows.sum() < fewest_samples(0 if finding else self._frequencies(c).size):
                 self._ages[c] = 0 if finding else 1
                 continue
-            window = Window(samples[rows, c], times[rows], self._plan.harmonics)
+            recent = Window(samples[c, rows], times[rows], self._search.harmonics)
             if finding:
-                known, self._ages[c] = find(window, self._known[c] * unit, self._ages[c])
+                known, self._ages[c] = find(recent, self._known[c] * unit, self._ages[c])
             else:
-                filled = min((self.history.stop + 1 - self.began) / self.model.window, 1)
-                known = follow(window, self._known[c] * unit, filled)
+                known = follow(recent, self._known[c] * unit, min(seen / window, 1))
             self._known[c] = np.where(known == self._known[c] * unit, self._known[c], known / unit)
-        self._streams = []
 
     def _frequencies(self, channel: int) -> Floats:
         known = np.where(self._ages[channel] > 0, self._known[channel], np.nan)
-        return with_harmonics(known, self._plan.harmonics)
+        return with_harmonics(known, self._search.harmonics)
 
     def _slots(self, channel: int) -> Ints:
-        return np.flatnonzero(self._ages[channel].repeat(self._plan.harmonics))
+        return np.flatnonzero(self._ages[channel].repeat(self._search.harmonics))
 
-    def _new_stream(self, channel: int) -> Stream:
-        plan = self._plan
-        history = self.history
-        slots = self._slots(channel)
-        model = plan.model(self._frequencies(channel)[slots]) if len(slots) else self.model
-        penalty = plan.penalty if len(slots) else _SILENCING
-        stream = Stream(
-            model, penalty, plan.hop, 1, self.began, history.timed, plan.noise_variance, plan.folds
-        )
-        samples, times = history.recent()
-        stream.history.restart(history.stop - history.reach)
-        stream.history.append(samples[channel, :, None], times if history.timed else None)
-        return stream
+    def _new_engine(self, channel: int, start: int) -> FixedEngine:
+        """That continues at `start`, after the samples that have been kept."""
+        method = self._method._replace(rejects=False, horizon_axis=True)
+        frequencies = self._frequencies(channel)[self._slots(channel)]
+        if not len(frequencies):
+            # An engine needs a tone, so a channel without any gets one that is silenced.
+            frequencies = np.full(1, self._toneless.tones.sample_rate / 4)
+            method = method._replace(rule=Rule(_SILENCING, method.rule.noise_variance))
+        form = self._form._replace(shape=(1,))
+        engine = FixedEngine(self._search.model(frequencies), method, form)
+        samples, times = self._history.between(start + 1 - self.reach, start)
+        since = max(start - self._span, form.began)
+        if screen := self._intake.screen:
+            since = max(since, min(screen.marks.since[channel], start))
+        engine.intake.preload(start, samples[channel, None], times, since)
+        return engine
 
-    def _estimate(self, piece: Array, stamps: Floats | None) -> Estimates:
+    def _estimate(self, piece: Chunk, kept: Array, rejected: Array) -> Estimates:
         tables = []
-        for c, stream in enumerate(self._streams):
-            arrays = stream.advance(piece[:, c, None], stamps).estimates(False, False).arrays()
+        for c, engine in enumerate(self._engines):
+            arrays = engine.advance(piece._replace(samples=kept[c, :, None])).arrays()
             frequencies = self._frequencies(c)
             slots = self._slots(c)
             shape = (len(arrays["index"]), 1, len(frequencies))
@@ -143,32 +163,43 @@ class MovingStream:
                 spread[..., slots] = arrays[name][..., : len(slots)]
                 arrays[name] = spread
             status = arrays["status"]
+            status[rejected[c, arrays["index"] - piece.start]] |= int(Status.OUTLIER)
             arrays["amplitudes"][status & Status.EMPTY > 0] = np.nan
             if not len(slots):
                 arrays["penalty"][:] = np.inf
                 status[:] = status & ~int(Status.RANK_DEFICIENT) | Status.UNPREDICTABLE
             tables.append(arrays)
-        joined = {
-            name: np.concatenate([table[name] for table in tables], axis=1)
-            for name, array in tables[0].items()
-            if array.ndim > 1
-        }
-        return Estimates(index=tables[0]["index"], time=tables[0]["time"], **joined)
+        joined = {"index": tables[0].pop("index"), "time": tables[0].pop("time")}
+        for name in tables[0]:
+            array = np.concatenate([table[name] for table in tables], axis=1)
+            if name.startswith("prediction") and not self._method.horizon_axis:
+                array = array[..., 0]
+            joined[name] = array if self._form.shape else array[:, 0]
+        return Estimates.of(joined)
 
     def get_state(self) -> State:
         return {
-            "missing": self.missing,
-            "history": self.history.get_state(),
+            "intake": self._intake.get_state(),
             "known": self._known,
             "ages": self._ages,
-            "streams": [stream.get_state() for stream in self._streams],
+            "engines": [engine.get_state() for engine in self._engines],
         }
 
     def set_state(self, state: State) -> None:
-        self.missing = state["missing"]
-        self._known = state["known"]
-        self._ages = state["ages"]
-        self.history.set_state(state["history"])
-        self._streams = [self._new_stream(c) for c in range(len(state["streams"]))]
-        for stream, saved in zip(self._streams, state["streams"], strict=True):
-            stream.set_state(saved)
+        if "format_1" in state:
+            state = state["format_1"]
+            resume(self._intake, state)
+        else:
+            self._intake.set_state(state["intake"])
+        restore(self._known, state["known"], "known")
+        restore(self._ages, state["ages"], "ages")
+        if (self._ages < 0).any() or not np.isfinite(self._known[self._ages > 0]).all():
+            raise ValueError("a tone has no frequency")
+        for channel, saved in enumerate(state.get("engines", ())):
+            self._engines.append(self._new_engine(channel, self._history.stop))
+            self._engines[channel].set_state(saved)
+
+
+def _cut(chunk: Chunk, first: int, stop: int) -> Chunk:
+    times = None if chunk.times is None else chunk.times[first:stop]
+    return Chunk(chunk.start + first, chunk.samples[first:stop], times)

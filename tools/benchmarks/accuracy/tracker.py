@@ -12,9 +12,9 @@ from benchmarks import Cases, Row
 from benchmarks.accuracy import DATA, covered, finding, unmeasured
 from reference import ToneWindow, decibels, gaussian, phasors
 from streamreg import Estimates, SinusoidTracker, Status
+from streamreg.core.common_settings import PENALTY_RULES
 from streamreg.core.types import Array
 from streamreg.simulate import FadingChannel
-from streamreg.tracker.estimator import RULES
 
 BANDS = ((-0.16, 0.99), (0.02, 0.89), (0.21, 0.58))
 """In hertz, where each shortwave channel has its power."""
@@ -35,12 +35,13 @@ def error_of_any_rule(seed: int) -> float:
     """The worst of windows that are filling, full, gappy, or just past an outlier."""
     rng, tones, errors = np.random.default_rng(seed), [0.11, 0.12, 0.31], []
     rows = phasors(tones, range(500))
-    for real, rule in product((False, True), [*sorted(set(RULES) - {"bayes"}), 0.5, 0]):
+    for real, rule in product((False, True), [*sorted(set(PENALTY_RULES) - {"bayes"}), 0.5, 0]):
         y = rows @ gaussian(rng, 3) + 0.3 * gaussian(rng, 500)
         y = y.real + 3 if real else y
         y[[150, 300]] = np.nan, 1e140
         known = {"noise_variance": 0.09} if rule == "discrepancy" else {}
-        estimates = SinusoidTracker(tones, 64, rule, **known).update(y)
+        textbook = {"noise": "white", "outliers": "keep"}
+        estimates = SinusoidTracker(tones, 64, rule, **textbook, **known).update(y)
         for end in (40, 100, 180, 364, 365, 499):
             span = slice(max(end - 63, 0), end + 1)
             errors.append(relative_error(estimates, end, rows[span], y[span]))

@@ -1,0 +1,110 @@
+"""Taking a stream in: its recent samples, their rows, and the screen that they pass."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from streamreg.core import checks
+from streamreg.core.estimator import Chunk, Form
+from streamreg.core.types import Array, Floats, State
+from streamreg.tracker.design import Design
+from streamreg.tracker.history import History
+from streamreg.tracker.model import Model
+from streamreg.tracker.noise.screen import Screen, Stretch, reach_needed
+
+_PIECE = 2**15  # samples taken in at a time, over all channels
+_ROWS = 2**17  # entries of the design that a piece may have
+_SHORTEST_ERA = 4096
+
+
+class Intake:
+    """`revise` is told of each channel whose colour, or whose earlier rows or samples, changed.
+
+    Terms that have an origin get a new one at the start of each *era*, so that it stays near.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        form: Form,
+        reach: int,
+        rejects: bool,
+        whitens: bool,
+        revise: Callable[[int], None],
+    ) -> None:
+        screened = rejects or whitens
+        reach = max(reach, reach_needed(model.window)) if screened else reach
+        self.history = History(form.channels, model.dtype, reach, form.timed, screened)
+        self.history.restart(form.began)
+        self.design = Design(model, self.history)
+        self.screen = (
+            Screen(model, self.history, self.design, rejects, whitens) if screened else None
+        )
+        self.missing = 0
+        self._revise = revise
+        self._channels = np.arange(form.channels)
+        self._piece = max(min(_PIECE // form.channels, _ROWS // max(model.width, 1)), 256)
+        self._era_length = max(4 * model.window, _SHORTEST_ERA) if model.has_origin else 0
+        self._era = -1
+
+    @property
+    def rejected(self) -> int:
+        return self.screen.rejected if self.screen else 0
+
+    def take(self, chunk: Chunk) -> Iterator[Stretch]:
+        """Each stretch must be used before the next is asked for."""
+        history = self.history
+        samples = chunk.samples.reshape(len(chunk.samples), len(self._channels))
+        done = 0
+        while done < len(samples):
+            start = history.stop
+            size = self._piece
+            if self._era_length:
+                size = min(size, self._era_length - start % self._era_length)
+                self._enter_era(start, None if chunk.times is None else chunk.times[done])
+            times = None if chunk.times is None else chunk.times[done : done + size]
+            self.missing += history.append(samples[done : done + size], times)
+            done += size
+            if self.screen:
+                yield from self.screen.stretches(start, self._revise)
+            else:
+                yield self._channels, start, history.stop
+
+    def _enter_era(self, index: int, time: float | None) -> None:
+        if index // self._era_length != self._era:
+            self._era = index // self._era_length
+            self.design.move_origin(index if time is None else float(time))
+            for channel in self._channels.tolist():
+                self._revise(channel)
+            if self.screen:
+                self.screen.refit_now()
+
+    def skip(self, count: int) -> None:
+        self.missing += count * len(self._channels)
+        self.history.restart(self.history.stop + count)
+        if self.screen:
+            self.screen.skip_to(self.history.stop)
+
+    def preload(self, stop: int, samples: Array, times: Floats | None, since: int) -> None:
+        """Continue after samples that are all kept. The screen learns from `since` on."""
+        self.history.preload(stop, samples, times)
+        self.design.move_origin(0)
+        if self.screen:
+            self.screen.learn_from(since)
+
+    def get_state(self) -> State:
+        return {
+            "missing": self.missing,
+            "history": self.history.get_state(),
+            "era": self._era,
+            "origin": self.design.origin,
+            "screen": self.screen and self.screen.get_state(),
+        }
+
+    def set_state(self, state: State) -> None:
+        self.missing = checks.whole("missing", state["missing"], least=0)
+        self.history.set_state(state["history"])
+        self._era = state["era"]
+        self.design.move_origin(state["origin"])
+        if self.screen:
+            self.screen.set_state(state["screen"])

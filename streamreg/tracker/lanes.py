@@ -1,0 +1,84 @@
+"""Moving values between packs, whose lanes are windows, and arrays by channel or by row."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamreg._simd import WIDTH, Pack, load, packed, store
+from streamreg._simd.jit import bare
+from streamreg.core.types import Array, Ints
+
+# The rows of a pack's plan. After its lanes, each has a flag.
+PLACES = 0
+"""Each lane's place in the results, or −1; and whether those follow one another."""
+ENDS = 1
+CHANNELS = 2
+"""The flag says whether all lanes have the same one."""
+
+
+class Lanes(NamedTuple):
+    """They run over `channels`, and within each over `ends`."""
+
+    channels: Ints
+    ends: Ints
+    rows: Ints
+    """Each end's row in the results, or −1 if it has none."""
+
+
+def new_plan() -> Ints:
+    return np.empty((3, WIDTH + 1), np.int64)
+
+
+@bare
+def locate(lanes: Lanes, at: tuple[int, int], all_channels: int, plan: Ints) -> bool:
+    """Fill in a pack's plan. Returns whether any lane has a place."""
+    rows = lanes.rows
+    slot, row = divmod(at[0], len(rows))
+    first_slot = slot
+    wanted = False
+    in_order = rows[row] >= 0
+    for lane in range(WIDTH):
+        place = rows[row] * all_channels + lanes.channels[slot] if lane < at[1] else -1
+        plan[PLACES, lane] = max(place, -1)
+        plan[ENDS, lane] = lanes.ends[row]
+        plan[CHANNELS, lane] = lanes.channels[slot]
+        wanted = wanted | (place >= 0)
+        in_order = in_order & (place == plan[PLACES, 0] + lane)
+        if lane + 1 < at[1]:
+            row += 1
+            if row == len(rows):
+                slot += 1
+                row = 0
+    plan[PLACES, WIDTH] = in_order
+    plan[CHANNELS, WIDTH] = slot == first_slot
+    return wanted
+
+
+@bare
+def by_channel(values: Array, plan: Ints, spare: Array) -> Pack:
+    """The value of each lane's channel. `spare` is a row of the values' type."""
+    if plan[CHANNELS, WIDTH]:
+        return packed(values[plan[CHANNELS, 0]])
+    for lane in range(WIDTH):
+        spare[lane] = values[plan[CHANNELS, lane]]
+    return load(spare, 0)
+
+
+@bare
+def scatter(source: Array, plan: Ints, out: Array) -> None:
+    """Copy the rows of `source`, lane by lane, to each lane's place."""
+    count = len(source)
+    if count == 1 and plan[PLACES, WIDTH]:
+        store(out, plan[PLACES, 0], load(source, 0, 0))
+        return
+    for lane in range(WIDTH):
+        place = plan[PLACES, lane] * count
+        for k in range(count if place >= 0 else 0):
+            out[np.uint64(place + k)] = source[np.uint64(k), lane]
+
+
+@bare
+def scatter_pack(value: Pack, spare: Array, plan: Ints, out: Array) -> None:
+    """`spare` has a row of the output's type."""
+    store(spare, 0, 0, value)
+    scatter(spare[:1], plan, out)

@@ -1,0 +1,1 @@
+"""Learning from the stream which samples to leave out, and the colour of its noise."""

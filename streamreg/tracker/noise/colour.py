@@ -1,0 +1,229 @@
+"""Learning the noise's colour: a filter that whitens it, and how well that works at each tone.
+
+The tones are projected out of every lag of the residual. A filter fitted to the residual alone
+would notch the error of the tones' own fit.
+
+A tone whose amplitude changes within the span still leaves something at its frequency. Whitening
+that away would take the tone with it, so the covariance is loaded until no tone lies in a notch.
+"""
+
+import cmath
+import math
+from typing import NamedTuple
+
+from streamreg._simd import WIDTH, load, store
+from streamreg._simd.jit import abs2, bare
+from streamreg._simd.stages import stage
+from streamreg.core.types import Array, Floats
+from streamreg.tracker.colours import Colours
+from streamreg.tracker.noise.algebra import inner, solve_lower
+from streamreg.tracker.noise.autoregression import (
+    fit_filter,
+    keep_covariance,
+    mark_rows,
+    output_variance,
+)
+from streamreg.tracker.noise.span import (
+    Room,
+    Span,
+    count_rows,
+    factor_columns,
+    fit_columns,
+    lag_covariance,
+    take_out,
+)
+
+_FEWEST = 10  # degrees of freedom to fit a colour on
+_NOTCH_WIDTH = 1.5  # bins of the window, to each side of a tone
+
+
+class Target(NamedTuple):
+    """What the filter is for."""
+
+    cycles: Floats
+    """Each tone's frequency, in cycles per nominal sample."""
+    pace: float
+    """The mean time from one sample to the next, in nominal samples."""
+    window: int
+    settled: bool
+    """Whether the span is as long as it will get."""
+
+
+@bare
+def _gain(taps: Array, cycles: float) -> complex:
+    turn = cmath.exp(-2j * math.pi * cycles)
+    gain = 0j
+    for i in range(len(taps) - 1, -1, -1):
+        gain = gain * turn + taps[i]
+    return gain
+
+
+@bare
+def _notches_a_tone(taps: Array, target: Target) -> bool:
+    side = _NOTCH_WIDTH / target.window
+    for nominal in target.cycles:
+        cycles = nominal * target.pace
+        power = abs2(_gain(taps, cycles))
+        if power < 0.25:
+            beside = min(abs2(_gain(taps, cycles - side)), abs2(_gain(taps, cycles + side)))
+            if power <= 0.7 * beside:
+                return True
+    return False
+
+
+@stage
+def _project_lags(span: Span, room: Room, order: int) -> None:
+    """Take out of the covariance what the tones explain of each lag. Leaves the tones factored."""
+    size = len(span.rows) - span.free
+    for k in range(size):
+        room.used[k] = span.free + k
+    factor_columns(span, room, size)
+    weights = room.weights[order : len(span.samples)]
+    share = 1 / count_rows(weights)
+    for i in range(order + 1):
+        for k in range(size):
+            tone = span.rows[span.free + k, span.start + order :]
+            room.cross[i, k] = inner(weights, tone, room.residual[order - i :])
+        solve_lower(room.gram, room.cross[i, :size])
+        for j in range(i + 1):
+            value = room.covariance[i, j]
+            for k in range(size):
+                value -= room.cross[i, k].conjugate() * room.cross[j, k] * share
+            room.covariance[i, j] = value
+            room.covariance[j, i] = value.conjugate()
+
+
+@stage
+def _measure_ratios(span: Span, room: Room, taps: Array, window: int, out: Floats) -> None:
+    """For each tone, the variance of its whitened amplitude over that in white noise.
+
+    A short filter cannot whiten next to a ramp or a line, and leaves a hole there. So the variance
+    is measured, on stretches of the span (overlapping batch means; Meketon and Schmeiser, 1984).
+    """
+    length = len(span.samples)
+    order = len(taps) - 1
+    weights = room.weights[:length]
+    whitened = room.whitened[:length]
+    whitened.fill(0)
+    for first in range(order, length, WIDTH):
+        value = 0.0
+        for i in range(order + 1):
+            value += taps[i] * load(room.residual, (first - i, length - first))
+        store(whitened, (first, length - first), value)
+    size = len(span.rows) - span.free
+    take_out(span, room, size, whitened)
+    energy = inner(weights, whitened, whitened).real
+    half = max(min(window // 2, length // 8), 1)
+    share = 2 * half / length
+    # Stretches that overlap by half are worth a third more than those that do not.
+    margin = math.exp(2 * math.sqrt(0.75 * share))
+    for tone in range(len(out)):
+        summed = 0.0
+        for k in range(tone * size // len(out), (tone + 1) * size // len(out)):
+            tones = span.rows[span.free + k, span.start :]
+            earlier = 0.0
+            for first in range(0, length + half, half):
+                later = inner(weights[first : first + half], tones[first:], whitened[first:])
+                summed += abs2(earlier + later) / 2
+                earlier = later
+        ratio = summed / (energy * (1 - share) + 1e-300)
+        out[tone] = ratio if ratio > 1 else min(max(ratio * margin, 1e-12), 1.0)
+
+
+@bare
+def _outdated(room: Room, colours: Colours, channel: int, order: int, freedom: float) -> bool:
+    """Whether a colour is clearly worse than the carry filter in `room.filters[0]`."""
+    held = colours.carry_order[channel]
+    if not held and not order:
+        return False
+    old = output_variance(room.covariance, colours.carry[channel, : held + 1])
+    new = output_variance(room.covariance, room.filters[0, : order + 1])
+    if freedom * math.log(old / new) > 3 * max(held, order) + 12 or not held:
+        return True
+    whitening = colours.whitening[channel, : colours.order[channel] + 1]
+    change = output_variance(room.covariance, whitening) / colours.variance[channel]
+    return bool(freedom > 1.3 * colours.evidence[channel] or not 0.5 < change < 2)
+
+
+@bare
+def make_white(colours: Colours, channel: int) -> None:
+    colours.order[channel] = 0
+    colours.depth[channel] = 0
+    colours.carry_order[channel] = 0
+    for i in range(1, colours.carry.shape[1]):
+        colours.whitening[channel, i] = 0
+        colours.carry[channel, i] = 0
+    for tone in range(colours.ratios.shape[1]):
+        colours.inverse_gains[channel, tone] = 1
+        colours.ratios[channel, tone] = 1
+
+
+@stage
+def revise_colour(
+    span: Span, room: Room, target: Target, colours: Colours, channel: int, allowed: bool
+) -> bool:
+    """Whether the span calls for another colour. If that is `allowed`, the channel gets it."""
+    width = len(span.rows)
+    weights = room.weights[: len(span.samples)]
+    mark_rows(span.samples, 0, 0, weights)
+    if count_rows(weights) - width < _FEWEST:
+        return False
+    for k in range(width):
+        room.used[k] = k
+    factor_columns(span, room, width)
+    floor = fit_columns(span, room, width)
+    most = lag_covariance(span, room, len(room.lower) - 1, width)
+    held = max(colours.order[channel], colours.carry_order[channel])
+    if most < held and not target.settled:
+        return False
+    rows = count_rows(weights)
+    freedom = float(rows - width)
+    loading = floor + 1e-13 * room.covariance[0, 0].real
+    carry = room.filters[0]
+    order = fit_filter(room.covariance, most, loading, freedom, room.lower, carry)
+    if not order and not held:
+        return False
+    _project_lags(span, room, most)
+    for i in range(most + 1):
+        room.covariance[i, i] += loading
+    order = fit_filter(room.covariance, most, 0.0, freedom, room.lower, carry)
+    if most >= held and not _outdated(room, colours, channel, order, freedom):
+        return False
+    if allowed:
+        make_white(colours, channel)
+        colours.evidence[channel] = freedom
+        colours.carry_order[channel] = order
+        if order:
+            _adopt(span, room, target, colours, channel, most)
+    return True
+
+
+@stage
+def _adopt(
+    span: Span, room: Room, target: Target, colours: Colours, channel: int, most: int
+) -> None:
+    """Fill in the rest of a colour, from the covariance and the carry filter in `room`."""
+    freedom = colours.evidence[channel]
+    carry = room.filters[0, : colours.carry_order[channel] + 1]
+    for i in range(len(carry)):
+        colours.carry[channel, i] = carry[i]
+    innovation = max(output_variance(room.covariance, carry), 1e-300)
+    whitening = colours.whitening[channel]
+    loading = 0.0
+    while True:
+        order = fit_filter(room.covariance, most, loading, freedom, room.lower, whitening)
+        if not order or not _notches_a_tone(whitening[: order + 1], target):
+            break
+        loading = max(4 * loading, innovation)
+    taps = whitening[: order + 1]
+    colours.order[channel] = order
+    colours.depth[channel] = most if order else 0
+    keep_covariance(room.covariance, most, loading, colours.covariance[channel])
+    colours.variance[channel] = max(output_variance(room.covariance, taps), 1e-300)
+    colours.innovation[channel] = innovation
+    colours.total[channel] = room.covariance[0, 0].real
+    colours.pace[channel] = target.pace
+    for tone, cycles in enumerate(target.cycles):
+        gain = _gain(taps, cycles * target.pace)
+        colours.inverse_gains[channel, tone] = gain.conjugate() / (abs2(gain) + 1e-300)
+    _measure_ratios(span, room, taps, target.window, colours.ratios[channel])

@@ -1,0 +1,139 @@
+"""The first stage of the tracker: it leaves out outliers, and whitens the samples that are kept."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from streamreg._simd import WIDTH
+from streamreg._simd.pinned import pin
+from streamreg.core.outliers import GATE_SIZE, patience_for
+from streamreg.core.state import restore
+from streamreg.core.types import Array, Ints, State
+from streamreg.tracker.colours import Colours
+from streamreg.tracker.design import Design
+from streamreg.tracker.history import History
+from streamreg.tracker.model import Model
+from streamreg.tracker.noise.predictor import Predictors
+from streamreg.tracker.noise.sifting import NEVER, Marks, Plan, Work, sift
+from streamreg.tracker.noise.span import Room
+
+Stretch = tuple[Ints, int, int]
+"""Some channels, and the start and stop of samples whose rows can now be estimated."""
+
+
+def highest_order(window: int) -> int:
+    """Of a filter. It reaches that far back from a window, so it is short beside one."""
+    return min(max(window // 4, 6), 16) if window < 640 else 32
+
+
+def longest_span(window: int) -> int:
+    """How many samples the screen learns from."""
+    return max(2 * window, 256)
+
+
+def reach_needed(window: int) -> int:
+    return longest_span(window) + highest_order(window) + 1
+
+
+class Screen:
+    def __init__(
+        self, model: Model, history: History, design: Design, rejects: bool, whitens: bool
+    ) -> None:
+        self._history = history
+        self._design = design
+        channels = len(history.samples)
+        tones = model.tones
+        most = highest_order(model.window)
+        plan = Plan(
+            rejects=rejects,
+            whitens=whitens,
+            window=model.window,
+            span=longest_span(model.window),
+            reach=history.reach,
+            patience=patience_for(model.window),
+            free=model.free,
+            cycles=tones.frequencies / tones.sample_rate,
+            sample_rate=tones.sample_rate,
+        )
+        self.marks = Marks(*np.zeros((len(Marks._fields), channels), np.int64))
+        self.marks.position[:] = history.stop
+        self.marks.since[:] = NEVER
+        self.marks.due[:] = NEVER
+        self.colours = Colours.white(channels, most, len(tones), model.dtype)
+        self._gates = np.zeros((channels, GATE_SIZE))
+        self._predictors = Predictors.unfitted(channels, model.width, most, model.dtype)
+        room = Room.sized(plan.span, model.width, most, model.dtype)
+        errors = np.zeros(WIDTH, model.dtype)
+        self._work = pin(
+            Work(plan, self.marks, self._gates, self._predictors, self.colours, room, errors)
+        )
+        self._everyone = np.arange(channels)
+
+    @property
+    def rejected(self) -> int:
+        return int(self.marks.rejected.sum())
+
+    def stretches(self, start: int, revise: Callable[[int], None]) -> Iterator[Stretch]:
+        """Screen the history's samples from `start` on.
+
+        A stretch must be used before the next is asked for. `revise` is told of each channel whose
+        colour or earlier samples have changed.
+        """
+        history = self._history
+        marks = self.marks
+        ring = self._design.cover()
+        tape = history.versions, history.offset, history.times, ring.buffer, ring.offset
+        if sift(self._work, tape, history.stop):
+            yield self._everyone, start, history.stop
+            return
+        starts = [start] * len(self._everyone)
+        while True:
+            history.newest_gap = history.stop - 1
+            for channel in np.flatnonzero(marks.revised).tolist():
+                revise(channel)
+            stops = marks.position.tolist()
+            alike = defaultdict(list)
+            for channel, bounds in enumerate(zip(starts, stops, strict=True)):
+                alike[bounds].append(channel)
+            for (first, stop), channels in alike.items():
+                if first < stop:
+                    yield np.array(channels), first, stop
+            if min(stops) == history.stop:
+                return
+            starts = stops
+            sift(self._work, tape, history.stop)
+
+    def skip_to(self, index: int) -> None:
+        """After so many missing samples that all is forgotten."""
+        self.marks.position[:] = index
+
+    def learn_from(self, since: int) -> None:
+        """Take the history's samples from `since` on as judged, and fit them before the next."""
+        stop = self._history.stop
+        self.marks.position[:] = stop
+        self.marks.since[:] = since
+        self.marks.latest_change[:] = since
+        self.marks.newest[:] = stop - 1
+        self.marks.fitted[:] = stop
+        self.marks.due[:] = stop
+
+    def refit_now(self) -> None:
+        """For when the model's columns have changed."""
+        self.marks.due[self.marks.since != NEVER] = self._history.stop
+
+    def get_state(self) -> State:
+        parts: dict[str, Any] = {
+            "marks": self.marks,
+            "predictors": self._predictors,
+            "colours": self.colours,
+        }
+        arrays: dict[str, Array] = {"gates": self._gates}
+        for title, part in parts.items():
+            arrays |= {f"{title}.{name}": array for name, array in part._asdict().items()}
+        return arrays
+
+    def set_state(self, state: State) -> None:
+        for name, array in self.get_state().items():
+            restore(array, state[name], name)
