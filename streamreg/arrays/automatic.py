@@ -34,12 +34,14 @@ def best_solution(
     best = plain
     if opposite is not None and _short_of_snapshots(plain):
         best = _better_of_mirror(plain, vector, opposite)
+    unspared = best
     unmirrored = plain
     for _ in range(_MOST_SPARED):
         signatures = _cancelled_target(plain.sample, unmirrored, best, design)
         if not signatures:
             break
         best = unmirrored = _sparing(unmirrored.sample, vector, signatures)
+        best.unspared = unspared
         best.status = (plain.status & int(Status.RANK_DEFICIENT)) | int(Status.MISFIT)
     if design.origin is Origin.OWN_PAST or (design.mismatch and design.mismatch != "auto"):
         return _better_of_separated(plain, best, design)

@@ -31,6 +31,8 @@ _MEDIAN_EFFICIENCY = 0.4
 _QUARTILE = 0.6745  # of a normal distribution
 _DISPERSED = 8.0  # about four standard errors of a variance, times the root of the count
 _TYLER_STEPS = 2
+_UNDERSTATED = 2.0  # in its logarithm, the most that a residual may understate a snapshot's size
+_FILL = 4.0  # times the median energy
 
 
 class Screened(NamedTuple):
@@ -54,21 +56,26 @@ def screen(design: Design, snapshots: Array, sample: Sample) -> Screened:
     kept = np.asarray(snapshots.any(axis=1))  # zeros mark a dropout, and say nothing of the noise
     outlying = as_given.outlying
     if design.rejects:
-        outlying = kept & (energy > WIDEST * np.median(energy[kept]))
+        fills = _fill_values(snapshots, energy, kept)
+        outlying = fills.copy()
         for _ in range(MOST_PASSES):
             sample = _without(snapshots, kept & ~outlying, sample)
             if sample.count < FEWEST or not (beyond := _beyond_gate(sizes(sample))).any():
                 break
             outlying[kept & ~outlying] = beyond
-        kept &= ~(outlying := passing(outlying, design.origin))
+        outlying = fills | passing(outlying & ~fills, design.origin)
+        kept &= ~outlying
     sample = _without(snapshots, kept, sample)
     weights = kept.astype(float)
     if not (design.automatic and _dispersed(sizes(sample), sample)):
         return Screened(sample, weights, outlying)
     energy = squared(snapshots[kept] / sample.scale).sum(axis=1)
     for _ in range(_TYLER_STEPS):
-        logs = sizes(sample).logs[RESIDUAL]
-        weights[kept] *= np.exp(np.minimum(np.median(logs) - logs, 60))
+        logs = sizes(sample).logs
+        logs -= np.median(logs, axis=1, keepdims=True)
+        # A snapshot that repeats another has no residual, and is not for that reason small.
+        least = np.clip(logs[ENERGY], -60, 0) - _UNDERSTATED
+        weights[kept] *= np.exp(-np.maximum(logs[RESIDUAL], least))
         weights *= energy.sum() / (weights[kept] @ energy)
         sample = Sample(decompose(snapshots[kept].T * np.sqrt(weights[kept])))
     return Screened(sample, weights, outlying, heavy=True)
@@ -107,6 +114,18 @@ def passing(outlying: Array, origin: Origin) -> Array:
     if evidence.max() < 1.5:
         return outlying
     return np.asarray(outlying & (np.arange(len(outlying))[::-1] > evidence.argmax()))
+
+
+def _fill_values(snapshots: Array, energy: Floats, kept: Array) -> Array:
+    """Snapshots that are beyond any signal, or are large and exactly repeat another."""
+    _, which, copies = np.unique(snapshots, axis=0, return_inverse=True, return_counts=True)
+    repeated = copies[which] > 1
+    ordinary = kept & ~repeated
+    if 2 * ordinary.sum() < kept.sum():  # coarsely quantised, so that repeats are usual
+        ordinary = kept
+        repeated = ~kept
+    usual = np.median(energy[ordinary])
+    return np.asarray(energy > np.where(repeated, _FILL, WIDEST) * usual)
 
 
 def _without(snapshots: Array, kept: Array, latest: Sample) -> Sample:

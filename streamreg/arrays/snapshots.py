@@ -25,7 +25,10 @@ def sensor_block(
     """`snapshots` that go with a steering vector of so many entries."""
     block = snapshots(name, values, columns)
     if len(block) and block.shape[1] != sensors:
-        raise ValueError(f"{name} has {block.shape[1]} sensors, but steering has {sensors}")
+        raise ValueError(
+            f"{name} has {block.shape[1]} sensors, but steering has {sensors}; "
+            "both have their sensors along the last axis"
+        )
     return block if len(block) else block.reshape(0, sensors)
 
 

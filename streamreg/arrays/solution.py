@@ -59,6 +59,8 @@ class Solution:
         self.units = vectors / self.lengths[:, None]
         self.aims = aims = sample.split(self.units)
         self._rule = rule
+        self.unspared: Solution | None = None
+        """If this one spares a source, the one that did not, whose spectrum is Capon's."""
         self.status: Ints
         if choice is None:
             self.gammas, self.status = self._by_held_out_power()
@@ -97,6 +99,8 @@ class Solution:
         return np.full(len(self.gammas), self._rule)
 
     def spectrum(self) -> Floats:
+        if self.unspared:
+            return self.unspared.spectrum()
         return self.sample.loading(self._capon) / self.lengths**2
 
     def spectrum_along(self, vectors: Array) -> Floats:

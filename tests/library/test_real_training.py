@@ -88,6 +88,28 @@ def test_outliers_are_counted_flagged_and_as_if_missing(rule):
     assert beamform(Z[0], AIM, Z, rule, outliers="keep" if rule == "auto" else None).rejected == 0
 
 
+@pytest.mark.parametrize("rows", [[2, 3, 4], [9, 10, 11]])
+@pytest.mark.parametrize("seed", range(4))
+def test_rows_of_fill_values_in_a_short_window_are_as_if_missing(seed, rows):
+    scene = LineInterference(12, target_frequency=0.43, seed=seed)
+    fits = []
+    for mark in (-999, np.nan):
+        Z = scene.samples(0, 12)
+        Z[rows] = mark
+        fits.append(beamform(Z[0], scene.steering, Z))
+    assert fits[0].rejected == 3
+    assert_allclose(fits[0].weights, fits[1].weights, atol=1e-8)
+    assert fits[0].amplitude_std == pytest.approx(fits[1].amplitude_std)
+
+
+def test_sparing_leaves_the_spectrum_alone(rng):
+    Z = gaussian(rng, 200, 2) * [10, 6] @ steering.line(12, [3, 9]) + gaussian(rng, 200, 12)
+    grid = steering.line(12, np.arange(12))
+    sparing = beamform(Z[0], grid, Z)
+    assert (sparing.status & Status.MISFIT).any()
+    assert_allclose(sparing.spectrum, beamform(Z[0], grid, Z, mismatch=0).spectrum)
+
+
 @pytest.mark.parametrize("real", [False, True])
 def test_clean_training_loses_nothing(rng, real):
     for sensors, count in [(2, 200), (8, 12), (8, 100), (24, 24)] * 25:

@@ -13,6 +13,7 @@ ENERGY = 0
 RESIDUAL = 1
 """The energy that the other snapshots leave unexplained."""
 _LEAST = 1e-200
+_LOWER_TAIL = 3.0  # how much further a logarithm strays below its mean than above
 
 
 class Sizes(NamedTuple):
@@ -25,7 +26,7 @@ class Sizes(NamedTuple):
     variance: Floats
     """(2,): the variance that they have."""
     peak: float
-    """How far the largest residual lies above the mean, in Gaussian standard deviations."""
+    """How far the most unusual residual lies from the mean, in Gaussian standard deviations."""
 
 
 def reference_gamma(sample: Sample) -> float:
@@ -85,5 +86,6 @@ def _sizes(
         for i in range(count):
             variance[row] += (logs[row, i] - mean) ** 2 / count
             if row == RESIDUAL:
-                peak = max(peak, (logs[row, i] - mean) / math.sqrt(expected[row]))
+                deviation = (logs[row, i] - mean) / math.sqrt(expected[row])
+                peak = max(peak, deviation, -deviation / _LOWER_TAIL)
     return logs, expected, variance, peak
