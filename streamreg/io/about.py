@@ -50,6 +50,8 @@ def _digest(paths: Sequence[Path], sizes: Sequence[int]) -> str:
     """Of so many bytes of each file: all of up to 4 MiB, and of more, as many spread evenly."""
     digest = hashlib.sha256()
     for path, size in zip(paths, sizes, strict=True):
+        if not size:
+            continue  # a pipe, which cannot be read again
         length = min(size, _STRETCH_BYTES)
         count = min(size // _STRETCH_BYTES + 2, _STRETCHES + 1)
         with path.open("rb") as file:

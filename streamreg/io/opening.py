@@ -77,7 +77,9 @@ def _unpacked(path: Path, options: ReadOptions) -> _File:
     if path.is_fifo():
         copies = (Scratch(),)
         with path.open("rb") as pipe:
-            gathered = piped.gather(pipe.fileno(), copies[0].folder)
+            # A pipe with a name of its own is more often a sensor's, and would never end.
+            take = piped.copied if path.is_relative_to("/dev") else piped.gather
+            gathered = take(pipe.fileno(), copies[0].folder)
         if isinstance(gathered, bytes):
             raise ValueError(f"{path} is a live feed: send it to standard input, and read -")
         path = gathered

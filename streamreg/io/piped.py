@@ -13,6 +13,10 @@ PAUSE_SECONDS = 0.25
 """A pipe that falls silent for so long, or flows for `LONGEST_SECONDS`, is a live feed."""
 LONGEST_SECONDS = 1.0
 MOST_BYTES = 2**26
+ADVICE = (
+    "standard input did not end at once, so it was read as a live feed. If it is a file, give "
+    "/dev/stdin in place of -, which waits for its end"
+)
 
 _READ_BYTES = 2**20
 
@@ -30,6 +34,11 @@ def gather(descriptor: int, folder: Path) -> Path | bytes:
         if not (more := os.read(descriptor, _READ_BYTES)):
             break
         held += more
+    return copied(descriptor, folder, bytes(held))
+
+
+def copied(descriptor: int, folder: Path, held: bytes = b"") -> Path:
+    """All the input, however long it takes. `held` was read from it already."""
     path = folder / NAME
     with path.open("wb") as copy:
         copy.write(held)

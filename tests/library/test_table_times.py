@@ -289,3 +289,50 @@ def test_watts_are_not_weeks_and_a_regressions_years_are_a_column(read):
     rows = [f"{k},{v},{1950 + k}" for k, v in enumerate(LEVELS[:12])]
     assert not read(lines("Power (W),v,pos_y", rows))[0].sample_rate
     assert read(lines("x,v,Year", rows), in_order=True)[2].shape == (12, 3)
+
+
+HOURS = [datetime(2024, 3, 1) + timedelta(hours=k) for k in range(60)]
+
+
+@pytest.mark.parametrize(
+    ("heading", "row", "zone"),
+    [
+        (None, lambda t: f"{t:%a %b %e %H:%M:%S} CET {t:%Y} ", ""),
+        (None, lambda t: f"{t:%a, %d %b %Y %H:%M:%S} +0100 ", "+01:00"),
+        ("when,v", lambda t: f"{t:%a %b %d %Y %T} GMT+0100 (Central European Time),", "+01:00"),
+        ("MTU,v", lambda t: f"{t:%d.%m.%Y %H:%M} - {t + timedelta(hours=1):%d.%m.%Y %H:%M},", ""),
+        ("Fecha;Hora;v", lambda t: f"{t:%d/%m/%Y;%I:%M:%S} {'ap'[t.hour // 12]}. m.;", ""),
+        ("Fecha;v", lambda t: f"{t:%d/%m/%Y %I:%M:%S} {'ap'[t.hour // 12]}. m.;", ""),
+        (None, lambda t: f"{t},250 INFO v=", ".250000"),
+        ("Timestamp,v", lambda t: f"{(t - datetime.min) // timedelta(microseconds=1) * 10},", ""),
+        ("MJD,v", lambda t: f"{60370 + HOURS.index(t) / 24:.5f},", "+00:00"),
+        ("JD,v", lambda t: f"{2460370.5 + HOURS.index(t) / 24:.5f},", "+00:00"),
+    ],
+)
+def test_dates_as_programs_print_them(read, heading, row, zone):
+    values = np.cos(np.arange(60)).round(3)
+    rows = [f"{row(hour)}{value}" for hour, value in zip(HOURS, values, strict=True)]
+    recording, index, samples = read(lines(heading, rows))
+    assert recording.description.start_time == f"2024-03-01T00:00:00{zone}"
+    assert recording.description.sample_rate == pytest.approx(1 / 3600)
+    assert_array_equal(index, np.arange(60))
+    assert_array_equal(samples, values)
+
+
+def test_a_clock_in_an_unknown_spelling_names_no_series(read):
+    rows = [f"{t:%Y-%m-%d},kello {t:%H:%M},{t.hour}.5" for t in HOURS]
+    with pytest.raises(ValueError, match="'clock' holds 'kello 00:00'"):
+        read(lines("day,clock,v", rows))
+
+
+def test_names_stand_above_rows_of_units_and_statistics(read):
+    heading = "TIMESTAMP,RECORD,Air,Batt\nTS,RN,Deg C,Volts\n,,Avg,Smp"
+    rows = [f"{t},{k},{k % 7}.5,12.{k % 3}" for k, t in enumerate(HOURS)]
+    description = read(lines(heading, rows))[0].description
+    assert description.channels == ["Air", "Batt"]
+    assert description.units == ["Deg C", "Volts"]
+
+
+def test_a_json_document_on_one_line_is_refused_as_such(read):
+    with pytest.raises(ValueError, match="one JSON document"):
+        read('{"lat": 52.5, "hourly": {"time": [0, 1, 2], "v": [1.5, 2.5, 3.5]}}')

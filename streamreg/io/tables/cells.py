@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from enum import Enum, auto
+from enum import IntEnum, auto
 from functools import lru_cache
 
 from streamreg.io.tables import dates
@@ -27,7 +27,7 @@ _MEASURE = re.compile(r"([-+−]?\s*[\d.,]*\d(?:[eE][-+]?\d+)?)\s*((?:[^\W\d_]|[
 _PRICE = re.compile(r"(-?)([$€£¥])\s*(.+)")
 
 
-class Kind(Enum):
+class Kind(IntEnum):
     EMPTY = auto()
     MISSING = auto()
     TEXT = auto()

@@ -1,8 +1,10 @@
 """What a table's time columns say, as seconds from its first stamp."""
 
 import math
+import re
 from dataclasses import replace
 from datetime import UTC, timedelta, tzinfo
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -17,10 +19,39 @@ from streamreg.io.tables.steps import Steps
 from streamreg.io.tables.time_columns import Numbers, TimeColumns
 from streamreg.io.tables.time_search import UNIX_SCALES, stated_unit
 
-_UNIX_YEARS = (6e8, 4e9)  # seconds; 1989 to 2096
-_SPREADSHEET_YEARS = (20_000, 80_000)  # days; 1954 to 2119
-_SPREADSHEET_1970 = 25569
 _MONTH = units.SECONDS["y"] / 12
+
+
+class _Count(NamedTuple):
+    """A way to write a date as one number."""
+
+    title: str
+    unit: float
+    """In seconds."""
+    at_1970: float
+    least: float
+    most: float
+    name: str = ""
+    """A pattern for the column's name, where the number's size is not evidence enough."""
+    universal: bool = True
+
+    def fits(self, first: float, unit: float | None, name: str) -> bool:
+        named = re.search(self.name, name.lower())
+        return bool(named) and unit in (None, self.unit) and self.least < first < self.most
+
+
+_SPREADSHEET = _Count("a spreadsheet's day numbers", dates.DAY, 25569, 2e4, 8e4, "date", False)
+_COUNTS = (
+    # From 2000 to 2050. As Unix time in nanoseconds, these would all be within months of 1990.
+    _Count(".NET ticks", 1e-7, 621355968e9, 6.308e17, 6.466e17, universal=False),
+    *(
+        _Count(f"Unix time, in {units.duration_text(unit)}", unit, 0, 6e8 / unit, 4e9 / unit)
+        for unit in UNIX_SCALES
+    ),
+    _Count("modified Julian days", dates.DAY, 40587, 1e4, 8e4, "mjd"),
+    _Count("Julian days", dates.DAY, 2440587.5, 2.3e6, 2.5e6, "jd|julian"),
+    _SPREADSHEET,
+)
 
 
 class Clock:
@@ -128,22 +159,18 @@ class Clock:
         rate = given_rate or stated_rate
         name = self._column.name
         first = self._first
-        scales = [unit] if unit else UNIX_SCALES
-        unix = [s for s in scales if s <= 1 and _UNIX_YEARS[0] < first * s < _UNIX_YEARS[1]]
-        serial = _SPREADSHEET_YEARS[0] < first < _SPREADSHEET_YEARS[1]
         fitting = [
             s for s in units.SECONDS.values() if abs(abs(steps.typical) * s * (rate or 0) - 1) < 0.2
         ]
-        if unix:
-            self.unit = unix[0]
-            self._start = first * self.unit
-            self._zone = self._zone or UTC
-            self._report.note(f"{name!r} is taken as Unix time, in {units.duration_text(unix[0])}")
-        elif serial and unit in (None, dates.DAY) and "date" in name.lower():
-            self.unit = dates.DAY
-            self._start = round((first - _SPREADSHEET_1970) * dates.DAY)
-            self._localise(steps.typical * dates.DAY)
-            self._report.note(f"{name!r} is taken as a spreadsheet's day numbers")
+        if count := next((count for count in _COUNTS if count.fits(first, unit, name)), None):
+            self.unit = count.unit
+            start = (first - count.at_1970) * count.unit
+            self._start = round(start) if count.unit == dates.DAY else start
+            if count.universal:
+                self._zone = self._zone or UTC
+            else:
+                self._localise(steps.typical * count.unit)
+            self._report.note(f"{name!r} is taken as {count.title}")
         elif unit:
             self.unit = unit
         elif fitting:
@@ -153,7 +180,7 @@ class Clock:
             self.unit = 1 / abs(rate * steps.typical)  # an instrument's own ticks
         elif "date" in name.lower():
             raise ValueError(f"{name!r} holds numbers, not dates: pass their --time-unit")
-        elif serial:
+        elif _SPREADSHEET.fits(first, None, "date"):
             raise ValueError(
                 f"{name!r} starts at {first:g}, which may be a spreadsheet's day number: "
                 "pass --time-unit d, or the unit that it has"

@@ -17,7 +17,7 @@ ORDERS = ("dmy", "mdy", "ymd")
 CLOCK = (
     r"(?i)\s*(?P<minus>-)?(?:(?P<days>\d+) days?,? \+?)?"
     r"(?P<first>\d+):(?P<second>\d\d?)(?::(?P<third>\d\d?))?(?:[.,:](?P<fraction>\d+))?"
-    r"\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?:z|utc|gmt|uhr)?(?:[-+]\d\d:?(?:\d\d)?)?\s*"
+    r"\s*(?:(?P<half>[ap])\.?\s?m\.?)?\s*(?:z|utc|gmt|uhr)?(?:[-+]\d\d:?(?:\d\d)?)?\s*"
 )
 
 # In English, and then as German, French, Spanish, Italian, Dutch and Portuguese differ.
@@ -35,6 +35,12 @@ _MONTHS = (
     "nov",
     "d[eé][cz]|dic",
 )
+WORDY = (
+    r"(?m)(^|[ \t])((?:[A-Z][a-z]{2},? )?(?:[A-Z][a-z]{2} +\d\d?,?|\d\d? [A-Z][a-z]{2})"
+    r"(?: \d{4})? \d\d?:\d\d[:.\d]*(?: [AP]M)?(?: [A-Z]{2,4}T| UTC| GMT| [-+]\d{4})?"
+    r"(?: (?:19|20)\d\d)?)([ \t])"
+)
+"""A date like `Sat Jun  1 00:00:00 CEST 2024`, which is one cell even where spaces part cells."""
 _WEEKDAY = re.compile(r"(?i)(mon|tues?|wed(nes)?|thu(rs)?|fri|sat(ur)?|sun)(day)?")
 _FILLER = re.compile(r"(?i:t|st|nd|rd|th|at|de|h|uhr)|[A-Z]{2,4}T|[年月日時时分秒]")
 _ZONE = re.compile(
@@ -42,8 +48,9 @@ _ZONE = re.compile(
     r"(?P<zone>\s*(?:z|utc|gmt|(?:utc|gmt)?\s*(?P<sign>[-+])(?P<h>\d\d?):?(?P<m>\d\d)?)"
     r"(?: [a-z]+)?)(?: \d{4})?$"
 )
-_INTERVAL = r"^(\d{4}-\d\d-\d\dT[^/]+)/\d{4}-.*"  # in ISO 8601; its start counts
-_TOKEN = re.compile(r"(?i)[0-9]+|(?<![a-z])[ap]\.m\.?|[^\W\d_]+|.")
+_SEQUEL = r"(\d:\d\d.*?|T\d.*?)(?:/\d{4}-.*| - \d+[-/.:].*| \(\D+\))$"
+"""The end of an interval, whose start counts, or a zone's name in words."""
+_TOKEN = re.compile(r"(?i)[0-9]+|(?<![a-z])[ap]\.\s?m\.?|[^\W\d_]+|.")
 _DATE_MARKS = re.compile(r"\s*[-/.年月]\s*")
 _MARKS = ("-", "/", ".", ":")
 _CLOCK_FIELDS = ("%H", "%M", "%S", "%f")
@@ -71,7 +78,7 @@ def spelling(cell: str, order: str = "dmy") -> Spelling | None:
     >>> spelling("3/11/24 8:05 pm", "mdy")[:2]
     ('%m/%d/%y %I:%M pm %p', ' pm')
     """
-    cell = re.sub(_INTERVAL, r"\1", cell)
+    cell = re.sub(_SEQUEL, r"\1", cell)
     if len(cell) > 60 or "%" in cell:
         return None
     zone = _ZONE.search(cell)
@@ -109,7 +116,7 @@ def _words(tokens: list[str]) -> dict[str, str] | None:
     """The fields that are given in words, with their values. None if a word fits no date."""
     added = {}
     for word in (token for token in tokens if token[:1].isalpha()):
-        plain = word.lower().replace(".", "")
+        plain = re.sub(r"[.\s]", "", word.lower())
         months = [k for k, start in enumerate(_MONTHS, 1) if re.match(start, plain)]
         if plain in ("am", "pm"):
             added["%p"] = plain
@@ -208,8 +215,8 @@ def seconds(cells: pl.Series, epoch: int, order: str) -> Floats:
             alike = alike.str.strip_chars()
         if "%.f" in spelt.format and "," in example:
             alike = alike.str.replace(r"(:\d\d),", "${1}.")
-        if re.match(_INTERVAL, example):
-            alike = alike.str.replace(_INTERVAL, "${1}")
+        if re.search(_SEQUEL, example):
+            alike = alike.str.replace(_SEQUEL, "${1}")
         parsed = _parse(alike, spelt, epoch)
         found[left] = parsed
         left = left[np.isnan(parsed)]

@@ -7,7 +7,7 @@ import polars as pl
 
 from streamreg.io.options import ReadOptions
 from streamreg.io.samples import Report
-from streamreg.io.tables import cells
+from streamreg.io.tables import cells, dates
 from streamreg.io.tables.cells import VALUES
 from streamreg.io.tables.dialect import SPACES, sniff, split
 from streamreg.io.tables.headings import refuse_numeric_heading
@@ -50,9 +50,9 @@ class Delimited:
     def frame(self, text: str, report: Report) -> pl.DataFrame:
         text = self._tidy(f"\n{text}", report)
         frame = self._cells(text)
-        if self._names is self._first_names and not _has_word(frame.to_series(self._probe)):
-            return self._rows(frame, report)  # a heading would put one there
-        if not (found := self._later_headings(text)):
+        # A heading would put a word among the numbers.
+        suspect = self._names is not self._first_names or _has_word(frame.to_series(self._probe))
+        if not (suspect and (found := self._later_headings(text))):
             return self._rows(frame, report)
         parts = re.split(f"\n({'|'.join(map(re.escape, found))})(?=\n)", text)
         frames = [self._rows(self._cells(f"{parts[0]}\n"), report)] if parts[0] else []
@@ -67,6 +67,8 @@ class Delimited:
         if "#" in text or "%" in text or ("/" in text and "//" in text):
             text = _COMMENTS.sub(lambda comment: self._uncommented(comment[1], report), text)
         if self._separator == SPACES:
+            if ":" in text:
+                text = _replace(text, dates.WORDY, '${1}"${2}"${3}')
             text = _replace(_replace(text, r"[ \t]{2,}|\t", " "), r" \n ?|\n ", "\n")
         if '"' not in text:
             return text

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from streamreg.io import limits, units
 from streamreg.io.options import ReadOptions
-from streamreg.io.tables import cells, headings
+from streamreg.io.tables import cells, dates, headings
 from streamreg.io.tables.cells import VALUES, Kind
 from streamreg.io.tables.schema import SAMPLE_ROWS, Column, NoData, Schema, describe_columns
 
@@ -28,7 +28,8 @@ class Dialect:
 
 def split(line: str, separator: str) -> list[str]:
     if separator == SPACES:
-        return [word.strip('"') for word in re.findall(_WORD, line)]
+        quoted = re.sub(dates.WORDY, r'\1"\2"\3', line)
+        return [word.strip('"') for word in re.findall(_WORD, quoted)]
     try:
         row = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
     except csv.Error:

@@ -124,9 +124,15 @@ def names_and_units(above: list[list[str]], usual: tuple[Kind, ...]) -> list[lis
         if len(row) < len(usual) - 1 or (wide and 2 * sum(map(bool, row)) <= len(usual)):
             break
         wide.insert(0, row)
-        if not _is_units(row):
+        if not (_is_units(row) or _names_time(above[: above.index(row)][-2:], usual)):
             break
     return wide
+
+
+def _names_time(rows: list[list[str]], usual: tuple[Kind, ...]) -> bool:
+    """Whether one of them names every column, and the first as the time."""
+    full = (row for row in rows if len(row) > 2 and cells.kinds(row) == (Kind.TEXT,) * len(usual))
+    return any(row[0].lower() in ("timestamp", "datetime") for row in full)
 
 
 def stated_rate(lines: list[str], separator: str, decimal: str | None) -> float | None:

@@ -23,6 +23,7 @@ _LABEL = re.compile(
 )
 _LAST_COMMA = re.compile(r",(\s*[]}\s]*)$")
 _AFTER_STAMP = re.compile(r"[\s\],;|>:-]+([A-Z]{4,}[\s\]:-]*)?$")  # like " -> " or "] INFO "
+_IN_LEAD = re.compile(r"[;|\t]|(?<!:\d\d),|,(?!\d{3}$)")  # but not within 12:00:00,123
 _PADDING = " \t,;|\"'"
 
 
@@ -59,7 +60,7 @@ class Keyed:
         }
         if not set(map(cells.kind, labelled.values())) & {*VALUES, Kind.MISSING}:
             return None
-        lead = re.split(r"[,;|\t]", _AFTER_STAMP.sub("", line[: labels[0].start()].lstrip("[>")))
+        lead = _IN_LEAD.split(_AFTER_STAMP.sub("", line[: labels[0].start()].lstrip("[>")))
         unlabelled = {str(k + 1): cell.strip(_PADDING) for k, cell in enumerate(lead) if cell}
         return unlabelled | labelled
 

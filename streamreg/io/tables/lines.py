@@ -25,6 +25,7 @@ _HEAD_CHARACTERS = 60_000
 _FEWEST_LINES = 20
 _ROWS_TO_BEGIN = 4  # fewer could be headings
 _NUMERIC = re.compile(r'[\s"]*[-+.]?\d')
+_DOCUMENT = re.compile(r"\s*(\[\s*\{|\{\s*\n|\{[^\[\n]*\[.*\}\s*\Z)")
 _JSON = re.compile(r'\s*(\{\s*"|\[\s*[-\d"n][^\]]*\]\s*,?\s*$|\[\s*[-\d"n].*\]\]\s*$)')
 
 
@@ -43,8 +44,10 @@ def find_layout(lines: list[str], options: ReadOptions, report: Report, live: bo
     lines = _head(lines, options.header or 0)
     # Headings may be labelled too, so it is the last lines that tell.
     last = [line for line in lines if line.strip() and not re.match(cells.COMMENT, line)][-60:]
-    if not live and re.match(r"\s*(\[\s*\{|\{\s*\n)", "\n".join(lines[:3])):
-        raise ValueError("it is one JSON document; JSON Lines has a whole record on each line")
+    if not live and _DOCUMENT.match("\n".join(lines[:3])):
+        raise ValueError(
+            "it is one JSON document: save its rows as CSV, or as JSON Lines with one on each line"
+        )
     objects = sum(bool(_JSON.match(line)) for line in last)
     records = [] if options.header or options.separator else list(map(Keyed.record, last))
     # A heading has each label once.

@@ -9,6 +9,7 @@ from streamreg.io.options import ReadOptions
 from streamreg.io.samples import Report
 from streamreg.io.tables import cells, long_form
 from streamreg.io.tables.cells import Kind
+from streamreg.io.tables.dates import DAY
 from streamreg.io.tables.schema import Schema
 from streamreg.io.tables.steps import EVEN, Steps
 from streamreg.io.tables.time_columns import Numbers, TimeColumns
@@ -67,15 +68,20 @@ class Roles:
                 "rows are oldest first with none absent, --time none and --sample-rate take them "
                 "in order"
             )
-        if self._candidates or self._options.in_order:
-            return self._search.best(self._candidates)
+        best = self._search.best(self._candidates)
+        if self._options.in_order or (best and not self._lacks_clock(best)):
+            return best
         for place, column in enumerate(self._columns):
-            if self._rises_by_stated_step(place):
+            if not best and self._rises_by_stated_step(place):
                 return TimeColumns(counts={place: 1.0})
-            # Left out, it would leave the rows taken as even.
-            if looks_like_time(column, self._sample.to_series(place), first=not place):
+            # Left out, it would leave the rows taken as even, or a day's as several series.
+            if looks_like_time(column, self._sample.to_series(place), first=not (place or best)):
                 raise ValueError(unreadable_time(column, self._sample.to_series(place)))
-        return None
+        return best
+
+    def _lacks_clock(self, time: TimeColumns) -> bool:
+        stamps = time.seconds(self._sample, self._numbers)
+        return bool(time.day and Steps.of(stamps).repeated and not np.nansum(stamps % DAY))
 
     def _rises_by_stated_step(self, place: int) -> bool:
         rate = self._schema.sample_rate or (not place and self._options.sample_rate)

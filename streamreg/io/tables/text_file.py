@@ -51,6 +51,7 @@ def _line(file: TextIO) -> str:
 def _ahead(items: Iterable[_Item]) -> Iterator[_Item]:
     """The items, each made on another thread while the one before is used."""
     source = iter(items)
+    yield from islice(source, 1)  # often the only one that is wanted
     with ThreadPoolExecutor(1) as thread:
         coming = thread.submit(next, source, None)
         while (item := coming.result()) is not None:

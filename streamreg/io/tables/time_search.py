@@ -18,16 +18,17 @@ from streamreg.io.tables.time_columns import Numbers, TimeColumns, as_text
 
 UNIX_SCALES = (1.0, 1e-3, 1e-6, 1e-9)
 
+_JULIAN = {"jd", "mjd"}
 _TIME_WORDS = (
     {"time", "timestamp", "datetime", "date", "elapsed", "epoch", "unixtime", "unix", "ts"}
     | {"uptime", "utc", "zeit", "temps", "tiempo", "tempo", "tijd", "tid", "czas", "время"}
-    | {"时间", "時間", "時刻"}
+    | {"时间", "時間", "時刻", *_JULIAN}
 )
 _FIELD_NAMES = {
     "year": r"y+|yr|year|jahr|année|annee|año|ano|anno",
     "month": r"m|mm|mo|mon|mn|mth|month|monat|mois|mes",
     "day": r"d|dd|da|dy|day|tag|jour|d[ií]a",
-    "yearday": r"doy|jday|j?ddd|yday|julian|julianday|dayofyear|day",
+    "yearday": r"doy|jd|jday|j?ddd|yday|julian|julianday|dayofyear|day",
     "hour": r"h|hh|hr|hours?|stunde|heure|hora|time|hhmm|hhmmss|hrmn|hourminute",
     "minute": r"m|mm|mi|mn|mins?|minutes?",
     "second": r"s|ss|secs?|seconds?",
@@ -43,7 +44,7 @@ def stated_unit(column: Column) -> str | None:
     """Of a time, as in `time_ms`. A first word of one letter is a name, like `y`."""
     words = column.words
     found = (w for w in words[::-1] if w in units.SECONDS and (len(w) > 1 or w != words[0]))
-    return next(found, None)
+    return next(found, "d" if _JULIAN & set(words) else None)
 
 
 def named_like_time(column: Column) -> bool:
@@ -278,7 +279,7 @@ def looks_like_time(column: Column, cells: pl.Series, first: bool) -> bool:
     if column.kind is not Kind.TEXT:
         return False
     clocked = cells.str.contains(r"(^|[^:\d])\d\d?:\d\d(:\d\d)?([^:\d]|$)")
-    varied = cells.n_unique() > len(cells) / 2
+    varied = cells.n_unique() > min(len(cells) / 2, 3)
     return (first and named_like_time(column)) or (varied and clocked.sum() > 0.9 * len(cells))
 
 
