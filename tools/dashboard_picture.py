@@ -21,7 +21,7 @@ import browser  # noqa: E402
 
 _READY = (
     "document.querySelector('[data-key=criterion] .plot').data"
-    " && document.querySelector('[aria-current=true] .state').textContent.includes('/s')"
+    " && document.querySelector('[data-key=error] .plot').data[0].x.length > 500"
 )
 
 
@@ -30,17 +30,16 @@ def main() -> None:
     with (
         TemporaryDirectory() as folder,
         chdir(Path(shutil.copy(ROOT / "configs" / "fading.toml", folder)).parent),
-        browser.start(1440, 1400) as page,
+        browser.start() as page,
         subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run,
     ):
         try:
             page.get(browser.address(run))
             browser.until(page, _READY)
-            height = browser.until(page, "document.body.scrollHeight")
-            picture = Image.open(io.BytesIO(page.get_screenshot_as_png())).convert("RGB")
+            picture = Image.open(io.BytesIO(browser.whole_page(page))).convert("RGB")
         finally:
             run.send_signal(signal.SIGINT)
-    picture = picture.crop((0, 0, picture.width, height)).quantize(256, Image.Quantize.MAXCOVERAGE)
+    picture = picture.quantize(256, Image.Quantize.MAXCOVERAGE)
     picture.save(ROOT / "docs" / "images" / "dashboard.png", optimize=True)
 
 

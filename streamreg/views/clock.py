@@ -19,6 +19,7 @@ _SPANS = (("days", _DAY), ("h", 3600.0), ("min", 60.0), ("s", 1.0), ("ms", 1e-3)
 _RATES = (("MHz", 2e6, 1e6), ("kHz", 2e3, 1e3), ("Hz", 2e-3, 1.0), ("cycles/day", 0, 1 / _DAY))
 _CLOCK_STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200)
 _MOST_TICKS = 6
+_LEGIBLE_SECONDS = 1e6  # up to which an exact time is better told in seconds
 
 
 def _round_step(least: float) -> float:
@@ -39,7 +40,8 @@ def _span_unit(seconds: float) -> tuple[str, float]:
     # Seconds read better than thousands of milliseconds or a few minutes.
     if 0.5 <= seconds < 1000:
         return "s", 1.0
-    return next((span for span in _SPANS if seconds >= 3 * span[1]), ("s", 1.0))
+    suited = (span for span in _SPANS if seconds >= (3 if span[1] > 1 else 0.999) * span[1])
+    return next(suited, ("s", 1.0))
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,10 @@ class Clock:
         """The label of an axis from `low` to `high`, and its marks."""
         if self.start:
             return self._calendar(low, high)
-        unit, size = self._time_unit(max(abs(low + self.origin), abs(high + self.origin)))
+        reach = max(abs(low + self.origin), abs(high + self.origin))
+        unit, size = self._time_unit(reach)
+        if high - low < size / 2 and size > 1 and reach < _LEGIBLE_SECONDS:
+            unit, size = self._time_unit(1)
         step = _round_step((high - low) / size / _MOST_TICKS)
         if unit == "samples":
             step = max(step, 1)
@@ -73,7 +78,8 @@ class Clock:
 
     def moment(self, time: float) -> str:
         if not self.start:
-            unit, size = self._time_unit(abs(time + self.origin))
+            reach = abs(time + self.origin)
+            unit, size = self._time_unit(reach if reach > _LEGIBLE_SECONDS else min(reach, 1))
             value = f"{(time + self.origin) / size:,.10g}"
             return f"sample {value}" if unit == "samples" else f"{value} {unit}"
         date = self._date(time)
@@ -97,7 +103,7 @@ class Clock:
         unit, size = self.frequency_unit(np.array(frequency))
         if unit == "cycles/day":
             return self.duration(1 / frequency)
-        return f"{frequency / size:.6g} {unit}"
+        return f"{frequency / size:.{6 if self.unit == 's' else 4}g} {unit}"
 
     def _time_unit(self, reach: float) -> tuple[str, float]:
         return _span_unit(reach) if self.unit == "s" else (self.unit, 1.0)

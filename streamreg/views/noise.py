@@ -13,6 +13,8 @@ from streamreg.views.view import COLOURS, GREY, Axis, Series, View, labelled
 _SHORTEST = 32  # samples in a segment
 _LONGEST = 2048
 _SEGMENTS = 4  # end to end; they overlap by half
+_LEAST_LEFT = 0.1  # of a bin's noise, for its level to be told
+_HANN_BINS = 1.5  # the taper's noise bandwidth
 _MOST_NAMED = 5
 _CROWDED = 0.03  # of the band: with a tone below this, frequency is drawn on a log scale
 
@@ -48,7 +50,7 @@ def noise_spectrum(samples: Array, tones: Array, length: int) -> Array:
     """The amplitude that noise alone gives a tone at each frequency of a DFT of that length.
 
     Welch's method with a Hann taper, after each segment's mean, slope and tones are fitted out.
-    `tones` are in cycles a sample.
+    `tones` are in cycles a sample. It is NaN where they lie too close for the noise to show.
     """
     real = samples.dtype.kind != "c"
     time = np.arange(length)
@@ -61,15 +63,22 @@ def noise_spectrum(samples: Array, tones: Array, length: int) -> Array:
         segment = samples[stop - length : stop]
         if (present := np.isfinite(segment)).sum() <= max(length // 2, columns.shape[1]):
             continue
-        fitted = columns @ np.linalg.lstsq(columns[present], segment[present], rcond=1e-6)[0]
-        spectrum = np.fft.fft(np.where(present, segment - fitted, 0) * taper)
-        powers.append(np.abs(spectrum / taper[present].sum()) ** 2)
+        basis, sizes, _ = np.linalg.svd(columns * present[:, None], full_matrices=False)
+        basis = basis[:, sizes > 1e-6 * sizes[0]]
+        segment = np.where(present, segment, 0)
+        spectrum = np.fft.fft((segment - basis @ (basis.conj().T @ segment)) * taper)
+        # The fit also takes some of the noise near each tone.
+        taken = np.abs(np.fft.fft(basis.T * taper)) ** 2
+        left = 1 - taken.sum(axis=0) / np.sum(taper[present] ** 2)
+        power = np.abs(spectrum / taper[present].sum()) ** 2
+        powers.append(power / np.where(left > _LEAST_LEFT, left, np.nan))
     if not powers:
         return np.full(length, np.nan)
     return np.sqrt(np.mean(powers, axis=0)) * (2 if real else 1)
 
 
-def spectrum_view(track: Track) -> Iterator[View]:
+def spectrum_view(track: Track, window: int | None) -> Iterator[View]:
+    """The noise is drawn as strong as it is in the tracker's window, if that is known."""
     latest = latest_amplitudes(track)
     if track.uneven or not (latest and len(latest.frequencies)):
         return
@@ -86,7 +95,10 @@ def spectrum_view(track: Track) -> Iterator[View]:
     real = samples.dtype.kind != "c"
     shown = np.arange(1, length // 2) if real else np.argsort(frequencies)
     unit, per = track.clock.frequency_unit(tones)
-    series = [Series("noise", frequencies[shown] / per, level[shown], GREY)]
+    window = window or length
+    level = level * np.sqrt(length / _HANN_BINS / window)
+    name = f"noise in {window:,} samples"
+    series = [Series(name, frequencies[shown] / per, level[shown], GREY)]
     sizes = np.abs(latest.values[found])
     if len(found) > _MOST_NAMED:
         series.append(Series("tones", tones / per, sizes, style="points"))
@@ -94,7 +106,7 @@ def spectrum_view(track: Track) -> Iterator[View]:
         for k, place in enumerate(found):
             point = Series(latest.names[place], tones / per, sizes, COLOURS[k], "points")
             series.append(point[k : k + 1])
-    label = f"Frequency ({unit}), in bins of {rate / length / per:.2g}"
+    label = f"Frequency ({unit})"
     x = Axis(label, log=bool(real and 0 < tones.min() < _CROWDED * rate / 2))
     y = Axis(labelled("Amplitude", track.unit), log=True)
     yield View("spectrum", "Latest tones, and the noise's spectrum", x, y, series)

@@ -29,7 +29,8 @@ figure {{ margin: 0 }} img {{ width: 100% }}
 caption, figcaption {{ font-weight: 600; text-align: left; padding-bottom: 4px }}
 table {{ border-collapse: collapse; font-variant-numeric: tabular-nums }}
 th, td {{ text-align: left; padding: 3px 10px 3px 0; border-top: 1px solid #e6e8eb }}
-th, p {{ font-weight: normal; color: #59636e }} td + td {{ overflow-wrap: normal }}
+th, p {{ font-weight: normal; color: #59636e }}
+td:first-child {{ min-width: 6.5em }} th, td + td {{ overflow-wrap: normal }}
 .alarm {{ color: #b42318 }}
 </style>
 <h1>{title}</h1>

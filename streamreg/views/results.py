@@ -30,13 +30,13 @@ class Section:
     views: list[View] = field(default_factory=list)
 
 
-def section_of(track: Track, heading: str = "") -> Section:
+def section_of(track: Track, heading: str = "", window: int | None = None) -> Section:
     if not track.count:
         return Section(heading)
     # Values near the ends of the floating-point range are drawn as gaps.
     with np.errstate(all="ignore"):
         views = [*forecast_views(track), *beam_view(track), *amplitude_views(track)]
-        views += [*signal_view(track), *residual_view(track), *spectrum_view(track)]
+        views += [*signal_view(track), *residual_view(track), *spectrum_view(track, window)]
         views += quantity_views(track)
         figures = main_figures(track)
     return Section(heading, figures, [view for view in views if not view.is_blank()])

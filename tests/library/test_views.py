@@ -236,7 +236,8 @@ def test_the_noise_spectrum_is_welchs_without_the_tones(rng, real):
     expected = welch(noise, nperseg=256, scaling="spectrum", return_onesided=False)[1] ** 0.5
     ratio = level / expected / (2 if real else 1)
     np.testing.assert_allclose(ratio[np.r_[5:48, 56:128]], 1, rtol=0.02)
-    assert 0.4 < ratio[52] < 1
+    assert 0.8 < ratio[52] < 1.25
+    assert np.isnan(noise_spectrum(noise, np.linspace(0.1, 0.12, 20), 256)[28])
 
 
 def test_several_horizons_make_a_curve(rng):

@@ -119,10 +119,17 @@ def test_results_are_told_in_the_users_own_terms(run):
     assert amplitudes.x.label == "Time from 1 Mar 2024 (Europe/Berlin)"
     assert amplitudes.y.label == "Amplitude (V)"
     tones, overview, flags = section.figures
-    assert tones.rows[0][0].replace(" ", "") == "7Hz"
+    assert tones.rows[0][0] == "7Hz"
     assert float(tones.rows[0][1].split()[0]) == pytest.approx(1, abs=0.03)
     assert overview.rows[0] == ["Start", "2024-03-01 12:00 CET"]
     assert "some samples are missing, and are left out" in [row[0] for row in flags.rows]
+
+
+def test_the_noise_is_drawn_at_the_amplitude_that_it_gives_a_tone_in_the_window(run):
+    run(f"{RUNS['one tone']} in.csv -o out.npy")
+    noise, tone = views_of(run("report out.npy --input in.csv")[0][0])["spectrum"].series
+    assert np.nanmedian(noise.y) == pytest.approx(2 * 0.05 / 64**0.5, rel=0.1)
+    assert (tone.name, tone.x[0]) == ("7Hz", 7)
 
 
 def test_halifax_has_dates_metres_and_its_tones_as_typed(run, data):
@@ -132,7 +139,7 @@ def test_halifax_has_dates_metres_and_its_tones_as_typed(run, data):
     )
     view = views_of(section)["amplitudes"].framed()
     assert (view.x.label, view.y.label) == ("Date, 2003 (UTC)", "Amplitude (metres)")
-    assert [line.name.replace(" ", "") for line in view.series[:2]] == ["12.4206h", "12h"]
+    assert [line.name for line in view.series[:2]] == ["12.4206h", "12h"]
     assert_alike(run(f"report a.csv --input {tides}")[0], [section])
 
 

@@ -205,6 +205,10 @@ class Job(Inline):
     def finish(self, kind: str, **settings: Any) -> None:
         """Add the estimator, and run it."""
         name = self.add(kind, **settings)
+        if typed := self._summary.tones:
+            results = self.output(name)
+            provenance = results.provenance | {"typed": typed}
+            self.node(name).output = replace(results, provenance=provenance)
         logs.CompileNotice([kind]).install()
         self._summary.follow(self.stream, self.output(name))
         self._summary.node = partial(self.node, name)

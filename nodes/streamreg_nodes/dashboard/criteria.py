@@ -3,6 +3,7 @@
 So an estimator does nothing for a curve, and it costs nothing while nobody looks.
 """
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -48,16 +49,20 @@ def current_criterion(
     if blocks[0].start > first or count * len(row["amplitudes"]) > _LARGEST_DESIGN:
         return []
     given = table.get("penalty", "auto")
-    rule = given if isinstance(given, str) and given != "auto" else "ml"
+    rule = given if isinstance(given, str) else "ml"
     try:
         if table["kind"] == "sinusoids":
-            rule = "ml" if rule == "forward" else rule
+            rule = "ml" if rule in ("auto", "forward") else rule
             curve = _of_tones(rule, track, row, first)
         else:
             curve = _refitted(table, row, source, first).curve(rule, target=channel)
     except (ValueError, ConfigError):
         # The window holds no samples, no tones have been found, or the samples do not fit.
         return []
+    # Only a tracker with a noise model has a second λ, and the curve knows nothing of that model.
+    if "prediction_penalty" in row:
+        view = criterion_view(rule, curve, float(row["penalty"]), ", by the noise model")
+        return [replace(view, title=f"{view.title}, were the noise white")]
     why = ", by forecast errors" if row["status"] & Status.FORWARD else ""
     return [criterion_view(rule, curve, float(row["penalty"]), why)]
 
@@ -65,7 +70,7 @@ def current_criterion(
 def _reach(table: dict[str, Any], row: dict[str, Any]) -> float:
     """How many samples count towards a row."""
     if table["kind"] == "sinusoids":
-        return table.get("window", 256)
+        return table.get("window", np.inf)
     if forgetting := table.get("forgetting"):
         return _MEMORIES / (1 - forgetting) if forgetting < 1 else np.inf
     window = row.get("window") or table.get("window") or streamreg.WindowRidge().window

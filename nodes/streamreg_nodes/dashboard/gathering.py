@@ -1,10 +1,13 @@
 """From blocks of results and of their samples to the sections of a page or a report."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
+from streamreg.core.columns import Layout
 from streamreg.core.types import Array
 from streamreg.io.about import About
+from streamreg.views.clock import Clock
 from streamreg.views.forecasts import signal_view
 from streamreg.views.history import History
 from streamreg.views.results import Run, Section, section_of
@@ -54,7 +57,9 @@ class Gathering:
         self._about = about
         self._columns = _predicted_columns(about, samples) if samples else []
         self._samples = Recent(samples) if samples and self._columns else None
-        self.run = Run(about.layout, channels, about.uneven, self._samples is not None)
+        self.run = Run(
+            _with_tones_as_typed(about), channels, about.uneven, self._samples is not None
+        )
 
     def see_samples(self, block: Block) -> None:
         if self._samples and block.arrays:
@@ -75,14 +80,24 @@ class Gathering:
         """One for each channel, after one for what they share, if they share anything."""
         names = self._about.layout.channels or self._about.layout.targets
         estimator = self._about.provenance.estimator
+        window = (estimator or {}).get("window")
         sections = []
         for channel, track in self.tracks.items():
-            section = section_of(track, _heading(names, channel))
+            section = section_of(track, _heading(names, channel), window)
             if estimator and self._samples and track.count:
                 section.views += current_criterion(estimator, track, self._samples, channel)
             sections.append(section)
         shared = self.run.shared_views(next(iter(self.tracks.values())))
         return [Section("All channels", views=shared), *sections] if shared else sections
+
+
+def _with_tones_as_typed(about: About) -> Layout:
+    layout = about.layout
+    typed = {frequency: text for text, frequency in about.provenance.typed.items()}
+    if layout.tones or not typed:
+        return layout
+    clock = Clock.of(layout)
+    return replace(layout, tones=[typed.get(f) or clock.tone(f) for f in layout.frequencies])
 
 
 def _predicted_columns(about: About, samples: Stream) -> list[int]:

@@ -27,3 +27,10 @@ export function fill(select, names, chosen) {
   }
   if (select.value !== chosen) select.value = chosen;
 }
+
+// Text that comes and goes would make all below it jump, so its place only grows.
+export function holdHeight(target, held = true) {
+  const sameWidth = Number(target.dataset.width) === innerWidth;
+  target.dataset.width = innerWidth;
+  target.style.minHeight = held && sameWidth ? `${target.offsetHeight}px` : "";
+}

@@ -1,6 +1,6 @@
 // The pipeline as cards in columns, each node one column after its furthest input.
 
-import { element, setText } from "./dom.js";
+import { element, holdHeight, setText } from "./dom.js";
 
 const PARTS = ["job", "state", "reason", "flags"];
 const graph = document.getElementById("graph");
@@ -57,6 +57,7 @@ export function showGraph(nodes, current, pick) {
     say("reason", node.reason);
     card.querySelector(".flags").replaceChildren(...flags);
   }
+  holdHeight(graph);
   edges.replaceChildren(...nodes.flatMap(
     (node) => node.inputs.map((name) => edge(cards.get(name), cards.get(node.name))),
   ));

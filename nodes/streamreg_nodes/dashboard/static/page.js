@@ -1,6 +1,7 @@
 // Asks the server for the run's health every second, and for pictures as often as they are cheap.
 
-import { element, fill, setText } from "./dom.js";
+import { fill, setText } from "./dom.js";
+import { showFigures } from "./figures.js";
 import { showGraph } from "./graph.js";
 import { ask, checkServer } from "./link.js";
 import { Panels } from "./panels.js";
@@ -55,7 +56,8 @@ function lose(error) {
 
 async function watchHealth() {
   try {
-    if (health?.port && (!connected || health.over)) await checkServer(health.port, PATIENCE_SECONDS);
+    const mayBeAnother = health?.port && (!connected || health.over);
+    if (mayBeAnother) await checkServer(health.port, PATIENCE_SECONDS);
     const kept = [shown.moment, ...panels.moments()].map((moment) => `keep=${moment}`);
     const latest = await ask(`health?${kept.join("&")}`, PATIENCE_SECONDS);
     if (health?.run && latest.run !== health.run) startAfresh();
@@ -77,22 +79,12 @@ function startAfresh() {
   setPaused(false);
 }
 
-function showFigures(tables) {
-  byId("figures").replaceChildren(...tables.map(({ title, headings, rows, alarms }) => {
-    const row = (tag, cells, className) =>
-      element("tr", className, ...cells.map((cell) => element(tag, "", cell)));
-    const body = rows.map((cells, k) => row("td", cells, alarms.includes(k) ? "alarm" : ""));
-    const table = element("table", "", ...(headings.length ? [row("th", headings, "")] : []), ...body);
-    return element("section", "", element("h2", "", title), table);
-  }));
-}
-
 async function show(answer) {
   shown = answer;
   fill(byId("channel"), answer.channels, answer.channel);
   byId("channels").hidden = !answer.channels.length;
   byId("empty").hidden = answer.views.length > 0;
-  setText(byId("empty"), connected ? "No results yet." : "The run has gone, and these pictures with it.");
+  setText(byId("empty"), connected ? "No results yet." : "These pictures went with the run.");
   showHealth();
   showFigures(answer.figures);
   await panels.show(answer.node, answer.views);

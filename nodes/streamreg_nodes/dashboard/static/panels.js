@@ -11,11 +11,12 @@ function tellTime(time, { start, origin, unit, timezone }) {
   if (!start) return `${Number((time + origin).toPrecision(12))} ${unit}`;
   const zoned = /(Z|[+-]\d\d:\d\d)$/.exec(start)?.[0];
   const date = new Date(Date.parse(zoned ? start : `${start}Z`) + 1000 * time);
-  const timeZone = zoned && zoned !== "Z" ? timezone ?? zoned : (zoned && timezone) ?? "UTC";
+  const timeZone = zoned ? timezone ?? zoned.replace("Z", "UTC") : "UTC";
   const clock = { hour: "2-digit", minute: "2-digit", second: "2-digit" };
   if (date.getMilliseconds()) clock.fractionalSecondDigits = 3;
   // Swedish writes dates as ISO 8601 does.
-  return `${date.toLocaleDateString("sv", { timeZone })} ${date.toLocaleTimeString("en-GB", { timeZone, ...clock })}`;
+  const day = date.toLocaleDateString("sv", { timeZone });
+  return `${day} ${date.toLocaleTimeString("en-GB", { timeZone, ...clock })}`;
 }
 
 class Panel {
@@ -81,7 +82,7 @@ class Panel {
     if (content === this.content) return;
     this.content = content;
     setText(this.title, view.title);
-    setText(this.back, zoom?.moment ? "Held. Back to live" : "Show all");
+    setText(this.back, zoom?.moment ? "Back to live" : "Show all");
     this.tools.hidden = Boolean(view.names);
     this.section.classList.toggle("zoomed", Boolean(zoom));
     this.legend.replaceChildren(...view.series.filter((series) => series.name).map((series) => {
@@ -103,6 +104,7 @@ export class Panels {
     this.zooms = new Map(); // by node, and then by the key of the view
     this.wholes = new Map(); // each view as it was before its zoom, in case the server goes
     this.node = null;
+    this.serverless = false;
     addEventListener("mouseup", () => {
       for (const panel of this.panels.values()) panel.dragging = false;
     }, true);
@@ -145,7 +147,8 @@ export class Panels {
     }
     this.node = node;
     for (const [place, key] of keys.entries()) {
-      if (!this.panels.has(key)) this.panels.set(key, new Panel(key, (ranges) => this.setZoom(key, ranges)));
+      const setZoom = (ranges) => this.setZoom(key, ranges);
+      if (!this.panels.has(key)) this.panels.set(key, new Panel(key, setZoom));
       const { section } = this.panels.get(key);
       const there = this.container.children[place] ?? null;
       if (there !== section) this.container.insertBefore(section, there);
