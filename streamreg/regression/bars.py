@@ -10,6 +10,7 @@ from streamreg.core.error_bars import widened
 from streamreg.core.types import Array, Floats
 from streamreg.linalg import ldl
 from streamreg.linalg.padded import copy, dot, inner
+from streamreg.regression.doubt import doubt
 from streamreg.regression.lag_one import allow_for_correlation
 from streamreg.regression.memory import HELD, PIVOTS, Memory
 from streamreg.regression.noise import amplitude_axis, effective_rows
@@ -77,6 +78,7 @@ def assess(memory: Memory, w: int, t: int, index: int) -> None:
     if plan.prior:
         rows, fit.faded = effective_rows(memory, w, index)
         row_weight = fit.faded
+        fit.doubt = doubt(dof - plan.free, size - plan.free, memory.widening)
     freedom = rows - dof if rows - dof > 1e-9 else 0.0
     fit.noise = max(fit.rss, 0.0) / (freedom * row_weight) if freedom else np.nan
     if plan.known_noise:
@@ -94,7 +96,7 @@ def amplitude_std(memory: Memory, w: int, t: int, out: Floats) -> None:
     fit = memory.fits[w, t]
     inflation = memory.inflation[w, t]
     variances = memory.variances[w, t * memory.plan[0].own, -len(out) :]
-    scale = fit.spread * fit.faded
+    scale = fit.spread * fit.faded * fit.doubt
     for k in range(len(out)):
         out[k] = math.sqrt(scale * (inflation[k] * variances[k] + 1e-300))
 

@@ -35,7 +35,7 @@ class Fit:
     covariance: Array
     """Of the amplitudes' error: `noise_variance × (A^H C_d⁻¹ A + λ C_m⁻¹)⁻¹` for white noise.
 
-    By default it allows for the noise's colour, and has Student's correction.
+    By default it allows for the noise's colour, and for its level and λ being estimates.
     """
     dof: float | Array
     """The trace of the hat matrix, not counting the intercept."""

@@ -55,6 +55,7 @@ def group_state(old: State) -> State:
         "fits.colour_due": np.zeros(by_fit, int),
         "fits.colour_since": np.zeros(by_fit, int),
         "fits.quietness": np.ones(by_fit),
+        "fits.doubt": np.ones(by_fit),
         "fits.faded": faded[:, None] * np.ones(by_fit),
         "gates": np.zeros((targets, GATE_SIZE)),
         "references": np.zeros_like(old["unknowns"][0]),

@@ -121,6 +121,7 @@ FIT = np.dtype(
         ("noise", "f8"),  # the noise's variance
         ("spread", "f8"),  # the same, widened to Student's
         ("faded", "f8"),  # what forgetting multiplies the amplitudes' variances by
+        ("doubt", "f8"),  # and what the uncertainty of λ does
     ]
 )
 

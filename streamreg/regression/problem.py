@@ -22,6 +22,7 @@ from streamreg.linalg.spectrum import (
 )
 from streamreg.regression import colour
 from streamreg.regression.colour import Autoregression, Colour, Extent, Geometry
+from streamreg.regression.doubt import doubt
 from streamreg.regression.units import safe_penalty
 from streamreg.selection.rules import Curve, Rule
 
@@ -125,9 +126,11 @@ class Problem:
         variance = solution.noise_variance
         if coloured or rule.penalty == "auto":
             variance = _widened(variance, solution.freedom, self._widening)
+        dof = self._spectrum.singular[0] ** 2 @ solution.inverse
+        if rule.penalty == "auto":
+            variance = variance * _doubts(dof, n, self._widening)
         if self._rank < n or free.basis.shape[1] < self.rows.free:
             status |= Status.RANK_DEFICIENT
-        dof = self._spectrum.singular[0] ** 2 @ solution.inverse
         return {
             "amplitudes": prior.amplitudes(unknowns[:, prior.lead :]),
             "intercept": unknowns[:, : prior.lead].sum(axis=1),
@@ -262,6 +265,14 @@ def _measure_colour(
     out: tuple[Array, Floats],
 ) -> Colour:
     return colour.measure_colour(noise, geometry, extent, widening, out)
+
+
+@kernel
+def _doubts(dofs: Floats, columns: int, widening: Floats) -> Floats:
+    doubts = np.empty(len(dofs))
+    for t in range(len(dofs)):
+        doubts[t] = doubt(dofs[t], columns, widening)
+    return doubts
 
 
 @kernel

@@ -74,6 +74,7 @@ class Setup(NamedTuple):
         progress = _records(layout.PROGRESS, 1, index=began)
         progress["last_left_out"] = progress["last_rejected"] = -NEVER // 2
         fits = _records(layout.FIT, by_fit, stamp=-1, spread=np.nan, quietness=1, colour=1)
+        fits["doubt"] = 1
         fits["penalty"] = 0 if by_rule else self.rule.penalty
         columns = np.zeros((count, SCALES + 1, width))
         columns[:, SCALES, prior.free : size] = 1

@@ -163,6 +163,19 @@ def test_a_column_of_small_numbers_keeps_its_large_amplitude(rng):
     assert fit.curve().chosen == pytest.approx(fit.penalty)
 
 
+def test_bars_allow_for_a_penalty_that_rests_on_one_direction(rng):
+    covers = []
+    for _ in range(400):
+        A = rng.normal(size=(50, 1)) + 0.02 * rng.normal(size=(50, 6))
+        truth = rng.normal(size=6)
+        y = A @ truth + rng.normal(size=50)
+        fit = ridge(A, y, noise="white")
+        covers.append(cover(fit, truth))
+    assert np.mean(covers) > 0.88
+    out = WindowRidge(50, hop=50, reselect_every=50, noise="white").update(A, y)
+    assert out.amplitude_std[0] == pytest.approx(fit.amplitude_std, rel=1e-4)
+
+
 def test_misfit_says_that_a_column_cannot_be_told_from_drift(rng):
     time = np.linspace(-1, 1, 500)
     walks = rng.normal(size=(500, 40)).cumsum(axis=0)
