@@ -44,6 +44,9 @@ _SPREADSHEET = _Count("a spreadsheet's day numbers", dates.DAY, 25569, 2e4, 8e4,
 _COUNTS = (
     # From 2000 to 2050. As Unix time in nanoseconds, these would all be within months of 1990.
     _Count(".NET ticks", 1e-7, 621355968e9, 6.308e17, 6.466e17, universal=False),
+    _Count("Windows file times", 1e-7, 116444736e9, 1.259e17, 1.417e17),
+    # As Unix time, these would be after 2065.
+    _Count("seconds since 1904, as LabVIEW counts", 1.0, 2082844800, 3e9, 4.6e9),
     *(
         _Count(f"Unix time, in {units.duration_text(unit)}", unit, 0, 6e8 / unit, 4e9 / unit)
         for unit in UNIX_SCALES
@@ -102,10 +105,6 @@ class Clock:
             self._begin_numbers(scale, Steps.of(stamps), options.sample_rate, schema.sample_rate)
 
     @property
-    def places(self) -> list[int]:
-        return self._time.places
-
-    @property
     def timezone(self) -> str | None:
         return zones.name_of(self._zone) if self._zone and self._start is not None else None
 
@@ -127,7 +126,8 @@ class Clock:
         self._start = self._epoch + self._first
         cell = self._time.day_cells(first_row)
         spelt = dates.spelling(str(cell[0]).strip())
-        headings = [f"{schema.columns[k].name} {schema.columns[k].unit}" for k in self.places]
+        columns = [schema.columns[place] for place in self._time.places]
+        headings = [f"{column.name} {column.unit}" for column in columns]
         stated = zones.zone_in(" ".join([*headings, schema.timezone or ""]))
         if spelt and spelt.zone:
             self._zone = self._zone or stated or zones.zone_named(spelt.zone)

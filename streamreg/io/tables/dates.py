@@ -36,11 +36,15 @@ _MONTHS = (
     "d[eé][cz]|dic",
 )
 WORDY = (
-    r"(?m)(^|[ \t])((?:[A-Z][a-z]{2},? )?(?:[A-Z][a-z]{2} +\d\d?,?|\d\d? [A-Z][a-z]{2})"
+    r"(?m)(^|[ \t])(?:\[(\d[^\[\]\n]*:\d\d[^\[\]\n]*)\]"
+    r"|((?:[A-Z][a-z]{2},? )?(?:[A-Z][a-z]{2} +\d\d?,?|\d\d? [A-Z][a-z]{2})"
     r"(?: \d{4})? \d\d?:\d\d[:.\d]*(?: [AP]M)?(?: [A-Z]{2,4}T| UTC| GMT| [-+]\d{4})?"
-    r"(?: (?:19|20)\d\d)?)([ \t])"
+    r"(?: (?:19|20)\d\d)?))([ \t])"
 )
-"""A date like `Sat Jun  1 00:00:00 CEST 2024`, which is one cell even where spaces part cells."""
+"""A date in brackets, or like `Sat Jun  1 00:00:00 CEST 2024`: one cell, even between spaces."""
+DOTTED_CLOCK = r"^\s*([0-2]?\d)\.([0-5]\d)\.([0-5]\d)\s*$"
+_HALVES = dict.fromkeys(["am", "上午", "午前", "오전"], "am")
+_HALVES |= dict.fromkeys(["pm", "下午", "午後", "오후"], "pm")
 _WEEKDAY = re.compile(r"(?i)(mon|tues?|wed(nes)?|thu(rs)?|fri|sat(ur)?|sun)(day)?")
 _FILLER = re.compile(r"(?i:t|st|nd|rd|th|at|de|h|uhr)|[A-Z]{2,4}T|[年月日時时分秒]")
 _ZONE = re.compile(
@@ -48,7 +52,7 @@ _ZONE = re.compile(
     r"(?P<zone>\s*(?:z|utc|gmt|(?:utc|gmt)?\s*(?P<sign>[-+])(?P<h>\d\d?):?(?P<m>\d\d)?)"
     r"(?: [a-z]+)?)(?: \d{4})?$"
 )
-_SEQUEL = r"(\d:\d\d.*?|T\d.*?)(?:/\d{4}-.*| - \d+[-/.:].*| \(\D+\))$"
+_SEQUEL = r"(\d:\d\d.*?|T\d.*?)(?:/\d{4}-.*| - \d+[-/.:].*| \(\D+\)|\[\D+\])$"
 """The end of an interval, whose start counts, or a zone's name in words."""
 _TOKEN = re.compile(r"(?i)[0-9]+|(?<![a-z])[ap]\.\s?m\.?|[^\W\d_]+|.")
 _DATE_MARKS = re.compile(r"\s*[-/.年月]\s*")
@@ -118,8 +122,8 @@ def _words(tokens: list[str]) -> dict[str, str] | None:
     for word in (token for token in tokens if token[:1].isalpha()):
         plain = re.sub(r"[.\s]", "", word.lower())
         months = [k for k, start in enumerate(_MONTHS, 1) if re.match(start, plain)]
-        if plain in ("am", "pm"):
-            added["%p"] = plain
+        if plain in _HALVES:
+            added["%p"] = _HALVES[plain]
         elif months:
             added["%m"] = f"{months[0]:02}"
         elif not (_WEEKDAY.fullmatch(word) or _FILLER.fullmatch(word)):
@@ -259,6 +263,8 @@ def elapsed(cells: pl.Series, from_minutes: bool = False) -> Floats:
     """Clock times in seconds. Two fields are hours and minutes, unless `from_minutes`."""
     if cells.dtype != pl.String:
         return cells.cast(pl.Duration("ns")).to_physical().to_numpy() / 1e9
+    if not cells.str.contains(":", literal=True).any():
+        cells = cells.str.replace(DOTTED_CLOCK, "${1}:${2}:${3}")
     parts = cells.str.extract_groups(f"^{CLOCK}$").struct.unnest()
     days, first, second, third = (
         pl.col(name).cast(pl.Float64) for name in ("days", "first", "second", "third")

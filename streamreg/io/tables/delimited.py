@@ -68,7 +68,7 @@ class Delimited:
             text = _COMMENTS.sub(lambda comment: self._uncommented(comment[1], report), text)
         if self._separator == SPACES:
             if ":" in text:
-                text = _replace(text, dates.WORDY, '${1}"${2}"${3}')
+                text = _replace(text, dates.WORDY, '${1}"${2}${3}"${4}')
             text = _replace(_replace(text, r"[ \t]{2,}|\t", " "), r" \n ?|\n ", "\n")
         if '"' not in text:
             return text

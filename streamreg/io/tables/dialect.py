@@ -28,7 +28,7 @@ class Dialect:
 
 def split(line: str, separator: str) -> list[str]:
     if separator == SPACES:
-        quoted = re.sub(dates.WORDY, r'\1"\2"\3', line)
+        quoted = re.sub(dates.WORDY, r'\1"\2\3"\4', line)
         return [word.strip('"') for word in re.findall(_WORD, quoted)]
     try:
         row = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])

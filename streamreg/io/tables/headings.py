@@ -104,12 +104,7 @@ def _is_units(row: list[str]) -> bool:
     words = [cell for cell in row if cell]
     known = [c.lower() in units.SECONDS or units.is_symbol(c) or _UNIT.fullmatch(c) for c in row]
     first = row[0].lower().strip("()[]")
-    timed = first in (*units.SECONDS, "sequence", "utc") and first not in (
-        "y",
-        "year",
-        "day",
-        "hour",
-    )
+    timed = first in {*units.SECONDS, "sequence", "utc"} - {"y", "year", "day", "hour"}
     # As in a row of units or of types: "m, m, s", or "5s, 20d, 14n".
     coded = len(set(words)) < len(words) or all(word[0].isdigit() for word in words)
     return all(known) or timed or coded or "yy" in row[0].lower()

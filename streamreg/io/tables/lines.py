@@ -4,9 +4,6 @@ import re
 from collections import Counter
 from copy import copy
 from itertools import accumulate
-from typing import Protocol
-
-import polars as pl
 
 from streamreg.io import fill
 from streamreg.io.options import ReadOptions
@@ -16,7 +13,7 @@ from streamreg.io.tables.clock import Clock
 from streamreg.io.tables.delimited import Delimited
 from streamreg.io.tables.keyed import JsonLines, Keyed
 from streamreg.io.tables.readings import Readings, TableReader
-from streamreg.io.tables.schema import SAMPLE_ROWS, NoData, Schema, Table
+from streamreg.io.tables.schema import SAMPLE_ROWS, NoData, Table
 
 HEAD_LINES = 4000
 """The most that are looked at for a table's layout, comments included."""
@@ -28,16 +25,8 @@ _NUMERIC = re.compile(r'[\s"]*[-+.]?\d')
 _DOCUMENT = re.compile(r"\s*(\[\s*\{|\{\s*\n|\{[^\[\n]*\[.*\}\s*\Z)")
 _JSON = re.compile(r'\s*(\{\s*"|\[\s*[-\d"n][^\]]*\]\s*,?\s*$|\[\s*[-\d"n].*\]\]\s*$)')
 
-
-class Layout(Protocol):
-    """How lines hold cells, as the first of them showed."""
-
-    schema: Schema
-    headings: int
-    """How many lines come before the data."""
-
-    def frame(self, text: str, report: Report) -> pl.DataFrame:
-        """From whole lines of data, each with its newline."""
+Layout = Delimited | Keyed
+"""How lines hold cells. Its `frame` takes whole lines from below its `headings`."""
 
 
 def find_layout(lines: list[str], options: ReadOptions, report: Report, live: bool) -> Layout:
@@ -73,10 +62,9 @@ def _head(lines: list[str], skipped: int) -> list[str]:
 class LineParser:
     """Reads the lines of one sender as they come. The first are held until they show the layout."""
 
-    def __init__(self, options: ReadOptions, report: Report, live: bool = True) -> None:
+    def __init__(self, options: ReadOptions, report: Report) -> None:
         self._options = options
         self._report = report
-        self._live = live
         self._held: list[str] = []
         self._layout: Layout | None = None
         self._reader: TableReader | None = None
@@ -88,11 +76,6 @@ class LineParser:
     @property
     def stated_rate(self) -> float | None:
         return self._layout.schema.sample_rate if self._layout else None
-
-    @property
-    def series_units(self) -> dict[str, str]:
-        """Of the series whose unit is not that of their column."""
-        return self._reader.series_units if self._reader else {}
 
     def parse(self, lines: list[str], final: bool = False) -> list[Readings]:
         """From whole lines, without their last newline. `final` settles the layout at once.
@@ -131,9 +114,9 @@ class LineParser:
         return True
 
     def _settle(self, report: Report) -> tuple[Layout, TableReader, int]:
-        layout = find_layout(self._held[:HEAD_LINES], self._options, report, self._live)
+        layout = find_layout(self._held[:HEAD_LINES], self._options, report, live=True)
         text = "\n".join([*self._held[layout.headings :], ""])
         frame = copy(layout).frame(text, Report())
         table = Table(layout.schema, lambda _: iter([frame]))
-        reader = TableReader(table, frame.head(SAMPLE_ROWS), self._options, report, self._live)
+        reader = TableReader(table, frame.head(SAMPLE_ROWS), self._options, report, live=True)
         return layout, reader, len(frame)

@@ -73,7 +73,8 @@ def find_series(
             name = schema.names[place]
             raise ValueError(
                 f"column {name!r} seems to name several series: pass --by {name!r} for a channel "
-                "each, or --by none if the rows are one series"
+                "each, or --by none if the rows are one series. If it is the hour, name the date "
+                "and then it in --time"
             )
     return []
 

@@ -11,7 +11,7 @@ import polars as pl
 from streamreg.io import limits, units
 from streamreg.io.samples import Report
 from streamreg.io.scratch import Scratch
-from streamreg.io.tables import cells
+from streamreg.io.tables import cells, dates
 from streamreg.io.tables.cells import VALUES, Kind
 
 SAMPLE_ROWS = 400
@@ -77,6 +77,8 @@ def describe_column(name: str, unit: str, found: list[str], decimal: str | None)
         usual = Kind.TEXT
     elif not counts[usual]:
         usual = Kind.NUMBER if counts[Kind.MISSING] else Kind.EMPTY
+    if usual is Kind.DATE and _are_dotted_clocks(found):
+        usual = Kind.CLOCK
     if usual is Kind.MEASURE:
         written = Counter(cells.measure(cell)[1] for cell in found if cells.kind(cell) is usual)
         unit = written.most_common(1)[0][0]
@@ -85,6 +87,12 @@ def describe_column(name: str, unit: str, found: list[str], decimal: str | None)
     suspects = (cell for cell in found if cell.rstrip(")")[-1:] in "ijIJ")
     imaginary = any(isinstance(cells.number(cell, decimal or "."), complex) for cell in suspects)
     return Column(name, usual, unit_of(name, unit), imaginary)
+
+
+def _are_dotted_clocks(found: list[str]) -> bool:
+    """Like 13.45.00, whose middle is no month."""
+    clocks = list(filter(None, (re.match(dates.DOTTED_CLOCK, cell) for cell in found)))
+    return 2 * sum(not 1 <= int(clock[2]) <= 12 for clock in clocks) > len(found)
 
 
 def describe_columns(

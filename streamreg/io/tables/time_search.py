@@ -9,7 +9,7 @@ import polars as pl
 
 from streamreg.core.types import Array, Floats
 from streamreg.io import units
-from streamreg.io.tables import dates
+from streamreg.io.tables import dates, zones
 from streamreg.io.tables.cells import Kind
 from streamreg.io.tables.date_order import open_orders
 from streamreg.io.tables.schema import Column
@@ -82,8 +82,9 @@ class TimeSearch:
         return max(found, key=lambda steps: (steps.total, steps.evenness))
 
     def candidates(self) -> list[TimeColumns]:
-        """Dates first, then clocks, then numbers."""
+        """Dates first, and of them those in a stated zone; then clocks, then numbers."""
         days = list(filter(self._is_plausible, map(self._with_clock, self._days())))
+        days.sort(key=lambda day: not zones.zone_in(self._columns[day.day[0]].name))
         clocks = [
             TimeColumns(clock=self._clock_at(place))
             for place, column in enumerate(self._columns)

@@ -35,6 +35,10 @@ class _Variable:
     """Where the file tells it."""
 
     @property
+    def group(self) -> str:
+        return self.name.rpartition("/")[0]
+
+    @property
     def axes(self) -> list[int]:
         """Those longer than one."""
         return [axis for axis, size in enumerate(self.array.shape) if size > 1]
@@ -149,7 +153,7 @@ def _text(value: object) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
-def _chosen(variables: list[_Variable], wanted: str | None) -> dict[str, tuple[_Variable, int]]:
+def _chosen(variables: list[_Variable], wanted: str | None) -> list[tuple[_Variable, int]]:
     """The variables to read, each with its axis of time. The time itself comes first."""
     arrays = [v for v in variables if v.axes and (v.array.dtype.kind in "biufcMmV" or v.is_time)]
     times = [variable for variable in arrays if variable.is_time]
@@ -164,26 +168,21 @@ def _chosen(variables: list[_Variable], wanted: str | None) -> dict[str, tuple[_
         readings = [variable for variable in arrays if not variable.is_time] or times
     if not readings:
         raise ValueError("it holds no array of numbers")
-    group = readings[0].name.rpartition("/")[0]
-    if (
-        len({(length[v.name], v.name.rpartition("/")[0] if not wanted else "") for v in readings})
-        > 1
-    ):
+    group = readings[0].group
+    scattered = not wanted and any(variable.group != group for variable in readings)
+    if scattered or len({length[variable.name] for variable in readings}) > 1:
         listed = ", ".join(f"{v.name} {tuple(v.array.shape)}" for v in readings[:60])
         raise ValueError(f"its arrays are not one table: choose with --variable, from {listed}")
-    fitting = [
-        time
-        for time in times
-        if length[time.name] == length[readings[0].name]
-        and time.name.rpartition("/")[0] in (group, "")
-    ]
-    return {variable.name: (variable, axes[variable.name]) for variable in [*fitting, *readings]}
+    count = length[readings[0].name]
+    fitting = [time for time in times if length[time.name] == count and time.group in (group, "")]
+    chosen = {variable.name: variable for variable in [*fitting, *readings]}
+    return [(variable, axes[name]) for name, variable in chosen.items()]
 
 
 def _table(
     variables: list[_Variable], facts: Mapping[Any, Any], options: ReadOptions, report: Report
 ) -> Table:
-    chosen = list(_chosen(variables, options.variable).values())
+    chosen = _chosen(variables, options.variable)
     count = chosen[0][0].array.shape[chosen[0][1]]
     width = sum(np.prod(variable.array.shape) // count for variable, _ in chosen)
     limits.check("the number of channels", int(width), limits.CHANNELS)

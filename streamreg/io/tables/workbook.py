@@ -20,11 +20,7 @@ def workbook_table(path: Path, options: ReadOptions, report: Report) -> Table:
     copy = scratch.folder / "sheet.tsv"
     try:
         with path.open("rb") as file:
-            sheet = _sheet(
-                CalamineWorkbook.from_filelike(file),
-                options.variable,
-                report,
-            )
+            sheet = _sheet(CalamineWorkbook.from_filelike(file), options.variable, report)
     except CalamineError as error:
         raise ValueError(f"it is not a whole workbook: {error}") from None
     with copy.open("w", encoding="utf-8-sig", newline="") as file:
