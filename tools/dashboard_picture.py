@@ -21,7 +21,7 @@ import browser  # noqa: E402
 
 _READY = (
     "document.querySelector('[data-key=criterion] .plot').data"
-    " && document.querySelector('[data-key=error] .plot').data[0].x.length > 500"
+    " && document.getElementById('health').dataset.state == 'running'"
 )
 
 

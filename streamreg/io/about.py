@@ -92,11 +92,15 @@ class Mark(_Model):
         return cls(index=int(arrays["index"][row]), sizes=finite)
 
 
+Timing = Literal["even", "uneven", "arrivals"]
+"""Uneven samples each have a time of their own. Those of a live feed with no stamps are dated by
+their arrivals, while its phases go by its own count."""
+
+
 class About(_Model):
     format: Literal[1] = 1
     layout: Layout
-    uneven: bool = False
-    """Each sample had a time of its own."""
+    timing: Timing = "even"
     provenance: Provenance = Provenance()
     columns: dict[str, Column]
     """Of the flat formats, after `index`, `time` and `channel`."""

@@ -15,7 +15,7 @@ import polars as pl
 
 from streamreg.core.columns import BY_HORIZON, Column, Layout, Part, numbered
 from streamreg.core.types import Array
-from streamreg.io.about import About
+from streamreg.io.about import About, Timing
 
 _KEY = re.compile(r"index|time|date|channel|prediction_date(_-?\d+)?")
 _HORIZON = re.compile(r"prediction(?:_time)?(_-?\d+)?(?:_re)?")
@@ -26,19 +26,20 @@ def is_key(name: str) -> bool:
     return bool(_KEY.fullmatch(name))
 
 
-def _timing(index: Array, time: Array) -> tuple[Layout, bool]:
+def _timing(index: Array, time: Array) -> tuple[Layout, Timing]:
     """The rate and the unit of time, and whether the times are uneven."""
     steps = np.diff(time)[np.diff(index) > 0] / np.diff(index)[np.diff(index) > 0]
     step = float(np.median(steps)) if len(steps) and np.median(steps) > 0 else 1.0
     unit = "samples" if np.array_equal(time, index) else "s"
-    return Layout(1 / step, time_unit=unit), not np.allclose(steps, step, rtol=0.01, atol=0)
+    even = np.allclose(steps, step, rtol=0.01, atol=0)
+    return Layout(1 / step, time_unit=unit), "even" if even else "uneven"
 
 
 def of_records(records: Array) -> About:
-    layout, uneven = _timing(records["index"], records["time"])
+    layout, timing = _timing(records["index"], records["time"])
     shape = records["status"].shape[1:]
     layout = replace(layout, channels=numbered(math.prod(shape)) if shape else ())
-    return About(layout=layout, uneven=uneven, columns={})
+    return About(layout=layout, timing=timing, columns={})
 
 
 class _Columns:
@@ -77,7 +78,7 @@ class _Columns:
 
 def of_frame(frame: pl.DataFrame) -> About:
     """From the first rows of a flat file."""
-    layout, uneven = _timing(frame["index"].to_numpy(), frame["time"].to_numpy())
+    layout, timing = _timing(frame["index"].to_numpy(), frame["time"].to_numpy())
     if "channel" in frame.columns:
         layout = replace(layout, channels=frame["channel"].unique(maintain_order=True).to_list())
     if "date" in frame.columns:
@@ -92,7 +93,7 @@ def of_frame(frame: pl.DataFrame) -> About:
     for name in columns.left.copy():
         if name in columns.left and frame[name].dtype != pl.String:
             columns.take(name.removesuffix("_re"), [""], name.removesuffix("_re"))
-    return About(layout=layout, uneven=uneven, columns=columns.found)
+    return About(layout=layout, timing=timing, columns=columns.found)
 
 
 def _with_tones(columns: _Columns, layout: Layout) -> Layout | None:

@@ -81,7 +81,7 @@ def size_label(track: Track, latest: Latest) -> str:
     if latest.tonal:
         return labelled("Amplitude", track.unit)
     quantity = "Magnitude" if latest.values.dtype.kind == "c" else "Coefficient"
-    return labelled(quantity, track.unit and f"{track.unit} per unit of the regressor")
+    return labelled(quantity, track.unit and f"{track.unit} per unit")
 
 
 def _over_time(track: Track, latest: Latest) -> Iterator[View]:

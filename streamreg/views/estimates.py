@@ -31,8 +31,8 @@ def estimate_views(
         return []
     index = estimates.index
     steps = np.diff(estimates.time) / np.diff(index)
-    uneven = not np.allclose(steps, 1 / layout.sample_rate, rtol=1e-3, atol=0)
-    run = Run(layout, [channel], uneven, with_signal=y is not None)
+    even = np.allclose(steps, 1 / layout.sample_rate, rtol=1e-3, atol=0)
+    run = Run(layout, [channel], "even" if even else "uneven", with_signal=y is not None)
     run.add_rows(estimates.arrays())
     if y is not None:
         samples = checks.numbers("y", y)

@@ -11,6 +11,7 @@ from streamreg.core import checks
 from streamreg.core.columns import BY_HORIZON, STEP, Layout
 from streamreg.core.status import Status
 from streamreg.core.types import Array
+from streamreg.io.about import Timing
 from streamreg.views.envelope import Envelope, Rows, joined, part, row_bytes
 from streamreg.views.track import Table, Track, furthest, furthest_horizon
 
@@ -34,10 +35,11 @@ def unit_of(layout: Layout, channel: int) -> str:
 
 
 class History:
-    def __init__(self, layout: Layout, channel: int, uneven: bool, with_signal: bool) -> None:
+    def __init__(self, layout: Layout, channel: int, timing: Timing, with_signal: bool) -> None:
         self._layout = layout
         self._unit = unit_of(layout, channel)
-        self._uneven = uneven
+        self._uneven = timing == "uneven"
+        self._phases_by_count = timing == "arrivals"
         self._with_signal = with_signal
         self._step = 1 / layout.sample_rate
         self._horizon = furthest_horizon(layout)
@@ -198,6 +200,8 @@ class History:
             # At time 0, phase would leap with every small change of frequency.
             turns = np.exp(2j * np.pi * rows["frequencies"] * rows["time"][:, None])
             rows = rows | {"amplitudes": rows["amplitudes"] * turns}
+        if self._with_signal and "residual" not in rows:
+            rows = rows | self._residual(rows)
         if "residual" in rows:
             rejected = status & Status.OUTLIER > 0
             residual = rows["residual"]
@@ -212,9 +216,27 @@ class History:
         first = self._samples["index"][:1].min(initial=self._samples_reach[0])
         return (index >= first) & (index <= self._samples_reach[0])
 
+    def _residual(self, rows: Rows) -> Rows:
+        """Each row's sample less its tones, if the rows have any."""
+        if "frequencies" in rows:
+            tones = rows["amplitudes"]
+        elif len(self._layout.frequencies) and "amplitudes" in rows:
+            time = rows["index"] * self._step if self._phases_by_count else rows["time"]
+            cycles = np.outer(time, self._layout.frequencies)
+            tones = rows["amplitudes"] * np.exp(2j * np.pi * cycles)
+        else:
+            return {}
+        samples = self._samples_or_none()
+        own = np.append(samples["value"], np.nan)[_places(samples["index"], rows["index"])]
+        fitted = np.where(np.isnan(tones).all(axis=1), np.nan, np.nansum(tones, axis=1))
+        return {"residual": own - (fitted if own.dtype.kind == "c" else fitted.real)}
+
+    def _samples_or_none(self) -> Rows:
+        return self._samples or {name: np.empty(0, bool) for name in _SAMPLE_FIELDS}
+
     def _errors(self, rows: Rows) -> Rows:
         """Of the forecast, and of holding the last sample that was known when it was made."""
-        samples = self._samples or {name: np.empty(0, bool) for name in _SAMPLE_FIELDS}
+        samples = self._samples_or_none()
         horizon = self._horizon
         if self._uneven and horizon > 0:
             due = rows["time"] + horizon * self._step

@@ -8,7 +8,7 @@ import numpy as np
 from streamreg.core import checks
 from streamreg.core.columns import Layout
 from streamreg.core.types import Array
-from streamreg.io.about import channel_rows
+from streamreg.io.about import Timing, channel_rows
 from streamreg.views import components
 from streamreg.views.amplitudes import amplitude_views
 from streamreg.views.envelope import Rows, joined, part
@@ -46,10 +46,10 @@ class Run:
     """Gathers some channels of a stream of results, with the samples that they predict."""
 
     def __init__(
-        self, layout: Layout, channels: Sequence[int], uneven: bool, with_signal: bool
+        self, layout: Layout, channels: Sequence[int], timing: Timing, with_signal: bool
     ) -> None:
         self.layout = layout
-        self.histories = {k: History(layout, k, uneven, with_signal) for k in channels}
+        self.histories = {k: History(layout, k, timing, with_signal) for k in channels}
         self._all_channels: Rows = {}
 
     def add_samples(self, index: Array, time: Array, samples: Array) -> None:

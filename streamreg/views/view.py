@@ -134,7 +134,7 @@ class View:
             span = span or _extent([each.x for each in series])
             label, ticks = x.clock.ticks(*span)
             x = replace(x, label=label, ticks=ticks)
-        series = [each.thinned() for each in series]
+        series = [each.thinned() for each in series if len(each.x)]
         lone = [each.lone_points() for each in series if each.style == "line"]
         series = _with_crosses_inside(series) + [each for each in lone if len(each.x)]
         y = self.y if self.y.range or self.y.log else replace(self.y, range=_room(series))

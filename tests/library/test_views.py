@@ -177,7 +177,7 @@ def made_up(rng, count):
 
 
 def gathered(rows, signal, size):
-    run = Run(Layout(10, frequencies=[3 / 2 / np.pi], horizons=[3]), [0], False, True)
+    run = Run(Layout(10, frequencies=[3 / 2 / np.pi], horizons=[3]), [0], "even", True)
     for start in range(0, len(signal), size):
         piece = part(rows, slice(start, start + size))
         run.add_samples(piece["index"], piece["time"], signal[start : start + size, None])
@@ -238,6 +238,16 @@ def test_the_noise_spectrum_is_welchs_without_the_tones(rng, real):
     np.testing.assert_allclose(ratio[np.r_[5:48, 56:128]], 1, rtol=0.02)
     assert 0.8 < ratio[52] < 1.25
     assert np.isnan(noise_spectrum(noise, np.linspace(0.1, 0.12, 20), 256)[28])
+
+
+@pytest.mark.parametrize(("real", "follow"), [(True, False), (True, True), (False, False)])
+def test_the_residual_is_the_signal_less_its_tones(rng, real, follow):
+    rest = 3 + 0.05 * rng.standard_normal(2000)
+    tone = 2 * np.exp(2j * np.pi * (7 * np.arange(2000) / 100 + 0.1))
+    y = rest + (tone.real if real else tone)
+    tracker = SinusoidTracker([7] if real else [7, 0], sample_rate=100, follow=follow)
+    (drawn,) = {v.key: v for v in estimate_views(tracker.update(y), y)}["residual"].series
+    np.testing.assert_allclose(drawn.y[-500:], (rest if real else rest - 3)[-500:], atol=0.05)
 
 
 def test_several_horizons_make_a_curve(rng):

@@ -30,7 +30,7 @@ class Signals:
 
     def __init__(self, stream: Stream, channels: Sequence[int]) -> None:
         self._stream = stream
-        self._histories = {k: History(stream.layout(), k, stream.uneven, True) for k in channels}
+        self._histories = {k: History(stream.layout(), k, stream.timing, True) for k in channels}
 
     def see(self, block: Block) -> None:
         if block.arrays:
@@ -58,7 +58,7 @@ class Gathering:
         self._columns = _predicted_columns(about, samples) if samples else []
         self._samples = Recent(samples) if samples and self._columns else None
         self.run = Run(
-            _with_tones_as_typed(about), channels, about.uneven, self._samples is not None
+            _with_tones_as_typed(about), channels, about.timing, self._samples is not None
         )
 
     def see_samples(self, block: Block) -> None:

@@ -116,7 +116,7 @@ class Saved:
             return open_recording(inputs, **self._about.provenance.input.options)
         named = self._results.described or self._results.path.suffix.lower() != ".npy"
         options: dict[str, Any] = {
-            "uneven": self._about.uneven,
+            "uneven": self._about.timing == "uneven",
             "in_order": bool(layout.regressors),
         }
         recording = open_recording(inputs, **options, columns=list(columns) or None)

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamreg.core.columns import AXES, Layout, plan
 from streamreg.core.types import Array
-from streamreg.io.about import About, Mark, Provenance
+from streamreg.io.about import About, Mark, Provenance, Timing
 from streamreg.io.samples import Description, Piece
 
 _DESCRIBED_ALIKE = {each.name for each in fields(Description)} - {"real", "sample_rate"}
@@ -73,11 +73,17 @@ class Stream:
             **axes,
         )
 
+    @property
+    def timing(self) -> Timing:
+        if self.follows == "arrivals":
+            return "arrivals"
+        return "uneven" if self.uneven and not self.follows else "even"
+
     def about(self, arrays: dict[str, Array], mark: Mark | None = None) -> About:
         """The description of results that have these fields."""
         return About(
             layout=self.layout(),
-            uneven=self.uneven and not self.follows,
+            timing=self.timing,
             provenance=Provenance(**self.provenance),
             columns=plan(arrays, self.layout()),
             mark=mark,

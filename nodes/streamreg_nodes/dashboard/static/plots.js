@@ -62,9 +62,11 @@ function axis({ label, log, range, ticks }, values) {
     drawn.ticktext = ticks.map(([, text]) => plain(text));
   }
   const positive = values.filter((value) => value > 0);
-  if (log && Math.max(...positive) < 200 * Math.min(...positive)) {
+  const ratio = Math.max(...positive) / Math.min(...positive);
+  if (log && ratio < 200) {
     // Plotly would label 200 as 2, and crowd the labels of a short range.
     Object.assign(drawn, { tickformat: ".4~g", minorloglabels: "complete", nticks: 5 });
+    if (ratio > 5) drawn.dtick = "D2"; // at 1, 2 and 5
   }
   return drawn;
 }
