@@ -14,6 +14,7 @@ from streamreg.regression.doubt import doubt
 from streamreg.regression.lag_one import allow_for_correlation
 from streamreg.regression.memory import HELD, PIVOTS, Memory
 from streamreg.regression.noise import amplitude_axis, effective_rows
+from streamreg.regression.recent import at_least_recent
 
 _COLUMNS_A_ROW = 16  # inverting costs about as much as following one row for each this many
 
@@ -110,4 +111,5 @@ def prediction_std(memory: Memory, w: int, t: int, row: Array, weight: float) ->
     reduced = memory.spare[0, : memory.unknowns.shape[2]]
     copy(row, reduced, len(upper))
     leverage = ldl.leverage(upper, memory.ridge_columns[w, g, PIVOTS], reduced)
-    return math.sqrt(fit.spread * (1 / weight + fit.colour * leverage * fit.faded))
+    variance = fit.spread * (1 / weight + fit.colour * leverage * fit.faded)
+    return math.sqrt(at_least_recent(fit, variance, weight))

@@ -5,13 +5,14 @@ from streamreg._simd.stages import stage
 from streamreg.core.types import Array, Floats
 from streamreg.linalg.padded import dot
 from streamreg.regression.memory import ENERGY, FIXED, PIVOTS, RECORD, Memory
+from streamreg.regression.recent import note_error
 
 _HANDICAP = 1.01  # of each window against the next longer, so that luck alone seldom shortens it
 
 
 @bare
-def compete(memory: Memory, t: int, row: Array, present: bool) -> None:
-    """Record each window's error on a row that it has yet to see."""
+def compete(memory: Memory, t: int, row: Array, weight: float) -> None:
+    """Record each window's error on a row that it has yet to see. One left out has weight 0."""
     place = memory.progress[0].index % RECORD
     size = len(memory.table)
     for w in range(len(memory.windows)):
@@ -20,7 +21,9 @@ def compete(memory: Memory, t: int, row: Array, present: bool) -> None:
         y = row[size + t]
         error = abs(y - dot(row, memory.unknowns[w, t], size))
         # A window that was empty is taken to have predicted 0.
-        error = min(error if error == error else abs(y), 1e300) if present else 0.0
+        error = min(error if error == error else abs(y), 1e300) if weight > 0 else 0.0
+        if memory.plan[0].rejects and weight > 0 and memory.windows[w].count > 2 * size:
+            note_error(fit, min(weight * error * error, 1e300))
         leaving = errors[place]
         errors[place] = error
         fit.score += error - leaving

@@ -51,10 +51,13 @@ def group_state(old: State) -> State:
     return state | {
         "progress.rejected": np.zeros(1, int),
         "progress.last_rejected": np.full(1, -NEVER // 2),
+        "targets.changed_at": np.full(targets, -NEVER // 2),
         "targets.review_at": np.full(targets, NEVER),
         "fits.colour_due": np.zeros(by_fit, int),
         "fits.colour_since": np.zeros(by_fit, int),
         "fits.quietness": np.ones(by_fit),
+        "fits.recent_error": np.zeros(by_fit),
+        "fits.latest_error": np.zeros(by_fit),
         "fits.doubt": np.ones(by_fit),
         "fits.faded": faded[:, None] * np.ones(by_fit),
         "gates": np.zeros((targets, GATE_SIZE)),

@@ -147,6 +147,8 @@ class TargetGroup:
         steps.rebuild_all(self._pinned)
         memory.factors["slides"] = 0
         memory.fits["y_mark"] = 0  # which makes λ and the colour due
+        memory.fits["recent_error"] = 0
+        memory.fits["latest_error"] = 0
         memory.gates[:] = 0
         memory.targets["reference_life"] = 0
 

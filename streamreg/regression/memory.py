@@ -78,6 +78,7 @@ TARGET = np.dtype(
         ("last_value", "c16"),  # its own, in the latest row that was judged
         ("spike", "c16"),  # the spike among that row's regressors
         ("spikes", "i8"),  # how many different ones have come in a row
+        ("changed_at", "i8"),  # the row at which the latest real change began
         ("review_at", "i8"),  # the row before which the window is searched for outliers again
         ("review_age", "i8"),  # how many rows after the window's first that is
     ]
@@ -122,6 +123,8 @@ FIT = np.dtype(
         ("spread", "f8"),  # the same, widened to Student's
         ("faded", "f8"),  # what forgetting multiplies the amplitudes' variances by
         ("doubt", "f8"),  # and what the uncertainty of λ does
+        ("recent_error", "f8"),  # fading means of its squared errors, if outliers are rejected
+        ("latest_error", "f8"),
     ]
 )
 

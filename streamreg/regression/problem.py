@@ -27,6 +27,8 @@ from streamreg.regression.units import safe_penalty
 from streamreg.selection.rules import Curve, Rule
 
 _SORTED_ROUGHNESS = 4
+_GROSS = 15  # median residuals, or ten standard deviations
+_FEWEST_SPARE_ROWS = 16  # for that median to be steady
 
 
 class _Noise(NamedTuple):
@@ -129,6 +131,7 @@ class Problem:
         dof = self._spectrum.singular[0] ** 2 @ solution.inverse
         if rule.penalty == "auto":
             variance = variance * _doubts(dof, n, self._widening)
+            status[self._has_outliers(penalised)] |= Status.MISFIT
         if self._rank < n or free.basis.shape[1] < self.rows.free:
             status |= Status.RANK_DEFICIENT
         return {
@@ -144,6 +147,18 @@ class Problem:
     @property
     def _widening(self) -> Floats:
         return WIDENING[np.isrealobj(self.rows.table)]
+
+    def _has_outliers(self, penalised: Array) -> Array:
+        """For each target, given its penalised unknowns."""
+        table = self._free.rest
+        n = len(penalised)
+        if self._spectrum.samples[0] - self._rank < _FEWEST_SPARE_ROWS:
+            return np.zeros(self.rows.targets, bool)
+        sizes = np.abs(table[:, n:] - table[:, :n] @ (self._scales[:, None] * penalised))
+        median = np.partition(sizes, len(sizes) // 2, axis=0)[len(sizes) // 2]
+        rounding = colour.ROUNDING**0.5 * np.abs(self.rows.table[:, -self.rows.targets :]).max(0)
+        found: Array = sizes.max(axis=0) > _GROSS * (median + rounding)
+        return found
 
     def _guarded(self, rule: Rule, spectrum: Spectrum, penalties: Floats) -> Floats:
         if rule.penalty != "auto":

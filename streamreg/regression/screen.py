@@ -14,6 +14,7 @@ from streamreg.core.types import Array
 from streamreg.linalg.padded import add_multiple, copy, dot
 from streamreg.regression.memory import ENERGY, KEPT, PIVOTS, REJECTED, Memory
 from streamreg.regression.noise import effective_rows, least_squares
+from streamreg.regression.recent import note_change, note_error
 
 SPIKE = 4.0
 """Times the limit for an error: regressors need not be Gaussian, so they get twice the distance."""
@@ -154,6 +155,24 @@ def _repeats_spike(memory: Memory, t: int, row: Array) -> bool:
 
 
 @bare
+def _begin_change(memory: Memory, t: int) -> None:
+    target = memory.targets[t]
+    target.changed_at = memory.progress[0].index - target.run
+    # Errors will be large for a window, and may hide outliers.
+    target.review_age = memory.windows[0].length
+    target.review_at = target.changed_at + target.review_age
+    for w in range(len(memory.windows)):
+        note_change(memory.fits[w, t], outliers.scale(memory.gates[t]))
+
+
+@bare
+def blames_regressor(memory: Memory, t: int) -> bool:
+    """Whether the latest row was rejected for a spike among its regressors."""
+    target = memory.targets[t]
+    return bool(target.verdict == REJECTED and 0 < target.spikes <= memory.plan[0].patience)
+
+
+@bare
 def _rejects(memory: Memory, t: int, row: Array, weight: float) -> bool:
     """A usual row costs O(n). Any other is judged by a fresh fit and its leverage, in O(n²)."""
     plan = memory.plan[0]
@@ -189,13 +208,14 @@ def _rejects(memory: Memory, t: int, row: Array, weight: float) -> bool:
             # An error that has grown step by step is the noise's own wandering.
             spread *= max(2 * abs2(value - prediction) / bound, 1.0)
     verdict = outliers.judge(gate, value, prediction, spread, plan.patience, plan.real > 0)
+    if verdict == outliers.REJECT:
+        return True
+    target.last_error = value - prediction
+    if len(memory.windows) == 1:  # competing windows note their own errors
+        note_error(memory.fits[0, t], min(abs2(value - prediction) / spread, 1e300))
     if verdict == outliers.CHANGE:
-        # Errors will be large for a window, and may hide outliers.
-        target.review_at = memory.progress[0].index - target.run + memory.windows[0].length
-        target.review_age = memory.windows[0].length
-    if verdict != outliers.REJECT:
-        target.last_error = value - prediction
-    return verdict == outliers.REJECT
+        _begin_change(memory, t)
+    return False
 
 
 @stage

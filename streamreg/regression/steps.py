@@ -21,7 +21,7 @@ from streamreg.regression.memory import (
     Output,
 )
 from streamreg.regression.noise import learn_colour
-from streamreg.regression.screen import screen
+from streamreg.regression.screen import blames_regressor, screen
 from streamreg.regression.solution import solve
 from streamreg.regression.spectrum import allow_for_noise, find_spectrum, guarded, select
 from streamreg.regression.window import lacks_free, move, rebuild
@@ -29,6 +29,7 @@ from streamreg.regression.window import lacks_free, move, rebuild
 _FILLING = int(Status.FILLING)
 _MISSING = int(Status.MISSING)
 _EMPTY = int(Status.EMPTY)
+_MISFIT = int(Status.MISFIT)
 _OUTLIER = int(Status.OUTLIER)
 _RANK_DEFICIENT = int(Status.RANK_DEFICIENT)
 _LARGEST_ENERGY = LARGEST_SAMPLE**2 * (1 + 1e-15)
@@ -62,6 +63,8 @@ def advance(memory: Memory, X: Array, Y: Array, weights: Floats, start: int, out
             _load_targets(memory, row, Y[i], weight if whole else 0.0)
             if plan.rejects:
                 screen(memory, row, weight)
+                if reports:
+                    _withdraw_predictions(memory, out, estimate)
             progress.stage = JUDGED
             if _verdicts_differ(memory):
                 return i
@@ -166,10 +169,11 @@ def _record(memory: Memory, row: Array, weight: float) -> None:
     """Score the windows on a row, and then give it its weight in the ring, or leave it out."""
     progress = memory.progress[0]
     verdict = memory.targets[0].verdict
+    kept_weight = weight if verdict == KEPT else 0.0
     if len(memory.windows) > 1:
         for t in range(len(memory.targets)):
-            compete(memory, t, row, verdict == KEPT)
-    memory.weights[progress.index & (len(memory.rows) - 1)] = weight if verdict == KEPT else 0.0
+            compete(memory, t, row, kept_weight)
+    memory.weights[progress.index & (len(memory.rows) - 1)] = kept_weight
     if verdict == KEPT:
         return
     for k in range(len(row)):
@@ -232,6 +236,17 @@ def _predict(
 
 
 @bare
+def _withdraw_predictions(memory: Memory, out: Output, estimate: int) -> None:
+    """A regressor that is not believed predicts no more than a missing one."""
+    for t in range(len(memory.targets)):
+        if blames_regressor(memory, t):
+            place = memory.targets[t].place
+            out.prediction[estimate, place] = np.nan
+            if memory.plan[0].bars:
+                out.prediction_std[estimate, place] = np.nan
+
+
+@bare
 def _status(memory: Memory, w: int, t: int) -> int:
     plan = memory.plan[0]
     progress = memory.progress[0]
@@ -241,6 +256,8 @@ def _status(memory: Memory, w: int, t: int) -> int:
     flags |= _OUTLIER if progress.index - progress.last_rejected < plan.hop else 0
     if window.count < 1e-200:
         return flags | _EMPTY
+    if progress.index - memory.targets[t].changed_at + 1 < window.reach:
+        flags |= _MISFIT
     if window.dead or (lacks_free(window, plan.free) and window.count > plan.free - 0.5):
         flags |= _RANK_DEFICIENT
     return int(flags | memory.fits[w, t].flags | memory.fits[w, t].misfit)

@@ -7,7 +7,7 @@ from scipy.signal import lfilter
 
 from reference import gaussian
 from regression_reference import scene
-from streamreg import Estimates, Status, WindowRidge
+from streamreg import Estimates, Status, WindowRidge, ridge
 from streamreg.river import RidgeRegressor
 
 both_kinds = pytest.mark.parametrize("real", [True, False], ids=["real", "complex"])
@@ -43,6 +43,7 @@ def test_outliers_are_as_if_they_were_missing(rng, real, memory, column, value):
     assert flagged(out) == rows
     assert (model.rejected, model.missing) == (len(rows), 0)
     assert_allclose(out.amplitudes, expected.amplitudes, 1e-9)
+    assert_allclose(out.prediction, expected.prediction, 1e-9)
     assert_array_equal(out.status & ~Status.OUTLIER, expected.status)
 
 
@@ -89,6 +90,36 @@ def test_a_step_is_right_once_it_has_passed(rng, real, gain):
     out = model.update(X, y + 1e-3 * gaussian(rng, 1500, real=real))
     assert np.linalg.norm(out.amplitudes[1140:] - truth, axis=1).max() < 0.01 * abs(truth).max()
     assert model.rejected < 70
+
+
+@memories
+@pytest.mark.parametrize("change", ["gain", "noise"])
+def test_a_predictions_interval_keeps_up_with_a_change(rng, memory, change):
+    covers = []
+    for _ in range(10):
+        X = rng.normal(size=(1300, 2)) + 40
+        later = np.arange(1300) >= 1100
+        gain = np.where(later & (change == "gain"), 0.9, 1.2)
+        y = gain * X[:, 0] + np.where(later & (change == "noise"), 2, 0.5) * rng.normal(size=1300)
+        _, out = regress(np.c_[X, y], **memory)
+        covers.append(abs(out.prediction - y) < 1.96 * out.prediction_std)
+    assert 0.93 < np.mean(covers, axis=0)[300:1100].mean() < 0.97
+    assert np.mean(covers, axis=0)[1130:].mean() > 0.88
+
+
+def test_a_window_that_spans_a_change_is_flagged(rng):
+    X, y = scene(rng, 1200, 3, True, noise=0.01)
+    y[600:] *= 0.5
+    misfit = np.flatnonzero(WindowRidge(200).update(X, y).status[200:] & Status.MISFIT) + 200
+    assert 600 < misfit[0] < 630
+    assert 795 < misfit[-1] < 830
+
+
+def test_a_batch_keeps_its_outliers_and_says_so(rng):
+    X, y = scene(rng, 300, 3, True)
+    assert ridge(X, y).status == Status.OK
+    y[::50] = -999
+    assert ridge(X, y).status & Status.MISFIT
 
 
 @pytest.mark.parametrize("kind", ["onset", "indicator", "impulses", "skewed", "drift"])
