@@ -14,7 +14,7 @@ import numpy as np
 
 from streamreg.core.estimates import Estimates
 from streamreg.core.estimator import Chunk, Form
-from streamreg.core.types import Array, Floats, State
+from streamreg.core.types import Array, Floats, Ints, State
 from streamreg.forecast.ensemble import Ensemble
 from streamreg.forecast.joint import Joint
 from streamreg.forecast.phase import Aligner
@@ -71,14 +71,23 @@ class _Stages:
     def __init__(self, settings: ForecasterSettings, plan: Plan, form: Form) -> None:
         channels = form.channels
         horizons = np.ravel(settings.horizon)
-        self.screen = Screen(plan, channels, settings.hop, rejecting=settings.outliers == "reject")
+        self.together = bool(settings.joint and channels > 1 and horizons.max() > 0)
+        rejecting = settings.outliers == "reject"
+        self.screen = Screen(
+            plan, channels, settings.hop, rejecting=rejecting, together=self.together
+        )
         self.aligner = None
         if settings.align != "none":
             subcarriers = settings.subcarriers or form.shape[-1]
             self.aligner = Aligner(plan, channels, subcarriers, slope=settings.align == "slope")
-        self.together = settings.joint and channels > 1 and horizons.max() > 0
         self.even = Joint(plan, channels) if self.together else Ensemble(plan, channels)
         self.regrid = Regrid(plan, horizons, channels, self.even) if form.timed else None
+
+    def screened(self, samples: Array, start: int, positions: Floats | None) -> Ints | None:
+        """As `Screen.run`."""
+        if self.regrid and positions is not None:
+            return self.screen.run(samples, start, self.regrid.steps(positions))
+        return self.screen.run(samples, start)
 
     def forecast(self, samples: Array, positions: Floats | None) -> Forecasts:
         """From samples that have been screened."""
@@ -204,7 +213,7 @@ class ForecastEngine:
             if start == self._form.began:
                 self._first_time[0] = times[0]
             positions = (times - self._first_time[0]) * self._settings.sample_rate
-        flags = self._stages.screen.run(samples, start)
+        flags = self._stages.screened(samples, start, positions)
         if start < self._opened - 1:
             age = start - self._form.began
             rows = slice(age, age + len(samples))
@@ -226,7 +235,7 @@ class ForecastEngine:
         old = self._stages.screen
         self._stages = _Stages(self._settings, self._plan, self._form)
         again = samples.copy()
-        self._stages.screen.run(again, self._form.began)
+        self._stages.screened(again, self._form.began, self._opening_positions[:age])
         self._stages.screen.continue_counts(old, far)
         self._stages.forecast(again, self._opening_positions[:age])
 

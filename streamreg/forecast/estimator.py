@@ -159,7 +159,7 @@ class Forecaster(ForecasterSettings, Estimator[ForecastEngine]):
             step = np.median(steps) or steps.mean()
             raise ValueError(
                 f"times are about {step:.4g} apart, but sample_rate is {self.sample_rate:g}: set "
-                "it to their usual rate, for the horizon counts steps of 1 / sample_rate"
+                f"it to their usual rate, about 1 / {step:.6g}, for the horizon counts such steps"
             )
 
     def _new_engine(self, form: Form) -> ForecastEngine:

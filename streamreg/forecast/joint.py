@@ -19,6 +19,7 @@ _FEW = 8  # channels, which all keep their fitted models
 _FEW_WHILE_YOUNG = 32
 _YOUNGEST = 32  # the age at the first review
 _POOR = 0.5  # a subspace that misses this share of the signal is of little use
+_SMALL_SHARE = 0.2
 _OWN_COMPONENT = 0.5  # the leverage above which a channel shares little with the others
 
 
@@ -113,10 +114,14 @@ class Joint:
             signal = subspace.powers.sum() / len(sharing)
             helps = self._blend.own_helps()
             missed = _missed(old, samples[-min(self._stride, len(samples) // 2) :])
-            if helps[probes].all() or np.median(missed[sharing]) > 1 + _POOR * signal:
+            poor = np.median(missed[sharing]) > 1 + _POOR * signal
+            # The first subspaces are poor even where the channels share much.
+            age = len(samples) / self._stride
+            wins = helps & ((self.weights.min(axis=1) < _SMALL_SHARE) | (age > 2))
+            if (poor and age >= 0.5) or (wins[probes].all() and age >= 1):
                 return np.ones(self._channels, bool)
             # A young subspace loses to the means in any weak channel, and soon recovers.
-            wanted |= helps & (len(samples) > self._stride)
+            wanted |= helps & (age > 1)
             wanted |= self.separate.fitted & ~self._blend.rival_suffices()
             wanted |= missed > np.median(missed[sharing]) * (1.5 + 16 / len(samples) ** 0.5)
         return np.asarray(wanted)

@@ -14,6 +14,7 @@ from streamreg.linalg.spectrum import squared
 _FEWEST = 32
 _SHALLOWEST = 0.9  # a dip to more than this gains too little
 _CHANCE = 4.5  # standard errors of a dip that noise may make
+_FEW_CYCLES = 0.12  # the standard error of a dip that is seen once
 _TOLERANCE = 1.5  # by which a period may repeat worse than its multiple
 
 
@@ -34,6 +35,8 @@ def find_period(samples: Array, current: int = 0) -> int:
     depths = here / usual
     # Where differences grow with the lag, neighbouring pairs are alike and count for less.
     errors = (pairs[lags] * np.minimum(2 * differences[1] / here, 1)) ** -0.5
+    # A wandering level may also come back by chance, once or twice.
+    errors = np.maximum(errors, _FEW_CYCLES * lags / pairs[lags])
     dips = (here <= differences[lags - 1]) & (here <= differences[lags + 1])
     bounds = depths * np.exp(_CHANCE * np.minimum(errors, 10))
     dips &= (depths < _SHALLOWEST) & (bounds < 1)

@@ -55,6 +55,7 @@ def _turn(packet: Array, reference: Array, slope: bool) -> Array:
     products = packet.conj() * reference
     products[~np.isfinite(products)] = 0
     products = products.reshape(-1, packet.shape[-1]).sum(axis=0)
+    products /= max(np.abs(products).max(), 1e-300)
     turn = _best_slope(products) if slope else np.ones(len(products))
     return np.asarray(turn * np.exp(1j * np.angle(np.vdot(turn, products))))
 

@@ -60,6 +60,10 @@ class Regrid:
         self._table = np.sinc(0.4 * np.arange(_RANGE * _FINENESS + 1) / _FINENESS).astype(complex)
         self._noise = np.array([0.02])
 
+    def steps(self, positions: Floats) -> Floats:
+        """To each of the next packets from the one before."""
+        return np.diff(positions, prepend=self._positions[-1])
+
     def run(self, packets: Array, positions: Floats) -> Forecasts:
         """Forecast for each horizon after each of the next packets (time, channels)."""
         parts = []

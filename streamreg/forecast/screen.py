@@ -30,6 +30,9 @@ _BURST_PATIENCE = 32
 _TRUSTED = 2  # steps, after which a jump is taken for another
 _EVENTS = 64  # jumps remembered
 _COINCIDENCE = 1e-3  # the chance that jumps at random look regular
+_FEWEST_VOTES = 4  # channels whose outliers condemn a packet
+_DOUBT_KEPT = 0.7  # of an uneven step's effect, after one more sample
+_EVEN = np.empty(0)
 _OUTLIER = int(Status.OUTLIER)
 
 MISSING, REJECTED = range(2)
@@ -45,6 +48,9 @@ MISSING, REJECTED = range(2)
     _JUMPS,
 ) = range(9)
 _LEVEL, _FIRST_ERROR, _LAST_ERROR, _LARGEST_STEP = range(4)
+_VARIANCE = 4  # of the line
+_MOTION = 5  # the mean squared change from one of its samples to the next
+_DOUBT = 6  # the variance that uneven times add to a prediction
 
 
 class _Channel(NamedTuple):
@@ -73,7 +79,6 @@ class _Work(NamedTuple):
     real: bool
     window: int
     patience: int
-    hop: int
     channels: _Channel
     tally: Ints
     """How many samples were `MISSING` and `REJECTED`."""
@@ -82,7 +87,10 @@ class _Work(NamedTuple):
 
 
 class Screen:
-    def __init__(self, plan: Plan, channels: int, hop: int, *, rejecting: bool) -> None:
+    def __init__(
+        self, plan: Plan, channels: int, hop: int, *, rejecting: bool, together: bool
+    ) -> None:
+        """With `together`, a packet is rejected whole if many of its channels are."""
         self._channels = _Channel(
             np.zeros((channels, outliers.GATE_SIZE)),
             np.zeros((channels, _LINE), complex),
@@ -90,31 +98,48 @@ class Screen:
             np.zeros((channels, _ORDER), complex),
             np.zeros((channels, _COASTING)),
             np.zeros((channels, _JUMPS + 1), np.int64),
-            np.zeros((channels, _LARGEST_STEP + 1), complex),
+            np.zeros((channels, _DOUBT + 1), complex),
             np.zeros((channels, _EVENTS), np.int64),
             np.zeros((channels, _EVENTS), complex),
         )
-        self._zeros: Ints = np.zeros((0, channels), np.int64)
         self.tally = np.zeros(2, np.int64)
+        self._hop = hop
+        self._quorum = max(_FEWEST_VOTES, channels // 3) if together else channels + 1
+        self._rejected: Array = np.zeros((0, channels), bool)
+        """All false between calls."""
         patience = outliers.patience_for(plan.window)
         spare = np.empty((2, _LINE), complex)
         self._work = pin(
-            _Work(
-                rejecting, plan.real, plan.window, patience, hop, self._channels, self.tally, spare
-            )
+            _Work(rejecting, plan.real, plan.window, patience, self._channels, self.tally, spare)
         )
 
-    def run(self, samples: Array, start: int) -> Ints | None:
+    def run(self, samples: Array, start: int, steps: Floats = _EVEN) -> Ints | None:
         """Write NaN over what is to be left out of complex samples (time, channels).
 
-        If a row at a hop follows an outlier, gives the status to add to each sample's row.
+        `steps` are the times since the samples before, in usual steps. Gives the status to add to
+        each sample's row, or None for nothing.
         """
-        if len(samples) > len(self._zeros):
-            self._zeros = np.zeros(samples.shape, np.int64)
-        if not _screen(self._work, samples, start, self._zeros):
+        if len(samples) > len(self._rejected):
+            self._rejected = np.zeros(samples.shape, bool)
+        if not _screen(self._work, samples, start, steps, self._rejected):
             return None
-        status = self._zeros[: len(samples)].copy()
-        self._zeros[: len(samples)] = 0
+        rejected = self._rejected[: len(samples)].copy()
+        self._rejected[: len(samples)] = False
+        outvoted = (rejected.sum(axis=1, keepdims=True) >= self._quorum) & ~np.isnan(samples)
+        samples[outvoted] = np.nan
+        rejected |= outvoted
+        self.tally[REJECTED] += np.count_nonzero(rejected)
+        return self._flags(rejected, start)
+
+    def _flags(self, rejected: Array, start: int) -> Ints:
+        """`OUTLIER` in each row at a hop that follows a rejected sample."""
+        unreported = self._channels.counts[:, _UNREPORTED]
+        rows = np.arange((-start - 1) % self._hop, len(rejected), self._hop)
+        so_far = rejected.cumsum(axis=0) + unreported
+        news = np.diff(so_far[np.append(rows, -1)], axis=0, prepend=0) > 0
+        unreported[:] = news[-1]
+        status = np.zeros(rejected.shape, np.int64)
+        status[rows] = np.where(news[:-1], _OUTLIER, 0)
         return status
 
     def continue_counts(self, old: "Screen", rejected: Array) -> None:
@@ -149,8 +174,9 @@ def far_from_the_rest(samples: Array, factor: float) -> Array:
 
 
 @lean_kernel
-def _screen(work: _Work, samples: Array, start: int, status: Ints) -> bool:
-    flagged = False
+def _screen(work: _Work, samples: Array, start: int, steps: Floats, rejected: Array) -> bool:
+    """Says whether any sample was rejected, or one before them is still to be reported."""
+    found = False
     every = work.channels
     for c in range(samples.shape[1]):
         channel = _Channel(
@@ -168,15 +194,22 @@ def _screen(work: _Work, samples: Array, start: int, status: Ints) -> bool:
             if not abs2(samples[row, c]) <= LARGEST_SAMPLE**2:
                 samples[row, c] = complex(np.nan, np.nan)
                 work.tally[MISSING] += 1
+            if len(steps):
+                _note_step(channel, steps[row])
             if work.rejecting and _rejects(work, channel, samples[row, c], start + row):
                 samples[row, c] = complex(np.nan, np.nan)
-                work.tally[REJECTED] += 1
-                channel.counts[_UNREPORTED] = 1
-            if channel.counts[_UNREPORTED] and (start + row + 1) % work.hop == 0:
-                channel.counts[_UNREPORTED] = 0
-                status[row, c] = _OUTLIER
-                flagged = True
-    return flagged
+                rejected[row, c] = True
+                found = True
+        found |= channel.counts[_UNREPORTED] > 0
+    return found
+
+
+@bare
+def _note_step(channel: _Channel, step: float) -> None:
+    """The predictor takes samples to be even, so it errs by how far the signal moved otherwise."""
+    values = channel.values
+    doubt = _DOUBT_KEPT * values[_DOUBT].real + (step - 1) ** 2 * values[_MOTION].real
+    values[_DOUBT] = min(doubt, 4 * values[_VARIANCE].real)
 
 
 @bare
@@ -194,8 +227,12 @@ def _rejects(work: _Work, channel: _Channel, sample: complex, index: int) -> boo
     limit = outliers.bound(channel.gate) * spread
     filled = _is_fill(sample) and (abs2(error) > limit or limit == np.inf) and abs2(error) > 0
     verdict = REJECT
-    if not (missing or filled):
-        patience = min(work.patience, _BURST_PATIENCE if counts[_ERRATIC] else _STEP_PATIENCE)
+    if not filled and limit < abs2(error) < limit + 25 * channel.values[_DOUBT].real:
+        verdict = KEEP
+        counts[_RUN] = 0
+    elif not (missing or filled):
+        is_step = counts[_RUN] >= _STEP_PATIENCE and not counts[_ERRATIC]
+        patience = 0 if is_step else min(work.patience, _BURST_PATIENCE)
         verdict = outliers.judge(channel.gate, sample, prediction, spread, patience, work.real)
         _follow_run(channel, verdict, error, index)
 
@@ -345,11 +382,15 @@ def _refit(channel: _Channel, real: bool, spare: Array) -> None:
         forward[t] = channel.line[(age - count + t) % _LINE]
         level += forward[t] * (1 / count)
     energy = 0.0
+    motion = 0.0
     for t in range(count):
         forward[t] -= level
+        motion += abs2(forward[t] - forward[t - 1]) if t else 0.0
         backward[t] = forward[t]
         energy += abs2(forward[t])
     channel.values[_LEVEL] = level
+    channel.values[_VARIANCE] = energy / count
+    channel.values[_MOTION] = motion / count
     _burg(forward[:count], backward[:count], _FINEST**2 * energy, channel.taps)
     response = spare[0]
     total = 0.0

@@ -174,3 +174,9 @@ def test_real_wifi_is_forecast_through_a_random_phase(data):
 def test_a_stream_that_does_not_suit_is_refused(settings, y, message):
     with pytest.raises(ValueError, match=message):
         Forecaster(**{"horizon": 1, **settings}).update(y)
+
+
+def test_forecasts_do_not_falter_when_channels_give_up_their_own_models():
+    channel = MimoChannel(2, 6, clusters=4, rays=1, snr_db=20, seed=8)
+    made = Forecaster(8).update(channel.samples(0, 900)).prediction
+    assert decibels((made - channel.signal(8, 900))[500:]) < -30

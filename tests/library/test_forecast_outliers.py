@@ -3,7 +3,7 @@ import pytest
 from scipy.signal import lfilter
 
 from streamreg import Forecaster, Status
-from streamreg.simulate import FadingChannel
+from streamreg.simulate import FadingChannel, MimoChannel
 
 COUNT = 1500
 STEPS = np.arange(COUNT)
@@ -90,3 +90,32 @@ def test_clean_data_lose_nothing(rng, signal):
     y = SIGNALS[signal](rng)
     kept = Forecaster(2, 128, outliers="keep").update(y)
     np.testing.assert_array_equal(Forecaster(2, 128).update(y).prediction, kept.prediction)
+
+
+def test_bursts_in_quick_succession_are_no_step(rng):
+    bad = np.isin(STEPS // 10, [50, 52])
+    y = SIGNALS["tone"](rng) + 30 * bad
+    np.testing.assert_array_equal(Forecaster(1).update(y).status & Status.OUTLIER > 0, bad)
+
+
+@pytest.mark.parametrize("kind", ["lost", "at random", "a pause"])
+def test_uneven_times_make_no_outliers(rng, kind):
+    steps = {
+        "lost": rng.geometric(0.7, 600),
+        "at random": rng.exponential(size=600),
+        "a pause": 1 + 200 * (STEPS[:600] == 400),
+    }
+    times = np.cumsum(steps[kind])
+    channel = MimoChannel(1, 6, doppler=0.06, snr_db=20)
+    forecaster = Forecaster(1, 64)
+    forecaster.update(channel.at(times) + channel.noise(0, 600), times=times)
+    assert forecaster.rejected == 0
+
+
+@pytest.mark.parametrize("gain", [0, 4])
+def test_a_bad_packet_is_rejected_in_its_faded_channels_too(gain):
+    y = MimoChannel(2, 12, snr_db=20).samples(0, 300)
+    y[250] *= gain
+    forecaster = Forecaster(1, 64)
+    assert (forecaster.update(y).status[250] & Status.OUTLIER).all()
+    assert forecaster.rejected == 24

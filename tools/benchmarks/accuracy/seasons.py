@@ -19,7 +19,7 @@ from streamreg.core.types import Array, Ints
 WEEK = 336
 HORIZONS = {"6 hours": (12, 0.9), "a day": (48, 0.9), "a week": (WEEK, 1.0)}
 _FIRST = 4000
-_PEER_STEP = 97  # the peers are dear, so they forecast from only some samples
+_PEER_STEP = 149  # the peers are dear, so they forecast from only some samples
 # Refitted at each origin, to the last eight weeks.
 _STATSFORECAST = """
 import json, sys
