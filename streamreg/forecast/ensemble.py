@@ -162,6 +162,15 @@ class Ensemble:
 
     def skip(self, count: int) -> None:
         """Pass over missing samples, after the plan's `reach` of them."""
+        end = self.stop + count
+        # Seasons outlast that reach, so the last of their refits in the gap still counts.
+        last_refit = (end - 1) - (end - 1) % self._season_stride(end - 1)
+        if last_refit >= self.stop:
+            self._blank(last_refit - self.stop)
+            self._refit_due_seasons()
+        self._blank(end - self.stop)
+
+    def _blank(self, count: int) -> None:
         history = self._work.history
         self.stop += count
         ring = history.shape[1]
@@ -200,10 +209,15 @@ class Ensemble:
     def _refit(self) -> None:
         self._bank.refit(self._work.history, self._fitted, self.stop)
         self._due = self._bank.next_refit(self.stop)
-        # A few times as the stream doubles its age, and then every other window.
-        age = self.stop - self._plan.began
-        stride = min(max(1 << age.bit_length() >> 3, 32), 2 * self._plan.cycle)
-        if self._plan.seasons and self.stop % stride == 0:
+        self._refit_due_seasons()
+
+    def _season_stride(self, stop: int) -> int:
+        """A few refits as the stream doubles its age, and then one every other window."""
+        age = stop - self._plan.began
+        return min(max(1 << age.bit_length() >> 3, 32), 2 * self._plan.cycle)
+
+    def _refit_due_seasons(self) -> None:
+        if self._plan.seasons and self.stop % self._season_stride(self.stop) == 0:
             for channel in self._fitted.tolist():
                 self._refit_seasons(channel)
 
