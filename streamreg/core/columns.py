@@ -1,10 +1,12 @@
 """Results as flat, named columns, for files and frames alike."""
 
 import math
+from calendar import monthrange
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -18,6 +20,9 @@ _BY_TONE = ("amplitudes", "amplitude_std", "frequencies")
 BY_HORIZON = ("prediction", "prediction_std", "running_error", "hold_error")
 STEP = "_step"
 """The true time from one sample to the next, where a clock has strayed. It makes no column."""
+MONTH = 365.25 * 86400 / 12
+"""The mean one, in seconds. Samples that lie a multiple of it apart are dated by the calendar."""
+_FAR_AHEAD = 12 * 7000 * MONTH  # dates end with the year 9999
 _TITLES = {"amplitudes": "amplitude", "frequencies": "frequency"}
 
 Part: TypeAlias = Literal["value", "re", "im", "magnitude", "phase", "phase now", "time ahead"]
@@ -163,6 +168,26 @@ def flatten(arrays: dict[str, Array], layout: Layout) -> dict[str, Array]:
     return table
 
 
+def _by_calendar(times: Array, start: datetime, layout: Layout) -> Array:
+    """Seconds since `start`. Where samples are whole months apart, `times` count mean months."""
+    step = 1 / (layout.sample_rate * MONTH)
+    if not (len(times) and math.isclose(step, round(step)) and np.abs(times).max() < _FAR_AHEAD):
+        return times
+    if start.tzinfo and "/" in (layout.timezone or ""):
+        start = start.astimezone(ZoneInfo(str(layout.timezone)))
+    months = np.round(times / MONTH, 6)
+    whole = np.union1d(np.floor(months), np.ceil(months))
+    ends_month = start.day == monthrange(start.year, start.month)[1]
+    seconds = []
+    for count in whole.astype(int).tolist():
+        year, month = divmod(12 * start.year + start.month - 1 + count, 12)
+        day = min(31 if ends_month else start.day, monthrange(year, month + 1)[1])
+        date = start.replace(year, month + 1, day)
+        summer = (date.utcoffset() or timedelta()) - (start.utcoffset() or timedelta())
+        seconds.append((date - start - summer).total_seconds())
+    return np.interp(months, whole, seconds)
+
+
 def to_frame(flat: dict[str, Array], layout: Layout) -> "DataFrame":
     """With each channel's name, and each time as the input told it: from its origin, or dated."""
     import polars as pl
@@ -177,7 +202,8 @@ def to_frame(flat: dict[str, Array], layout: Layout) -> "DataFrame":
             columns[name] = values + layout.origin
             if start:
                 utc = np.datetime64(start.replace(tzinfo=None) - (start.utcoffset() or timedelta()))
-                dates = pl.Series(utc + np.rint(values * 1e6).astype("m8[us]"))
+                seconds = _by_calendar(values, start, layout)
+                dates = pl.Series(utc + np.rint(seconds * 1e6).astype("m8[us]"))
                 dates = dates.dt.replace_time_zone("UTC") if start.tzinfo else dates
                 columns[name.replace("time", "date", 1)] = dates
     return pl.DataFrame(columns)

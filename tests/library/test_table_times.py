@@ -4,13 +4,18 @@ from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from reading import advice, contents, lines
 
+from streamreg.core.columns import Layout, flatten, to_frame
+from streamreg.io.samples import Report
 from streamreg.io.tables import text_file
+from streamreg.io.timeline.pace import loose_pace
+from streamreg.io.timeline.stamps import Timeline
 
 pytest_plugins = ["reading"]
 
@@ -344,3 +349,39 @@ def test_names_stand_above_rows_of_units_and_statistics(read):
 def test_a_json_document_on_one_line_is_refused_as_such(read):
     with pytest.raises(ValueError, match="one JSON document"):
         read('{"lat": 52.5, "hourly": {"time": [0, 1, 2], "v": [1.5, 2.5, 3.5]}}')
+
+
+def test_times_that_only_jitter_leave_no_gaps(read):
+    times = np.random.default_rng(0).uniform(0.5, 1.5, 5000).cumsum().round(4)
+    recording, index, _ = read(lines("time,v", [f"{t},{k % 7}" for k, t in enumerate(times)]))
+    assert_array_equal(index, np.arange(5000))
+    found = np.concatenate([piece.times for piece in recording.pieces(999, 0)])
+    assert_allclose(found + recording.description.origin, times)
+
+
+def test_stamps_cut_to_whole_minutes_date_the_first_row_of_each(read):
+    rows = [f"{HOURS[0] + timedelta(seconds=10 * k):%Y-%m-%d %H:%M},{k % 7}" for k in range(600)]
+    description = read(lines("t,v", rows))[0].description
+    assert description.start_time == "2024-03-01T00:00:00"
+    assert description.sample_rate == 0.1
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Berlin"])
+@pytest.mark.parametrize("frequency", ["MS", "ME", "QS", "YS"])
+def test_monthly_rows_and_their_predictions_keep_the_calendar(read, frequency, zone):
+    true = pd.date_range("2010-02-01", periods=52, freq=frequency, tz=zone)
+    rows = [f"{date:%Y-%m-%d},{k % 7}" for k, date in enumerate(true[:40])]
+    recording, index, samples = read(lines("date,v", rows), timezone=zone)
+    found = recording.description
+    layout = Layout(found.sample_rate, horizons=[12], start_time=found.start_time, timezone=zone)
+    arrays = {"index": index, "time": index / found.sample_rate, "prediction": samples}
+    frame = to_frame(flatten(arrays, layout), layout)
+    assert frame["date"].to_list() == list(true[:40])
+    assert frame["prediction_date"].to_list() == list(true[12:])
+
+
+def test_a_feed_that_only_jitters_has_no_gaps():
+    times = np.random.default_rng(0).uniform(0.5, 1.5, 20000).cumsum()
+    timeline = Timeline(loose_pace(times[:4096], None), Report())
+    pieces = timeline.place(times, times) + timeline.release(final=True)
+    assert pieces[-1].stop == len(times)

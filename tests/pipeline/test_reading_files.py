@@ -4,6 +4,7 @@ import gzip
 import json
 import subprocess
 import sys
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -43,3 +44,35 @@ def test_replay_reads_the_dataset_that_sigmf_metadata_names(tmp_path):
     path = tmp_path / "x.sigmf-meta"
     path.write_text(json.dumps({"global": {"core:datatype": "cu8", "core:dataset": "radio.bin"}}))
     assert tmp_path / "radio.bin" in ReplaySettings(kind="replay", path=path).reads()
+
+
+def slowly(text, source="-"):
+    """The run's status, output and errors. The last lines wait until the first are answered."""
+    command = [sys.executable, "-m", "streamreg_nodes", "record", source, "-q"]
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(command, text=True, bufsize=1, **pipes) as run:
+        run.stdin.write("".join(text[:200]))
+        first = run.stdout.readline() if source == "-" else ""
+        with suppress(BrokenPipeError):
+            run.stdin.write("".join(text[200:]))
+        with suppress(BrokenPipeError):
+            run.stdin.close()
+        output = first + run.stdout.read()
+        return run.wait(), output, run.stderr.read()
+
+
+@pytest.mark.parametrize(
+    ("minutes", "same"),
+    [(range(400), True), (range(400, 0, -1), False), ([*range(100, 400), *range(100)], False)],
+)
+def test_a_slowly_piped_file_is_the_same_or_refused(tmp_path, minutes, same):
+    text = ["time,v\n", *(f"{1709251200 + 60 * k},{np.sin(k):.3f}\n" for k in minutes)]
+    (tmp_path / "x.csv").write_text("".join(text))
+    expected = streamreg(tmp_path, "record", "x.csv")[0]
+    status, output, errors = slowly(text)
+    if not same:
+        assert status
+        assert "give /dev/stdin in place of -" in errors
+        status, output, errors = slowly(text, "/dev/stdin")
+    assert not status
+    assert output == expected

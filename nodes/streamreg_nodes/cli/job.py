@@ -5,7 +5,7 @@ import math
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,14 +15,15 @@ import typer
 
 from streamreg.io import limits, piped, units
 from streamreg.io.options import ReadOptions
+from streamreg.io.replica import Replica
 from streamreg.io.samples import Piece, bridged
 from streamreg.io.scratch import Scratch
 from streamreg.views.report import check_path
 from streamreg_nodes.cli.options import Common
 from streamreg_nodes.cli.progress import progress
 from streamreg_nodes.cli.summary import Summary
-from streamreg_nodes.errors import INTERRUPTED, ConfigError
-from streamreg_nodes.feeds.connections import UNREAD
+from streamreg_nodes.errors import INTERRUPTED, ConfigError, PipelineError
+from streamreg_nodes.feeds.connections import COPIERS, UNREAD
 from streamreg_nodes.feeds.urls import is_live
 from streamreg_nodes.graph.node import Source
 from streamreg_nodes.kinds.file import File
@@ -63,6 +64,8 @@ def _live_options(common: Common) -> dict[str, Any]:
 class Job(Inline):
     stream: Stream
     """The samples that the estimator gets, to which all spans and frequencies refer."""
+    _replica: Replica | None = None
+    """Where standard input is only guessed to be a feed."""
 
     def __init__(self, common: Common) -> None:
         super().__init__(common.overwrite)
@@ -98,6 +101,18 @@ class Job(Inline):
             self._common = replace(self._common, source=str(gathered))
         else:
             UNREAD.extend(gathered)
+            self._replica = Replica(gathered)
+            COPIERS[:] = [self._replica.write]
+
+    @contextmanager
+    def _guessing(self) -> Iterator[None]:
+        """A feed may fail where the same text would be read as a file."""
+        try:
+            yield
+        except PipelineError as error:
+            if not self._replica or isinstance(error, ConfigError):
+                raise
+            raise PipelineError(f"{piped.ADVICE}. As a feed: {error}") from None
 
     def add(self, kind: str, name: str | None = None, **settings: Any) -> str:
         self.add_node(name or kind, kind=kind, **settings)
@@ -110,7 +125,9 @@ class Job(Inline):
             settings["pace"] = common.pace
             settings["pace"] = float(common.pace or "")
         if is_live(common.source):
-            return self.add("live", name, url=common.source, **settings, **_live_options(common))
+            with self._guessing():
+                self.add("live", name, url=common.source, **settings, **_live_options(common))
+            return name
         if given := _live_options(common):
             raise ConfigError(f"--{next(iter(given))} is for live inputs")
         with progress(f"Reading {common.source}", None, common.quiet):
@@ -240,9 +257,11 @@ class Job(Inline):
 
     def _see_input(self, block: Block) -> None:
         if block.arrays:
-            self._summary.see_input(
-                Piece(block.start, block.arrays["samples"], None, block.restart)
-            )
+            piece = Piece(block.start, block.arrays["samples"], None, block.restart)
+            self._summary.see_input(piece)
+            if self._replica:
+                timed = piece._replace(times=block.arrays.get("times"))
+                self._replica.see(timed, self.output("input").description())
 
     def _regroup(self, replay: Replay, pieces: Iterator[Piece]) -> Iterator[Piece]:
         """To an estimator a short gap is a run of NaN, which spares it a call for every gap."""
@@ -262,6 +281,8 @@ class Job(Inline):
         with progress("Working", source.rows, hidden) as show:
             self.watch("input", lambda _: show(self._summary.rows))
             self.run("output")
+        if self._replica and not self.winding_down():
+            self._replica.check(source.settings)
         if not common.quiet:
             print(self._summary.text(source.output, self.stream, source.report), file=sys.stderr)
         if isinstance(source, Live):

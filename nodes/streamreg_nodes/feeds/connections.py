@@ -10,6 +10,7 @@ import socket
 import time
 from collections.abc import Callable, Generator
 from contextlib import ExitStack, suppress
+from itertools import product
 from queue import Empty, Full, Queue
 from typing import Any, TypeAlias
 
@@ -37,6 +38,8 @@ BREAK: Message = ("", [], 0.0)
 """Stands for a lost sender, where the connection itself goes on."""
 UNREAD = bytearray()
 """What was taken from standard input to see what it holds, and is yet to be read as a feed."""
+COPIERS: list[Callable[[bytes], None]] = []
+"""Each is given what else comes from standard input."""
 _READ_BYTES = 2**20
 _BATCH = 256
 _TOO_LARGE = (
@@ -58,7 +61,10 @@ def _standard_input(url: Url, report: Report) -> Arrivals:
     if first := bytes(UNREAD):
         UNREAD.clear()
         yield [("", [memoryview(first)], time.time())]
-    yield from _bytes_from(0)
+    for batch in _bytes_from(0):
+        for (_, frames, _), copier in product(batch, COPIERS):
+            copier(bytes(frames[0]))
+        yield batch
 
 
 def _peer(connection: socket.socket) -> Arrivals:

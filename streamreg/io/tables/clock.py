@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from streamreg.core.columns import MONTH
 from streamreg.core.types import Array, Floats
 from streamreg.io import units
 from streamreg.io.options import ReadOptions
@@ -18,8 +19,6 @@ from streamreg.io.tables.schema import Schema
 from streamreg.io.tables.steps import Steps
 from streamreg.io.tables.time_columns import Numbers, TimeColumns
 from streamreg.io.tables.time_search import UNIX_SCALES, stated_unit
-
-_MONTH = units.SECONDS["y"] / 12
 
 
 class _Count(NamedTuple):
@@ -134,11 +133,11 @@ class Clock:
         else:
             self._zone = self._zone or stated
             self._localise(steps.typical)
-        months = (stamps - stamps[0]) / _MONTH
-        by_month = np.abs(months - months.round()).max() * _MONTH < 3.2 * dates.DAY
+        months = (stamps - stamps[0]) / MONTH
+        by_month = np.abs(months - months.round()).max() * MONTH < 3.2 * dates.DAY
         if by_month and abs(steps.typical) > 27 * dates.DAY and np.ptp(np.diff(stamps)) > 0:
             self._monthly = True
-            self._report.note("the rows are whole months apart, and all months count as equal")
+            self._report.note("the rows are whole months apart, and count as evenly spaced")
 
     def _localise(self, step: float) -> None:
         if self._zone and self._start is not None:
@@ -199,7 +198,7 @@ class Clock:
             stamps[known] = np.unwrap(since, period=self._period)[1:]
             self._latest = self._first + stamps[known][-1]
         if self._monthly:
-            return np.round(stamps / _MONTH) * _MONTH
+            return np.round(stamps / MONTH) * MONTH
         if self._local:
             stamps += self._first_offset - self._local.offsets(self.start + stamps, series)
             if skipped := self._local.skipped_hour:

@@ -149,8 +149,9 @@ def burst_pace(head: Floats, rate: float | None) -> Pace | None:
         return None
     if not (rate and stated):
         rate = _simplest(step, max(doubt, step / seconds[usual].sum()))
-    whole_seconds = repeats and not np.any((head - head[0]) % 1)
-    lead = max(1 - 1 / rate, 0.0) if whole_seconds else 0.0
+    # A stamp that was cut to a whole minute or second is early, not late.
+    cut_to = next((size for size in (60, 1) if repeats and not np.any((head - head[0]) % size)), 0)
+    lead = max(cut_to - 1 / rate, 0.0)
     # A stamp is never earlier than its sample, so the least late row dates the others.
     origin = float(np.min(head[ends[:8]] - ends[:8] / rate)) + lead
     pace = Pace(rate, origin, spread=period, bursts=True, lead=lead, delay=delay)

@@ -12,12 +12,13 @@ import numpy as np
 from streamreg.core.types import Array, Floats
 from streamreg.io.samples import Piece, Report
 from streamreg.io.timeline.pace import HEAD, Pace, burst_pace, even_pace, loose_pace, mended_pace
-from streamreg.io.timeline.stamps import Dial, Timeline
+from streamreg.io.timeline.stamps import MOST_JITTER, Dial, Timeline
 
 Chunks: TypeAlias = Callable[[], Iterable[tuple[Floats, Array]]]
 """Gives the stamps and the values, oldest first, as often as asked."""
 
 _NEVER = 2**62
+_PERIOD = 256  # rows, over which a change of rate shows
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,9 @@ def place_record(
         )
     if pace.bursts:
         report.note(burst_note(pace))
-    if pace.uneven or pace.follows:
+    if pace.uneven and not pace.spread and _only_jitters(stamps(), pace.rate):
+        pieces = partial(_as_stamped, chunks, pace)
+    elif pace.uneven or pace.follows:
         pieces = partial(_along_timeline, chunks, pace, report, dial, _rising(stamps()))
     else:
         first = next(float(chunk[0][0]) for chunk in chunks() if len(chunk[0]))
@@ -125,6 +128,25 @@ def _rising(chunks: Iterable[Floats]) -> bool:
             return False
         last = stamps[-1]
     return True
+
+
+def _only_jitters(chunks: Iterable[Floats], rate: float) -> bool:
+    """Whether each row comes about a step after the last, so that a timeline would mend nothing."""
+    last = np.empty(0)
+    for stamps in chunks:
+        errors = np.diff(stamps, prepend=last) * rate - 1
+        periods = errors[: len(errors) // _PERIOD * _PERIOD].reshape(-1, _PERIOD)
+        if (np.abs(errors) > MOST_JITTER).any() or (np.abs(periods.mean(axis=1)) > 0.1).any():
+            return False
+        last = stamps[-1:]
+    return True
+
+
+def _as_stamped(chunks: Chunks, pace: Pace) -> Iterator[Piece]:
+    stop = 0
+    for stamps, values in readings(chunks):
+        yield Piece(stop, values, stamps - pace.origin)
+        stop += len(values)
 
 
 def _along_timeline(

@@ -11,6 +11,8 @@ from streamreg.io import units
 from streamreg.io.samples import Piece, Report
 from streamreg.io.timeline.pace import Pace
 
+MOST_JITTER = 0.6
+"""Of a step: a row that is no later than this follows the last with none lost between."""
 _FIRST_PERIOD = 32  # rows from one estimate of the step to the next; it doubles
 _LONGEST_PERIOD = 1024
 _MEMORY = 0.75  # of the step's estimate, from one period to the next
@@ -248,7 +250,7 @@ class Timeline:
             least = min(late for late in known if late > 0)
             # A burst that all but catches up has lost no row: its end was late too.
             caught_up = least < min(_BURST_JITTER * self._step, (known[0] - least) / 2 - self._step)
-            if caught_up or least - self._lag() < latest:
+            if caught_up or least - self._lag() < max(latest, MOST_JITTER * self._step):
                 self.mark.time += least
             else:
                 self._pause(least)
