@@ -49,12 +49,12 @@ class Learner:
         restore(self.slopes, state["slopes"], "slopes")
         self.group.set_state(state["group"])
 
-    def learn(self, values: Iterable[float], target: float, weight: float) -> None:
+    def learn(self, values: Iterable[float], target: Any, weight: float) -> None:
         self._fill(*values)
         self._predicted = ()
         self._learn_row(target, weight)
 
-    def learn_as_predicted(self, values: tuple[Any, ...], target: float, weight: float) -> bool:
+    def learn_as_predicted(self, values: tuple[Any, ...], target: Any, weight: float) -> bool:
         """Learn from the regressors of the last prediction, if these are they. They mostly are."""
         if values != self._predicted:
             return False
@@ -62,7 +62,7 @@ class Learner:
         self._learn_row(target, weight)
         return True
 
-    def _learn_row(self, target: float, weight: float) -> None:
+    def _learn_row(self, target: Any, weight: float) -> None:
         self._entries[-2] = target
         self._entries[-1] = weight
         while not self._step():
