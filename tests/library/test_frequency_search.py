@@ -67,6 +67,18 @@ def test_a_filling_window_does_not_jump_to_a_stronger_tone(rng):
     assert abs(followed - 0.1).max() < 4 / 1024
 
 
+@either_kind
+@pytest.mark.parametrize(("neighbour", "outage"), [(3, 0), (1, 1000), (3, 1000)])
+def test_a_followed_tone_is_not_left_for_its_neighbour(rng, real, neighbour, outage):
+    n = np.arange(4000)
+    own = np.exp(2j * np.pi * 0.05 * n) * ((n < 1500) | (n >= 1500 + outage))
+    y = own + neighbour * np.exp(2j * np.pi * 0.06 * n)
+    y = (y.real if real else y) + 0.05 * gaussian(rng, len(n), real=real)
+    followed = SinusoidTracker([0.05], 256, hop=32, follow=True).update(y).frequencies[:, 0]
+    assert followed[8:].max() < 0.055
+    assert abs(followed[-20:] - 0.05).max() < 1e-4
+
+
 def test_three_phase_mains_is_followed_on_every_channel(data):
     path = data / "power" / "2020224_181521_PowRaw.csv"
     samples = np.loadtxt(path, delimiter=",", skiprows=1, usecols=range(1, 7))

@@ -8,7 +8,7 @@ from battery import Summary, scenes
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("subject", help="tones or regression")
+    parser.add_argument("subject", help="tones, regression or arrays")
     parser.add_argument("families", nargs="*", help="by default, all")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--count", type=int, default=12, help="scenes in a family")
@@ -18,11 +18,12 @@ def main() -> None:
     for family in options.families or subject.FAMILIES:
         drawn = scenes(subject, family, options.count, options.seed, options.longest)
         scores = [subject.score(scene) for scene in drawn]
-        summary = Summary.of(scores)
+        summarise = getattr(subject, "Summary", Summary).of
+        summary = summarise(scores)
         figures = (f"{k} {v:.3g}" for k, v in summary._asdict().items() if v is not None)
         print(f"{family}: {'met' if summary.met else 'MISSED'}; {', '.join(figures)}")
         for score in () if summary.met else scores:
-            if not Summary.of([score]).met:
+            if not summarise([score]).met:
                 print("   ", score)
 
 

@@ -21,6 +21,10 @@ _CAPTURE = 4.0  # cells about a followed tone in which it is sought
 _HARMONIC_CAPTURE = 0.2  # of a fundamental: half of it, or two thirds, would fit its harmonics too
 _LEAST_CYCLES = 1.25  # harmonics of any fundamental fit one cycle of it
 _FILLING_CYCLES = 3.0
+_FILLING_CAPTURE = 0.25  # cells of the full window: a short one cannot tell a tone from the next
+_RIVAL = 0.05  # of a followed tone's energy: a weaker peak beside it is ignored
+_SIDEBAND = 0.003  # of a neighbour's energy
+_APART = 1.5  # cells: a closer peak is the same tone, drifting
 
 
 def find(window: Window, known: Floats, ages: Ints) -> tuple[Floats, Ints]:
@@ -61,33 +65,67 @@ def _cluster_heads(window: Window, fit: ToneFit) -> Floats:
     return np.column_stack([heads, np.zeros(len(heads))])
 
 
-def follow(window: Window, known: Floats, filled: float = 1.0) -> Floats:
+def follow(
+    window: Window, known: Floats, clearance: Floats, filled: float
+) -> tuple[Floats, Floats]:
     """The frequencies moved to fit the window. One whose tone is absent stays where it was.
 
-    `filled` is the share of its full length that the window has reached.
+    `clearance`, which is also returned, is how far each may move without meeting a neighbour that
+    was seen beside it. `filled` is the share of its full length that the window has reached.
     """
-    capture = np.full(len(known), min(_CAPTURE * filled / window.span, 0.25))
+    cells = _CAPTURE if filled == 1 else _FILLING_CAPTURE * filled
+    capture = np.full(len(known), min(cells / window.span, 0.25))
     if window.harmonics > 1:
         capture = np.minimum(capture, _HARMONIC_CAPTURE * np.abs(known))
     if not (free := _measurable(window, known, filled)).any():
-        return known
+        return known, clearance
     fit = window.refine(known[:, None])
-    # A tone that is more than a cell from its frequency is out of refinement's reach.
-    power = Residual(window, fit).power
-    size = len(power)
+    residual = Residual(window, fit)
+    seen = np.full(len(known), np.inf)
     for tone in np.flatnonzero(free):
-        reach = int(capture[tone] * size)
-        bins = int(np.rint(known[tone] * size)) + np.arange(-reach, reach + 1)
-        nearest = np.abs(bins[:, None] / size - known).argmin(axis=1) == tone
-        near = power[bins % size] * nearest
-        if near.max() > max(fit.worth[tone], threshold(window) * fit.rss / len(window.values)):
+        # A tone that is more than a cell from its frequency is out of refinement's reach.
+        peak, power = _peak_near(residual, known, tone, capture[tone])
+        noise = fit.rss / len(window.values)
+        if power < max(_RIVAL * fit.worth[tone], threshold(window) * noise):
+            continue
+        both = window.refine(np.vstack([fit.tones, [peak]]))
+        distance = abs(both.frequencies[-1] - both.frequencies[tone])
+        if distance * window.span > _APART and _are_two(window, both, tone):
+            fit = both
+            seen[tone] = distance / 2
+        elif abs(peak - known[tone]) > clearance[tone]:
+            fit = both
+            seen[tone] = clearance[tone]
+        else:
             tones = fit.tones.copy()
-            tones[tone] = bins[near.argmax()] / size
+            tones[tone] = peak
             fit = min(fit, window.refine(tones), key=lambda trial: trial.rss)
     colour = Residual(window, fit).colour(fit.frequencies)
-    moved = np.copysign(fit.frequencies, known) if window.real else fit.frequencies
-    present = evidence(window, fit, colour) > threshold(window) / 2
-    return np.where(free & present & (np.abs(moved - known) <= capture), moved, known)
+    moved = fit.frequencies[: len(known)]
+    moved = np.copysign(moved, known) if window.real else moved
+    present = free & (evidence(window, fit, colour)[: len(known)] > threshold(window) / 2)
+    present &= np.abs(moved - known) <= np.minimum(capture, clearance)
+    return np.where(present, moved, known), np.where(present, seen, clearance)
+
+
+def _peak_near(residual: Residual, known: Floats, tone: int, reach: float) -> tuple[float, float]:
+    """The frequency and power of the highest bin within reach that is nearest to this tone."""
+    size = len(residual.power)
+    bins = int(np.rint(known[tone] * size)) + np.arange(-int(reach * size), int(reach * size) + 1)
+    nearest = np.abs(bins[:, None] / size - known).argmin(axis=1) == tone
+    power = residual.power[bins % size] * nearest
+    return bins[power.argmax()] / size, power.max()
+
+
+def _are_two(window: Window, fit: ToneFit, tone: int) -> bool:
+    """Whether a tone and the fit's last are two steady ones, and not parts of one that moves."""
+    own = fit.worth[tone]
+    if evidence(window, fit)[tone] < threshold(window) or own < _SIDEBAND * fit.worth[-1]:
+        return False
+    reach = min(_CAPTURE / window.span, 0.25)
+    _, left_over = _peak_near(Residual(window, fit), fit.frequencies[[tone]], 0, reach)
+    noise = fit.rss / len(window.values)
+    return bool(left_over < max(_RIVAL * min(own, fit.worth[-1]), threshold(window) * noise / 2))
 
 
 def _measurable(window: Window, known: Floats, filled: float) -> Array:

@@ -54,6 +54,7 @@ class MovingEngine:
         self._stride = method.hop * max(model.window // _REFITS_PER_WINDOW // method.hop, 1)
         self._known = np.tile(search.initial, (form.channels, 1))
         self._ages = np.where(np.isnan(self._known), 0, 1)
+        self._clearances = np.full(self._known.shape, np.inf)
         self._engines: list[FixedEngine] = []
 
     @property
@@ -123,7 +124,9 @@ class MovingEngine:
             if finding:
                 known, self._ages[c] = find(recent, self._known[c] * unit, self._ages[c])
             else:
-                known = follow(recent, self._known[c] * unit, min(seen / window, 1))
+                place = self._known[c] * unit, self._clearances[c] * unit
+                known, clearance = follow(recent, *place, min(seen / window, 1))
+                self._clearances[c] = clearance / unit
             self._known[c] = np.where(known == self._known[c] * unit, self._known[c], known / unit)
 
     def _frequencies(self, channel: int) -> Floats:
@@ -182,6 +185,7 @@ class MovingEngine:
             "intake": self._intake.get_state(),
             "known": self._known,
             "ages": self._ages,
+            "clearances": self._clearances,
             "engines": [engine.get_state() for engine in self._engines],
         }
 
@@ -191,6 +195,7 @@ class MovingEngine:
             resume(self._intake, state)
         else:
             self._intake.set_state(state["intake"])
+            restore(self._clearances, state["clearances"], "clearances")
         restore(self._known, state["known"], "known")
         restore(self._ages, state["ages"], "ages")
         if (self._ages < 0).any() or not np.isfinite(self._known[self._ages > 0]).all():
