@@ -4,7 +4,7 @@ It needs Chromium, its driver and the `dev` extra.
 """
 
 import io
-import shutil
+import re
 import signal
 import subprocess
 import sys
@@ -25,11 +25,18 @@ _READY = (
 )
 
 
+def _with_longer_run(folder: Path) -> Path:
+    """So that it is still running when the page has drawn."""
+    config = (ROOT / "configs" / "fading.toml").read_text()
+    (folder / "fading.toml").write_text(re.sub(r"(?m)^samples = .*", "samples = 120000", config))
+    return folder
+
+
 def main() -> None:
     command = [sys.executable, "-m", "streamreg_nodes", "run", "fading.toml", "--dashboard"]
     with (
         TemporaryDirectory() as folder,
-        chdir(Path(shutil.copy(ROOT / "configs" / "fading.toml", folder)).parent),
+        chdir(_with_longer_run(Path(folder))),
         browser.start() as page,
         subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run,
     ):

@@ -1,6 +1,7 @@
 """Amplitudes and phases, over time and as they now stand."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from streamreg.views.view import COLOURS, Axis, Series, View, labelled
 _MOST_LINES = 5
 _MOST_NAMES = 64
 _MOST_UNNAMED_TONES = 12  # that are listed, and not placed by frequency
+_NEAR_CUT = 15  # degrees
 _PHASES = (-180.0, 180.0)
 
 
@@ -51,7 +53,7 @@ class Latest(NamedTuple):
 
     @property
     def phase_label(self) -> str:
-        when = " then" if self.moving else " at the start" if self.tonal else ""
+        when = " at that time" if self.moving else " at the start" if self.tonal else ""
         return f"Phase{when} (degrees)"
 
 
@@ -92,7 +94,8 @@ def _over_time(track: Track, latest: Latest) -> Iterator[View]:
     strength = np.nansum(np.abs(values[:: len(time) // 500 + 1]), axis=0)
     largest = sorted(np.argsort(-strength, kind="stable")[:_MOST_LINES])
     largest = [place for place in largest if np.isfinite(values[:, place]).any()]
-    some = f", largest {len(largest)} of {len(strength)}" if len(strength) > _MOST_LINES else ""
+    count = np.isfinite(values).any(axis=0).sum()
+    some = f", largest {len(largest)} of {count}" if count > len(largest) else ""
     unit, per = track.clock.frequency_unit(latest.frequencies)
     sizes = []
     others = []
@@ -106,15 +109,26 @@ def _over_time(track: Track, latest: Latest) -> Iterator[View]:
             tone = rows["frequencies"][:, place] / per
             others.append(rows.broken(Series(name, time, tone, colour)))
         else:
+            phase, doubt = phase_of(values[:, place], band)
+            phase = phase if doubt is None else np.where(doubt < 180, phase, np.nan)
             # A line would cross the picture at every wrap.
-            others.append(Series(name, time, phase_of(values[:, place], None)[0], colour, "dots"))
+            others.append(Series(name, time, phase, colour, "dots"))
     x = track.time_axis
     title = "Amplitudes" if latest.tonal else "Coefficients"
     yield View("amplitudes", title + some, x, Axis(size_label(track, latest)), sizes)
     if latest.moving:
         yield View("frequencies", "Frequencies" + some, x, Axis(f"Frequency ({unit})"), others)
     elif values.dtype.kind == "c":
-        yield View("phases", "Phases" + some, x, Axis(latest.phase_label, range=_PHASES), others)
+        span, others = _cut_where_empty(others)
+        yield View("phases", "Phases" + some, x, Axis(latest.phase_label, range=span), others)
+
+
+def _cut_where_empty(phases: list[Series]) -> tuple[tuple[float, float], list[Series]]:
+    """The circle is cut open at 180°, or at 0° if fewer of the phases lie there."""
+    sizes = np.abs(np.concatenate([np.empty(0), *(each.y for each in phases)]))
+    if (sizes > 180 - _NEAR_CUT).sum() <= (sizes < _NEAR_CUT).sum():
+        return _PHASES, phases
+    return (0.0, 360.0), [replace(each, y=each.y % 360) for each in phases]
 
 
 def _now(track: Track, latest: Latest) -> Iterator[View]:
@@ -144,8 +158,13 @@ def _now(track: Track, latest: Latest) -> Iterator[View]:
     if values.dtype.kind == "c":
         phase, spread = phase_of(values, spread)
         points = Series("", x, phase, style="points", spread=spread)
+        series = [points]
+        if spread is not None:
+            # An interval that leaves at one edge comes back at the other.
+            wrapped = replace(points, y=phase - 360 * np.sign(phase))
+            series.append(wrapped[np.abs(phase) + spread > 180])
         y = Axis(latest.phase_label, range=_PHASES)
-        yield View("latest phases", f"Latest phases{bars}", axis, y, [points], names=names)
+        yield View("latest phases", f"Latest phases{bars}", axis, y, series, names=names)
 
 
 def amplitude_views(track: Track) -> Iterator[View]:

@@ -89,6 +89,11 @@ class Clock:
 
     def duration(self, time: float) -> str:
         unit, size = self._time_unit(abs(time))
+        if self.unit == "s" and time:
+            whole = (
+                span for span in _SPANS[:3] if abs(time / span[1] - round(time / span[1])) < 1e-9
+            )
+            unit, size = next((span for span in whole if abs(time) >= 2 * span[1]), (unit, size))
         return f"{time / size:.6g} {'sample' if unit == 'samples' and time == 1 else unit}"
 
     def frequency_unit(self, frequencies: Array) -> tuple[str, float]:
@@ -128,12 +133,12 @@ class Clock:
         first = self._date(low)
         last = self._date(high)
         least = (high - low) / _MOST_TICKS
+        # An axis has a margin beyond the data.
+        inner = [self._date(low + share * (high - low)) for share in (0.02, 0.98)]
         if least <= _CLOCK_STEPS[-1]:
-            label = f"Time from {first.day} {first:%b %Y}"
+            label = f"Time from {inner[0].day} {inner[0]:%b %Y}"
             ticks = self._hours(low, high, least)
         else:
-            # An axis has a margin beyond the data.
-            inner = (self._date(low + share * (high - low)) for share in (0.02, 0.98))
             years = dict.fromkeys(str(date.year) for date in inner)
             label = f"Date, {' to '.join(years)}"
             marks = _days(first, last, least)

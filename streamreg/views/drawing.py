@@ -3,17 +3,18 @@
 import io
 import textwrap
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure, SubFigure
-from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.backends.backend_agg import RendererAgg
+from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import LogFormatter
+from matplotlib.transforms import Bbox
 
 from streamreg.views.figures import Figures
 from streamreg.views.fonts import legible
@@ -25,6 +26,8 @@ _STYLES: dict[str, dict[str, Any]] = {
     "dashes": {"linewidth": 1.2, "linestyle": "--"},
     "dots": {"linestyle": "", "marker": ".", "markersize": 3},
     "points": {"linestyle": "", "marker": "o", "markersize": 4.5},
+    "above": {"linestyle": "", "marker": "^", "markersize": 5},
+    "below": {"linestyle": "", "marker": "v", "markersize": 5},
     "crosses": {"linestyle": "", "marker": "x", "markersize": 5},
 }
 # Sizes are in inches.
@@ -32,6 +35,7 @@ _WIDTH = 5.6
 _PAGE_WIDTH = 4.8
 _HEIGHT = 3.2
 _LINE = 0.19
+_MARGIN = 0.1
 _NAME_LETTERS = 24  # on one line
 _LEGEND_LETTERS = 70
 _TABLE_LETTERS = 80
@@ -112,7 +116,7 @@ def draw(view: View, axes: Axes, titled: bool = True) -> None:
     view = view.framed()
     if image := view.image:
         mesh = axes.pcolormesh(image.x, image.y, image.values, rasterized=True)
-        axes.figure.colorbar(mesh, ax=axes, label=image.label)
+        axes.figure.colorbar(mesh, cax=axes.inset_axes((1.03, 0, 0.04, 1)), label=image.label)
     else:
         axes.grid(color="#e6e8eb", linewidth=0.7)
     lines = [(_draw_series(axes, series, bool(view.names)), series.name) for series in view.series]
@@ -141,78 +145,89 @@ def _height(view: View) -> float:
     return max(1 + len(view.names) * (0.05 + 0.13 * lines), _HEIGHT / 2)
 
 
-def _draw_figures(figures: Figures, panel: SubFigure) -> None:
+class _Cell(NamedTuple):
+    """A place on a sheet, measured from its top left corner."""
+
+    left: float
+    top: float
+    height: float
+    item: str | Figures | View
+
+
+def _cells(sections: Sequence[Section], columns: int) -> Iterator[_Cell]:
+    """Each goes under the shortest column, so that a tall one leaves no hole beside it."""
+    top = 0.0
+    for section in sections:
+        headings = [section.heading] if section.heading else []
+        groups: list[Sequence[str | Figures | View]] = [headings, section.figures, section.views]
+        for items in groups:
+            ends = [top] * columns
+            for item in items:
+                column = ends.index(min(ends))
+                cell = _Cell(column * _WIDTH, ends[column], _item_height(item), item)
+                ends[column] += cell.height
+                yield cell
+            top = max(ends)
+
+
+def _item_height(item: str | Figures | View) -> float:
+    if isinstance(item, Figures):
+        return _LINE * (len(item.rows) + bool(item.headings) + 2)
+    return _height(item) if isinstance(item, View) else 2 * _LINE
+
+
+def _write(picture: Figure, left: float, top: float, text: str, **style: Any) -> None:
+    place = (left + _MARGIN, picture.get_figheight() - top)
+    _make_legible(
+        picture.text(*place, _plain(text, 130), transform=picture.dpi_scale_trans, **style)
+    )
+
+
+def _draw_figures(figures: Figures, picture: Figure, cell: _Cell) -> None:
     """As a table whose columns are as wide as their text needs."""
     rows = [figures.headings, *figures.rows] if figures.headings else figures.rows
-    rows = [[_shortened(legible(cell)[0]) for cell in row] for row in rows]
+    rows = [[_shortened(legible(text)[0]) for text in row] for row in rows]
     widths = [max(map(len, column)) + 3 for column in zip(*rows, strict=True)]
-    starts = 0.02 + np.cumsum([0, *widths]) / max(sum(widths), _TABLE_LETTERS)
+    starts = cell.left + _WIDTH * np.cumsum([0, *widths]) / max(sum(widths), _TABLE_LETTERS)
     size = 8.5 * min(_TABLE_LETTERS / sum(widths), 1)
-    line = _LINE / _table_height(figures)
-    panel.text(starts[0], 1 - line, _plain(figures.title, 99), fontsize=8.5, fontweight="bold")
-    for number, row in enumerate(rows, -bool(figures.headings)):
+    _write(picture, cell.left, cell.top + _LINE, figures.title, fontsize=8.5, fontweight="bold")
+    for line, row in enumerate(rows):
+        number = line - bool(figures.headings)
         colour = GREY if number < 0 else RED if number in figures.alarms else "black"
-        height = 1 - line * (number + 2.2 + bool(figures.headings))
-        for start, cell in zip(starts, row, strict=False):
-            panel.text(start, height, _plain(cell, 99), color=colour, fontsize=size)
+        for start, text in zip(starts, row, strict=False):
+            top = cell.top + _LINE * (line + 2.2)
+            _write(picture, start, top, text, color=colour, fontsize=size)
 
 
 def _shortened(text: str) -> str:
     return text if len(text) <= _TABLE_LETTERS else f"{text[: _TABLE_LETTERS - 1]}…"
 
 
-def _table_height(figures: Figures) -> float:
-    return _LINE * (len(figures.rows) + bool(figures.headings) + 2)
+def _draw_view(view: View, picture: Figure, cell: _Cell) -> None:
+    """Fitted to its cell here: matplotlib's own solver may never end on a sheet of many."""
+    # Ticks get their text anew at each drawing, so it cannot be changed afterwards.
+    view = replace(view, names=view.names and [legible(name)[0] for name in view.names])
+    bottom = picture.get_figheight() - cell.top - cell.height
+    room = Bbox.from_bounds(cell.left, bottom, _WIDTH, cell.height).padded(-_MARGIN)
+    room = room.transformed(picture.dpi_scale_trans)
+    axes = picture.add_axes(room.transformed(picture.transFigure.inverted()).bounds)
+    draw(view, axes)
+    for text in axes.findobj(Text):
+        _make_legible(text)
+    ruler = RendererAgg(1, 1, picture.dpi)
+    # Twice, since an axis that has shrunk may have other ticks.
+    for _ in range(2):
+        whole = axes.get_tightbbox(ruler, for_layout_only=True) or room
+        labels = whole.get_points() - axes.bbox.get_points()
+        labels[1, 0] = min(labels[1, 0], room.width / 4)
+        inner = Bbox(room.get_points() - labels)
+        axes.set_position(inner.transformed(picture.transFigure.inverted()))
 
 
-class _Block(NamedTuple):
-    """A stretch of a figure: a heading, or tables or views in columns."""
-
-    height: float
-    heading: str = ""
-    columns: Sequence[list[float]] = ()
-    """The heights of each one's items."""
-    items: Sequence[tuple[int, Figures | View]] = ()
-    """Each with its column."""
-
-
-def _stacked(items: Sequence[tuple[float, Figures | View]], count: int) -> _Block:
-    """Each goes under the shortest column, so that a tall one leaves no hole beside it."""
-    columns: list[list[float]] = [[] for _ in range(count)]
-    placed = []
-    for height, item in items:
-        shortest = min(range(count), key=lambda place: sum(columns[place]))
-        columns[shortest].append(height)
-        placed.append((shortest, item))
-    return _Block(max(map(sum, columns)), columns=columns, items=placed)
-
-
-def _blocks(section: Section, columns: int) -> list[_Block]:
-    blocks = [
-        _Block(2 * _LINE if section.heading else 0, section.heading),
-        _stacked([(_table_height(each), each) for each in section.figures], columns),
-        _stacked([(_height(view), view) for view in section.views], columns),
-    ]
-    return [block for block in blocks if block.height]
-
-
-def _draw_block(block: _Block, panel: SubFigure) -> None:
-    if block.heading:
-        panel.text(0.01, 0.5, _plain(block.heading, 130), fontsize=11, va="center")
-        return
-    sides = panel.add_gridspec(1, len(block.columns))
-    cells = []
-    for place, heights in enumerate(block.columns):
-        side = panel.add_subfigure(sides[place])
-        rest = block.height - sum(heights) + 0.01
-        grid = side.add_gridspec(len(heights) + 1, height_ratios=[*heights, rest])
-        cells.append([side.add_subfigure(grid[row]) for row in range(len(heights))])
-    for column, item in block.items:
-        cell = cells[column].pop(0)
-        if isinstance(item, Figures):
-            _draw_figures(item, cell)
-        else:
-            draw(_with_legible_names(item), cell.add_subplot())
+def _make_legible(text: Text) -> None:
+    if not text.get_text().isascii():
+        spelt, families = legible(text.get_text())
+        text.set(text=spelt, family=families)
 
 
 def sheet(sections: Sequence[Section]) -> Figure:
@@ -220,27 +235,16 @@ def sheet(sections: Sequence[Section]) -> Figure:
     if not (count := sum(len(section.views) for section in sections)):
         raise ValueError("there is nothing to draw: the results hold no values")
     columns = 2 if count > 1 or any(section.figures for section in sections) else 1
-    blocks = [block for section in sections for block in _blocks(section, columns)]
-    heights = [block.height for block in blocks]
-    layout = ConstrainedLayoutEngine(w_pad=0.08, hspace=0, wspace=0)
-    picture = Picture((_WIDTH * columns, sum(heights)), layout=layout)
-    grid = picture.add_gridspec(len(blocks), height_ratios=heights)
-    for row, block in enumerate(blocks):
-        _draw_block(block, picture.add_subfigure(grid[row]))
-    for text in picture.findobj(Text):
-        if not text.get_text().isascii():
-            _make_legible(text)
+    cells = list(_cells(sections, columns))
+    picture = Picture((_WIDTH * columns, max(cell.top + cell.height for cell in cells)))
+    for cell in cells:
+        if isinstance(cell.item, View):
+            _draw_view(cell.item, picture, cell)
+        elif isinstance(cell.item, Figures):
+            _draw_figures(cell.item, picture, cell)
+        else:
+            _write(picture, 0, cell.top + _LINE, cell.item, fontsize=11, va="center")
     return picture
-
-
-def _with_legible_names(view: View) -> View:
-    """Ticks get their text anew at each drawing, so it cannot be changed afterwards."""
-    return replace(view, names=view.names and [legible(name)[0] for name in view.names])
-
-
-def _make_legible(text: Text) -> None:
-    spelt, families = legible(text.get_text())
-    text.set(text=spelt, family=families)
 
 
 def figure(views: Sequence[View]) -> Figure:

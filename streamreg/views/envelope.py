@@ -7,7 +7,7 @@ from streamreg.core.types import Array
 Rows = dict[str, Array]
 
 SUMS = ("error_power", "hold_power", "scored")
-_MOST_BYTES = 2**22
+_MOST_BYTES = 2**21
 _STRETCHES = 1024  # at most, and at least half as many
 # These are taken from the row where their leader has its extreme.
 _LEADERS = {

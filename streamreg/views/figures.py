@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from streamreg.core.status import Status
 from streamreg.views.amplitudes import latest_amplitudes, phase_of, size_label, size_of
 from streamreg.views.flags import plain_flags
 from streamreg.views.forecasts import forecast_name, forecast_series
@@ -13,6 +14,7 @@ from streamreg.views.quantities import QUANTITIES
 from streamreg.views.track import Track
 
 _MOST_ROWS = 32
+_SILENT_SAMPLES = 10
 
 
 @dataclass(frozen=True)
@@ -73,13 +75,19 @@ def _forecasts(track: Track) -> Iterator[list[str]]:
             yield [f"RMS error of {name}", f"{np.sqrt(rows[power].sum() / count):.3g}{unit}"]
 
 
+def _has_gone_silent(track: Track) -> bool:
+    rows = track.latest
+    missing = rows["status"][-1] & (Status.MISSING | Status.EMPTY)
+    return bool(missing) and rows["index"][-1] - track.latest_signal["index"][-1] > _SILENT_SAMPLES
+
+
 def _overview(track: Track) -> Figures:
     time = track.whole["time"]
     rows = [
         ["Start", track.clock.moment(0)],
-        ["First estimate", track.clock.moment(time[0])],
+        ["First estimate shown", track.clock.moment(time[0])],
         ["Last estimate", track.clock.moment(time[-1])],
-        ["Estimates", f"{track.count:,}"],
+        ["Estimates shown", f"{track.count:,}"],
         *_forecasts(track),
     ]
     if "detected" in track.latest:
@@ -92,13 +100,17 @@ def _overview(track: Track) -> Figures:
             for row in values[np.isfinite(values).any(axis=1)][-1:]:
                 text = ", ".join(f"{value:.4g}" for value in row[np.isfinite(row)])
                 rows.append([quantity.latest, f"{text} {quantity.unit_in(track)}".rstrip()])
+    signal = track.latest_signal
+    if len(signal) and _has_gone_silent(track):
+        rows.append(["No samples since", track.clock.moment(signal["time"][-1])])
+        return Figures("Overview", rows, alarms=[len(rows) - 1])
     return Figures("Overview", rows)
 
 
 def _share(count: int, total: int) -> str:
     if count == total:
         return "all"
-    return f"{count / total:.0%}" if 0.01 <= count / total <= 0.99 else f"{count:,}"
+    return f"{count:,} ({count / total:.0%})" if 0.01 <= count / total <= 0.99 else f"{count:,}"
 
 
 def _flags(track: Track) -> Iterator[Figures]:

@@ -17,7 +17,7 @@ _FLAGS = {
     Status.EMPTY: Flag("no samples to estimate from", trouble=True),
     Status.AT_LOWER: Flag("the data look free of noise"),
     Status.AT_UPPER: Flag("the data look like noise alone"),
-    Status.NO_SOLUTION: Flag("too little data to choose λ", trouble=True),
+    Status.NO_SOLUTION: Flag("λ cannot be chosen: the data are too few, or constant", trouble=True),
     Status.RANK_DEFICIENT: Flag("the data alone cannot tell all the terms apart"),
     Status.FORWARD: Flag("λ is chosen by recent forecast errors"),
     Status.MISFIT: Flag("the model misses part of the signal: doubt the intervals", trouble=True),

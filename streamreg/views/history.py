@@ -15,10 +15,10 @@ from streamreg.io.about import Timing
 from streamreg.views.envelope import Envelope, Rows, joined, part, row_bytes
 from streamreg.views.track import Table, Track, furthest, furthest_horizon
 
-_SAMPLES = 2**17  # that are kept in full
-_LATEST_ROWS = 2**14
-_LATEST_BYTES = 2**22
-_BATCH_BYTES = 2**21
+_SAMPLES = 2**15  # that are kept in full
+_LATEST_ROWS = 2**13
+_LATEST_BYTES = 2**21
+_BATCH_BYTES = 2**20
 _PIECE_BYTES = 2**11  # that a piece costs, however small
 _COINCIDENT = 0.1  # of a step: how near an uneven sample must be to judge a forecast by it
 _NEIGHBOURS = 8
@@ -137,8 +137,9 @@ class History:
             return {}
         index = self._samples["index"]
         first = len(index) - _SAMPLES
-        if self._waiting:
-            oldest = self._waiting["index"][0] + min(self._horizon, 0) - 1
+        if self._layout.horizons:
+            # Samples may come before their rows, also before the very first.
+            oldest = self._waiting["index"][0] + min(self._horizon, 0) - 1 if self._waiting else 0
             # A hop may be longer than is worth holding.
             first = min(first, max(int(np.searchsorted(index, oldest)), first - 4 * _SAMPLES))
         if first > 0:

@@ -87,7 +87,10 @@ def spectrum_view(track: Track, window: int | None) -> Iterator[View]:
     rate = track.layout.sample_rate
     found = np.flatnonzero(np.isfinite(latest.frequencies) & np.isfinite(latest.values))
     tones = latest.frequencies[found]
-    length = 2 ** int(np.log2(len(samples) // _SEGMENTS))
+    # The tones are steady only within a window.
+    length = min(len(samples) // _SEGMENTS, max(window or _LONGEST, _SHORTEST))
+    length = 2 ** int(np.log2(length))
+    samples = samples[-_SEGMENTS * length :]
     level = noise_spectrum(samples, tones / rate, length)
     if np.isnan(level).all():
         return
@@ -97,7 +100,7 @@ def spectrum_view(track: Track, window: int | None) -> Iterator[View]:
     unit, per = track.clock.frequency_unit(tones)
     window = window or length
     level = level * np.sqrt(length / _HANN_BINS / window)
-    name = f"noise in {window:,} samples"
+    name = f"noise, in a window of {window:,}"
     series = [Series(name, frequencies[shown] / per, level[shown], GREY)]
     sizes = np.abs(latest.values[found])
     if len(found) > _MOST_NAMED:
@@ -109,4 +112,5 @@ def spectrum_view(track: Track, window: int | None) -> Iterator[View]:
     label = f"Frequency ({unit})"
     x = Axis(label, log=bool(real and 0 < tones.min() < _CROWDED * rate / 2))
     y = Axis(labelled("Amplitude", track.unit), log=True)
-    yield View("spectrum", "Latest tones, and the noise's spectrum", x, y, series)
+    title = f"Latest tones, and the noise of the last {len(samples):,} samples"
+    yield View("spectrum", title, x, y, series)

@@ -30,7 +30,8 @@ caption, figcaption {{ font-weight: 600; text-align: left; padding-bottom: 4px }
 table {{ border-collapse: collapse; font-variant-numeric: tabular-nums }}
 th, td {{ text-align: left; padding: 3px 10px 3px 0; border-top: 1px solid #e6e8eb }}
 th, p {{ font-weight: normal; color: #59636e }}
-td:first-child {{ min-width: 6.5em }} th, td + td {{ overflow-wrap: normal }}
+td:first-child {{ min-width: 6.5em }}
+th {{ overflow-wrap: normal }} td + td {{ white-space: nowrap }}
 .alarm {{ color: #b42318 }}
 </style>
 <h1>{title}</h1>
@@ -87,7 +88,7 @@ def write_report(
 
     sections = [section for section in sections if section.views]
     if path.suffix.lower() != ".html" or not sections:
-        sheet([*map(Section, [title, *notes]), *sections]).savefig(path, dpi=110)
+        sheet([*map(Section, [title, *notes]), *sections]).savefig(path, dpi=100)
         return
     parts = [f"<p>{escape(note)}</p>" for note in notes]
     parts += [part for section in sections for part in _parts(section)]

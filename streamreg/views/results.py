@@ -18,7 +18,7 @@ from streamreg.views.history import History
 from streamreg.views.noise import residual_view, spectrum_view
 from streamreg.views.quantities import beam_view, quantity_views
 from streamreg.views.track import Table, Track
-from streamreg.views.view import View
+from streamreg.views.view import View, aligned
 
 
 @dataclass
@@ -39,7 +39,7 @@ def section_of(track: Track, heading: str = "", window: int | None = None) -> Se
         views += [*signal_view(track), *residual_view(track), *spectrum_view(track, window)]
         views += quantity_views(track)
         figures = main_figures(track)
-    return Section(heading, figures, [view for view in views if not view.is_blank()])
+    return Section(heading, figures, aligned([view for view in views if not view.is_blank()]))
 
 
 class Run:

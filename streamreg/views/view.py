@@ -41,8 +41,8 @@ class Series:
     y: Array
     """NaN breaks a line."""
     colour: str = COLOURS[0]
-    style: Literal["line", "dashes", "dots", "points", "crosses"] = "line"
-    """Crosses mark values that set no scale: those beyond the others stand at the edge."""
+    style: Literal["line", "dashes", "dots", "points", "crosses", "above", "below"] = "line"
+    """Crosses set no scale. Those far beyond the other values become arrows at the edge."""
     spread: Array | None = None
     """Half the 95% interval: bars on points, and a band round anything else."""
 
@@ -151,6 +151,14 @@ class View:
         return replace(series, y=np.where(shown, series.y, np.nan), spread=spread)
 
 
+def aligned(views: list[View]) -> list[View]:
+    """Those of a whole run get one range of time, so that a line which stops early is seen to."""
+    whole = [view for view in views if view.x.clock and not view.x.range]
+    span = _extent([each.x[[0, -1]] for view in whole for each in view.series if len(each.x)])
+    keys = {view.key for view in whole}
+    return [replace(v, x=replace(v.x, range=span)) if v.key in keys else v for v in views]
+
+
 def _finite(parts: list[Array]) -> Array:
     values = np.concatenate([np.empty(0), *parts])
     return values[np.isfinite(values)]
@@ -168,8 +176,18 @@ def _with_crosses_inside(series: list[Series]) -> list[Series]:
     if not len(values := _finite([each.y for each in series if each.style != "crosses"])):
         return series
     margin = 0.15 * np.ptp(values)
-    edges = (values.min() - margin, values.max() + margin)
-    return [replace(s, y=s.y.clip(*edges)) if s.style == "crosses" else s for s in series]
+    low = values.min() - margin
+    high = values.max() + margin
+    parts = []
+    for each in series:
+        if each.style != "crosses":
+            parts.append(each)
+            continue
+        at_edge = replace(each, y=each.y.clip(low, high))
+        above = replace(at_edge, name=f"{each.name}, higher", style="above")
+        below = replace(at_edge, name=f"{each.name}, lower", style="below")
+        parts += [each[at_edge.y == each.y], above[each.y > high], below[each.y < low]]
+    return [each for each in parts if len(each.x)]
 
 
 def _room(series: list[Series]) -> Range | None:

@@ -1,6 +1,6 @@
 """The numbers behind each picture, and the hooks on `Fit` and `Estimates`."""
 
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 import numpy as np
 import pytest
@@ -114,6 +114,7 @@ def test_any_span_has_a_few_ticks_inside_it(power, low, start):
 
 def test_tones_and_figures_read_as_people_write_them():
     assert [Clock("s").tone(f) for f in (1 / 44714.16, 50, 2e4)] == ["12.4206 h", "50 Hz", "20 kHz"]
+    assert [Clock("s").duration(t) for t in (0.002, 90, 600)] == ["2 ms", "90 s", "10 min"]
     assert Clock().tone(0.1) == "0.1 cycles/sample"
     assert measured(0.67012, 0.0281) == "0.670 ± 0.028"
     assert measured(1.23456e-11, 3.1e-14) == "1.2346e-11 ± 3.1e-14"
@@ -212,7 +213,7 @@ def test_a_rejected_sample_is_marked_and_sets_no_scale(rng):
     rows, signal = made_up(rng, 3000)
     views = {view.key: view.framed() for view in section_of(gathered(rows, signal, 500)).views}
     for key in ("forecast", "signal", "residual"):
-        (marks,) = [series for series in views[key].series if series.name == "rejected"]
+        (marks,) = [series for series in views[key].series if series.name == "rejected, lower"]
         assert marks.x.tolist() == [rows["time"][-100]]
         assert min(np.nanmin(series.y) for series in views[key].series) > -2
     errors = views["error"].series[1]
@@ -248,6 +249,31 @@ def test_the_residual_is_the_signal_less_its_tones(rng, real, follow):
     tracker = SinusoidTracker([7] if real else [7, 0], sample_rate=100, follow=follow)
     (drawn,) = {v.key: v for v in estimate_views(tracker.update(y), y)}["residual"].series
     np.testing.assert_allclose(drawn.y[-500:], (rest if real else rest - 3)[-500:], atol=0.05)
+
+
+def test_a_sensor_that_has_died_is_seen_to_stop(rng):
+    y = np.cos(0.2 * np.pi * np.arange(1000)) + 0.1 * rng.standard_normal(1000)
+    y[800:] = np.nan
+    estimates = SinusoidTracker([0.1], window=400).update(y)
+    run = Run(estimates.layout, [0], "even", True)
+    run.add_samples(estimates.index, estimates.time, y[:, None])
+    run.add_rows(estimates.arrays())
+    section = section_of(run.histories[0].track())
+    overview = section.figures[1]
+    assert [overview.rows[k] for k in overview.alarms] == [["No samples since", "sample 799"]]
+    assert next(view for view in section.views if view.key == "signal").x.range[1] > 999
+
+
+def test_phases_near_half_a_turn_are_not_cut_and_those_of_no_tone_are_left_out(rng):
+    index = np.arange(100)
+    values = np.c_[-1 + 0.01j * rng.standard_normal(100), np.full(100, -0.01j)]
+    fields = {"amplitudes": values, "amplitude_std": np.full((100, 2), 0.1)}
+    views = views_of(Estimates(index, index * 1.0, 0 * index, **fields), frequencies=[0.1, 0.2])
+    steady, absent = views["phases"].series
+    np.testing.assert_allclose(steady.y, 180, atol=3)
+    assert np.isnan(absent.y).all()
+    bars = [(each.y[-1], each.spread[-1]) for each in views["latest phases"].series]
+    assert bars == [(-90, 180), (270, 180)]
 
 
 def test_several_horizons_make_a_curve(rng):
@@ -332,6 +358,14 @@ def test_a_report_shows_names_as_text(tmp_path):
         write_report(tmp_path / f"report{suffix}", name, [section], [name])
     assert "<b>" not in (page := (tmp_path / "report.html").read_text())
     assert "&lt;b&gt;" in page
+
+
+def test_on_a_sheet_of_many_views_each_keeps_to_its_own_place():
+    image = pattern_view(space_time(4, 8, -30, 0.25) / 32, spacing=0.5, pulses=8)
+    picture = figure([listing(["a", "b"]), image, listing(list("abcdefghijklmnop"))] * 4)
+    boxes = [axes.get_tightbbox() for axes in picture.axes]
+    assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
+    assert all(picture.bbox.count_contains(box.corners()) == 4 for box in boxes)
 
 
 def test_many_long_and_chinese_names_are_all_drawn_with_room_for_the_plot():

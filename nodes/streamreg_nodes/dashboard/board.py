@@ -6,7 +6,7 @@ from typing import Any
 
 from streamreg.views.flags import plain_flags
 from streamreg_nodes.dashboard.health import PipelineHealth
-from streamreg_nodes.dashboard.snapshot import Held, Snapshot
+from streamreg_nodes.dashboard.snapshot import Held, Snapshot, channel_names
 from streamreg_nodes.graph.config import Graph
 from streamreg_nodes.runtime.inline import Inline
 from streamreg_nodes.runtime.pulse import Pulse
@@ -84,6 +84,8 @@ class Board:
         for name, own in vitals.items():
             kind = graph.nodes[name]["kind"]
             flags = plain_flags(own.status, kind in _ARRAY_KINDS)
+            if name in self.streams and len(channel_names(self.streams[name].stream)) > 1:
+                flags = [flag._replace(words=f"in some channels, {flag.words}") for flag in flags]
             node = own._asdict() | {
                 "name": name,
                 "kind": kind,

@@ -79,8 +79,8 @@ def _reach(table: dict[str, Any], row: dict[str, Any]) -> float:
 
 def _of_tones(rule: str, track: Track, row: dict[str, Any], first: int) -> "Curve":
     signal = track.latest_signal
-    if not len(signal):
-        raise ValueError("there are no samples")
+    if not len(signal) or (signal["index"][0] > max(first, track.signal["index"][0])):
+        raise ValueError("the window's samples are not at hand")
     signal = signal.only((signal["index"] >= first) & (signal["index"] <= row["index"]))
     tones = np.asarray(row.get("frequencies", track.layout.frequencies))
     cycles = np.outer(signal["time"] - row["time"], tones[np.isfinite(tones)])

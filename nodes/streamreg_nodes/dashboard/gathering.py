@@ -17,6 +17,8 @@ from streamreg_nodes.feeds.dating import dated_table
 from streamreg_nodes.runtime.recent import Recent
 from streamreg_nodes.wire.messages import Block, Stream
 
+_CRITERION_BYTES = 2**23  # of the latest samples
+
 
 def _timed(block: Block, sample_rate: float) -> tuple[Array, Array, Array]:
     """The index and time of a block's samples, and their values with a column for each channel."""
@@ -56,7 +58,7 @@ class Gathering:
     def __init__(self, about: About, channels: Sequence[int], samples: Stream | None) -> None:
         self._about = about
         self._columns = _predicted_columns(about, samples) if samples else []
-        self._samples = Recent(samples) if samples and self._columns else None
+        self._samples = Recent(samples, _CRITERION_BYTES) if samples and self._columns else None
         self.run = Run(
             _with_tones_as_typed(about), channels, about.timing, self._samples is not None
         )
@@ -79,6 +81,7 @@ class Gathering:
     def sections(self) -> list[Section]:
         """One for each channel, after one for what they share, if they share anything."""
         names = self._about.layout.channels or self._about.layout.targets
+        names = names or _chosen_column(self._about)
         estimator = self._about.provenance.estimator
         window = (estimator or {}).get("window")
         sections = []
@@ -89,6 +92,13 @@ class Gathering:
             sections.append(section)
         shared = self.run.shared_views(next(iter(self.tracks.values())))
         return [Section("All channels", views=shared), *sections] if shared else sections
+
+
+def _chosen_column(about: About) -> list[str]:
+    """A single series has no name but the one that it was picked by."""
+    known = about.provenance.input
+    columns = known.options.get("columns", []) if known and about.layout.horizons else []
+    return [str(column) for column in columns] if len(columns) == 1 else []
 
 
 def _with_tones_as_typed(about: About) -> Layout:

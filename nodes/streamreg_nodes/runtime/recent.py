@@ -21,8 +21,9 @@ _BYTES = 2**24
 
 
 class Recent:
-    def __init__(self, stream: Stream) -> None:
+    def __init__(self, stream: Stream, most_bytes: int = _BYTES) -> None:
         self.stream = stream
+        self._most_bytes = most_bytes
         self._lock = Lock()
         self._blocks: deque[tuple[Block, int, int]] = deque()
         self._count = 0
@@ -42,7 +43,7 @@ class Recent:
             self._bytes += size
             while (
                 self._count - self._blocks[0][1] >= _ROWS[self.stream.type]
-                or self._bytes - self._blocks[0][2] >= _BYTES
+                or self._bytes - self._blocks[0][2] >= self._most_bytes
                 or len(self._blocks) > _BLOCKS
             ):
                 _, rows, size = self._blocks.popleft()

@@ -4,7 +4,9 @@
 import { button, element, setText } from "./dom.js";
 import { draw, rangeOf } from "./plots.js";
 
-const SYMBOLS = { line: "━", dashes: "╍", dots: "•", points: "●", crosses: "×" };
+const SYMBOLS = {
+  line: "━", dashes: "╍", dots: "•", points: "●", crosses: "×", above: "▲", below: "▼",
+};
 const figure = (value) => Number(value.toPrecision(6)).toString();
 
 function tellTime(time, { start, origin, unit, timezone }) {

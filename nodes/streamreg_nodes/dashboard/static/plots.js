@@ -3,7 +3,13 @@
 const OPTIONS = { responsive: true, displayModeBar: false, showTips: false, doubleClick: false };
 const HEIGHT = 240;
 const NAME_COLUMNS = 22; // on one line; a Chinese letter takes two
-const MARKERS = { dots: { size: 3 }, points: { size: 7 }, crosses: { size: 8, symbol: "x" } };
+const MARKERS = {
+  dots: { size: 3 },
+  points: { size: 7 },
+  crosses: { size: 8, symbol: "x" },
+  above: { size: 9, symbol: "triangle-up" },
+  below: { size: 9, symbol: "triangle-down" },
+};
 
 // Plotly reads a subset of HTML in its labels, and names come from the user's files.
 const plain = (text) => text.replace(/&/g, "&amp;").replace(/</g, "&lt;").replace(/>/g, "&gt;");
@@ -54,7 +60,8 @@ function axis({ label, log, range, ticks }, values) {
     automargin: true,
     gridcolor: "#e6e8eb",
     zeroline: false,
-    exponentformat: "power",
+    exponentformat: "e",
+    minorloglabels: "complete",
   };
   if (range) drawn.range = log ? range.map(Math.log10) : [...range];
   if (ticks) {
@@ -64,8 +71,8 @@ function axis({ label, log, range, ticks }, values) {
   const positive = values.filter((value) => value > 0);
   const ratio = Math.max(...positive) / Math.min(...positive);
   if (log && ratio < 200) {
-    // Plotly would label 200 as 2, and crowd the labels of a short range.
-    Object.assign(drawn, { tickformat: ".4~g", minorloglabels: "complete", nticks: 5 });
+    // Plotly would crowd the labels of a short range.
+    Object.assign(drawn, { tickformat: ".4~g", nticks: 5 });
     if (ratio > 5) drawn.dtick = "D2"; // at 1, 2 and 5
   }
   return drawn;
