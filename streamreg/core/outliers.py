@@ -11,6 +11,7 @@ import math
 
 import numpy as np
 
+from streamreg._simd import WIDTH, Pack, get, least, total, where
 from streamreg._simd.jit import abs2, bare
 from streamreg.core.types import Floats
 
@@ -43,10 +44,17 @@ _MEMORY = 64
 _FEWEST = 5  # errors before any is judged
 _SURPRISE = math.log(5e6)  # the odds against a Gaussian error passing the limit
 _NORMAL_POINT = 27.0  # the squared normal deviate with those odds
+_TINY = 0.01  # of the scale
 _QUIET_RUN = 12
 _SHORTEST_SAG = 6
+_LEVEL_MEMORY = 256
 _GENTLE = 9.0  # times the limit
 _FILL = 25.0  # times the limit: a value that repeats this far out is no reading
+# The weight of each lane of a pack in a mean that fades.
+_SCALE_WEIGHTS = (1 - 1 / _MEMORY) ** np.arange(WIDTH - 1, -1, -1) / _MEMORY
+_LEVEL_WEIGHTS = (1 - 1 / _LEVEL_MEMORY) ** np.arange(WIDTH - 1, -1, -1) / _LEVEL_MEMORY
+_SCALE_FADING = (1 - 1 / _MEMORY) ** WIDTH
+_LEVEL_FADING = (1 - 1 / _LEVEL_MEMORY) ** WIDTH
 
 
 def patience_for(window: int) -> int:
@@ -119,11 +127,10 @@ def judge(
     level = _read(gate, _LEVEL) if gate[_COUNT] else complex(sample)
     swing = prediction - level
     if square <= limit:
-        _write(gate, _LEVEL, level + (sample - level) * (0.25 / _MEMORY))
+        _write(gate, _LEVEL, level + (sample - level) * (1 / _LEVEL_MEMORY))
         gate[_FLAT] = _MEMORY if step == 0 else max(gate[_FLAT] - 1, 0.0)
         gate[_SUSPICION] = max(gate[_SUSPICION] - 0.25, 0.0)
-        # Rounding errors are far from Gaussian, so the scale stays well above them.
-        _learn(gate, square + 1e-16 * step + 1e-26 * abs2(sample), real)
+        _learn(gate, square + _rounding(sample, step), real)
         return KEEP
     if step == 0 and square > _FILL * limit and gate[_FLAT] < _MEMORY:
         return REJECT
@@ -140,9 +147,41 @@ def judge(
 
 
 @bare
+def keep_all(gate: Floats, samples: Pack, before: Pack, errors: Pack) -> bool:
+    """`judge` for a pack of consecutive samples with a spread of 1, if all are plainly ordinary.
+
+    `before` has the sample before each. If it returns False, nothing has changed.
+    """
+    if gate[_COUNT] < _MEMORY or gate[_SUSPICION] or gate[_FLAT] or gate[_QUIET] > 2:
+        return False
+    steps = abs2(samples - before)
+    squares = abs2(errors) + _rounding(samples, steps)
+    ordinary = (steps > 0) & (squares < _SCALE_FADING * bound(gate))
+    # Within the pack, the scale stays under ten times what it is now.
+    tiny = where(squares < 10 * _TINY * gate[_SCALE], 1.0, 0.0)
+    variance = _SCALE_FADING * gate[_SCALE] + total(squares * get(_SCALE_WEIGHTS))
+    unsure = total(tiny) + gate[_QUIET] >= _QUIET_RUN or squares[WIDTH - 1] < 2 * _TINY * variance
+    if unsure or total(where(ordinary, 1.0, 0.0)) < WIDTH:
+        return False
+    gate[_SCALE] = variance
+    gate[_QUIET] = 0
+    gate[_QUIET_SUM] = 0
+    gate[_QUANTUM] = min(gate[_QUANTUM], least(steps)) if gate[_QUANTUM] else least(steps)
+    _write(gate, _LAST, samples[WIDTH - 1])
+    _write(gate, _LEVEL, _LEVEL_FADING * _read(gate, _LEVEL) + total(samples * get(_LEVEL_WEIGHTS)))
+    return True
+
+
+@bare
+def _rounding(sample: Pack, step: Pack) -> Pack:
+    """Added to each squared error, since rounding errors are far from Gaussian."""
+    return 1e-16 * step + 1e-26 * abs2(sample)
+
+
+@bare
 def _learn(gate: Floats, square: float, real: bool) -> None:
     """Take one more squared error into the scale."""
-    if square < 0.01 * gate[_SCALE]:
+    if square < _TINY * gate[_SCALE]:
         gate[_QUIET] += 1
         gate[_QUIET_SUM] += square
         if gate[_QUIET] >= _QUIET_RUN:

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from streamreg.core.types import Floats, Ints, State
+from streamreg._simd.jit import kernel, lean_kernel
+from streamreg.core.types import Array, Floats, Ints, State
 from streamreg.linalg.projection import Rows
-from streamreg.linalg.spectrum import Solution
+from streamreg.linalg.spectrum import Solution, Spectrum
 from streamreg.selection import forward
 from streamreg.selection.rules import Rule
 from streamreg.tracker.colours import Corrections
@@ -58,50 +59,45 @@ class Chooser:
         rows: Iterable[Rows],
     ) -> Any:
         """`scored` are the windows whose forecasts are judged, and `rows` the lanes' own."""
-        coloured = len(windows.outputs.carried) > 0
-        if coloured and self._name == "auto":
-            penalty, status = self._select_for_quietest(lanes, windows)
+        if len(windows.outputs.carried):
+            return self._choose_for_colour(lanes, windows, scored, rows)
+        penalty, status = self._rule.select(windows.spectrum, rows)
+        if not self.board:
+            return penalty, status, penalty, _NONE, _NONE
+        ahead = penalty if self._name == "forward" else penalty.copy()
+        error = np.zeros(len(penalty))
+        self._judge(self.board, lanes, scored, (ahead, status, error))
+        return penalty, status, ahead, error, _NONE
+
+    def _choose_for_colour(
+        self, lanes: Any, windows: Windows, scored: Windows, rows: Iterable[Rows]
+    ) -> Any:
+        corrections = self._corrections
+        if self._name == "auto":
+            # All tones share λ, so it is chosen for the one in the least noise.
+            singular, samples, projection, power = windows.spectrum
+            quieter = _with_rest_scaled(power, lanes[0], corrections.quietest)
+            penalty, status = self._rule.select(
+                Spectrum(singular, samples, projection, quieter), ()
+            )
         else:
             penalty, status = self._rule.select(windows.spectrum, rows)
-        carries = _NONE
-        if coloured:
-            carries = np.repeat(self._corrections.coloured[lanes[0]], len(lanes[1]))
-            carries *= np.isfinite(windows.outputs.carried[self._model.scored])
+        offsets = windows.outputs.carried[self._model.scored]
+        carries = _can_carry(offsets, lanes[0], corrections.coloured)
         if not self.board:
             return penalty, status, penalty, _NONE, carries
+        self._carried_board = self._carried_board or self._new_board(corrections.coloured)
         verdicts: Any = penalty.copy(), status, np.zeros(len(penalty))
-        if coloured:
-            verdicts = self._judge_both(lanes, scored, verdicts, carries)
-        else:
-            self._judge(self.board, lanes, scored, verdicts)
+        others: Any = penalty.copy(), status.copy(), np.zeros(len(penalty))
+        self._judge(self.board, lanes, scored, verdicts)
+        self._judge(self._carried_board, lanes, scored, others)
+        _take_carried(verdicts, others, carries)
         ahead, status, error = verdicts
         return ahead if self._name == "forward" else penalty, status, ahead, error, carries
 
     def solution(self, windows: Windows, penalty: Floats) -> Solution | None:
         """None if it is the plain one."""
         return self._rule.solve(windows.spectrum, penalty) if self._averaged else None
-
-    def _select_for_quietest(self, lanes: Any, windows: Windows) -> tuple[Floats, Ints]:
-        """All tones share λ, so it is chosen for the one in the least noise."""
-        rest = windows.spectrum.power[-1].reshape(len(lanes[0]), -1)
-        measured = rest.copy()
-        rest *= self._corrections.quietest[lanes[0], None]
-        chosen = self._rule.select(windows.spectrum, ())
-        rest[:] = measured
-        return chosen
-
-    def _judge_both(self, lanes: Any, scored: Windows, verdicts: Any, carries: Floats) -> Any:
-        """The verdicts on the better kind of forecast. `carries` is cleared where that is plain."""
-        assert self.board
-        self._carried_board = self._carried_board or self._new_board(self._corrections.coloured)
-        others = tuple(array.copy() for array in verdicts)
-        self._judge(self.board, lanes, scored, verdicts)
-        self._judge(self._carried_board, lanes, scored, others)
-        carries *= (others[2] <= _CLEARLY_WORSE * verdicts[2]) | (verdicts[2] == 0)
-        chosen = carries > 0
-        for array, other in zip(verdicts, others, strict=True):
-            np.copyto(array, other, where=chosen)
-        return verdicts
 
     def _judge(self, board: forward.Scoreboard, lanes: Any, scored: Windows, verdicts: Any) -> None:
         singular, samples, projection, _ = scored.spectrum
@@ -125,3 +121,37 @@ class Chooser:
         if self.board and "carried" in state:
             self._carried_board = self._new_board(self._corrections.coloured)
             self._carried_board.set_state(state["carried"], self._history.stop)
+
+
+@kernel
+def _with_rest_scaled(power: Floats, channels: Ints, factors: Floats) -> Floats:
+    """A spectrum's powers, with r0 multiplied by its channel's factor."""
+    scaled = power.copy()
+    each = power.shape[1] // len(channels)
+    for slot, channel in enumerate(channels):
+        for lane in range(slot * each, (slot + 1) * each):
+            scaled[-1, lane] *= factors[channel]
+    return scaled
+
+
+@kernel
+def _can_carry(offsets: Array, channels: Ints, coloured: Floats) -> Floats:
+    """1 for the lanes of coloured channels, unless their latest samples are in a long gap."""
+    carries = np.empty(len(offsets))
+    each = len(offsets) // len(channels)
+    for slot, channel in enumerate(channels):
+        for lane in range(slot * each, (slot + 1) * each):
+            carries[lane] = 0.0 if np.isnan(offsets[lane].real) else coloured[channel]
+    return carries
+
+
+@lean_kernel
+def _take_carried(plain: forward.Verdicts, carried: forward.Verdicts, carries: Floats) -> None:
+    """Put the carried forecasts' verdicts in place of the plain ones, or else clear `carries`."""
+    for lane in range(len(carries)):
+        if carried.error[lane] > _CLEARLY_WORSE * plain.error[lane] > 0:
+            carries[lane] = 0
+        if carries[lane]:
+            plain.penalty[lane] = carried.penalty[lane]
+            plain.status[lane] = carried.status[lane]
+            plain.error[lane] = carried.error[lane]

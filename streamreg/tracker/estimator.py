@@ -21,7 +21,7 @@ from streamreg.tracker.basis import Basis
 from streamreg.tracker.colours import NoiseModel
 from streamreg.tracker.frequencies import fewest_samples, with_harmonics
 from streamreg.tracker.model import Model
-from streamreg.tracker.settings import LARGEST_DESIGN, TrackerSettings
+from streamreg.tracker.settings import LARGEST_DESIGN, MOST_TONES, TrackerSettings
 from streamreg.tracker.stream import FixedEngine, Method
 from streamreg.tracker.terms import Mean, Term
 from streamreg.tracker.tones import Tones
@@ -65,6 +65,10 @@ class SinusoidTracker(TrackerSettings, Estimator["FixedEngine | MovingEngine"]):
         self._moving = self._finding or self.follow
         self.tones = with_harmonics(self._initial, self.harmonics)
         """The frequency that each amplitude starts at; NaN where it is to be found."""
+        if len(self.tones) > MOST_TONES:
+            raise ValueError(
+                f"frequencies has {len(self.tones):,} tones, and the most is {MOST_TONES:,}"
+            )
         least = fewest_samples(int(np.isfinite(self.tones).sum())) if self._moving else 1
         self._shortest = max(least, 3 if self.trend else 1)
         if self.window is not None:

@@ -19,7 +19,9 @@ WHITENED = 3
 """After the whitening filter, and NaN where that lacks a sample."""
 UNEXPLAINED = 4
 """Less the fit that the screen predicts from."""
-_VERSIONS = 5
+ERRORS = 5
+"""Less its prediction."""
+_VERSIONS = 6
 
 
 class History:
@@ -34,6 +36,7 @@ class History:
         self.reach = reach
         self.timed = timed
         self._screened = screened
+        self._raw_version = RAW if screened else KEPT
         empty = np.empty((_VERSIONS if screened else 1, channels, 0), dtype)
         self._ring = Ring(empty, reach, time_last=True, slack=WIDTH + 1)
         self._times = Ring(np.empty(0), reach, slack=WIDTH + 1)
@@ -58,7 +61,7 @@ class History:
         self.versions = self._ring.buffer
         """As (versions, channels, time), from sample `offset`, with room for a pack more."""
         self.samples = self.versions[KEPT]
-        self.raw = self.versions[RAW if self._screened else KEPT]
+        self.raw = self.versions[self._raw_version]
         self.whitened = self.versions[WHITENED if self._screened else KEPT]
         self.times = self._times.buffer
         self.offset = self._ring.offset
@@ -66,13 +69,12 @@ class History:
     def append(self, block: Array, times: Floats | None) -> int:
         """Add samples of shape (time, channels), and return how many are missing."""
         ring = self._ring
-        ring.extend(len(block))
+        place = ring.extend(len(block))[self._raw_version]
         if times is not None:
             self._times.extend(len(block))[:] = times
         if ring.offset != self.offset or ring.buffer is not self.versions:
             self._follow_rings()
-        place = self.raw[:, self.stop - self.offset : ring.stop - self.offset]
-        place[:] = block.T
+        place[...] = block.T
         self.oldest = self.stop - self.reach
         self.stop = ring.stop
         if checks.all_present(block):
@@ -102,6 +104,7 @@ class History:
         self.restart(stop)
         count = min(samples.shape[1], self.reach)
         self._ring.view(stop - count, stop)[:] = samples[:, samples.shape[1] - count :]
+        self._ring.view(stop - count, stop)[ERRORS:] = 0
         if times is not None:
             self._times.view(stop - count, stop)[:] = times[len(times) - count :]
 

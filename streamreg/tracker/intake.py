@@ -10,10 +10,10 @@ from streamreg.core.types import Array, Floats, State
 from streamreg.tracker.design import Design
 from streamreg.tracker.history import History
 from streamreg.tracker.model import Model
-from streamreg.tracker.noise.screen import Screen, Stretch, reach_needed
+from streamreg.tracker.noise.screen import Duties, Screen, Stretch, reach_needed
 
 _PIECE = 2**15  # samples taken in at a time, over all channels
-_ROWS = 2**17  # entries of the design that a piece may have
+_ROWS = 2**16  # entries of the design that a piece may have, if all its rows are needed
 _SHORTEST_ERA = 4096
 
 
@@ -28,22 +28,20 @@ class Intake:
         model: Model,
         form: Form,
         reach: int,
-        rejects: bool,
-        whitens: bool,
+        duties: Duties,
         revise: Callable[[int], None],
     ) -> None:
-        screened = rejects or whitens
+        screened = duties.rejects or duties.whitens
         reach = max(reach, reach_needed(model.window)) if screened else reach
         self.history = History(form.channels, model.dtype, reach, form.timed, screened)
         self.history.restart(form.began)
         self.design = Design(model, self.history)
-        self.screen = (
-            Screen(model, self.history, self.design, rejects, whitens) if screened else None
-        )
+        self.screen = Screen(model, self.history, self.design, duties) if screened else None
         self.missing = 0
         self._revise = revise
-        self._channels = np.arange(form.channels)
-        self._piece = max(min(_PIECE // form.channels, _ROWS // max(model.width, 1)), 256)
+        self.channels = np.arange(form.channels)
+        longest = (_ROWS if screened else 4 * _ROWS) // max(model.width, 1)
+        self._piece = max(min(_PIECE // form.channels, longest), 256)
         self._era_length = max(4 * model.window, _SHORTEST_ERA) if model.has_origin else 0
         self._era = -1
 
@@ -54,7 +52,7 @@ class Intake:
     def take(self, chunk: Chunk) -> Iterator[Stretch]:
         """Each stretch must be used before the next is asked for."""
         history = self.history
-        samples = chunk.samples.reshape(len(chunk.samples), len(self._channels))
+        samples = chunk.samples.reshape(len(chunk.samples), len(self.channels))
         done = 0
         while done < len(samples):
             start = history.stop
@@ -68,19 +66,19 @@ class Intake:
             if self.screen:
                 yield from self.screen.stretches(start, self._revise)
             else:
-                yield self._channels, start, history.stop
+                yield self.channels, start, history.stop
 
     def _enter_era(self, index: int, time: float | None) -> None:
         if index // self._era_length != self._era:
             self._era = index // self._era_length
             self.design.move_origin(index if time is None else float(time))
-            for channel in self._channels.tolist():
+            for channel in self.channels.tolist():
                 self._revise(channel)
             if self.screen:
                 self.screen.refit_now()
 
     def skip(self, count: int) -> None:
-        self.missing += count * len(self._channels)
+        self.missing += count * len(self.channels)
         self.history.restart(self.history.stop + count)
         if self.screen:
             self.screen.skip_to(self.history.stop)

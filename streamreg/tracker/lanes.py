@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamreg._simd import WIDTH, Pack, load, packed, store
+from streamreg._simd import LANES, WIDTH, Pack, get, load, packed, some, store, where
 from streamreg._simd.jit import bare
 from streamreg.core.types import Array, Ints
 
@@ -34,6 +34,8 @@ def locate(lanes: Lanes, at: tuple[int, int], all_channels: int, plan: Ints) -> 
     """Fill in a pack's plan. Returns whether any lane has a place."""
     rows = lanes.rows
     slot, row = divmod(at[0], len(rows))
+    if at[1] == WIDTH and row + WIDTH <= len(rows):
+        return _locate_in_channel(lanes, lanes.channels[slot], row, all_channels, plan)
     first_slot = slot
     wanted = False
     in_order = rows[row] >= 0
@@ -52,6 +54,20 @@ def locate(lanes: Lanes, at: tuple[int, int], all_channels: int, plan: Ints) -> 
     plan[PLACES, WIDTH] = in_order
     plan[CHANNELS, WIDTH] = slot == first_slot
     return wanted
+
+
+@bare
+def _locate_in_channel(lanes: Lanes, channel: int, row: int, all_channels: int, plan: Ints) -> bool:
+    """`locate`, for a full pack from `row` on, in one channel."""
+    rows = load(lanes.rows, row)
+    places = where(rows >= 0, rows * all_channels + channel, -1.0)
+    store(plan, PLACES, 0, places)
+    store(plan, CHANNELS, 0, channel)
+    for lane in range(WIDTH):
+        plan[ENDS, lane] = lanes.ends[np.uint64(row + lane)]
+    plan[PLACES, WIDTH] = places[0] >= 0 and not some(abs(places - get(LANES) - places[0]) > 0)
+    plan[CHANNELS, WIDTH] = True
+    return bool(some(places >= 0))
 
 
 @bare

@@ -1,5 +1,6 @@
 """Full, evenly spaced windows: their spectra, from sliding sums or from the samples."""
 
+import math
 from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
@@ -98,11 +99,20 @@ class RegularWindows:
                 spare=lasting_cells(2 * len(basis.lag_form), model.dtype),
             )
             self._maps = plain(maps)
+        self._term_rows = basis.left[model.penalised :]
         of_constant = basis.of_constant.astype(model.dtype)
         self._projector = plain(
             _Projector(basis.left, of_constant, model.free > 0, basis.perfect, error_bars)
         )
+        self._memory: dict[str, Floats] = {}
         self._make_room(0)
+
+    def _array(self, name: str, *shape: int) -> Floats:
+        """In memory that is used again, since fresh pages cost more than filling them does."""
+        size = math.prod(shape)
+        if name not in self._memory or len(self._memory[name]) < size:
+            self._memory[name] = aligned(size)
+        return self._memory[name][:size].reshape(shape)
 
     def _make_room(self, lanes: int) -> None:
         model = self._model
@@ -110,8 +120,8 @@ class RegularWindows:
         spectrum = Spectrum(
             singular=basis.singular[None],
             samples=np.array([float(model.window - model.free)]),
-            projection=aligned(1 if model.real else 2, model.width, lanes),
-            power=aligned(model.penalised + 1, lanes),
+            projection=self._array("projection", 1 if model.real else 2, model.width, lanes),
+            power=self._array("power", model.penalised + 1, lanes),
         )
         self._windows = Windows(
             spectrum=spectrum,
@@ -127,7 +137,8 @@ class RegularWindows:
         if self.sums:
             padded = lanes + 2 * WIDTH - lanes % WIDTH
             planes = 2 * self.sums.tones
-            self._sums = plain(Sums(aligned(planes + EXTRA, padded), aligned(planes, padded)))
+            sums = self._array("sums", planes + EXTRA, padded)
+            self._sums = plain(Sums(sums, self._array("references", planes, padded)))
             self._doubtful = np.empty(lanes, np.int64)
 
     def factor(self, history: History, channels: Ints, ends: Ints) -> Windows:
@@ -158,8 +169,7 @@ class RegularWindows:
         model = self._model
         if model.free:
             samples = plain(_Samples(history.samples, channels, ends + (1 - history.offset)))
-            left = self.basis.left[model.penalised :]
-            _project_terms(left, samples, coloured, self._windows.spectrum.projection)
+            _project_terms(self._term_rows, samples, coloured, self._windows.spectrum.projection)
 
     def rows(self, history: History, channels: Ints, ends: Ints) -> Iterator[Rows]:
         """For the rules that hold rows out: the one design, with the lanes' windows as targets."""

@@ -90,7 +90,7 @@ class SlidingSums:
         start = np.append(basis.centre, np.ones(means)).conj()
         # Sums and amplitudes of real data are pairs of real numbers. The mean's sine is 0.
         order = np.roll(np.arange(model.width), -means)
-        solver: Array = np.pad(basis.solver.real[order], [(0, means), (0, 0)])
+        solver = np.pad(np.array(basis.solver.real[order], np.float64), [(0, means), (0, 0)])
         self.from_sums = solver.T.copy()
         """To b."""
         self.from_references: Floats = np.pad(

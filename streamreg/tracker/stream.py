@@ -8,7 +8,7 @@ from streamreg._simd import WIDTH
 from streamreg.core.estimates import Estimates
 from streamreg.core.estimator import Chunk, Form
 from streamreg.core.status import Status
-from streamreg.core.types import Ints, State
+from streamreg.core.types import Array, Ints, State
 from streamreg.selection.rules import Rule
 from streamreg.tracker.choice import Chooser
 from streamreg.tracker.colours import Colours, NoiseModel
@@ -18,7 +18,7 @@ from streamreg.tracker.intake import Intake
 from streamreg.tracker.irregular import IrregularWindows, Tile
 from streamreg.tracker.model import Model
 from streamreg.tracker.noise.carry import carried, correct, no_corrections
-from streamreg.tracker.noise.screen import Stretch, highest_order
+from streamreg.tracker.noise.screen import Duties, Stretch, highest_order
 from streamreg.tracker.noise.whitened import WhitenedRows
 from streamreg.tracker.regular import RegularWindows
 from streamreg.tracker.runs import Sorter
@@ -67,7 +67,8 @@ class FixedEngine:
         lookback = window + (model.lead if method.scored and form.timed else 0)
         self._lags = highest_order(window) if method.whitens else 0
         reach = max(lookback, window + min(method.hop - 1, window // 4)) + self._lags
-        self.intake = Intake(model, form, reach, method.rejects, method.whitens, self._revise)
+        duties = Duties(method.rejects, method.whitens, model.tones.frequencies)
+        self.intake = Intake(model, form, reach, duties, self._revise)
         self._history = history = self.intake.history
         self.reach = history.reach
         screen = self.intake.screen
@@ -77,8 +78,8 @@ class FixedEngine:
         self._corrections = no_corrections(self._colours, len(model.steps))
         self._any_colour = False
         self._regular = RegularWindows(model, channels, penalty, method.error_bars)
-        self._weights: dict[int, Any] = {}
-        """For coloured channels' regular windows."""
+        self._weights: Array | None = None
+        """Each channel's for regular windows, once any has had a colour."""
         self._irregular = IrregularWindows(model, self.intake.design)
         self._whitened: dict[int, IrregularWindows] = {}
         # Where sums cannot slide, a long window is cheaper to factor than to project.
@@ -95,6 +96,7 @@ class FixedEngine:
             two_penalties=method.scored and penalty == "auto",
         )
         self._channels = channels
+        self._tile = _TILE // model.penalised
 
     @property
     def missing(self) -> int:
@@ -135,9 +137,18 @@ class FixedEngine:
 
     def _recolour(self, channel: int) -> None:
         self._whitened.pop(channel, None)
-        self._weights.pop(channel, None)
-        correct(self._corrections, self._colours, channel, self._model.steps)
-        self._any_colour = bool(self._corrections.coloured.any())
+        corrections = self._corrections
+        correct(corrections, self._colours, channel, self._model.steps)
+        self._any_colour = bool(corrections.coloured.any())
+        basis = self._regular.basis
+        taps = corrections.taps[channel]
+        if self._any_colour and self._weights is None:
+            white = basis.coloured_weights(np.ones(len(self._model.tones)), np.zeros_like(taps))
+            self._weights = np.tile(white, (self._channels, 1, 1))
+        if self._weights is not None:
+            self._weights[channel] = basis.coloured_weights(
+                corrections.inverse_gains[channel], taps
+            )
         self._chooser.recolour(channel)
 
     def _estimate_stretch(self, stretch: Stretch, index: Ints, columns: Columns) -> None:
@@ -159,6 +170,9 @@ class FixedEngine:
             return
         sorter = self._sorter
         gapless = self._history.newest_gap + self._lags + sorter.lookback <= ends.item(0)
+        if gapless and sorter.shares_basis and len(ends) * len(channels) <= self._tile:
+            self._estimate_regular(channels, ends, rows, columns)
+            return
         if gapless and (sorter.shares_basis or not self._any_colour):
             runs: Any = ((channels[None], 0, len(ends), sorter.shares_basis),)
         else:
@@ -177,24 +191,18 @@ class FixedEngine:
         history = self._history
         regular = self._regular
         windows = regular.factor(history, channels, ends)
-        if self._any_colour:
+        if self._any_colour and self._weights is not None:
             regular.refit_terms(history, channels, ends, self._corrections.coloured)
-            weights = np.array([self._regular_weights(channel) for channel in channels.tolist()])
+            weights = (
+                self._weights if len(channels) == self._channels == 1 else self._weights[channels]
+            )
             outputs = Outputs(weights, len(ends), self._carried(channels, ends))
-            windows = windows._replace(outputs=outputs)
+            windows = Windows(windows.spectrum, windows.readout, outputs, *windows[3:])
         lanes = channels, ends, rows
         choice = self._chooser.choose(
             lanes, windows, windows, regular.rows(history, channels, ends)
         )
         self._write(lanes, windows, choice, columns)
-
-    def _regular_weights(self, channel: int) -> Any:
-        if channel not in self._weights:
-            corrections = self._corrections
-            self._weights[channel] = self._regular.basis.coloured_weights(
-                corrections.inverse_gains[channel], corrections.taps[channel]
-            )
-        return self._weights[channel]
 
     def _estimate_irregular(self, tile: Tile, columns: Columns) -> None:
         channels = tile.groups.T.ravel()

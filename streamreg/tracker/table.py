@@ -1,6 +1,6 @@
 """The arrays that one call returns."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -9,6 +9,8 @@ from streamreg.core.types import Array, Floats, Ints
 from streamreg.tracker.model import Model
 
 _NONE = np.empty(0)
+_COMPLEX = np.dtype(complex)
+_INTEGER = np.dtype(np.int64)
 
 
 class Columns(NamedTuple):
@@ -26,55 +28,64 @@ class Columns(NamedTuple):
     prediction_penalty: Floats
 
 
-class Format(NamedTuple):
+class Format:
     """Which fields the results have, and their shapes."""
 
-    model: Model
-    channels: tuple[int, ...]
-    """The channel axis, if there is one."""
-    horizons: tuple[int, ...]
-    """The horizons' axis, if there is one."""
-    error_bars: bool
-    two_penalties: bool
+    def __init__(
+        self,
+        model: Model,
+        channels: tuple[int, ...],
+        horizons: tuple[int, ...],
+        error_bars: bool,
+        two_penalties: bool,
+    ) -> None:
+        """`channels` and `horizons` are those axes, or empty where there is none."""
+        self._channels = channels
+        self._horizons = horizons
+        self._error_bars = error_bars
+        self._two_penalties = two_penalties
+        self._tones = len(model.tones)
+        self._steps = model.horizons
+        self._dtype = model.dtype
+        self._readings = model.readings
+        self._no_readings = np.empty((0, 0), model.dtype)
 
     def columns(self, size: int) -> Columns:
         """For so many rows × channels, as a plain tuple."""
-        model = self.model
-        tones = size * len(model.tones.frequencies)
-        horizons = size * model.horizons
-        return (  # type: ignore[return-value]
-            np.empty(tones, complex),
-            np.empty(horizons, model.dtype),
+        tones = size * self._tones
+        horizons = size * self._steps
+        readings = len(self._readings)
+        columns: Any = (
+            np.empty(tones, _COMPLEX),
+            np.empty(horizons, self._dtype),
             np.empty(size),
             np.empty(size),
-            np.empty(size, np.int64),
-            np.empty((len(model.readings), size), model.dtype),
-            np.empty(tones) if self.error_bars else _NONE,
-            np.empty(horizons) if self.error_bars else _NONE,
-            np.empty(size) if self.two_penalties else _NONE,
+            np.empty(size, _INTEGER),
+            np.empty((readings, size), self._dtype) if readings else self._no_readings,
+            np.empty(tones) if self._error_bars else _NONE,
+            np.empty(horizons) if self._error_bars else _NONE,
+            np.empty(size) if self._two_penalties else _NONE,
         )
+        return cast(Columns, columns)
 
     def estimates(self, index: Ints, time: Floats, columns: Columns) -> Estimates:
         amplitudes, prediction, penalty, noise, status, readings, spread, margin, other = columns
+        shape = (len(index), *self._channels)
         arrays = {"penalty": penalty, "noise_variance": noise, "status": status}
-        forecasts = {"prediction": prediction}
-        tones = {"amplitudes": amplitudes}
-        for place, name in enumerate(self.model.readings):
+        for place, name in enumerate(self._readings):
             arrays[name] = readings[place]
-        if self.two_penalties:
+        if self._two_penalties:
             arrays["prediction_penalty"] = other
-        if self.error_bars:
-            tones["amplitude_std"] = spread
-            forecasts["prediction_std"] = margin
-        shape = (len(index), *self.channels)
-        if not self.horizons:
-            arrays |= forecasts
-        if self.channels:
+        if self._channels:
             arrays = {name: array.reshape(shape) for name, array in arrays.items()}
-        for name, array in forecasts.items() if self.horizons else ():
-            arrays[name] = array.reshape(shape + self.horizons)
-        for name, array in tones.items():
-            arrays[name] = array.reshape(*shape, len(self.model.tones.frequencies))
+        by_tone = (*shape, self._tones)
+        by_horizon = shape + self._horizons
+        flat = len(by_horizon) == 1
+        arrays["amplitudes"] = amplitudes.reshape(by_tone)
+        arrays["prediction"] = prediction if flat else prediction.reshape(by_horizon)
+        if self._error_bars:
+            arrays["amplitude_std"] = spread.reshape(by_tone)
+            arrays["prediction_std"] = margin if flat else margin.reshape(by_horizon)
         arrays["index"] = index
         arrays["time"] = time
         return Estimates.of(arrays)

@@ -55,7 +55,7 @@ def test_each_row_is_the_dense_solution_for_the_noise_model_it_reports(rng, real
         for name, expected in zip(("intercept", "slope"), line, strict=False):
             assert_allclose(getattr(row, name)[0], expected, rtol=1e-6)
         orders.append(len(model.whitening) - 1)
-    assert np.median(orders) > 1
+    assert np.count_nonzero(orders) >= 5
 
 
 @settings(max_examples=15)
@@ -155,6 +155,36 @@ def test_outliers_are_flagged_and_are_as_if_missing(rng, penalty):
     assert (tracker.rejected, tracker.missing) == (bad.sum(), 0)
 
 
+SHAPES = {
+    "a rectifier's current": lambda phase: 5 * np.sign(np.cos(phase)) * (abs(np.cos(phase)) > 0.96),
+    "narrow pulses": lambda phase: 1.0 * (phase < 0.63),
+    "a sawtooth": lambda phase: phase,
+    "a square wave": lambda phase: 1.0 * (phase < np.pi),
+    "a dimmer": lambda phase: np.sin(phase) * (phase % np.pi > 2.3),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("period", [20, 100.14, 200])
+def test_pulses_and_edges_that_come_every_cycle_are_the_tone(rng, shape, period):
+    y = SHAPES[shape](2 * np.pi * (N[:6000] / period % 1)) + 0.01 * rng.normal(size=6000)
+    y[4321] = -999
+    frequencies = np.array([1, 3, 5]) / period
+    window = round(10 * period)
+    ours = SinusoidTracker(frequencies, window, hop=100).update(y)[20:]
+    y[4321] = np.nan
+    naive = SinusoidTracker(frequencies, window, 0, hop=100).update(y)[20:]
+    assert abs(ours.amplitudes - naive.amplitudes).max() < 0.05 * abs(naive.amplitudes).max()
+
+
+def test_a_fill_value_that_comes_every_cycle_is_still_rejected(rng):
+    y = tone(1 / 24)[:2400] + 0.1 * rng.normal(size=2400)
+    y[23::24] = -999
+    tracker = SinusoidTracker([1 / 24], 240, hop=240)
+    assert_allclose(tracker.update(y).amplitudes, 1, atol=0.05)
+    assert tracker.rejected == 100
+
+
 @pytest.mark.parametrize("place", [0, 3, 15, 20])
 def test_a_fill_value_among_the_first_samples_is_found_in_hindsight(rng, place):
     y = tone(0.11)[:200] + 0.1 * rng.normal(size=200)
@@ -209,6 +239,20 @@ def test_the_default_window_holds_four_cycles_of_the_slowest_real_tone():
 def test_a_slice_of_the_battery(family):
     scores = [tones.score(scene) for scene in battery.scenes(tones, family, 8, 11, 200)]
     assert battery.Summary.of(scores).met, scores
+
+
+def test_halifax_forecasts_follow_the_surge(data):
+    path = data / "tides" / "490-01-JAN-2003_slev.csv"
+    table = pl.read_csv(path, skip_rows=7, truncate_ragged_lines=True)
+    dates = table[:, 0].str.to_datetime("%Y/%m/%d %H:%M").to_numpy()
+    hours = (dates - dates[0]) // np.timedelta64(1, "h")
+    levels = np.full(hours[-1] + 1, np.nan)
+    levels[hours] = table[:, 1].to_numpy()
+    periods = np.array([12.4206, 12, 12.6583, 23.9345, 25.8193, 6.2103])
+    found = SinusoidTracker(1 / periods, 720, horizon=[1, 6]).update(levels)
+    for place, (ahead, most) in enumerate([(1, 0.045), (6, 0.086)]):
+        errors = found.prediction[1440:-ahead, place] - levels[1440 + ahead :]
+        assert np.sqrt(np.nanmean(errors**2)) < most
 
 
 def test_the_hum_of_a_real_ecg(data):

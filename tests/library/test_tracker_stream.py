@@ -196,12 +196,21 @@ def test_time_may_leap_but_not_go_back():
 @pytest.mark.parametrize(
     "settings",
     [
-        {"frequencies": []}, {"frequencies": [np.nan]}, {"frequencies": [1.5]}, {"window": 0},
-        {"window": 2.5}, {"penalty": -1}, {"penalty": "lm"}, {"sample_rate": 0}, {"hop": 0},
-        {"horizon": 1.5}, {"horizon": []},
+        {"frequencies": []},
+        {"frequencies": [np.nan]},
+        {"frequencies": [1.5]},
+        {"frequencies": np.arange(2000) / 5000},
+        {"window": 0},
+        {"window": 2.5},
+        {"penalty": -1},
+        {"penalty": "lm"},
+        {"sample_rate": 0},
+        {"hop": 0},
+        {"horizon": 1.5},
+        {"horizon": []},
     ],
     ids=str,
-)  # fmt: skip
+)
 def test_a_bad_setting_is_named(settings):
     with pytest.raises(ValueError, match=next(iter(settings))):
         SinusoidTracker(**{"frequencies": TONES} | settings)

@@ -20,7 +20,7 @@ from streamreg.tracker.frequencies.identity import find, follow
 from streamreg.tracker.frequencies.refine import Window
 from streamreg.tracker.intake import Intake
 from streamreg.tracker.model import Model
-from streamreg.tracker.noise.screen import highest_order
+from streamreg.tracker.noise.screen import Duties, highest_order
 from streamreg.tracker.stream import FixedEngine, Method, multiples
 
 _REFITS_PER_WINDOW = 8
@@ -48,7 +48,8 @@ class MovingEngine:
         self._toneless = model = search.model(np.empty(0))
         self._span = max(model.window, _SHORTEST_SPAN) if method.whitens else model.window
         reach = self._span + (highest_order(model.window) + 1 if method.whitens else 0)
-        self._intake = Intake(model, form, reach + 1, method.rejects, False, lambda channel: None)
+        duties = Duties(method.rejects, False, search.initial)
+        self._intake = Intake(model, form, reach + 1, duties, lambda channel: None)
         self._history = self._intake.history
         self.reach = self._history.reach
         self._stride = method.hop * max(model.window // _REFITS_PER_WINDOW // method.hop, 1)

@@ -34,6 +34,9 @@ from streamreg.tracker.noise.span import (
 )
 
 _FEWEST = 10  # degrees of freedom to fit a colour on
+# A filter that reaches back over a tenth of the window is slow to let go of a step, so it must take
+# out most of the noise. The ratios make up for a mild colour that is left in.
+_WORTHWHILE = 0.25
 _NOTCH_WIDTH = 1.5  # bins of the window, to each side of a tone
 
 
@@ -215,6 +218,11 @@ def _adopt(
         if not order or not _notches_a_tone(whitening[: order + 1], target):
             break
         loading = max(4 * loading, innovation)
+    reach = max(target.window // 10, 1)
+    left = output_variance(room.covariance, whitening[: order + 1])
+    if order > reach and left > _WORTHWHILE * room.covariance[0, 0].real:
+        order = 0
+        whitening[1:].fill(0)
     taps = whitening[: order + 1]
     colours.order[channel] = order
     colours.depth[channel] = most if order else 0

@@ -2,25 +2,32 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamreg._simd import WIDTH
 from streamreg._simd.pinned import pin
 from streamreg.core.outliers import GATE_SIZE, patience_for
 from streamreg.core.state import restore
-from streamreg.core.types import Array, Ints, State
+from streamreg.core.types import Array, Floats, Ints, State
 from streamreg.tracker.colours import Colours
 from streamreg.tracker.design import Design
 from streamreg.tracker.history import History
 from streamreg.tracker.model import Model
 from streamreg.tracker.noise.predictor import Predictors
+from streamreg.tracker.noise.recurrence import intervals
 from streamreg.tracker.noise.sifting import NEVER, Marks, Plan, Work, sift
 from streamreg.tracker.noise.span import Room
 
 Stretch = tuple[Ints, int, int]
 """Some channels, and the start and stop of samples whose rows can now be estimated."""
+
+
+class Duties(NamedTuple):
+    rejects: bool
+    whitens: bool
+    frequencies: Floats
+    """Of the tones whose own pulses are no outliers. NaN is none."""
 
 
 def highest_order(window: int) -> int:
@@ -38,24 +45,25 @@ def reach_needed(window: int) -> int:
 
 
 class Screen:
-    def __init__(
-        self, model: Model, history: History, design: Design, rejects: bool, whitens: bool
-    ) -> None:
+    def __init__(self, model: Model, history: History, design: Design, duties: Duties) -> None:
         self._history = history
         self._design = design
         channels = len(history.samples)
         tones = model.tones
         most = highest_order(model.window)
+        span = longest_span(model.window)
+        patience = patience_for(model.window)
         plan = Plan(
-            rejects=rejects,
-            whitens=whitens,
+            rejects=duties.rejects,
+            whitens=duties.whitens,
             window=model.window,
-            span=longest_span(model.window),
+            span=span,
             reach=history.reach,
-            patience=patience_for(model.window),
+            patience=patience,
             free=model.free,
             cycles=tones.frequencies / tones.sample_rate,
             sample_rate=tones.sample_rate,
+            intervals=intervals(duties.frequencies, tones.sample_rate, patience, span),
         )
         self.marks = Marks(*np.zeros((len(Marks._fields), channels), np.int64))
         self.marks.position[:] = history.stop
@@ -65,10 +73,7 @@ class Screen:
         self._gates = np.zeros((channels, GATE_SIZE))
         self._predictors = Predictors.unfitted(channels, model.width, most, model.dtype)
         room = Room.sized(plan.span, model.width, most, model.dtype)
-        errors = np.zeros(WIDTH, model.dtype)
-        self._work = pin(
-            Work(plan, self.marks, self._gates, self._predictors, self.colours, room, errors)
-        )
+        self._work = pin(Work(plan, self.marks, self._gates, self._predictors, self.colours, room))
         self._everyone = np.arange(channels)
 
     @property

@@ -10,21 +10,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamreg._simd import WIDTH, load, store
+from streamreg._simd import WIDTH, load, packs, store
 from streamreg._simd.jit import abs2, bare, lean_kernel
 from streamreg._simd.stages import stage
 from streamreg.core import outliers
-from streamreg.core.outliers import judge, rescale, scale, suspicious
+from streamreg.core.outliers import bound, judge, keep_all, rescale, scale, suspicious
 from streamreg.core.types import Array, Floats, Ints
 from streamreg.tracker.colours import Colours
-from streamreg.tracker.history import FILLED, KEPT, RAW, UNEXPLAINED, WHITENED
+from streamreg.tracker.history import ERRORS, FILLED, KEPT, RAW, UNEXPLAINED, WHITENED
 from streamreg.tracker.noise.autoregression import filter_around_gaps
 from streamreg.tracker.noise.colour import Target, make_white, revise_colour
 from streamreg.tracker.noise.predictor import Predictors, fit_predictor, hindsight_bound
+from streamreg.tracker.noise.recurrence import recurs
 from streamreg.tracker.noise.span import Room, Span
 
 NEVER = 2**62 + 2**61
-_CHANGE = outliers.CHANGE
+_REJECT = outliers.REJECT
 _KEEP = outliers.KEEP
 _FIRST_FIT = 16  # samples
 _LONGEST_REST = 4  # spans between two refits, while nothing changes
@@ -47,6 +48,8 @@ class Plan(NamedTuple):
     cycles: Floats
     """Each tone's frequency, in cycles per nominal sample."""
     sample_rate: float
+    intervals: Floats
+    """At which a pulse that recurs belongs to a tone."""
 
 
 class Marks(NamedTuple):
@@ -80,8 +83,6 @@ class Work(NamedTuple):
     predictors: Predictors
     colours: Colours
     room: Room
-    errors: Array
-    """A pack of them."""
 
 
 class Tape(NamedTuple):
@@ -196,38 +197,36 @@ def _judge(work: Work, tape: Tape, channel: int, start: int, stop: int) -> int:
     earliest = marks.fitted[channel] + plan.span // 4
     left_out = start - len(taps)
     _subtract_fit(work, tape, channel, RAW, start, stop)
-    for first in range(start, stop, WIDTH):
-        at = first - tape.offset, stop - first
+    # Packs lie at fixed indices, and the scale is checked at their ends, whatever the chunking.
+    for boundary in packs(start, stop):
+        first = max(boundary, start)
+        last = min(boundary + WIDTH, stop)
+        at = first - tape.offset, last - first
         store(versions, KEPT, channel, at, load(raw, at))
         store(versions, FILLED, channel, at, load(raw, at))
         errors = load(unexplained, at)
         for lag in range(1, len(taps)):
             errors += taps[lag] * load(unexplained, (at[0] - lag, at[1]))
-        store(work.errors, 0, errors)
-        for now in range(first, min(first + WIDTH, stop)):
+        store(versions, ERRORS, channel, at, errors if expected else 0 * errors)
+        before = load(raw, (at[0] - 1, at[1]))
+        if expected and at[1] == WIDTH and keep_all(gate, load(raw, at), before, errors):
+            marks.newest[channel] = last - 1
+            first = last
+        for now in range(first, last):
             place = now - tape.offset
             sample = raw[place]
             if sample.real != sample.real:
                 _pass_gap(work, tape, channel, now)
             elif expected:
                 marks.newest[channel] = now
-                prediction = sample - work.errors[now - first]
+                prediction = sample - versions[ERRORS, channel, place]
                 spread = 1.0
                 if prediction.real != prediction.real or now - left_out < len(taps):
                     prediction, spread = _predict_around_gaps(work, tape, channel, now)
-                under_way = suspicious(gate)
-                verdict = judge(gate, sample, prediction, spread, plan.patience, raw.itemsize == 8)
-                if verdict != _KEEP:
-                    if not under_way:
-                        marks.suspect[channel] = now
-                    elif not suspicious(gate):
-                        marks.changed[channel] = 1
-                        marks.due[channel] = now + 1
-                    if plan.rejects and verdict != _CHANGE:
-                        _leave_out(work, tape, channel, place, prediction)
-                        left_out = now
-                elif now >= earliest and not 0.4 * expected < scale(gate) < 2 * expected:
-                    marks.due[channel] = now + 1
+                    versions[ERRORS, channel, place] = sample - prediction
+                if _is_outlier(work, tape, channel, now, prediction, spread) and plan.rejects:
+                    _leave_out(work, tape, channel, place, prediction)
+                    left_out = now
             else:
                 marks.newest[channel] = now
                 if marks.since[channel] == NEVER:
@@ -236,7 +235,41 @@ def _judge(work: Work, tape: Tape, channel: int, start: int, stop: int) -> int:
                     marks.due[channel] = now + _FIRST_FIT
             if marks.due[channel] <= now + 1:
                 return now + 1
+        checked = expected > 0 and last == boundary + WIDTH and last > earliest
+        if checked and not suspicious(gate) and not 0.4 * expected < scale(gate) < 2 * expected:
+            marks.due[channel] = last
+            return last
     return stop
+
+
+@bare
+def _is_outlier(
+    work: Work, tape: Tape, channel: int, now: int, prediction: Any, spread: float
+) -> bool:
+    """Judge a sample. If it shows earlier outliers to have been signal, a refit falls due."""
+    marks = work.marks
+    gate = work.gates[channel]
+    raw = tape.versions[RAW, channel]
+    place = now - tape.offset
+    if abs2(raw[place] - prediction) > spread * bound(gate):
+        reach = recurs(raw, tape.versions[ERRORS, channel], place, work.plan.intervals)
+        if reach:
+            marks.latest_change[channel] = now
+            kept = tape.versions[KEPT, channel]
+            for earlier in range(place - reach, place):
+                if np.isnan(kept[earlier].real) and not np.isnan(raw[earlier].real):
+                    marks.suspect[channel] = now - reach
+                    marks.changed[channel] = 1
+                    marks.due[channel] = now + 1
+            return False
+    under_way = suspicious(gate)
+    verdict = judge(gate, raw[place], prediction, spread, work.plan.patience, raw.itemsize == 8)
+    if verdict != _KEEP and not under_way:
+        marks.suspect[channel] = now
+    elif verdict != _KEEP and not suspicious(gate):
+        marks.changed[channel] = 1
+        marks.due[channel] = now + 1
+    return bool(verdict == _REJECT)
 
 
 @bare
@@ -285,7 +318,7 @@ def _accept_change(work: Work, tape: Tape, channel: int, now: int) -> None:
     # Changes that follow one another closely are the signal's nature.
     if start - marks.latest_change[channel] >= max(work.plan.window, 4 * _FIRST_FIT):
         marks.since[channel] = start
-    marks.latest_change[channel] = start
+    marks.latest_change[channel] = max(marks.latest_change[channel], start)
     marks.changed[channel] = 0
 
 
@@ -310,6 +343,7 @@ def _refit_predictor(work: Work, tape: Tape, channel: int, now: int, may_revise:
         for t in range(len(span.samples)):
             if abs2(work.room.residual[t]) > limit:
                 place = now - len(span.samples) + t - tape.offset
+                tape.versions[ERRORS, channel, place] = work.room.residual[t]
                 _leave_out(work, tape, channel, place, span.samples[t] - work.room.residual[t])
     _subtract_fit(work, tape, channel, KEPT, now - len(work.room.lower) + 1, now)
     return True
