@@ -138,6 +138,17 @@ def _unlisted(rng: np.random.Generator, scene: Scene) -> None:
     )
 
 
+def _pulses(rng: np.random.Generator, scene: Scene) -> None:
+    """The first tone gains a train of pulses. Its other harmonics are not listed."""
+    cycles = scene.frequencies[0] * np.arange(scene.size)
+    duty = rng.uniform(0.05, 0.5)
+    height = log_uniform(rng, 0.3, 10)
+    first = height * (1 - np.exp(-2j * np.pi * duty)) / (2j * np.pi) * (2 if scene.real else 1)
+    tone = _tones(scene.frequencies[:1], np.full((scene.size, 1), first), scene.real)
+    scene.amplitudes[:, 0] += first
+    scene.interference = scene.interference + height * (cycles % 1 < duty) - tone
+
+
 def _gaps(rng: np.random.Generator, scene: Scene) -> None:
     scene.lost = disturbances.gaps(rng, scene.size, scene.window)
 
@@ -160,6 +171,7 @@ FAMILIES: dict[str, Family] = {  # applied in this order
     "drift": _drift,
     "offset": _offset,
     "unlisted tones": _unlisted,
+    "pulses every cycle": _pulses,
     "gaps": _gaps,
     "outliers": _outliers,
 }

@@ -27,6 +27,9 @@ from streamreg.tracker.noise.span import Room, Span
 NEVER = 2**62 + 2**61
 _REJECT = outliers.REJECT
 _KEEP = outliers.KEEP
+_STEP = 1
+_PULSES = 2
+_LIKE_A_PULSE = 4.0  # times the squared error of one that recurs
 _FIRST_FIT = 16  # samples
 _LONGEST_REST = 4  # spans between two refits, while nothing changes
 _COLOURED_REST = 2048  # samples between them in coloured noise, or half a span if that is more
@@ -67,7 +70,7 @@ class Marks(NamedTuple):
     suspect: Ints
     """Where the latest run of outliers began."""
     changed: Ints
-    """1 if that run has proved to be a change, until the next refit."""
+    """`_STEP` or `_PULSES` if that run has proved to be signal, until the next refit; or 0."""
     latest_change: Ints
     """Where it began, or `since` if there has been none after that."""
     rejected: Ints
@@ -255,21 +258,31 @@ def _is_outlier(
         reach = recurs(raw, tape.versions[ERRORS, channel], place, work.plan.intervals)
         if reach:
             marks.latest_change[channel] = now
-            kept = tape.versions[KEPT, channel]
-            for earlier in range(place - reach, place):
-                if np.isnan(kept[earlier].real) and not np.isnan(raw[earlier].real):
-                    marks.suspect[channel] = now - reach
-                    marks.changed[channel] = 1
-                    marks.due[channel] = now + 1
+            limit = _LIKE_A_PULSE * abs2(raw[place] - prediction)
+            if _rejected_within(tape, channel, now - reach, now, limit):
+                marks.suspect[channel] = now - reach
+                marks.changed[channel] = _PULSES
+                marks.due[channel] = now + 1
             return False
     under_way = suspicious(gate)
     verdict = judge(gate, raw[place], prediction, spread, work.plan.patience, raw.itemsize == 8)
     if verdict != _KEEP and not under_way:
         marks.suspect[channel] = now
     elif verdict != _KEEP and not suspicious(gate):
-        marks.changed[channel] = 1
+        marks.changed[channel] = _STEP
         marks.due[channel] = now + 1
     return bool(verdict == _REJECT)
+
+
+@bare
+def _rejected_within(tape: Tape, channel: int, start: int, stop: int, limit: float) -> bool:
+    """Whether a sample in that range was rejected for a squared error under the limit."""
+    versions = tape.versions
+    for place in range(start - tape.offset, stop - tape.offset):
+        error = versions[RAW, channel, place] - versions[FILLED, channel, place]
+        if np.isnan(versions[KEPT, channel, place].real) and abs2(error) < limit:
+            return True
+    return False
 
 
 @bare
@@ -309,6 +322,8 @@ def _accept_change(work: Work, tape: Tape, channel: int, now: int) -> None:
             count += 1
     # Spikes and fill values amid the change stay out.
     limit = _ALIKE * math.exp(logs / count) if count else 0.0
+    if marks.changed[channel] == _PULSES:
+        limit = _LIKE_A_PULSE * abs2(tape.versions[ERRORS, channel, now - 1 - tape.offset])
     for place in range(start - tape.offset, now - tape.offset):
         if np.isnan(kept[place].real) and abs2(raw[place] - filled[place]) <= limit:
             kept[place] = raw[place]
