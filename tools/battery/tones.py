@@ -140,13 +140,15 @@ def _unlisted(rng: np.random.Generator, scene: Scene) -> None:
 
 def _pulses(rng: np.random.Generator, scene: Scene) -> None:
     """The first tone gains a train of pulses. Its other harmonics are not listed."""
-    cycles = scene.frequencies[0] * np.arange(scene.size)
-    duty = rng.uniform(0.05, 0.5)
-    height = log_uniform(rng, 0.3, 10)
-    first = height * (1 - np.exp(-2j * np.pi * duty)) / (2j * np.pi) * (2 if scene.real else 1)
-    tone = _tones(scene.frequencies[:1], np.full((scene.size, 1), first), scene.real)
-    scene.amplitudes[:, 0] += first
-    scene.interference = scene.interference + height * (cycles % 1 < duty) - tone
+    cycles = np.outer(np.arange(scene.size), scene.frequencies)
+    pulses = log_uniform(rng, 0.3, 10) * (cycles[:, 0] % 1 < rng.uniform(0.05, 0.5))
+    # A harmonic that aliases onto a listed tone is part of that tone, to any method.
+    columns = np.exp(2j * np.pi * cycles)
+    columns = np.hstack([columns, columns.conj()]) if scene.real else columns
+    fit = np.linalg.lstsq(columns, pulses - pulses.mean())[0]
+    scene.amplitudes += fit[: len(scene.frequencies)] * (2 if scene.real else 1)
+    rest = pulses - columns @ fit
+    scene.interference = scene.interference + (rest.real if scene.real else rest)
 
 
 def _gaps(rng: np.random.Generator, scene: Scene) -> None:
