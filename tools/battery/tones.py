@@ -141,7 +141,10 @@ def _unlisted(rng: np.random.Generator, scene: Scene) -> None:
 def _pulses(rng: np.random.Generator, scene: Scene) -> None:
     """The first tone gains a train of pulses. Its other harmonics are not listed."""
     cycles = np.outer(np.arange(scene.size), scene.frequencies)
-    pulses = log_uniform(rng, 0.3, 10) * (cycles[:, 0] % 1 < rng.uniform(0.05, 0.5))
+    height = log_uniform(rng, 0.3, 10)
+    # A pulse narrower than a sample would be missed in some cycles.
+    duty = max(rng.uniform(0.05, 0.5), abs(scene.frequencies[0]))
+    pulses = height * (cycles[:, 0] % 1 < duty)
     # A harmonic that aliases onto a listed tone is part of that tone, to any method.
     columns = np.exp(2j * np.pi * cycles)
     columns = np.hstack([columns, columns.conj()]) if scene.real else columns
