@@ -21,7 +21,7 @@ import browser  # noqa: E402
 
 _READY = (
     "document.querySelector('[data-key=criterion] .plot').data"
-    " && document.getElementById('health').dataset.state == 'running'"
+    " && document.querySelector('[data-key=forecast] .plot').layout.xaxis.range[0] > 14"
 )
 
 

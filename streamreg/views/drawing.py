@@ -214,7 +214,7 @@ def _draw_view(view: View, picture: Figure, cell: _Cell) -> None:
     draw(view, axes)
     for text in axes.findobj(Text):
         _make_legible(text)
-    ruler = RendererAgg(1, 1, picture.dpi)
+    ruler = RendererAgg(1, 1, picture.dpi)  # type: ignore[no-untyped-call]
     # Twice, since an axis that has shrunk may have other ticks.
     for _ in range(2):
         whole = axes.get_tightbbox(ruler, for_layout_only=True) or room

@@ -112,5 +112,5 @@ def spectrum_view(track: Track, window: int | None) -> Iterator[View]:
     label = f"Frequency ({unit})"
     x = Axis(label, log=bool(real and 0 < tones.min() < _CROWDED * rate / 2))
     y = Axis(labelled("Amplitude", track.unit), log=True)
-    title = f"Latest tones, and the noise of the last {len(samples):,} samples"
+    title = f"Tones, and noise in the last {len(samples):,} samples"
     yield View("spectrum", title, x, y, series)

@@ -39,7 +39,9 @@ def section_of(track: Track, heading: str = "", window: int | None = None) -> Se
         views += [*signal_view(track), *residual_view(track), *spectrum_view(track, window)]
         views += quantity_views(track)
         figures = main_figures(track)
-    return Section(heading, figures, aligned([view for view in views if not view.is_blank()]))
+    rows = track.whole
+    ends = rows["time"][[0, -1]] - np.array([(rows.hop - 1) * rows.step, 0])
+    return Section(heading, figures, aligned([view for view in views if not view.is_blank()], ends))
 
 
 class Run:

@@ -151,12 +151,13 @@ class View:
         return replace(series, y=np.where(shown, series.y, np.nan), spread=spread)
 
 
-def aligned(views: list[View]) -> list[View]:
-    """Those of a whole run get one range of time, so that a line which stops early is seen to."""
-    whole = [view for view in views if view.x.clock and not view.x.range]
-    span = _extent([each.x[[0, -1]] for view in whole for each in view.series if len(each.x)])
-    keys = {view.key for view in whole}
-    return [replace(v, x=replace(v.x, range=span)) if v.key in keys else v for v in views]
+def aligned(views: list[View], times: Array) -> list[View]:
+    """Those of a whole run all span these times, so that a line which stops early is seen to."""
+    span = _extent([times])
+    return [
+        replace(view, x=replace(view.x, range=span)) if view.x.clock and not view.x.range else view
+        for view in views
+    ]
 
 
 def _finite(parts: list[Array]) -> Array:
