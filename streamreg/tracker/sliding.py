@@ -93,9 +93,8 @@ class SlidingSums:
         solver = np.pad(np.array(basis.solver.real[order], np.float64), [(0, means), (0, 0)])
         self.from_sums = solver.T.copy()
         """To b."""
-        self.from_references: Floats = np.pad(
-            basis.maker.real[:, order], [(0, 0), (0, means)]
-        ).copy()
+        maker = np.array(basis.maker.real[:, order], np.float64)
+        self.from_references = np.pad(maker, [(0, 0), (0, means)]).copy()
         """To b."""
         self._places = np.full((channels, 3), _NEVER)
         self._totals = np.zeros((channels, self.tones + 2), complex)
