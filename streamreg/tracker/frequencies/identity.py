@@ -82,7 +82,7 @@ def follow(
     fit = window.refine(known[:, None])
     residual = Residual(window, fit)
     seen = np.full(len(known), np.inf)
-    for tone in np.flatnonzero(free):
+    for tone in np.flatnonzero(free).tolist():
         # A tone that is more than a cell from its frequency is out of refinement's reach.
         peak, power = _peak_near(residual, known, tone, capture[tone])
         noise = fit.rss / len(window.values)
