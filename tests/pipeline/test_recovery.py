@@ -219,7 +219,8 @@ def test_status_shows_each_nodes_health_as_a_table_json_and_metrics(cli, rng):
         radio, tracker, sink = json.loads(show("--json")[0]).values()
         assert (radio["rejected"], radio["gaps"], sink["restarts"]) == (2, 0, 1)
         assert 0.05 < tracker["error"] < 0.3
-        assert 0.01 < tracker["penalty"] < 0.04
+        # Under auto, one real tone gets its noise variance over its squared amplitude: 0.01.
+        assert 0.005 < tracker["penalty"] < 0.02
         assert show()[0].splitlines()[2].split()[:3] == ["tracker", "sinusoids", "running"]
         with build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}/metrics") as reply:
             assert 'streamreg_rejected_total{node="radio"} 2.0' in reply.read().decode()
