@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -35,6 +35,7 @@ from streamreg.tracker.sliding import ENERGY, EXTRA, FIRST, LAG, LAST, PEAK, Sli
 from streamreg.tracker.windows import Outputs, Windows, nothing_carried
 
 _TRUST = 1e-6  # r0 from sliding sums keeps 9 digits while it is this much of what was subtracted
+_ROOMS = 8  # a long call alternates between a few sizes of tile
 _DIRECT_COST = 6  # a sliding step costs about as much as this many samples of a direct fit
 
 
@@ -76,6 +77,15 @@ class _Samples(NamedTuple):
     """Where each window stops, along the last axis of `values`."""
 
 
+class _Room(NamedTuple):
+    """Views of one scratch memory, for some number of lanes."""
+
+    windows: Windows
+    lanes: _Lanes
+    sums: Any
+    doubtful: Ints
+
+
 class RegularWindows:
     def __init__(self, model: Model, channels: int, penalty: float | str, error_bars: bool) -> None:
         self._model = model
@@ -105,7 +115,7 @@ class RegularWindows:
             _Projector(basis.left, of_constant, model.free > 0, basis.perfect, error_bars)
         )
         self._memory: dict[str, Floats] = {}
-        self._make_room(0)
+        self._rooms: dict[int, _Room] = {}
 
     def _array(self, name: str, *shape: int) -> Floats:
         """In memory that is used again, since fresh pages cost more than filling them does."""
@@ -114,7 +124,7 @@ class RegularWindows:
             self._memory[name] = aligned(size)
         return self._memory[name][:size].reshape(shape)
 
-    def _make_room(self, lanes: int) -> None:
+    def _new_room(self, lanes: int) -> _Room:
         model = self._model
         basis = self.basis
         spectrum = Spectrum(
@@ -123,7 +133,7 @@ class RegularWindows:
             projection=self._array("projection", 1 if model.real else 2, model.width, lanes),
             power=self._array("power", model.penalised + 1, lanes),
         )
-        self._windows = Windows(
+        windows = Windows(
             spectrum=spectrum,
             readout=basis.readout,
             outputs=Outputs(basis.weights[None], max(lanes, 1), nothing_carried(model.dtype)),
@@ -133,33 +143,38 @@ class RegularWindows:
             counts=np.array([float(model.window)]),
             inflation=basis.inflation.max(keepdims=True),
         )
-        self._lanes = plain(_Lanes(spectrum.projection, spectrum.power, self._windows.correlation))
+        filled = plain(_Lanes(spectrum.projection, spectrum.power, windows.correlation))
+        sums = None
         if self.sums:
             padded = lanes + 2 * WIDTH - lanes % WIDTH
             planes = 2 * self.sums.tones
-            sums = self._array("sums", planes + EXTRA, padded)
-            self._sums = plain(Sums(sums, self._array("references", planes, padded)))
-            self._doubtful = np.empty(lanes, np.int64)
+            totals = self._array("sums", planes + EXTRA, padded)
+            sums = plain(Sums(totals, self._array("references", planes, padded)))
+        return _Room(windows, filled, sums, np.empty(lanes, np.int64))
 
     def factor(self, history: History, channels: Ints, ends: Ints) -> Windows:
         """Of the whitened samples. The result holds until the next call."""
         lanes = len(ends) * len(channels)
-        if lanes != self._windows.period:
-            self._make_room(lanes)
+        if lanes not in self._rooms:
+            if len(self._rooms) == _ROOMS:
+                self._rooms.clear()
+            self._rooms[lanes] = self._new_room(lanes)
+        windows, filled, sums, doubtful = self._rooms[lanes]
+        self._projection = windows.spectrum.projection
         span = ends.item(-1) - ends.item(0)
         if self.sums and len(ends) * self._model.window >= _DIRECT_COST * span:
-            referred = self.sums.over(history, channels, ends, self._sums)
-            found = _from_sums(self._maps, self._sums, referred, self._lanes, self._doubtful)
+            referred = self.sums.over(history, channels, ends, sums)
+            found = _from_sums(self._maps, sums, referred, filled, doubtful)
             if not found:
-                return self._windows
-            doubtful = self._doubtful[:found]
+                return windows
+            doubtful = doubtful[:found]
             # A channel that ends in doubt may do better with a new reference.
             self.sums.restart(channels[doubtful[(doubtful + 1) % len(ends) == 0] // len(ends)])
         else:
             doubtful = np.arange(lanes)
         samples = plain(_Samples(history.whitened, channels, ends + (1 - history.offset)))
-        _from_samples(self._projector, samples, doubtful, self._lanes)
-        return self._windows
+        _from_samples(self._projector, samples, doubtful, filled)
+        return windows
 
     def refit_terms(self, history: History, channels: Ints, ends: Ints, coloured: Array) -> None:
         """Take the unpenalised coordinates of `coloured` channels from the samples themselves.
@@ -169,7 +184,7 @@ class RegularWindows:
         model = self._model
         if model.free:
             samples = plain(_Samples(history.samples, channels, ends + (1 - history.offset)))
-            _project_terms(self._term_rows, samples, coloured, self._windows.spectrum.projection)
+            _project_terms(self._term_rows, samples, coloured, self._projection)
 
     def rows(self, history: History, channels: Ints, ends: Ints) -> Iterator[Rows]:
         """For the rules that hold rows out: the one design, with the lanes' windows as targets."""
