@@ -62,6 +62,8 @@ class Estimates:
     """The share of the sensors' power that this wave explains."""
     prediction_penalty: Array | None = None
     """The λ of `prediction`, where it may differ from that of `amplitudes`."""
+    residual: Array | None = None
+    """The row's sample less its tones."""
     slope: Array | None = None
     """Of a tracker's trend, per unit of time."""
     rank: Array | None = None
