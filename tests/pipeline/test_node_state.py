@@ -63,5 +63,6 @@ def test_restored_nodes_write_the_same_files(cli, rng, suffix):
     for crash in (False, True):
         run_in_process(config.load(path), crash)
         results.append([(cli.folder / f"{n}{suffix}").read_bytes() for n in ("tracked", "beamed")])
+        results[-1][0] += (cli.folder / f"tracked{suffix}.about.json").read_bytes()
     assert min(map(len, results[0])) > 5000
     assert results[0] == results[1]

@@ -66,7 +66,8 @@ class File(Node[FileSettings]):
         )
         self._writer.sync = self._sync
         # A file that is continued keeps its columns, and so its description.
-        self._needs_description = self._stream.type == "estimates" and not rows
+        unfinished = not rows or self._saved.get("undescribed", False)
+        self._needs_description = self._stream.type == "estimates" and unfinished
         if not rows:
             about_path(path.resolve()).unlink(missing_ok=True)
         if rows:
@@ -129,7 +130,7 @@ class File(Node[FileSettings]):
     def get_state(self) -> State:
         self._writer.flush()
         self._sync()
-        return self._writer.get_state()
+        return self._writer.get_state() | {"undescribed": self._needs_description}
 
     def set_state(self, state: State) -> None:
         self._saved = state
