@@ -69,9 +69,14 @@ def rms(values: Any) -> float:
     return float(np.sqrt(np.mean(np.abs(values) ** 2)))
 
 
+def within_interval(errors: Array, std: Array) -> Array:
+    """Which errors lie within their 95% intervals, which for complex data are discs."""
+    return np.abs(errors) < (1.731 if np.iscomplexobj(errors) else 1.96) * std
+
+
 def covered(errors: Array, std: Array) -> float:
-    """The share of errors within their 95% intervals, which for complex data are discs."""
-    return float(np.mean(np.abs(errors) < (1.731 if np.iscomplexobj(errors) else 1.96) * std))
+    """The share of errors within their 95% intervals."""
+    return float(np.mean(within_interval(errors, std)))
 
 
 def log_uniform(rng: np.random.Generator, low: float, high: float, size: Any = None) -> Any:

@@ -3,10 +3,7 @@
 import os
 from pathlib import Path
 
-import numpy as np
-
 from benchmarks import Row, verdict
-from streamreg.core.types import Array
 
 DATA = Path(os.environ.get("STREAMREG_DATA", Path(__file__).parents[4] / "shared" / "data"))
 """The real recordings, which are not ours to ship."""
@@ -19,8 +16,3 @@ def finding(scene: str, measured: str, target: str, met: bool | None) -> Row:
 def unmeasured(scene: str) -> Row:
     """The row of a scene that needs `DATA`, where that is absent."""
     return finding(scene, "not measured: set STREAMREG_DATA to the recordings' folder", "", None)
-
-
-def covered(errors: Array, std: Array) -> float:
-    """The share of errors within their 95% intervals, which for complex data are discs."""
-    return float(np.mean(np.abs(errors) < (1.731 if np.iscomplexobj(errors) else 1.96) * std))

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from battery import covered
 from benchmarks import Cases, Row
-from benchmarks.accuracy import DATA, covered, finding, unmeasured
+from benchmarks.accuracy import DATA, finding, unmeasured
 from streamreg import Forecaster
 from streamreg.core.types import Array
 from streamreg.forecast.phase import aligned

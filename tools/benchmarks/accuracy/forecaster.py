@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from benchmarks import Cases, Row, accuracy
+import battery
+from benchmarks import Cases, Row
 from benchmarks.accuracy import DATA, finding, unmeasured
 from streamreg import Estimates, Forecaster
 from streamreg.core.types import Array
@@ -73,7 +74,7 @@ def simulated_errors(
 def covered(estimates: Estimates, y: Array, horizon: int, start: int) -> float:
     """The percentage of samples within their 95% intervals, for forecasts from `start` on."""
     errors = estimates.prediction[start:-horizon] - y[start + horizon :]
-    return 100 * accuracy.covered(errors, estimates.prediction_std[start:-horizon])
+    return 100 * battery.covered(errors, estimates.prediction_std[start:-horizon])
 
 
 def shortwave_figures(channel: int, step: int = 7) -> tuple[float, float, float]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.signal import lfilter
 
+from battery import within_interval
 from benchmarks import Cases, Row
 from benchmarks.accuracy import DATA, finding, unmeasured
 from reference import gaussian
@@ -22,7 +23,6 @@ MEMORIES: dict[str, dict[str, Any]] = {
     "forgetting 0.98": {"forgetting": 0.98},
 }
 RIVER_LIMITS = {"TrumpApproval": 0.30, "ChickWeights": 23.5}
-_RADIUS = {True: 1.96, False: 1.731}  # of a 95% interval, by whether the data are real
 
 
 def _error(amplitudes: Array, penalty: float, X: Array, y: Array) -> float:
@@ -88,8 +88,8 @@ def cover_in_white_noise(
     X, s = gaussian(rng, rows, 4, real=real), 3 * noise * gaussian(rng, 4, real=real)
     y = X @ s + noise * gaussian(rng, rows, real=real)
     out = WindowRidge(hop=10, intercept=True, **memory).update(X, y)[30:]
-    amplitudes = np.abs(out.amplitudes - s) < _RADIUS[real] * out.amplitude_std
-    predictions = np.abs(out.prediction - y[out.index]) < _RADIUS[real] * out.prediction_std
+    amplitudes = within_interval(out.amplitudes - s, out.amplitude_std)
+    predictions = within_interval(out.prediction - y[out.index], out.prediction_std)
     return amplitudes.mean(), predictions.mean(), out
 
 
@@ -103,7 +103,7 @@ def cover_in_correlated_noise(
     pole, s = 0.9 if real else 0.9 * np.exp(0.3j), np.array([5, -3, 2])
     y = X @ s + lfilter([1], [1, -pole], gaussian(rng, rows, real=real))
     out = WindowRidge(1000, hop=500).update(X, y)[1:]
-    return (np.abs(out.amplitudes - s) < _RADIUS[real] * out.amplitude_std).mean(axis=0), out
+    return within_interval(out.amplitudes - s, out.amplitude_std).mean(axis=0), out
 
 
 def intervals(seed: int) -> Iterator[Row]:

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.signal import fftconvolve, lfilter
 
+from battery import covered
 from benchmarks import Cases, Row
-from benchmarks.accuracy import DATA, covered, finding, unmeasured
+from benchmarks.accuracy import DATA, finding, unmeasured
 from reference import ToneWindow, decibels, gaussian, phasors
 from streamreg import Estimates, SinusoidTracker, Status
 from streamreg.core.common_settings import PENALTY_RULES
