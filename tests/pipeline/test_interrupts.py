@@ -20,6 +20,34 @@ def stuck(samples):
     pathlib.Path(__file__).with_name("began").touch()
     hashlib.pbkdf2_hmac("sha512", b"", b"", 2**31 - 1)  # minutes in compiled code
 """
+WRAPS = """
+import signal
+
+try:
+    signal.raise_signal(signal.SIGINT)
+except KeyboardInterrupt as error:
+    raise RuntimeError("could not build") from error
+"""
+DROPS = """
+import signal, time
+
+class Finalised:
+    def __del__(self):
+        signal.raise_signal(signal.SIGINT)
+
+Finalised()
+while True:
+    time.sleep(0.01)
+"""
+
+
+@pytest.mark.parametrize("library", [WRAPS, DROPS], ids=["wraps", "drops"])
+def test_an_interrupt_that_lands_in_a_library_ends_the_command_quietly(cli, library):
+    np.save(cli.folder / "in.npy", SAMPLES)
+    (cli.folder / "library.py").write_text(library)
+    own = {"kind": "library:step", "input": "radio"}
+    path = cli.config(radio=REPLAY, own=own, out=FILE | {"input": "own"})
+    assert cli("run", path, status=130) == ("", "")
 
 
 @pytest.mark.parametrize(("command", "presses"), [("run", 1), ("node", 2)])

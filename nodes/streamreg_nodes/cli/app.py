@@ -20,14 +20,18 @@ from streamreg_nodes.cli.options import (
 )
 from streamreg_nodes.cli.quick import COMMANDS
 from streamreg_nodes.cli.report import report
-from streamreg_nodes.errors import ConfigError
+from streamreg_nodes.errors import INTERRUPTED, ConfigError
 from streamreg_nodes.runtime import interrupts
 
 
 class _Program(typer.Typer):
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         interrupts.enforce()
-        return super().__call__(*arguments, **options)
+        try:
+            with interrupts.unwrapped():
+                return super().__call__(*arguments, **options)
+        except KeyboardInterrupt:
+            raise SystemExit(INTERRUPTED) from None
 
 
 app = _Program(

@@ -12,7 +12,7 @@ from streamreg.core.types import Array
 from streamreg.simulate import FadingChannel, StapClutter
 from streamreg_nodes.dashboard.watching import run_watched
 from streamreg_nodes.graph.config import Graph
-from streamreg_nodes.runtime import supervisor
+from streamreg_nodes.runtime import interrupts, supervisor
 
 _PATHS = 30
 _WINDOW = 256
@@ -108,7 +108,7 @@ def run_demo(dashboard: bool = False, port: int | None = None) -> int:
     channel = FadingChannel(paths=_PATHS)
     radar = StapClutter()
     # Also before and after the supervisor minds signals, so that the folder is removed.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    interrupts.raise_on(signal.SIGTERM)
     with TemporaryDirectory(prefix="streamreg-demo-") as name:
         folder = Path(name)
         np.save(folder / "steering.npy", radar.steering)

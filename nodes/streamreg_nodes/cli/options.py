@@ -15,6 +15,7 @@ from typer import Argument, Option
 
 from streamreg_nodes.dashboard.assets import USUAL_PORT
 from streamreg_nodes.errors import INTERRUPTED, Aborted, ConfigError, PipelineError
+from streamreg_nodes.runtime import interrupts
 
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace output files that exist.")]
 Dashboard = Annotated[bool, Option("--dashboard", help="Show the run on a local web page.")]
@@ -101,7 +102,8 @@ class Common:
 @contextmanager
 def plain_errors() -> Iterator[None]:
     try:
-        yield
+        with interrupts.unwrapped():
+            yield
     except BrokenPipeError:
         # The reader has seen enough. Python flushes once more on exit, which must not fail too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -16,6 +16,7 @@ from streamreg_nodes.dashboard.receiver import received
 from streamreg_nodes.dashboard.snapshot import gathering_for
 from streamreg_nodes.errors import INTERRUPTED, Aborted
 from streamreg_nodes.graph.config import Graph
+from streamreg_nodes.runtime import interrupts
 from streamreg_nodes.runtime.inline import Inline
 from streamreg_nodes.runtime.pulse import Vitals
 
@@ -29,7 +30,8 @@ def _page(board: Board, port: int | None, interrupted: Callable[[], bool]) -> It
 
     with closing(Server(board, port)):
         try:
-            yield
+            with interrupts.unwrapped():
+                yield
         except BaseException as error:
             stopped = interrupted() or isinstance(
                 error, Aborted | KeyboardInterrupt | BrokenPipeError

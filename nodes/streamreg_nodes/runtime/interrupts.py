@@ -8,10 +8,12 @@ since their writers have threads of their own.
 import os
 import select
 import signal
+import sys
 import time
-from collections.abc import Callable
-from contextlib import suppress
-from threading import Event, Thread
+from _thread import interrupt_main
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from threading import Event, Thread, Timer
 from typing import Any
 
 from streamreg_nodes.errors import INTERRUPTED
@@ -20,12 +22,15 @@ _STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _PATIENCE_SECONDS = 6.0
 _AFTER_SECOND_SECONDS = 1.0
 _PARTING_SECONDS = 0.5
+_FINALISER_SECONDS = 0.05
 _SHOW_CURSOR = b"\x1b[?25h"  # which a progress bar hides
 
 only_finishing = Event()
 """Set once the stream has stopped. What remains, such as a plot, may take its time."""
 last_acts: list[Callable[[], None]] = []
 """Called from another thread if the process has to be ended by force."""
+_raised: list[int] = []
+"""The signal that has been raised as a `KeyboardInterrupt`, if any has."""
 
 
 def catch(handler: Callable[..., object]) -> dict[int, Any]:
@@ -41,14 +46,40 @@ def enforce() -> None:
     os.set_blocking(writer, False)
     signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-        signal.signal(signal.SIGINT, _raise_once)
+        raise_on(signal.SIGINT)
+    sys.unraisablehook = _raise_again
     Thread(target=_end_in_time, args=[reader], daemon=True).start()
 
 
-def _raise_once(*_: object) -> None:
+def raise_on(number: int) -> None:
+    """Make that signal a `KeyboardInterrupt`."""
+    signal.signal(number, _raise_once)
+
+
+@contextmanager
+def unwrapped() -> Iterator[None]:
+    """Restore a `KeyboardInterrupt` that a library has turned into an error of its own."""
+    try:
+        yield
+    except Exception:
+        if _raised:
+            raise KeyboardInterrupt from None
+        raise
+
+
+def _raise_once(number: int, _: object) -> None:
     # A second KeyboardInterrupt would break into the cleaning up.
-    signal.signal(signal.SIGINT, lambda *_: None)
-    raise KeyboardInterrupt
+    if not _raised:
+        _raised.append(number)
+        raise KeyboardInterrupt
+
+
+def _raise_again(unraisable: "sys.UnraisableHookArgs") -> None:
+    """Python drops an exception that lands in a finaliser."""
+    if _raised and unraisable.exc_type is KeyboardInterrupt:
+        Timer(_FINALISER_SECONDS, interrupt_main, [_raised.pop()]).start()
+    else:
+        sys.__unraisablehook__(unraisable)
 
 
 def _told_to_stop(reader: int, seconds: float | None) -> bool:
