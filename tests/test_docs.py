@@ -6,13 +6,9 @@ against the command line, the config's rules, the Makefile or the package's extr
 """
 
 import re
-import runpy
 import shlex
-import sys
 import tomllib
 from contextlib import ExitStack
-from pathlib import Path
-from unittest.mock import patch
 from urllib.request import ProxyHandler, build_opener
 
 import msgpack
@@ -24,9 +20,9 @@ from typer.main import get_command
 import command_reference
 from command_line import streamreg
 from conftest import ROOT
-from example_inputs import write_inputs
 from example_sensor import HOST, free_port, sensor
 from streamreg_nodes.cli.app import app
+from streamreg_nodes.cli.examples import write_inputs
 from streamreg_nodes.graph import config
 from streamreg_nodes.runtime.inline import Inline
 
@@ -104,11 +100,8 @@ class Reader:
         assert not extras or set(extras.split(",")) <= set(EXTRAS)
 
     def run_python(self, tool, *arguments):
-        """The other tools measure for minutes, or run until they are stopped."""
+        """The tools measure for minutes, or run until they are stopped."""
         assert (ROOT / tool).is_file()
-        if Path(tool).stem == "example_inputs":
-            with patch.object(sys, "argv", [tool, *arguments]):
-                runpy.run_path(str(ROOT / tool), run_name="__main__")
 
     def run_streamreg(self, *words):
         given = parse(*words)

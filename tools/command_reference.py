@@ -24,7 +24,7 @@ def _marked(text: str) -> str:
 def _spelling(parameter: Any) -> str:
     value = parameter.metavar or parameter.name.upper()
     if parameter.param_type_name == "argument":
-        value += "..." * (parameter.nargs < 0)
+        value += "..." if parameter.nargs < 0 else ""
         return value if parameter.required else f"[{value}]"
     names = ", ".join(parameter.opts + parameter.secondary_opts)
     return names if parameter.is_flag else f"{names} {value}"

@@ -11,11 +11,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from command_line import streamreg
 from conftest import ROOT
-from example_inputs import write_inputs
 from runs import supervised
 from streamreg import Estimates, SinusoidTracker
 from streamreg.simulate import FadingChannel
 from streamreg_nodes import Subscriber
+from streamreg_nodes.cli.examples import write_inputs
 
 SCENE = {"kind": "simulate", "scene": "fading", "paths": 2, "samples": 3000, "block": 100}
 TRACKER = {"kind": "sinusoids", "input": "radio", "frequencies": [0.01, -0.01], "window": 64}

@@ -76,6 +76,17 @@ def demo(dashboard: Dashboard = False, dashboard_port: DashboardPort = None) -> 
 
 
 @app.command()
+def examples(
+    folder: Annotated[Path, typer.Argument(help="Where to put them.")] = Path(),
+) -> None:
+    """Write the simulated recordings that the manual's examples read. No file is replaced."""
+    from streamreg_nodes.cli.examples import write_inputs
+
+    with plain_errors():
+        write_inputs(folder)
+
+
+@app.command()
 def run(
     file: Config,
     overwrite: Overwrite = False,

@@ -51,7 +51,7 @@ class Common:
     ]
     later_files: Annotated[
         list[str] | None,
-        Argument(metavar="[MORE]...", help="Files that continue the record, in order."),
+        Argument(metavar="MORE", help="Files that continue the record, in order."),
     ] = None
     output: Annotated[
         str | None,

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from benchmarks import Cases, Row
 from benchmarks.files import RATE, TONES, TRACK, python, save, scratch, signal, streamreg
 from benchmarks.speed import comparison
-from example_inputs import write_inputs
+from streamreg_nodes.cli.examples import write_inputs
 
 _SMALL_JOBS = {
     "track": "tides.csv --periods 12.4206h,12h --window 30d",

@@ -1,9 +1,5 @@
-"""Write the simulated recordings that the manual's examples and the files in configs/ read.
+"""`streamreg examples`: the simulated recordings that the manual and the example configs read."""
 
-python tools/example_inputs.py FOLDER
-"""
-
-import argparse
 from pathlib import Path
 
 import numpy as np
@@ -32,13 +28,14 @@ def _tables(rng: np.random.Generator) -> dict[str, pl.DataFrame]:
     dates = np.datetime64("2024-01-01", "ms") + hours.astype("m8[h]")
     a, b, c, noise = rng.normal(size=(4, 1000))
     return {
-        "tides": pl.DataFrame({"date": dates, "level": rng.normal(1 + tide, 0.1)}),
+        "tides": pl.DataFrame({"date": dates, "level (m)": rng.normal(1 + tide, 0.1)}),
         "rows": pl.DataFrame({"a": a, "b": b, "c": c, "y": 4 + a - 2 * b + c / 2 + noise / 10}),
     }
 
 
 def write_inputs(folder: Path) -> None:
     """Files that are there already are left alone."""
+    folder.mkdir(parents=True, exist_ok=True)
     rng = np.random.default_rng(0)
     for name, array in _arrays(rng).items():
         if not (path := folder / f"{name}.npy").exists():
@@ -46,9 +43,3 @@ def write_inputs(folder: Path) -> None:
     for name, table in _tables(rng).items():
         if not (path := folder / f"{name}.csv").exists():
             table.write_csv(path, float_precision=3, datetime_format="%Y-%m-%d %H:%M")
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    write_inputs(parser.parse_args().folder)
