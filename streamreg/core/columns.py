@@ -15,8 +15,9 @@ from streamreg.core.types import Array
 if TYPE_CHECKING:
     from polars import DataFrame
 
-AXES = ("frequencies", "tones", "horizons", "regressors", "targets")
-_BY_TONE = ("amplitudes", "amplitude_std", "frequencies")
+AXES = ("frequencies", "tones", "horizons", "regressors", "targets", "greenwich")
+"""The fields of a `Layout` that an estimator decides."""
+BY_TONE = ("amplitudes", "amplitude_std", "frequencies", "centre_frequency", "rocof")
 BY_HORIZON = ("prediction", "prediction_std", "running_error", "hold_error")
 STEP = "_step"
 """The true time from one sample to the next, where a clock has strayed. It makes no column."""
@@ -25,7 +26,9 @@ MONTH = 365.25 * 86400 / 12
 _FAR_AHEAD = 12 * 7000 * MONTH  # dates end with the year 9999
 _TITLES = {"amplitudes": "amplitude", "frequencies": "frequency"}
 
-Part: TypeAlias = Literal["value", "re", "im", "magnitude", "phase", "phase now", "time ahead"]
+Part: TypeAlias = Literal[
+    "value", "re", "im", "magnitude", "phase", "phase now", "greenwich", "time ahead", "time"
+]
 
 
 @dataclass(frozen=True)
@@ -53,10 +56,13 @@ class Layout:
     """What the sample rate is counted per, if that is known: "s", or "samples" with no rate."""
     timezone: str | None = None
     """In which to show dates: a name like "Europe/Berlin", or an offset like "+05:30"."""
+    greenwich: bool = False
+    """Whether amplitudes are tidal constants, whose phases are given as Greenwich lags."""
 
-    def axes(self) -> dict[str, list[Any]]:
-        """The labels of the axes that apply, channels aside, as plain data."""
-        return {name: list(labels) for name in AXES if len(labels := getattr(self, name))}
+    def axes(self) -> dict[str, Any]:
+        """Those of `AXES` that apply, as plain data."""
+        axes = {name: np.asarray(getattr(self, name)).tolist() for name in AXES}
+        return {name: labels for name, labels in axes.items() if labels}
 
 
 class Column(NamedTuple):
@@ -71,6 +77,11 @@ class Column(NamedTuple):
 def numbered(count: int) -> list[str]:
     """Names for channels that have none."""
     return [str(number + 1) for number in range(count)]
+
+
+def greenwich_lag(constants: Array) -> Array:
+    """In degrees from 0 to 360, as tide tables give it."""
+    return -np.angle(constants, deg=True) % 360
 
 
 def _width(name: str, array: Array, layout: Layout) -> int:
@@ -89,7 +100,7 @@ def _suffixes(name: str, width: int, layout: Layout) -> list[str]:
     labels: Sequence[object] = layout.regressors or layout.tones or layout.frequencies
     if name in BY_HORIZON or name.startswith("prediction"):
         labels = layout.horizons
-    if width == 1 and not (name in _BY_TONE and labels):
+    if width == 1 and not (name in BY_TONE and labels):
         return [""]
     return [f"_{label}" for label in (labels if len(labels) == width else numbered(width))]
 
@@ -118,8 +129,12 @@ def plan(arrays: dict[str, Array], layout: Layout) -> dict[str, Column]:
                 add(f"magnitude{suffix}", Column(name, place, "magnitude"))
                 if moving:
                     add(f"phase_now_deg{suffix}", Column(name, place, "phase now"))
+                elif layout.greenwich:
+                    add(f"greenwich_deg{suffix}", Column(name, place, "greenwich"))
                 else:
                     add(f"phase_deg{suffix}", Column(name, place, "phase"))
+            elif name == "centre_time":
+                add(name, Column(name, place, "time"))
             elif array.dtype.kind == "c":
                 add(f"{title}{suffix}_re", Column(name, place, "re"))
                 add(f"{title}{suffix}_im", Column(name, place, "im"))
@@ -156,6 +171,8 @@ def flatten(arrays: dict[str, Array], layout: Layout) -> dict[str, Array]:
                 values = np.abs(values)
             case "phase":
                 values = np.angle(values, deg=True)
+            case "greenwich":
+                values = greenwich_lag(values)
             case "phase now":
                 cycles = np.nan_to_num(fields["frequencies"][:, place]) * table["time"]
                 values = np.angle(values * np.exp(2j * np.pi * cycles), deg=True)
@@ -165,6 +182,17 @@ def flatten(arrays: dict[str, Array], layout: Layout) -> dict[str, Array]:
                     ahead = layout.horizons[place] * fields[STEP][:, 0]
                 values = table["time"] + ahead
         table[title] = values
+    return table
+
+
+def forecast_curve(row: dict[str, Array], layout: Layout) -> dict[str, Array]:
+    """One row's forecasts as a table, which has a row for each horizon and no axis for them."""
+    horizons, places = np.unique(layout.horizons, return_index=True)
+    step = row.get(STEP, 1 / layout.sample_rate)
+    table = {"index": row["index"] + horizons, "time": row["time"] + horizons * step}
+    for name in ("prediction", "prediction_std"):
+        if name in row:
+            table[name] = np.reshape(row[name], (-1, len(layout.horizons))).T[places]
     return table
 
 
@@ -198,7 +226,7 @@ def to_frame(flat: dict[str, Array], layout: Layout) -> "DataFrame":
         columns[name] = values
         if name == "channel":
             columns[name] = pl.Series(layout.channels).gather(values)
-        elif name == "time" or name.startswith("prediction_time"):
+        elif name in ("time", "centre_time") or name.startswith("prediction_time"):
             columns[name] = values + layout.origin
             if start:
                 utc = np.datetime64(start.replace(tzinfo=None) - (start.utcoffset() or timedelta()))

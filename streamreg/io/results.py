@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.lib.format import open_memmap
 
-from streamreg.core.columns import STEP, Column
+from streamreg.core.columns import BY_TONE, STEP, Column
 from streamreg.core.types import Array
 from streamreg.io import undescribed
 from streamreg.io.about import PARQUET_KEY, About, Mark, about_path, channel_rows
@@ -22,7 +22,6 @@ Rows: TypeAlias = dict[str, Array]
 _FORMATS = (".csv", ".jsonl", ".npy", ".parquet")
 _PIECE_VALUES = 2**19
 _GLIMPSE_ROWS = 2**14
-_BY_TONE = ("amplitudes", "amplitude_std", "frequencies")
 
 
 def _no_results(path: Path, names: Sequence[str]) -> ValueError:
@@ -200,6 +199,10 @@ def _unflattened(frame: pl.DataFrame, about: About) -> Rows:
             values = found["re"] + 1j * found["im"]
         elif "phase" in found:
             values = found["magnitude"] * np.exp(1j * np.radians(found["phase"]))
+        elif "greenwich" in found:
+            values = found["magnitude"] * np.exp(-1j * np.radians(found["greenwich"]))
+        elif "time" in found:
+            values = found["time"] - about.layout.origin
         elif "phase now" in found:
             cycles = np.nan_to_num(parts["frequencies", place]["value"]) * time
             angle = np.radians(found["phase now"]) - 2 * np.pi * cycles
@@ -221,4 +224,4 @@ def _keeps_its_axis(field: str, about: About) -> bool:
     """Whether a field of one column is of one tone or regressor. A beam's output is of neither."""
     layout = about.layout
     moving = Column("frequencies", 0) in about.columns.values()
-    return field in _BY_TONE and any([layout.frequencies, layout.tones, layout.regressors, moving])
+    return field in BY_TONE and any([layout.frequencies, layout.tones, layout.regressors, moving])

@@ -15,9 +15,10 @@ import polars as pl
 
 from streamreg.core.columns import BY_HORIZON, Column, Layout, Part, numbered
 from streamreg.core.types import Array
+from streamreg.io import units
 from streamreg.io.about import About, Timing
 
-_KEY = re.compile(r"index|time|date|channel|prediction_date(_-?\d+)?")
+_KEY = re.compile(r"index|time|date|channel|centre_date|prediction_date(_-?\d+)?")
 _HORIZON = re.compile(r"prediction(?:_time)?(_-?\d+)?(?:_re)?")
 
 
@@ -107,14 +108,25 @@ def _with_tones(columns: _Columns, layout: Layout) -> Layout | None:
         columns.take("phase_now_deg", tones, "amplitudes", "phase now")
         columns.take("frequency", tones, "frequencies")
         return layout
+    names = [tone[1:].rstrip("'") for tone in tones]
+    if columns.suffixes("greenwich_deg"):
+        columns.take("greenwich_deg", tones, "amplitudes", "greenwich")
+        return replace(layout, tones=names, greenwich=True)
     columns.take("phase_deg", tones, "amplitudes", "phase")
     if tones == [""]:
         return layout
-    names = [tone[1:].rstrip("'") for tone in tones]
-    try:
+    with suppress(ValueError):
         return replace(layout, frequencies=[float(name) for name in names])
-    except ValueError:
-        return replace(layout, tones=names)
+    with suppress(ValueError):
+        layout = replace(layout, frequencies=[_as_typed(name, layout) for name in names])
+    return replace(layout, tones=names)
+
+
+def _as_typed(tone: str, layout: Layout) -> float:
+    """The frequency of a tone that is named by its frequency or its period."""
+    with suppress(ValueError):
+        return units.frequency(tone, layout.sample_rate)
+    return units.frequency_of_period(tone, layout.sample_rate)
 
 
 def _with_regressors(columns: _Columns, layout: Layout) -> Layout:

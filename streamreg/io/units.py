@@ -24,7 +24,7 @@ _CASED_HERTZ |= {
     for prefix, size in {"": 1.0, "k": 1e3, "M": 1e6, "G": 1e9}.items()
     for samples in ("S", "Sa", "samples")
 }
-FREQUENCY_UNITS = "mHz, Hz, kHz, MHz, GHz, rpm, /min, /h, /d or /sample"
+FREQUENCY_UNITS = "mHz, Hz, kHz, MHz, GHz, rpm, /min, /h, /d, deg/h or /sample"
 DURATION_UNITS = "ns, us, ms, s, min, h, d, w, y or samples"
 _PREFIXES = {"": 1.0, "p": 1e-12, "n": 1e-9, "u": 1e-6, "µ": 1e-6, "μ": 1e-6, "m": 1e-3}
 _PREFIXES |= {"c": 1e-2, "h": 1e2, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
@@ -32,7 +32,13 @@ _SYMBOL = re.compile(
     r"[nuµμmchkM]?(V|A|W|Wh|VA|Pa|Hz|m|g|bar|T|N|Ω|ohm|volts?)(/s\S*)?"
     r"|°[CF]?|deg[CF]?|[CFK%]|dBm?|pp[mb]|psi|rpm|ft|lux"
 )
-_QUANTITY = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(.*?)\s*")
+_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_QUANTITY = re.compile(rf"\s*({_NUMBER})\s*(.*?)\s*")
+_DURATION = rf"\s*{_NUMBER}\s*(?:(?![eE])[^\W\d]+\s*)?"
+_RANGE = re.compile(rf"({_DURATION})[-–]({_DURATION})(?::({_DURATION}))?")
+_MOST_IN_RANGE = 4096
+_CYCLES = {"": 1.0, "cycles": 1.0, "rad": 1 / (2 * math.pi)}
+_CYCLES |= dict.fromkeys(["deg", "degrees", "°"], 1 / 360)
 _NO_RATE = "{!r} has a unit, but the stream has no rate; give one with --sample-rate"
 
 
@@ -65,14 +71,14 @@ def ratio(unit: str, other: str) -> float | None:
 
 
 def hertz(text: str) -> float:
-    """A frequency like `50`, `1.5MHz`, `2/d` or `1/15min`."""
+    """A frequency like `50`, `1.5MHz`, `2/d`, `1/15min` or `30deg/h`."""
     number, unit = split(text)
     if scale := _CASED_HERTZ.get(unit) or _HERTZ.get(unit.lower() or "hz"):
         return number * scale
-    per = re.fullmatch(r"/\s*(\d+\.?\d*)?\s*(\w+)", unit.lower())
-    if not (per and per[2] in SECONDS and float(per[1] or 1)):
+    per = re.fullmatch(r"(.*?)\s*/\s*(\d+\.?\d*)?\s*(\w+)", unit.lower())
+    if not (per and per[1] in _CYCLES and per[3] in SECONDS and float(per[2] or 1)):
         raise ValueError(f"{text!r} is not a frequency; the units are {FREQUENCY_UNITS}")
-    return number / (float(per[1] or 1) * SECONDS[per[2]])
+    return number * _CYCLES[per[1]] / (float(per[2] or 1) * SECONDS[per[3]])
 
 
 def frequency(text: str, rate: float | None, dated: bool = False) -> float:
@@ -97,6 +103,30 @@ def samples(text: str, rate: float | None) -> float:
     if not rate:
         raise ValueError(_NO_RATE.format(text))
     return number * SECONDS[unit.lower()] * rate
+
+
+def sample_range(text: str, rate: float | None) -> range | None:
+    """Every sample from one duration to another, or one in each step. None if it is no range.
+
+    >>> sample_range("1h-48h", 1 / 3600), sample_range("1-6h:30min", 1 / 60)
+    (range(1, 49), range(60, 361, 30))
+    """
+    if not (match := _RANGE.fullmatch(text)):
+        return None
+    unit = split(match[2])[1]
+    parts = [match[1], match[2], match[3] or "1sample"]
+    exact = [samples(part if split(part)[1] else part + unit, rate) for part in parts]
+    if not all(map(math.isfinite, exact)):
+        raise ValueError(f"the range {text!r} is too long")
+    first, last, step = map(round, exact)
+    if last < first or step < 1:
+        raise ValueError(f"the range {text!r} must rise, in steps of a sample or more")
+    if (count := (last - first) // step + 1) > _MOST_IN_RANGE:
+        raise ValueError(
+            f"the range {text!r} has {count:,} values, and the most is {_MOST_IN_RANGE:,}; "
+            "give a longer step, as in 1h-48h:30min"
+        )
+    return range(first, last + 1, step)
 
 
 def frequency_of_period(text: str, rate: float | None) -> float:

@@ -141,7 +141,11 @@ def test_user_text_stays_text_in_a_spreadsheet():
 def test_units():
     rates = ["50", "50 hz", "2MHz", "2mHz", "24/d", "1/15min"]
     assert [units.hertz(text) for text in rates] == [50, 50, 2e6, 2e-3, 1 / 3600, 1 / 900]
+    assert units.hertz("30deg/h") == pytest.approx(1 / 43200) == units.hertz("720°/d")
     assert units.samples("30d", 1 / 3600) == 720
+    assert units.sample_range("-2-2", None) == range(-2, 3)
+    assert units.sample_range("1e-3s-5ms", 1000) == range(1, 6)
+    assert units.sample_range("1e-3", None) is units.sample_range("-5", None) is None
     assert units.frequency_of_period("100samples", 10) == units.frequency("0.01/sample", 10) == 0.1
     for refused, cause in [
         (lambda: units.frequency("50Hz", None), "--sample-rate"),
@@ -149,6 +153,8 @@ def test_units():
         (lambda: units.frequency_of_period("12", 1.0), "unit"),
         (lambda: units.samples("5m", 1.0), "min"),
         (lambda: units.hertz("2mhz"), "MHz"),
+        (lambda: units.sample_range("5-1", None), "must rise"),
+        (lambda: units.sample_range("1h-48h", 1.0), "longer step"),
     ]:
         with pytest.raises(ValueError, match=cause):
             refused()

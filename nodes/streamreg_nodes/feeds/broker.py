@@ -5,7 +5,7 @@ import ssl
 import sys
 from typing import Any, Self
 
-from streamreg.io.extras import require
+from streamreg.core.extras import require
 from streamreg_nodes.errors import PipelineError
 from streamreg_nodes.feeds.urls import Url
 

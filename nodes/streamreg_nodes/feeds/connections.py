@@ -17,8 +17,8 @@ from typing import Any, TypeAlias
 import zmq
 from zmq.utils.monitor import recv_monitor_message
 
+from streamreg.core.extras import require
 from streamreg.io import limits
-from streamreg.io.extras import require
 from streamreg.io.samples import Report
 from streamreg_nodes.errors import PipelineError
 from streamreg_nodes.feeds.broker import Broker

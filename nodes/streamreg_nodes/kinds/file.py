@@ -7,12 +7,12 @@ from typing import ClassVar
 
 import numpy as np
 
+from streamreg.core.extras import require
 from streamreg.core.spelling import suggest
 from streamreg.core.status import Status
 from streamreg.core.types import Array, State
 from streamreg.io import limits
 from streamreg.io.about import PARQUET_KEY, Mark, about_path, write_beside
-from streamreg.io.extras import require
 from streamreg.io.writers import WRITERS
 from streamreg.io.writers.base import naming
 from streamreg_nodes.feeds.dating import dated_table

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from streamreg.core.extras import require
 from streamreg.core.types import State
 from streamreg.io import limits, units
-from streamreg.io.extras import require
 from streamreg.io.options import ReadOptions
 from streamreg.io.samples import Piece, Report
 from streamreg_nodes.errors import Aborted, PipelineError

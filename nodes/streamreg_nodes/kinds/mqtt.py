@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 from pydantic import Field
 
 from streamreg.core.columns import flatten
-from streamreg.io.extras import require
+from streamreg.core.extras import require
 from streamreg.io.writers import json_lines
 from streamreg_nodes.errors import Aborted, PipelineError
 from streamreg_nodes.feeds.broker import Broker

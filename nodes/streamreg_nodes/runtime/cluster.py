@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
-from streamreg.io.extras import require
+from streamreg.core.extras import require
 from streamreg_nodes.errors import BUSY, ConfigError, PipelineError
 from streamreg_nodes.graph import keys
 from streamreg_nodes.graph.config import Graph

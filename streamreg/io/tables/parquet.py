@@ -6,8 +6,8 @@ from typing import Any
 
 import polars as pl
 
+from streamreg.core.extras import require
 from streamreg.io import limits
-from streamreg.io.extras import require
 from streamreg.io.options import ReadOptions
 from streamreg.io.recording import READ_BYTES
 from streamreg.io.samples import Report

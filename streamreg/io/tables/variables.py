@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from streamreg.core.extras import require
 from streamreg.core.types import Array
 from streamreg.io import limits
 from streamreg.io.choice import find_name
-from streamreg.io.extras import require
 from streamreg.io.options import ReadOptions
 from streamreg.io.recording import READ_BYTES
 from streamreg.io.samples import Report

@@ -16,8 +16,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import IO, Any, NamedTuple
 
+from streamreg.core.extras import require
 from streamreg.core.types import State
-from streamreg.io.extras import require
 
 pq = require("pyarrow.parquet", "parquet")
 pa = require("pyarrow", "parquet")
