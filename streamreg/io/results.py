@@ -194,6 +194,7 @@ def _unflattened(frame: pl.DataFrame, about: About) -> Rows:
     for name, column in about.columns.items():
         parts[column.field, column.place][column.part] = numbers(name)
     fields: dict[str, list[Array]] = defaultdict(list)
+    values: Array
     for (field, place), found in parts.items():
         if "re" in found:
             values = found["re"] + 1j * found["im"]
