@@ -1,6 +1,7 @@
 """The public tracker."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -52,6 +53,12 @@ class SinusoidTracker(TrackerSettings, Estimator["FixedEngine | MovingEngine"]):
     """
 
     def __post_init__(self) -> None:
+        if isinstance(self.frequencies, Mapping):
+            if self.names is not None:
+                raise ValueError("frequencies has names of its own, so leave out names")
+            # Saved state keeps two lists, since a store of JSON may reorder a mapping.
+            self.names = list(self.frequencies) or None
+            self.frequencies = list(self.frequencies.values())
         super().__post_init__()
         self._finding = isinstance(self.frequencies, str)
         if self._finding:
@@ -62,6 +69,8 @@ class SinusoidTracker(TrackerSettings, Estimator["FixedEngine | MovingEngine"]):
             self.frequencies = self._initial = np.array(self.frequencies, ndmin=1)
             if self._initial.ndim > 1 or np.iscomplexobj(self._initial) or not self._initial.size:
                 raise ValueError("frequencies must be a list of one or more real numbers")
+        if self.names and (self._finding or len(self.names) != len(self._initial)):
+            raise ValueError("names must have one name for each of the frequencies")
         self._moving = self._finding or self.follow
         self.tones = with_harmonics(self._initial, self.harmonics)
         """The frequency that each amplitude starts at; NaN where it is to be found."""
@@ -147,7 +156,10 @@ class SinusoidTracker(TrackerSettings, Estimator["FixedEngine | MovingEngine"]):
 
     def layout(self, form: Form) -> Layout:
         frequencies = [] if self._finding else self.tones.tolist()
-        return replace(super().layout(form), frequencies=frequencies, horizons=self._horizons)
+        multiples = ["", *(f"_x{multiple}" for multiple in range(2, self.harmonics + 1))]
+        names = [name + multiple for name in self.names or () for multiple in multiples]
+        layout = super().layout(form)
+        return replace(layout, frequencies=frequencies, tones=names, horizons=self._horizons)
 
     def _begin(self, form: Form) -> None:
         super()._begin(form)

@@ -1,10 +1,19 @@
 """The tracker's settings."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
 
 from streamreg.core import common_settings as common
-from streamreg.core.settings import Flag, NumberOrRule, Numbers, Settings, Span, Whole, setting
+from streamreg.core.settings import (
+    Domain,
+    Flag,
+    NumberOrRule,
+    Numbers,
+    Settings,
+    Span,
+    Whole,
+    setting,
+)
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -14,10 +23,33 @@ LARGEST_DESIGN = 2**27
 MOST_TONES = 1024
 
 
+class _Frequencies(Numbers):
+    plain_type = list[float] | dict[str, float]
+
+
+class _Names(Domain):
+    metavar = "LIST"
+    plain_type = list[str]
+
+    def describe(self) -> str:
+        return "a list of different words"
+
+    def _checked(self, name: str, value: Any) -> list[str]:
+        names = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else []
+        texts = names and all(isinstance(each, str) and each.strip() for each in names)
+        if not texts or len(set(names)) < len(names):
+            raise ValueError(self._refusal(name, value))
+        return [str(each) for each in names]
+
+    def _parsed(self, text: str) -> list[str]:
+        return [each.strip() for each in text.split(",")]
+
+
 class TrackerSettings(Settings):
-    frequencies: "ArrayLike | Literal['auto']" = setting(
-        Numbers(words=["auto"]),
-        "The tones, in cycles per unit of time; or auto, to find them in each channel.",
+    frequencies: "ArrayLike | Mapping[str, float] | Literal['auto']" = setting(
+        _Frequencies(words=["auto"]),
+        "The tones, in cycles per unit of time, as a list or by name; "
+        "or auto, to find them in each channel.",
     )
     window: int | None = setting(
         common.SPAN,
@@ -68,4 +100,7 @@ class TrackerSettings(Settings):
     outliers: str | None = setting(common.OUTLIERS, common.OUTLIERS_HELP, default=None)
     trend: bool = setting(
         Flag(), "Also fit a straight line to each window, and give its slope.", default=False
+    )
+    names: Sequence[str] | None = setting(
+        _Names(), "A name for each frequency, which its columns of results get.", default=None
     )
