@@ -28,6 +28,7 @@ try:
 except KeyboardInterrupt as error:
     raise RuntimeError("could not build") from error
 """
+EXECUTES = """exec("import signal; signal.raise_signal(signal.SIGINT)")"""
 DROPS = """
 import signal, time
 
@@ -41,7 +42,7 @@ while True:
 """
 
 
-@pytest.mark.parametrize("library", [WRAPS, DROPS], ids=["wraps", "drops"])
+@pytest.mark.parametrize("library", [WRAPS, EXECUTES, DROPS], ids=["wraps", "executes", "drops"])
 def test_an_interrupt_that_lands_in_a_library_ends_the_command_quietly(cli, library):
     np.save(cli.folder / "in.npy", SAMPLES)
     (cli.folder / "library.py").write_text(library)

@@ -1,6 +1,5 @@
 """Two simulated scenes through node processes: least squares beside the self-tuned estimate."""
 
-import signal
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,7 +11,7 @@ from streamreg.core.types import Array
 from streamreg.simulate import FadingChannel, StapClutter
 from streamreg_nodes.dashboard.watching import run_watched
 from streamreg_nodes.graph.config import Graph
-from streamreg_nodes.runtime import interrupts, supervisor
+from streamreg_nodes.runtime import supervisor
 
 _PATHS = 30
 _WINDOW = 256
@@ -107,8 +106,6 @@ def _line(job: str, truth: Array, estimates: list[Array]) -> str:
 def run_demo(dashboard: bool = False, port: int | None = None) -> int:
     channel = FadingChannel(paths=_PATHS)
     radar = StapClutter()
-    # Also before and after the supervisor minds signals, so that the folder is removed.
-    interrupts.raise_on(signal.SIGTERM)
     with TemporaryDirectory(prefix="streamreg-demo-") as name:
         folder = Path(name)
         np.save(folder / "steering.npy", radar.steering)

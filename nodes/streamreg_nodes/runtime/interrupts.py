@@ -33,6 +33,10 @@ _raised: list[int] = []
 """The signal that has been raised as a `KeyboardInterrupt`, if any has."""
 
 
+class _Interrupt(KeyboardInterrupt):
+    """Python kills itself on exit if the base class has passed through `exec`, caught or not."""
+
+
 def catch(handler: Callable[..., object]) -> dict[int, Any]:
     """Handle Ctrl-C, SIGTERM and, but for nohup, a closed terminal. Gives the earlier handlers."""
     ignored = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
@@ -46,14 +50,10 @@ def enforce() -> None:
     os.set_blocking(writer, False)
     signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-        raise_on(signal.SIGINT)
+        signal.signal(signal.SIGINT, _raise_once)
+    signal.signal(signal.SIGTERM, _raise_once)
     sys.unraisablehook = _raise_again
     Thread(target=_end_in_time, args=[reader], daemon=True).start()
-
-
-def raise_on(number: int) -> None:
-    """Make that signal a `KeyboardInterrupt`."""
-    signal.signal(number, _raise_once)
 
 
 @contextmanager
@@ -71,12 +71,12 @@ def _raise_once(number: int, _: object) -> None:
     # A second KeyboardInterrupt would break into the cleaning up.
     if not _raised:
         _raised.append(number)
-        raise KeyboardInterrupt
+        raise _Interrupt
 
 
 def _raise_again(unraisable: "sys.UnraisableHookArgs") -> None:
     """Python drops an exception that lands in a finaliser."""
-    if _raised and unraisable.exc_type is KeyboardInterrupt:
+    if _raised and unraisable.exc_type is _Interrupt:
         Timer(_FINALISER_SECONDS, interrupt_main, [_raised.pop()]).start()
     else:
         sys.__unraisablehook__(unraisable)
