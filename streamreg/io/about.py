@@ -70,8 +70,6 @@ class Provenance(_Model):
     """The kind of a node that changed the samples on their way."""
     estimator: dict[str, Any] | None = None
     """Its `kind` and settings."""
-    typed: dict[str, float] = {}
-    """The tones of a command as they were typed, each with its frequency."""
 
 
 class Mark(_Model):

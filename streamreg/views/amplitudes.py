@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamreg.core.columns import greenwich_lag
 from streamreg.core.types import Array
 from streamreg.views.track import Table, Track, half_interval
 from streamreg.views.view import COLOURS, Axis, Series, View, labelled
@@ -13,14 +14,19 @@ from streamreg.views.view import COLOURS, Axis, Series, View, labelled
 _MOST_LINES = 5
 _MOST_NAMES = 64
 _MOST_UNNAMED_TONES = 12  # that are listed, and not placed by frequency
+_MOST_CONSTITUENTS = 12  # the largest, that are drawn
 _NEAR_CUT = 15  # degrees
 _PHASES = (-180.0, 180.0)
+_LAGS = (0.0, 360.0)
 
 
-def phase_of(values: Array, spread: Array | None) -> tuple[Array, Array | None]:
+def phase_of(
+    values: Array, spread: Array | None, greenwich: bool = False
+) -> tuple[Array, Array | None]:
     """In degrees. Where the interval takes in zero, the phase could be anything."""
     size = np.abs(values)
-    phase = np.where(size > 0, np.angle(values, deg=True), np.nan)
+    phase = greenwich_lag(values) if greenwich else np.angle(values, deg=True)
+    phase = np.where(size > 0, phase, np.nan)
     if spread is None:
         return phase, None
     share = np.divide(spread, size, out=np.ones(size.shape), where=spread < size)
@@ -50,9 +56,18 @@ class Latest(NamedTuple):
     tonal: bool
     moving: bool
     """The frequencies are estimates, and phases are for the row's own time."""
+    greenwich: bool
+    """The values are tidal constants."""
+
+    def largest(self, count: int) -> Array:
+        """The places of so many, in their own order."""
+        found = np.flatnonzero(np.isfinite(self.values))
+        return np.sort(found[np.argsort(-np.abs(self.values[found]), kind="stable")[:count]])
 
     @property
     def phase_label(self) -> str:
+        if self.greenwich:
+            return "Greenwich lag (degrees)"
         when = " at that time" if self.moving else " at the start" if self.tonal else ""
         return f"Phase{when} (degrees)"
 
@@ -76,7 +91,8 @@ def latest_amplitudes(track: Track) -> Latest | None:
     tonal = values.dtype.kind == "c" and not layout.regressors
     spread = _spread(rows)
     own_spread = None if spread is None else spread[0]
-    return Latest(rows["time"][0], values, own_spread, frequencies, names, tonal, moving)
+    time = rows.fitted_time[0]
+    return Latest(time, values, own_spread, frequencies, names, tonal, moving, layout.greenwich)
 
 
 def size_label(track: Track, latest: Latest) -> str:
@@ -88,7 +104,7 @@ def size_label(track: Track, latest: Latest) -> str:
 
 def _over_time(track: Track, latest: Latest) -> Iterator[View]:
     rows = track.whole.settled()
-    time = rows["time"]
+    time = rows.fitted_time
     values = rows["amplitudes"]
     spread = _spread(rows)
     strength = np.nansum(np.abs(values[:: len(time) // 500 + 1]), axis=0)
@@ -109,7 +125,7 @@ def _over_time(track: Track, latest: Latest) -> Iterator[View]:
             tone = rows["frequencies"][:, place] / per
             others.append(rows.broken(Series(name, time, tone, colour)))
         else:
-            phase, doubt = phase_of(values[:, place], band)
+            phase, doubt = phase_of(values[:, place], band, latest.greenwich)
             phase = phase if doubt is None else np.where(doubt < 180, phase, np.nan)
             # A line would cross the picture at every wrap.
             others.append(Series(name, time, phase, colour, "dots"))
@@ -119,7 +135,7 @@ def _over_time(track: Track, latest: Latest) -> Iterator[View]:
     if latest.moving:
         yield View("frequencies", "Frequencies" + some, x, Axis(f"Frequency ({unit})"), others)
     elif values.dtype.kind == "c":
-        span, others = _cut_where_empty(others)
+        span, others = (_LAGS, others) if latest.greenwich else _cut_where_empty(others)
         yield View("phases", "Phases" + some, x, Axis(latest.phase_label, range=span), others)
 
 
@@ -128,11 +144,11 @@ def _cut_where_empty(phases: list[Series]) -> tuple[tuple[float, float], list[Se
     sizes = np.abs(np.concatenate([np.empty(0), *(each.y for each in phases)]))
     if (sizes > 180 - _NEAR_CUT).sum() <= (sizes < _NEAR_CUT).sum():
         return _PHASES, phases
-    return (0.0, 360.0), [replace(each, y=each.y % 360) for each in phases]
+    return _LAGS, [replace(each, y=each.y % 360) for each in phases]
 
 
 def _now(track: Track, latest: Latest) -> Iterator[View]:
-    found = np.isfinite(latest.values)
+    found = latest.largest(_MOST_CONSTITUENTS if latest.greenwich else len(latest.values))
     values = latest.values[found]
     spread = None if latest.spread is None else latest.spread[found]
     names = None
@@ -140,30 +156,34 @@ def _now(track: Track, latest: Latest) -> Iterator[View]:
     if len(values) <= (_MOST_UNNAMED_TONES if by_frequency else _MOST_NAMES):
         x: Array = np.arange(len(values))
         axis = Axis("Tone" if latest.tonal else "Regressor")
-        names = [latest.names[place] for place in np.flatnonzero(found)]
+        names = [latest.names[place] for place in found]
     elif len(latest.frequencies):
         unit, per = track.clock.frequency_unit(latest.frequencies)
         x = latest.frequencies[found] / per
         axis = Axis(f"Frequency ({unit})")
     else:
-        x = np.flatnonzero(found) + 1
+        x = found + 1
         axis = Axis(f"{'Tone' if latest.tonal else 'Regressor'}, by its number")
     bars = "" if spread is None else ", with 95% intervals"
     title = f"Latest {'amplitudes' if latest.tonal else 'coefficients'}{bars}"
+    if latest.greenwich:
+        title = f"Largest {len(found)} constituents{bars}"
     tops = np.abs(values) + (0 if spread is None else np.nan_to_num(spread, posinf=0))
     from_zero = (0.0, 1.08 * float(tops.max())) if values.dtype.kind == "c" and tops.any() else None
     y = Axis(size_label(track, latest), range=from_zero)
     points = Series("", x, size_of(values), style="points", spread=spread)
     yield View("latest amplitudes", title, axis, y, [points], names=names)
     if values.dtype.kind == "c":
-        phase, spread = phase_of(values, spread)
+        phase, spread = phase_of(values, spread, latest.greenwich)
+        span = _LAGS if latest.greenwich else _PHASES
         points = Series("", x, phase, style="points", spread=spread)
         series = [points]
         if spread is not None:
             # An interval that leaves at one edge comes back at the other.
-            wrapped = replace(points, y=phase - 360 * np.sign(phase))
-            series.append(wrapped[np.abs(phase) + spread > 180])
-        y = Axis(latest.phase_label, range=_PHASES)
+            from_middle = phase - np.mean(span)
+            wrapped = replace(points, y=phase - 360 * np.sign(from_middle))
+            series.append(wrapped[np.abs(from_middle) + spread > 180])
+        y = Axis(latest.phase_label, range=span)
         yield View("latest phases", f"Latest phases{bars}", axis, y, series, names=names)
 
 

@@ -41,10 +41,12 @@ def _amplitudes(track: Track) -> Iterator[Figures]:
     if not (latest := latest_amplitudes(track)):
         return
     found = np.flatnonzero(np.isfinite(latest.values))
-    shown = sorted(found[np.argsort(-np.abs(latest.values[found]), kind="stable")[:_MOST_ROWS]])
+    shown = latest.largest(_MOST_ROWS)
+    if latest.greenwich:
+        shown = shown[np.argsort(-np.abs(latest.values[shown]), kind="stable")]
     columns = {size_label(track, latest): (size_of(latest.values), latest.spread)}
     if latest.values.dtype.kind == "c":
-        columns[latest.phase_label] = phase_of(latest.values, latest.spread)
+        columns[latest.phase_label] = phase_of(latest.values, latest.spread, latest.greenwich)
     if latest.moving and track.layout.tones:
         unit, per = track.clock.frequency_unit(latest.frequencies)
         columns[f"Frequency ({unit})"] = (latest.frequencies / per, None)
@@ -98,7 +100,7 @@ def _overview(track: Track) -> Figures:
         if name in track.latest and quantity.latest:
             values = track.latest[name].reshape(len(track.latest), -1)
             for row in values[np.isfinite(values).any(axis=1)][-1:]:
-                text = ", ".join(f"{value:.4g}" for value in row[np.isfinite(row)])
+                text = ", ".join(f"{value:.{quantity.digits}g}" for value in row[np.isfinite(row)])
                 rows.append([quantity.latest, f"{text} {quantity.unit_in(track)}".rstrip()])
     signal = track.latest_signal
     if len(signal) and _has_gone_silent(track):

@@ -219,6 +219,8 @@ class History:
 
     def _residual(self, rows: Rows) -> Rows:
         """Each row's sample less its tones, if the rows have any."""
+        if self._layout.greenwich or "centre_time" in rows:
+            return {}  # the amplitudes are not those of the row's own time
         if "frequencies" in rows:
             tones = rows["amplitudes"]
         elif len(self._layout.frequencies) and "amplitudes" in rows:

@@ -1,6 +1,7 @@
 """The fields that are simply drawn against time."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -34,12 +35,24 @@ class Quantity(NamedTuple):
     log: bool = False
     smooth: bool = False
     """Whether a line may join its values."""
+    digits: int = 4
+    centred: bool = False
+    """Whether it is for the window's centre."""
 
     def unit_in(self, track: Track) -> str:
+        if self.unit.startswith("Hz") and track.layout.time_unit == "samples":
+            return ""
         return self.unit.format(track.unit) if track.unit or "{" not in self.unit else ""
 
 
+_CENTRED = partial(Quantity, smooth=True, digits=7, centred=True)
+
 QUANTITIES = {
+    "rms": _CENTRED("RMS magnitude", "RMS", "Latest RMS", "{0}"),
+    "angle_deg": _CENTRED("Angle", "Angle", "Latest angle", "degrees", smooth=False, digits=5),
+    "frequency": _CENTRED("Frequency", "Frequency", "Latest frequency", "Hz"),
+    "centre_frequency": _CENTRED("Frequency", "Cycles per unit of time", "Latest frequency"),
+    "rocof": _CENTRED("Rate of change of frequency", "ROCOF", "Latest ROCOF", "Hz/s", digits=3),
     "penalty": Quantity("Penalty λ", "λ", "Latest λ", log=True, smooth=True),
     "loading": Quantity("Diagonal loading λ", "λ", "Latest loading", "{0}²", True, True),
     "window": Quantity("Chosen window", "Window", "Latest window", "samples", log=True),
@@ -83,8 +96,9 @@ def quantity_views(track: Track) -> Iterator[View]:
         if name not in track.whole:
             continue
         # A nearly empty window sends λ to the ends of its range, many decades away.
-        rows = track.whole.settled() if quantity.log else track.whole
+        rows = track.whole.settled() if quantity.log or quantity.centred else track.whole
         x, axis = _places(track, rows)
+        x = rows.fitted_time if quantity.centred else x
         columns = rows[name].real.reshape(len(rows), -1).T
         series = []
         for k, values in enumerate(columns[: len(COLOURS)]):

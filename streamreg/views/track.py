@@ -40,6 +40,11 @@ class Table:
     def only(self, kept: Array | slice) -> "Table":
         return replace(self, rows=part(self.rows, kept))
 
+    @property
+    def fitted_time(self) -> Array:
+        """The moment that each row's amplitudes are for."""
+        return self.rows.get("centre_time", self["time"])
+
     def settled(self) -> "Table":
         """Without the rows of a filling window, which would set the scale for all the rest."""
         full = self["status"] & Status.FILLING == 0

@@ -69,7 +69,9 @@ def test_uneven_times_are_fitted_where_they_are(run, tmp_path, rng):
     assert_allclose(printed(run("forecast", "x.txt")[0])["time"], times)
     table = printed(run("track", "x.txt", "--frequencies", "0.2Hz", "--window", 50)[0])
     assert_allclose(table["time"], times)
-    assert_allclose(table[["magnitude_0.2", "phase_deg_0.2"]].iloc[-1], [2, np.degrees(1)], 1e-5)
+    assert_allclose(
+        table[["magnitude_0.2Hz", "phase_deg_0.2Hz"]].iloc[-1], [2, np.degrees(1)], 1e-5
+    )
 
 
 def test_a_radio_is_brought_down_to_its_fading_rate_with_times_kept(run, tmp_path):

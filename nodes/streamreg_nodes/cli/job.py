@@ -13,11 +13,13 @@ from typing import Any
 
 import typer
 
+from streamreg.core.columns import forecast_curve
 from streamreg.io import limits, piped, units
 from streamreg.io.options import ReadOptions
 from streamreg.io.replica import Replica
 from streamreg.io.samples import Piece, bridged
 from streamreg.io.scratch import Scratch
+from streamreg.io.writers.text import CsvWriter
 from streamreg.views.report import check_path
 from streamreg_nodes.cli.options import Common
 from streamreg_nodes.cli.progress import progress
@@ -55,6 +57,18 @@ def _columns(text: str | None) -> list[str | int]:
     return columns
 
 
+def _check_curve(path: Path, common: Common) -> None:
+    if path.suffix.lower() != ".csv":
+        raise ConfigError(f"--curve writes a .csv file, not {path}")
+    if not path.parent.is_dir():
+        raise ConfigError(f"there is no folder {path.parent}")
+    others = [common.source, *(common.later_files or ()), common.output or "-"]
+    if any(path.resolve() == Path(other).resolve() for other in others):
+        raise ConfigError(f"--curve needs a file of its own, not {path}")
+    if path.exists() and not common.overwrite:
+        raise ConfigError(f"{path} exists; pass --overwrite to replace it")
+
+
 def _live_options(common: Common) -> dict[str, Any]:
     """Those that were given."""
     options = {name: getattr(common, name) for name in _LIVE_OPTIONS}
@@ -67,9 +81,11 @@ class Job(Inline):
     _replica: Replica | None = None
     """Where standard input is only guessed to be a feed."""
 
-    def __init__(self, common: Common) -> None:
+    def __init__(self, common: Common, curve: Path | None = None) -> None:
+        """`curve` is a file for the last forecast."""
         super().__init__(common.overwrite)
         self._common = common
+        self._curve = curve
         self._summary = Summary()
         logs.configure()
         output = common.output or "-"
@@ -78,6 +94,8 @@ class Job(Inline):
             raise ConfigError(f"{output} exists; pass --overwrite to replace it")
         if common.plot:
             check_path(common.plot, common.overwrite)
+        if curve:
+            _check_curve(curve, common)
         served = common.dashboard or common.dashboard_port is not None
         if common.later_files and any(map(is_live, [common.source, *common.later_files])):
             raise ConfigError("several inputs must all be files")
@@ -202,8 +220,11 @@ class Job(Inline):
         """In samples: a number, a list of several, "auto", or None if not given."""
         if text is None or text == "auto":
             return text
-        counts = []
+        counts: list[int] = []
         for item in _items(text) or [text]:
+            if spanned := units.sample_range(item, _rate(self.stream)):
+                counts += spanned
+                continue
             exact = units.samples(item, _rate(self.stream))
             if not abs(exact) < 2**62 or (exact and not round(exact)):
                 raise ConfigError(f"--{name} {item} is {exact:.3g} samples")
@@ -211,21 +232,27 @@ class Job(Inline):
         self._summary.spans[name] = counts
         return counts if len(counts) > 1 else counts[0]
 
-    def frequencies(self, frequencies: str | None, periods: str | None) -> list[float]:
+    def frequencies(self, frequencies: str | None, periods: str | None) -> Any:
+        """By name, which is the text of one that was given none. Bare numbers stay a list."""
         rate = _rate(self.stream)
-        dated = self.stream.dated
-        tones = {item: units.frequency(item, rate, dated) for item in _items(frequencies)}
-        tones |= {item: units.frequency_of_period(item, rate) for item in _items(periods)}
+        of_frequency = partial(units.frequency, rate=rate, dated=self.stream.dated)
+        of_period = partial(units.frequency_of_period, rate=rate)
+        tones: dict[str, float] = {}
+        named = False
+        for items, read in ((frequencies, of_frequency), (periods, of_period)):
+            for item in _items(items):
+                name, _, value = (part.strip() for part in item.rpartition("="))
+                named |= bool(name or units.split(value)[1])
+                if tones.setdefault(name or value, read(value)) != read(value):
+                    raise ConfigError(f"two tones are named {name}")
         self._summary.tones = tones
-        return list(tones.values())
+        return tones if named else list(tones.values())
 
     def finish(self, kind: str, **settings: Any) -> None:
         """Add the estimator, and run it."""
         name = self.add(kind, **settings)
-        if typed := self._summary.tones:
-            results = self.output(name)
-            provenance = results.provenance | {"typed": typed}
-            self.node(name).output = replace(results, provenance=provenance)
+        if self._curve and (settings.get("phasor") or settings.get("remove")):
+            raise ConfigError("--curve needs forecasts, which --phasor and --remove do not give")
         logs.CompileNotice([kind]).install()
         self._summary.follow(self.stream, self.output(name))
         self._summary.node = partial(self.node, name)
@@ -252,8 +279,19 @@ class Job(Inline):
 
                 watchers.enter_context(plotted(self, name, common.plot, self._title))
             self._work(source)
+        if self._curve:
+            self._write_curve(self._curve, self.output(name))
         if self.winding_down():
             raise typer.Exit(INTERRUPTED)
+
+    def _write_curve(self, path: Path, results: Stream) -> None:
+        if not self._summary.last:
+            raise PipelineError(f"there is no forecast to write to {path}")
+        layout = results.layout()
+        with path.open("wb") as file:
+            writer = CsvWriter(file, replace(layout, horizons=()), source=results.description())
+            writer.write(forecast_curve(self._summary.last, layout))
+            writer.close()
 
     def _see_input(self, block: Block) -> None:
         if block.arrays:

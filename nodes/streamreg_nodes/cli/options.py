@@ -37,6 +37,12 @@ def text(help: str, metavar: str = "TEXT") -> Any:
     return Option(help=help, metavar=metavar, show_default=False)
 
 
+Curve = Annotated[
+    Path | None,
+    text("Write the last forecast to a .csv file, with a row for each horizon.", "PATH"),
+]
+
+
 @dataclass
 class Common:
     """Where samples come from, how to read them, and where results go."""

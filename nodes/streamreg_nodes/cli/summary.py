@@ -7,6 +7,7 @@ import numpy as np
 
 from streamreg import Status
 from streamreg.core import checks
+from streamreg.core.columns import greenwich_lag
 from streamreg.core.text import flag_names
 from streamreg.core.types import Array
 from streamreg.io import units
@@ -14,6 +15,7 @@ from streamreg.io.samples import Piece, Report
 from streamreg_nodes.wire.messages import Block, Stream
 
 _LISTED = 6
+_PHASOR = "{rms:.6g} rms at {angle_deg:.2f}°, {frequency:.4f} Hz, {rocof:+.3f} Hz/s"
 
 
 def _listed(values: Array, names: Sequence[str] = (), stds: Array | None = None) -> str:
@@ -33,8 +35,10 @@ def _both_forms(count: int, stream: Stream) -> str:
 class _Errors:
     """Holds forecasts at one horizon until the samples that they are for have come."""
 
-    def __init__(self, horizon: int) -> None:
+    def __init__(self, horizon: int, place: int) -> None:
         self.horizon = horizon
+        self.place = place
+        """Among the horizons."""
         self._waiting: list[tuple[Array, Array, Array]] = []
         # For windows that are full, then for those still filling.
         self._sums: dict[bool, Array] = {}
@@ -79,7 +83,8 @@ class Summary:
         self._output: Stream | None = None
         self._errors: list[_Errors] = []
         self._samples: tuple[int, Array] | None = None
-        self._last: dict[str, Array] = {}
+        self.last: dict[str, Array] = {}
+        """The latest row that has values."""
         self._estimates = 0
         self._detections = 0
 
@@ -87,7 +92,9 @@ class Summary:
         self._output = estimates
         # A forecast from uneven times is for a moment at which there is no sample.
         horizons = estimates.details.get("horizons", [])
-        self._errors = [_Errors(h) for h in horizons if samples.follows or not samples.uneven]
+        if samples.follows or not samples.uneven:
+            places = np.linspace(0, len(horizons) - 1, min(len(horizons), _LISTED), dtype=int)
+            self._errors = [_Errors(horizons[place], place) for place in places]
 
     def counted(self, pieces: Iterator[Piece]) -> Iterator[Piece]:
         """Each is counted once it has been used."""
@@ -131,15 +138,20 @@ class Summary:
         self._detections += int(np.sum(arrays.get("detected", 0)))
         status = arrays["status"].reshape(rows, -1)
         if len(usable := np.flatnonzero((status & Status.EMPTY == 0).any(axis=1))):
-            self._last = {name: array[usable[-1]] for name, array in arrays.items()}
-        for k, errors in enumerate(self._errors if self._samples else ()):
-            predictions = arrays["prediction"].reshape(rows, -1, len(self._errors))[:, :, k]
+            self.last = {name: array[usable[-1]] for name, array in arrays.items()}
+        for errors in self._errors if self._samples and "prediction" in arrays else ():
+            predictions = arrays["prediction"].reshape(*status.shape, -1)[:, :, errors.place]
             errors.expect(arrays["index"], predictions, status & Status.FILLING != 0)
         self._leave_out(arrays["index"], status & Status.OUTLIER != 0)
         self._score()
 
     def text(self, source: Stream, samples: Stream, report: Report | None) -> str:
         self._score()
+        if getattr(self._estimator(), "remove", False):
+            # The node has sent samples, and kept the estimates.
+            self._output = self.node().results
+            self.see_estimates(self.node().latest)
+            self._estimates = self.rows
         lines = [*self._input_lines(source, report or Report()), *self._setting_lines(samples)]
         lines += self._result_lines(samples, self._output) if self._output else []
         lines += [("note", note) for note in report.notes] if report else []
@@ -168,8 +180,13 @@ class Summary:
     def _setting_lines(self, stream: Stream) -> Iterator[tuple[str, str]]:
         if "window" not in self.spans and self._output and "window" in self._output.details:
             yield "window", f"{_both_forms(self._output.details['window'], stream)}, by default"
+        if "hop" not in self.spans and self._output and self._output.details.get("greenwich"):
+            yield "hop", f"{_both_forms(self._estimator().hop, stream)}, by default"
         for name, counts in self.spans.items():
-            yield name, ", ".join(_both_forms(count, stream) for count in counts)
+            forms = [_both_forms(count, stream) for count in counts]
+            if len(counts) > _LISTED:
+                forms = [f"{len(counts):,}, from {forms[0]} to {forms[-1]}"]
+            yield name, ", ".join(forms)
         for given, frequency in self.tones.items():
             forms = [f"{frequency / stream.sample_rate:.7g} cycles a sample"]
             if stream.rated:
@@ -178,13 +195,18 @@ class Summary:
             yield "frequency", f"{given}: {', '.join(forms)}"
 
     def _result_lines(self, samples: Stream, output: Stream) -> Iterator[tuple[str, str]]:
-        last = self._last
+        last = self.last
         names = output.channels
+        if not self._estimates and getattr(self._estimator(), "phasor", None):
+            yield "estimates", "0: the input is shorter than the window"
+            return
         yield "estimates", f"{self._estimates:,}" + ("" if last else ", and none has a value")
         if not last:
             return
         notes: dict[str, list[str]] = {}
-        for k, name in enumerate(names[:_LISTED] or [""]) if "amplitudes" in last else ():
+        for k, name in (
+            enumerate(names[:_LISTED] or [""]) if {"amplitudes", "rms"} & set(last) else ()
+        ):
             row = {
                 field: values[k] if name and values.ndim else values
                 for field, values in last.items()
@@ -217,11 +239,18 @@ class Summary:
             yield "last status", ", ".join(flags)
 
     def _amplitudes(self, row: dict[str, Array], output: Stream) -> tuple[str, str]:
+        if "rms" in row:
+            return "last phasor", _PHASOR.format(**row)
         amplitudes = np.atleast_1d(row["amplitudes"])
         stds = np.atleast_1d(row["amplitude_std"]) if "amplitude_std" in row else None
         if regressors := output.details.get("regressors"):
             return "coefficients", _listed(amplitudes, regressors, stds)
         labels = self._tone_labels(row, output)
+        if output.details.get("greenwich"):
+            largest = np.argsort(-np.abs(amplitudes))
+            lags = [f"{labels[k]} at {greenwich_lag(amplitudes[k]):.1f}°" for k in largest]
+            stds = None if stds is None else stds[largest]
+            return "last constants", _listed(np.abs(amplitudes[largest]), lags, stds)
         if "frequencies" in row:
             found = np.isfinite(row["frequencies"])
             amplitudes = amplitudes[found]
@@ -230,10 +259,11 @@ class Summary:
         return "last magnitude", _listed(np.abs(amplitudes), labels, stds) or "no tone was found"
 
     def _tone_labels(self, row: dict[str, Array], output: Stream) -> list[str]:
-        """As they were typed, unless they have moved or been multiplied."""
+        """By name or as they were typed, unless they have moved."""
         frequencies = row.get("frequencies", output.details.get("frequencies", []))
-        if "frequencies" not in row and len(frequencies) == len(self.tones):
-            return list(self.tones)
+        names = output.details.get("tones", self.tones)
+        if "frequencies" not in row and len(frequencies) == len(names):
+            return list(names)
         unit = " Hz" if output.rated else ""
         return [f"{frequency:.6g}{unit}" for frequency in frequencies]
 

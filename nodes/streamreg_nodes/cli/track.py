@@ -3,17 +3,18 @@
 from typing import Annotated
 
 from streamreg.tracker.settings import TrackerSettings
-from streamreg_nodes.cli.options import Common, text, with_common
+from streamreg_nodes.cli.options import Common, Curve, text, with_common
 from streamreg_nodes.cli.settings import Given, with_settings
 
 
 @with_common
-@with_settings(TrackerSettings)
+@with_settings(TrackerSettings, without=["names"])
 def track(
     common: Common,
     settings: Given,
-    frequencies: Annotated[str | None, text("The tones, like 50Hz,150Hz.", "LIST")] = None,
+    frequencies: Annotated[str | None, text("The tones, like 50Hz,pump=24.3Hz.", "LIST")] = None,
     periods: Annotated[str | None, text("The tones by period, like 12.4206h,12h.", "LIST")] = None,
+    curve: Curve = None,
 ) -> None:
     """Track the amplitudes and phases of sinusoids, and predict from them.
 
@@ -21,7 +22,7 @@ def track(
     """
     from streamreg_nodes.cli.job import Job
 
-    with Job(common) as job:
+    with Job(common, curve) as job:
         samples = job.samples()
         tones = job.frequencies(frequencies, periods) or "auto"
         job.finish("sinusoids", input=samples, frequencies=tones, **settings.values(job))

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from streamreg.selection.rules import Curve
 
 _LARGEST_DESIGN = 2**21  # rows × columns
+_OTHER_MODELS = ("tides", "prior_cov", "envelope", "taper")  # than the one that is refitted here
 _MEMORIES = 20  # after which forgetting has left nothing that would show
 
 
@@ -38,6 +39,8 @@ def current_criterion(
     rows = track.latest
     blocks = source.blocks()
     if table.get("kind") not in WITH_CRITERION or "penalty" not in rows or not blocks:
+        return []
+    if any(table.get(key) for key in _OTHER_MODELS if table["kind"] == "sinusoids"):
         return []
     if not len(
         usable := np.flatnonzero(np.isfinite(rows["penalty"]) & (rows["index"] < blocks[-1].stop))

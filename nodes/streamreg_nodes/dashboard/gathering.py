@@ -1,13 +1,10 @@
 """From blocks of results and of their samples to the sections of a page or a report."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 
-from streamreg.core.columns import Layout
 from streamreg.core.types import Array
 from streamreg.io.about import About
-from streamreg.views.clock import Clock
 from streamreg.views.forecasts import signal_view
 from streamreg.views.history import History
 from streamreg.views.results import Run, Section, section_of
@@ -59,9 +56,7 @@ class Gathering:
         self._about = about
         self._columns = _predicted_columns(about, samples) if samples else []
         self._samples = Recent(samples, _CRITERION_BYTES) if samples and self._columns else None
-        self.run = Run(
-            _with_tones_as_typed(about), channels, about.timing, self._samples is not None
-        )
+        self.run = Run(about.layout, channels, about.timing, self._samples is not None)
 
     def see_samples(self, block: Block) -> None:
         if self._samples and block.arrays:
@@ -99,15 +94,6 @@ def _chosen_column(about: About) -> list[str]:
     known = about.provenance.input
     columns = known.options.get("columns", []) if known and about.layout.horizons else []
     return [str(column) for column in columns] if len(columns) == 1 else []
-
-
-def _with_tones_as_typed(about: About) -> Layout:
-    layout = about.layout
-    typed = {frequency: text for text, frequency in about.provenance.typed.items()}
-    if layout.tones or not typed:
-        return layout
-    clock = Clock.of(layout)
-    return replace(layout, tones=[typed.get(f) or clock.tone(f) for f in layout.frequencies])
 
 
 def _predicted_columns(about: About, samples: Stream) -> list[int]:

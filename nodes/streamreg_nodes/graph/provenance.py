@@ -16,11 +16,11 @@ def traced(graph: Graph, producer: str, stream: Stream) -> Stream:
     """A node's output. Only the library's own settings are noted: others may hold secrets."""
     table = graph.nodes[producer]
     kind = table["kind"]
+    if stream.type == "samples" and graph.inputs(producer) and kind not in _PASSING:
+        return replace(stream, provenance=stream.provenance | {"changed_by": kind})
     if kind in WITH_CRITERION:
         settings = {key: value for key, value in table.items() if key not in _PLUMBING}
         if "window" in stream.details:
             settings["window"] = stream.details["window"]
         return replace(stream, provenance=stream.provenance | {"estimator": settings})
-    if stream.type == "samples" and graph.inputs(producer) and kind not in _PASSING:
-        return replace(stream, provenance=stream.provenance | {"changed_by": kind})
     return stream
