@@ -11,6 +11,10 @@ from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 
+# Before NumPy loads, so that the peers get the best BLAS kernels for this processor.
+os.environ.pop("OPENBLAS_CORETYPE", None)
+os.environ.pop("OPENBLAS_L2_SIZE", None)
+
 import scipy.linalg  # noqa: F401  (loads scipy's BLAS, so that the thread limit reaches it)
 from threadpoolctl import threadpool_limits
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from statistics import median
 from typing import Any
 
 from benchmarks import Row, rounded, verdict
@@ -41,14 +42,16 @@ def race(
     """Items a second, for us and for the peer at the fastest of its settings.
 
     The answers are checked first, which also warms up. Then the jobs take turns, so that a slow
-    spell of the machine hits them all, and each keeps its best round.
+    spell of the machine hits them all, and each is given its median round.
     """
     check(ours(), peers[0]())
     jobs = [ours, *peers]
-    best = [float("inf")] * len(jobs)
-    for _ in range(ROUNDS):
-        for number, job in enumerate(jobs):
-            started = time.perf_counter()
-            job()
-            best[number] = min(best[number], time.perf_counter() - started)
-    return items / best[0], items / min(best[1:])
+    rounds = [[_seconds(job) for job in jobs] for _ in range(ROUNDS)]
+    own, *theirs = map(median, zip(*rounds, strict=True))
+    return items / own, items / min(theirs)
+
+
+def _seconds(job: Callable[[], Any]) -> float:
+    started = time.perf_counter()
+    job()
+    return time.perf_counter() - started

@@ -112,7 +112,7 @@ def throughput(seed: int) -> Iterator[Row]:
 
 
 def p99(send: Callable[[int], object], arrivals: Iterator[int]) -> float:
-    """The 99th percentile of the delay in µs, at one message a millisecond, in the best round."""
+    """The 99th percentile of the delay in µs, at one message a millisecond, in the median round."""
     sent, delays = np.zeros(MESSAGES), np.zeros(MESSAGES)
 
     def feed() -> None:
@@ -127,7 +127,7 @@ def p99(send: Callable[[int], object], arrivals: Iterator[int]) -> float:
         delays[index] = time.perf_counter() - sent[index]
         assert arrived == index
     feeder.join()
-    return float(np.percentile(delays[UNTIMED:].reshape(ROUNDS, -1), 99, axis=1).min() * 1e6)
+    return float(np.median(np.percentile(delays[UNTIMED:].reshape(ROUNDS, -1), 99, axis=1)) * 1e6)
 
 
 def bare_latency(folder: Path, scene: Scene) -> float:
