@@ -8,7 +8,8 @@ A *cell* is a pack in memory: the last axis of an array, `WIDTH` long. A complex
 *plane* of real parts, then one of imaginary parts. So only `get` and `put` read it correctly, and
 `by_planes` shows it to NumPy.
 
-To compile:   `jit` has the decorators, `stages` splits long kernels, `pinned` passes workspaces.
+To compile:   `jit` has the decorators, `stages` splits long kernels, `pinned` passes workspaces,
+              and `lowering` spares numba needless work.
 To cache:     `cache` stores machine code, under a digest from `sources`.
 To debug:     `debugging` checks bounds.
 To vectorise: `vectors` has the types; `arithmetic`, `elementary` and `horizontal` the operations;

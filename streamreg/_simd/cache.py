@@ -10,7 +10,6 @@ import sys
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +17,17 @@ import llvmlite
 import numba
 import numpy as np
 from numba import types
-from numba.core.caching import CompileResultCacheImpl, NullCache
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps, loads
+from numba.misc.appdirs import AppDirs
 
 from streamreg._simd.sources import source_digest
 
 LINKERS: dict[str, Callable[[], Any]] = {}
 """For each symbol that kernels call but do not contain, what defines it in a new process."""
+UNSTORED: list[str] = []
+"""The kernels that this process compiled and could not cache."""
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
@@ -52,17 +55,10 @@ class KernelCache(NullCache):
         # Read on import: by the first call, an upgrade may have replaced the files.
         self._source = source_digest(function.__module__)
 
-    @cached_property
-    def _store(self) -> Any:
-        """numba's choice of a writable folder, and its serialiser. None turns the cache off."""
+    def _paths(self, kinds: Any, codegen: Any) -> list[Path]:
+        """Where the file may be, in order of preference: nowhere, if the source is not known."""
         if self._source is None:
-            return None
-        try:
-            return CompileResultCacheImpl(self._function)
-        except (OSError, RuntimeError):
-            return None
-
-    def _path(self, kinds: Any, codegen: Any) -> Path:
+            return []
         variant = short_hash(
             [describe(kind) for kind in kinds],
             codegen.magic_tuple(),
@@ -74,7 +70,7 @@ class KernelCache(NullCache):
         )
         module = self._function.__module__.rpartition(".")[2]
         name = f"{module}.{self._function.__name__}-{variant}.nbc"
-        return Path(self._store.locator.get_cache_path(), name)
+        return [folder / name for folder in _folders(Path(self._function.__code__.co_filename))]
 
     def _checksum(self, path: Path, code: bytes) -> bytes:
         versions = (numba.__version__, llvmlite.__version__, np.__version__)
@@ -82,33 +78,49 @@ class KernelCache(NullCache):
         return hashlib.sha256(repr(origin).encode() + code).digest()
 
     def load_overload(self, kinds: Any, context: Any) -> Any:
-        if self._store is None:
-            return None
-        path = self._path(kinds, context.codegen())
-        try:
-            stored = path.read_bytes()
-        except OSError:
-            return None
-        code = stored[_CHECKSUM_BYTES:]
-        if stored[:_CHECKSUM_BYTES] != self._checksum(path, code):
-            return None
-        context.refresh()
-        linkers, reduced = loads(code)
-        for link in linkers:
-            link()
-        return self._store.rebuild(context, reduced)
+        for path in self._paths(kinds, context.codegen()):
+            try:
+                stored = path.read_bytes()
+            except OSError:
+                continue
+            code = stored[_CHECKSUM_BYTES:]
+            if stored[:_CHECKSUM_BYTES] == self._checksum(path, code):
+                context.refresh()
+                linkers, reduced = loads(code)
+                for link in linkers:
+                    link()
+                return CompileResult._rebuild(context, *reduced)
+        return None
 
     def save_overload(self, kinds: Any, compiled: Any) -> None:
-        if self._store is None or not self._store.check_cachable(compiled):
-            return
-        symbols = [function.name for function in compiled.library._final_module.functions]
-        linkers = [LINKERS[symbol] for symbol in symbols if symbol in LINKERS]
-        code = dumps((linkers, self._store.reduce(compiled)))
-        path = self._path(kinds, compiled.codegen)
-        partial = path.with_suffix(f".{uuid.uuid4().hex[:8]}.tmp")
-        try:
-            partial.write_bytes(self._checksum(path, code) + code)
-            partial.replace(path)
-        except OSError:
-            with suppress(OSError):
-                partial.unlink()
+        # Such code holds addresses in this process.
+        if not compiled.library.has_dynamic_globals:
+            symbols = [function.name for function in compiled.library._final_module.functions]
+            linkers = [LINKERS[symbol] for symbol in symbols if symbol in LINKERS]
+            code = dumps((linkers, compiled._reduce()))
+            for path in self._paths(kinds, compiled.codegen):
+                if _stored(path, self._checksum(path, code) + code):
+                    return
+        UNSTORED.append(self._function.__qualname__)
+
+
+def _folders(source: Path) -> list[Path]:
+    """The ones that numba would use. It passes over any that it cannot write to, even to read."""
+    own = f"{source.parent.name}_{short_hash(str(source.parent))}"
+    chosen = [Path(numba.config.CACHE_DIR, own)] if numba.config.CACHE_DIR else []
+    of_user = Path(AppDirs("numba", appauthor=False).user_cache_dir, own)
+    return chosen or [source.with_name("__pycache__"), of_user]
+
+
+def _stored(path: Path, contents: bytes) -> bool:
+    """Write the whole file, or else leave nothing."""
+    partial = path.with_suffix(f".{uuid.uuid4().hex[:8]}.tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial.write_bytes(contents)
+        partial.replace(path)
+    except OSError:
+        with suppress(OSError):
+            partial.unlink()
+        return False
+    return True

@@ -17,6 +17,7 @@ from numba.core import event
 from numpy.typing import NDArray
 
 from streamreg._simd.cache import KernelCache
+from streamreg._simd.lowering import HelperCompiler, KernelCompiler
 
 Array: TypeAlias = NDArray[Any]
 _Fields = TypeVar("_Fields", bound=tuple[Any, ...])
@@ -32,7 +33,7 @@ def _compiled(function: _Function, **options: Any) -> Any:
 
 
 def _cached(function: _Function, **options: Any) -> _Function:
-    compiled = _compiled(function, nogil=True, **options)
+    compiled = _compiled(function, nogil=True, pipeline_class=KernelCompiler, **options)
     compiled._cache = KernelCache(function)
     _accept_plain_tuples(compiled)
     return cast(_Function, compiled)
@@ -67,7 +68,13 @@ def _named(kind: Any, annotation: Any) -> Any:
 
 
 def _inlined(function: _Function, allocates: bool) -> _Function:
-    compiled = _compiled(function, no_cpython_wrapper=True, forceinline=True, _nrt=allocates)
+    compiled = _compiled(
+        function,
+        pipeline_class=HelperCompiler,
+        no_cpython_wrapper=True,
+        forceinline=True,
+        _nrt=allocates,
+    )
     # numba would compile it again for each constant that it is called with.
     template = compiled.get_call_template
     compiled.get_call_template = lambda kinds, named: template(

@@ -20,6 +20,7 @@ _Fields = TypeVar("_Fields", bound=tuple[Any, ...])
 _WORD = ir.IntType(64)
 _WORD_BYTES = 8
 _NUMBER_WORDS = 2  # enough for a complex number
+_FEW_FIELDS = 4
 
 
 def pin(fields: _Fields) -> _Fields:
@@ -27,7 +28,8 @@ def pin(fields: _Fields) -> _Fields:
 
     A field is a C-contiguous array, a number, None, or a tuple of those. Arrays are shared and kept
     alive. Numbers are fixed, so one that changes belongs in an array. A kernel must not return a
-    pinned array or a view of one.
+    pinned array or a view of one. To a kernel, a named tuple of over four fields inside this one is
+    pinned too, so it cannot be unpacked.
     """
     return cast(_Fields, _Pinned(fields))
 
@@ -65,6 +67,11 @@ def _encode(value: Any, kind: Any) -> bytes:
     if kind == types.none:
         return b""
     raise TypeError(f"a {type(value).__name__} cannot be pinned")
+
+
+def _stays_pinned(kind: Any) -> bool:
+    """Code that hands a long tuple around, field by field, is slow to compile."""
+    return isinstance(kind, types.BaseNamedTuple) and len(kind) > _FEW_FIELDS
 
 
 def _words(kind: Any) -> int:
@@ -136,10 +143,14 @@ class _Attributes(AttributeTemplate):
     key = _PinnedType
 
     def generic_resolve(self, kind: _PinnedType, name: str) -> Any:
-        return kind.fields.get(name)
+        field = kind.fields.get(name)
+        return _PinnedType(field) if _stays_pinned(field) else field
 
 
 @lower_getattr_generic(_PinnedType)
 def _field(context: Any, builder: Any, kind: _PinnedType, table: Any, name: str) -> Any:
     earlier = list(kind.fields.values())[: list(kind.fields).index(name)]
-    return _decode(context, builder, table, sum(map(_words, earlier)), kind.fields[name])
+    offset = sum(map(_words, earlier))
+    if _stays_pinned(kind.fields[name]):
+        return builder.gep(table, [_WORD(offset)])
+    return _decode(context, builder, table, offset, kind.fields[name])

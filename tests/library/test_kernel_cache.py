@@ -1,6 +1,7 @@
 """A cached kernel is used only while it is whole and all that it was compiled from is unchanged."""
 
 import ast
+import os
 import sys
 from importlib import import_module, invalidate_caches
 
@@ -79,6 +80,7 @@ def package(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "user"))
     yield folder
     forget()
 
@@ -135,6 +137,17 @@ def test_a_failed_write_leaves_a_working_kernel_and_no_litter(package):
     path.mkdir()
     assert run() == (21, False)
     assert list(path.parent.iterdir()) == [path]
+    assert run() == (21, True)  # from the user's own folder
+
+
+def test_kernels_are_read_from_a_folder_that_cannot_be_written_to(package, monkeypatch):
+    def refuse(*arguments, **options):
+        raise PermissionError
+
+    run()
+    monkeypatch.setattr(os, "open", refuse)  # by which numba tries a folder
+    monkeypatch.setattr(os, "mkdir", refuse)
+    assert run() == (21, True)
 
 
 def test_a_kernel_runs_with_nowhere_to_cache_it(package, monkeypatch):
