@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
+from streamreg_nodes.cli.compile import compile_ahead
 from streamreg_nodes.cli.options import (
     Dashboard,
     DashboardPort,
@@ -64,6 +65,7 @@ def _main() -> None:
 
 for _command in (*COMMANDS, report):
     app.command()(_command)
+app.command("compile")(compile_ahead)
 
 
 @app.command()
