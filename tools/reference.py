@@ -141,3 +141,67 @@ def whitened_fit(model, window, tones, terms, penalty):
     inside = ~np.isnan(model.samples) & (np.arange(len(y)) >= len(y) - window)
     coefficients = np.linalg.lstsq(terms[inside], (y - A @ s)[inside])[0]
     return s[: len(s) // 2] + 1j * s[len(s) // 2 :] if real else s, coefficients
+
+
+class ShapedWindow:
+    """A tracker's latest window under an envelope, a taper and a prior, with monomials for a basis.
+
+    `times` are those of the noise model's samples. `columns` takes times to the tones' phasors.
+    """
+
+    def __init__(self, model, times, columns, weights, order=0, prior=None, trend=False):
+        window = len(weights)
+        self.real = np.isrealobj(model.samples)
+        self._columns = columns
+        self._order = order
+        self._free = 2 if trend else int(self.real)
+        inside = np.flatnonzero(~np.isnan(model.samples[-window:]))
+        first, last = times[-window:][inside[[0, -1]]]
+        pace = (last - first) / (inside[-1] - inside[0])
+        self.half = pace * (window - 1) / 2
+        self.centre = first - pace * inside[0] + self.half
+        kept = weights[inside] * weights[inside].sum() / (weights[inside] ** 2).sum()
+        self._roots = np.sqrt(kept)[:, None]
+        self._rows = self.rows(times)
+        self._y = np.nan_to_num(model.samples)
+        self._inside = len(times) - window + inside
+        self._whitening = self._roots * whitening_matrix(model, window)
+        powers = np.vander(np.linspace(-1, 1, window), order + 1, increasing=True)
+        mean_square = powers.T * weights @ powers / weights.sum()
+        precision = np.diag(abs(model.gains) ** 2) if prior is None else np.linalg.inv(prior)
+        root = np.linalg.cholesky(np.kron(mean_square, precision)).conj().T
+        if self.real:
+            root = np.block([[root.real, -root.imag], [root.imag, root.real]])
+        self._root = np.hstack([np.zeros((len(root), self._free)), root])
+
+    def rows(self, times):
+        places = (times - self.centre) / self.half
+        tones = np.hstack(
+            [self._columns(times) * places[:, None] ** k for k in range(self._order + 1)]
+        )
+        tones = np.hstack([tones.real, -tones.imag]) if self.real else tones
+        return np.hstack([np.vander(places, self._free), tones])
+
+    def coefficients(self, penalty):
+        """The tones' are fitted to the whitened samples, and the others to what those leave."""
+        stacked = np.vstack([self._whitening @ self._rows, penalty**0.5 * self._root])
+        targets = np.append(self._whitening @ self._y, np.zeros(len(self._root)))
+        norms = np.linalg.norm(stacked, axis=0)
+        found = np.linalg.lstsq(stacked / norms, targets)[0] / norms
+        free = self._free
+        left = (self._y - self._rows[:, free:] @ found[free:])[self._inside]
+        terms = self._roots * self._rows[self._inside, :free]
+        found[:free] = np.linalg.lstsq(terms, self._roots[:, 0] * left)[0]
+        return found
+
+    def taylor(self, penalty):
+        """As (order + 1, tones): the coefficients of powers of the time from the centre."""
+        s = self.coefficients(penalty)[self._free :]
+        s = s[: len(s) // 2] + 1j * s[len(s) // 2 :] if self.real else s
+        return s.reshape(self._order + 1, -1) / self.half ** np.arange(self._order + 1)[:, None]
+
+    def tones(self, times, penalty):
+        return self.rows(times)[:, self._free :] @ self.coefficients(penalty)[self._free :]
+
+    def predict(self, times, penalty):
+        return self.rows(times) @ self.coefficients(penalty)

@@ -1,10 +1,10 @@
 """What a streaming estimator returns."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import cache
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +16,25 @@ from streamreg.core.types import Array
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from polars import DataFrame
+
+
+Cleaner: TypeAlias = Callable[["Estimates", Array], Array]
+"""From estimates and each row's sample to the residual."""
+
+
+class _Residual:
+    """Stands in for that field where it is not held, and works it out when it is first read."""
+
+    def __get__(self, estimates: "Estimates | None", owner: type) -> Array | None:
+        if estimates is None or "_samples" not in vars(estimates):
+            return None
+        samples, cleaner = vars(estimates)["_samples"]
+        residual: Array = cleaner(estimates, samples) if cleaner else samples
+        estimates.cleaned_by(None, residual)
+        return residual
+
+
+_DEFERRED: Any = _Residual()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,12 +81,17 @@ class Estimates:
     """The share of the sensors' power that this wave explains."""
     prediction_penalty: Array | None = None
     """The λ of `prediction`, where it may differ from that of `amplitudes`."""
-    residual: Array | None = None
-    """The row's sample less its tones."""
+    residual: Array | None = _DEFERRED
+    """The row's sample less its tones. It is among the `arrays` only under `residual=True`."""
     slope: Array | None = None
     """Of a tracker's trend, per unit of time."""
     rank: Array | None = None
     """How many shared components a forecast used; 0 where channels are forecast apart."""
+    centre_time: Array | None = None
+    """Of the window. With an envelope, `amplitudes` and the next two fields are for this time."""
+    centre_frequency: Array | None = None
+    rocof: Array | None = None
+    """The rate of change of `centre_frequency`."""
 
     @property
     def layout(self) -> Layout:
@@ -86,12 +110,19 @@ class Estimates:
         self.__dict__["_layout"] = layout
         return self
 
+    def cleaned_by(self, cleaner: Cleaner | None, samples: Array) -> Self:
+        """These estimates, now with a `residual`: the samples themselves, if no cleaner is due."""
+        self.__dict__["_samples"] = samples, cleaner
+        return self
+
     def __len__(self) -> int:
         return len(self.index)
 
     def __getitem__(self, rows: slice | Array) -> Self:
         arrays = {name: array[rows] for name, array in self.arrays().items()}
-        return self.of(arrays).labelled(vars(self).get("_layout"))
+        part = self.of(arrays).labelled(vars(self).get("_layout"))
+        samples, cleaner = vars(self).get("_samples", (None, None))
+        return part if samples is None else part.cleaned_by(cleaner, samples[rows])
 
     def __repr__(self) -> str:
         if not len(self):
@@ -141,9 +172,16 @@ class Estimates:
     def concatenate(cls, parts: Sequence[Self]) -> Self:
         """Join the results of successive calls."""
         # A result with no rows may date from before the stream's shape was known.
-        tables = [part.arrays() for part in parts if len(part)] or [parts[-1].arrays()]
-        joined = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
-        return cls.of(joined).labelled(vars(parts[-1]).get("_layout"))
+        filled = [part for part in parts if len(part)] or [parts[-1]]
+        tables = [part.arrays() for part in filled]
+        arrays = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+        joined = cls.of(arrays).labelled(vars(parts[-1]).get("_layout"))
+        if not all("_samples" in vars(part) for part in filled):
+            return joined
+        samples, cleaners = zip(*(vars(part)["_samples"] for part in filled), strict=True)
+        if len(set(cleaners)) == 1:
+            return joined.cleaned_by(cleaners[0], np.concatenate(samples))
+        return joined.cleaned_by(None, np.concatenate([cast(Array, p.residual) for p in filled]))
 
 
 @cache

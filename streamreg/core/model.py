@@ -39,10 +39,10 @@ def root(name: str, matrix: Array) -> Array:
         raise ValueError(f"{name} must be positive definite") from None
 
 
-def row_weights(values: ArrayLike, rows: int) -> Floats:
-    weights = np.atleast_1d(checks.finite("weights", values))
+def row_weights(values: ArrayLike, rows: int, name: str = "weights") -> Floats:
+    weights = np.atleast_1d(checks.finite(name, values))
     if weights.shape != (rows,) or weights.dtype.kind == "c" or (weights < 0).any():
-        raise ValueError(f"weights must be {rows} real numbers, 0 or more: one for each row")
+        raise ValueError(f"{name} must be {rows} real numbers, 0 or more: one for each row")
     return weights
 
 

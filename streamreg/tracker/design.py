@@ -28,18 +28,18 @@ class Source(NamedTuple):
 class Design:
     def __init__(self, model: Model, history: History) -> None:
         self._model = model
-        self._history = history
+        self.history = history
         empty = np.empty((model.width, 0), model.dtype)
         self.ring = Ring(empty, history.reach + _AHEAD, time_last=True, slack=WIDTH)
         self.move_origin(0)
 
     def move_origin(self, origin: float) -> None:
         self.origin = origin
-        self.ring.restart(self._history.oldest)
+        self.ring.restart(self.history.oldest)
 
     def cover(self) -> Ring:
         """Hold the rows of all that the history promises."""
-        history = self._history
+        history = self.history
         ring = self.ring
         if ring.stop < history.stop:
             if ring.stop < history.oldest:
@@ -51,9 +51,9 @@ class Design:
 
     def source(self) -> Source:
         ring = self.cover()
-        return Source(ring.buffer, ring.offset, self._history.samples, self._history.offset)
+        return Source(ring.buffer, ring.offset, self.history.samples, self.history.offset)
 
     def instants(self, index: Ints) -> Instants:
-        history = self._history
+        history = self.history
         times = history.times[index - history.offset] if history.timed else None
         return Instants(index, times, self.origin)

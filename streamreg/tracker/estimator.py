@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,18 +12,24 @@ from numpy.typing import ArrayLike
 from streamreg.core import checks
 from streamreg.core.columns import Layout
 from streamreg.core.common_settings import noise_under, outliers_under
-from streamreg.core.estimates import Estimates
-from streamreg.core.estimator import Estimator, Form
+from streamreg.core.estimates import Cleaner, Estimates
+from streamreg.core.estimator import Chunk, Estimator, Form
 from streamreg.core.types import Array, Floats, State
 from streamreg.selection import forward
 from streamreg.selection.rules import Rule
 from streamreg.tracker import format_1
 from streamreg.tracker.basis import Basis
+from streamreg.tracker.cleaning import LessTones, cleaned, samples_of
 from streamreg.tracker.colours import NoiseModel
+from streamreg.tracker.envelope import Envelope
 from streamreg.tracker.frequencies import fewest_samples, with_harmonics
 from streamreg.tracker.model import Model
+from streamreg.tracker.prior import AmplitudePrior
 from streamreg.tracker.settings import LARGEST_DESIGN, MOST_TONES, TrackerSettings
+from streamreg.tracker.shaped import engine_for
+from streamreg.tracker.shapes import Shape
 from streamreg.tracker.stream import FixedEngine, Method
+from streamreg.tracker.taper import Taper
 from streamreg.tracker.terms import Mean, Term
 from streamreg.tracker.tones import Tones
 from streamreg.tracker.trend import Trend
@@ -80,12 +86,23 @@ class SinusoidTracker(TrackerSettings, Estimator["FixedEngine | MovingEngine"]):
             )
         least = fewest_samples(int(np.isfinite(self.tones).sum())) if self._moving else 1
         self._shortest = max(least, 3 if self.trend else 1)
+        if (coefficients := len(self.tones) * (self.envelope + 1)) > MOST_TONES:
+            raise ValueError(
+                f"envelope {self.envelope} makes {coefficients:,} coefficients of the tones, "
+                f"and the most is {MOST_TONES:,}"
+            )
+        if self.window is None and isinstance(self.taper, np.ndarray):
+            self.window = self.taper.size
         if self.window is not None:
-            checks.whole("window", self.window, self._shortest, LARGEST_DESIGN // len(self.tones))
+            checks.whole("window", self.window, self._shortest, LARGEST_DESIGN // coefficients)
+        if self._finding and self.prior_cov is not None:
+            raise ValueError("prior_cov needs the tones in frequencies, not 'auto'")
         if self._moving and self.penalty == "forward":
             raise ValueError("penalty 'forward' needs fixed frequencies; use 'ml' or 'gcv'")
         self._rule = Rule(self.penalty, self.noise_variance, self.folds)
         self._horizons: list[int] = np.ravel(self.horizon).tolist()
+        self._shaped = bool(self._shapes(Form((), real=False), self.window or _SHORTEST_DEFAULT))
+        self._cleaner: Cleaner | None = None
         self.check(Form((), real=False))
 
     def update(
@@ -106,6 +123,17 @@ class SinusoidTracker(TrackerSettings, Estimator["FixedEngine | MovingEngine"]):
             in seconds from the first.
         """
         return self._series(y, index, times)
+
+    def _take(self, chunk: Chunk, times: Any, given: dict[str, Any]) -> Estimates:
+        follows = chunk.start == self.index
+        estimates = super()._take(chunk, times, given)
+        if follows and len(estimates.index) == len(chunk.samples):
+            samples = chunk.samples.copy()
+        else:
+            samples = samples_of(estimates, chunk)
+        if not (self._shaped or self.residual):
+            return estimates.cleaned_by(self._cleaner, samples)
+        return cleaned(estimates, samples, self._cleaner, self.residual)
 
     def noise_model(self, channel: int = 0) -> NoiseModel:
         """The samples that were kept and the whitening filter, as of the latest sample."""
@@ -164,6 +192,19 @@ class SinusoidTracker(TrackerSettings, Estimator["FixedEngine | MovingEngine"]):
     def _begin(self, form: Form) -> None:
         super()._begin(form)
         self.window = self.window_for(form)
+        self._cleaner = LessTones(self.tones, self.sample_rate, form)
+
+    def _shapes(self, form: Form, window: int) -> list[Shape]:
+        shapes: list[Shape] = []
+        weights = np.ones(window)
+        if self.taper is not None:
+            shapes.append(Taper(self.taper, window))
+            weights = shapes[-1].weights(weights)
+        if self.envelope:
+            shapes.append(Envelope(self.envelope, weights))
+        if self.prior_cov is not None:
+            shapes.append(AmplitudePrior(self.prior_cov, len(self.tones)))
+        return shapes
 
     def _model(self, form: Form, frequencies: Floats, longest: float = math.inf) -> Model:
         window = int(min(self.window_for(form), longest))
@@ -171,7 +212,8 @@ class SinusoidTracker(TrackerSettings, Estimator["FixedEngine | MovingEngine"]):
         if self.trend:
             terms.append(Trend(window, self.sample_rate))
         tones = Tones(frequencies, self.sample_rate)
-        return Model(tones, terms, window, self._horizons, form.real)
+        shapes = self._shapes(form, self.window_for(form))
+        return Model(tones, terms, window, self._horizons, form.real, shapes)
 
     def _new_engine(self, form: Form) -> "FixedEngine | MovingEngine":
         method = Method(
@@ -184,7 +226,7 @@ class SinusoidTracker(TrackerSettings, Estimator["FixedEngine | MovingEngine"]):
             horizon_axis=np.ndim(self.horizon) > 0,
         )
         if not self._moving:
-            return FixedEngine(self._model(form, self.tones), method, form)
+            return engine_for(self._model(form, self.tones), method, form)
         # Imported late: fixed frequencies start sooner without SciPy's optimisers.
         from streamreg.tracker.frequencies.stream import MovingEngine, Search
 

@@ -9,7 +9,7 @@ from streamreg._simd import WIDTH
 from streamreg._simd.jit import kernel, plain
 from streamreg.core.types import Array, Floats, Ints
 from streamreg.linalg.projection import Rows
-from streamreg.tracker.cores import Cores, Request
+from streamreg.tracker.cores import Cores, Level, Request
 from streamreg.tracker.design import Design, Source
 from streamreg.tracker.factored import Fits, Wanted, read
 from streamreg.tracker.model import Model
@@ -101,7 +101,7 @@ class IrregularWindows:
         rows = model.outputs(at, np.zeros_like(model.steps) if late else model.steps)
         if not self._whitening:
             rows = np.tile(rows, len(tile.groups)) if len(tile.groups) > 1 else rows
-            return read(model, level, Wanted(rows, level.factors, _NO_GAINS), fitted)
+            return self._read(level, Wanted(rows, level.factors, _NO_GAINS), fitted)
         raw = self._design.source()
         taps = self._whitening.taps
         latest = raw.rows[:, ends - raw.rows_offset - np.arange(taps.shape[1])[:, None]]
@@ -110,7 +110,10 @@ class IrregularWindows:
         if model.free:
             terms = self._term_cores[late].factor(Request(raw, tile.groups, tile.limit), ends)
         wanted = Wanted(np.ascontiguousarray(rows), terms.factors, self._whitening.inverse_gains)
-        return read(model, level, wanted, fitted)
+        return self._read(level, wanted, fitted)
+
+    def _read(self, level: Level, wanted: Wanted, fitted: bool) -> tuple[Windows, Fits]:
+        return read(self._model, level, wanted, fitted)
 
 
 @kernel

@@ -1,15 +1,16 @@
 """The model of one window: `y = F c + A s + e`.
 
 F holds the unpenalised columns, which are the *terms'*. A holds the penalised ones, which are the
-tones'. A row has weight 0 where its sample is NaN in the `History`, and e has the `Colours` that
-the `Screen` has learnt.
+tones', and which *shapes* may change. A row has weight 0 where its sample is NaN in the `History`,
+and e has the `Colours` that the `Screen` has learnt.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from streamreg.core.types import Array, Ints
+from streamreg.core.types import Array, Floats, Ints
+from streamreg.tracker.shapes import Shape
 from streamreg.tracker.terms import Instants, Term
 from streamreg.tracker.tones import Tones
 
@@ -21,10 +22,19 @@ class Model:
     """
 
     def __init__(
-        self, tones: Tones, terms: Sequence[Term], window: int, horizons: list[int], real: bool
+        self,
+        tones: Tones,
+        terms: Sequence[Term],
+        window: int,
+        horizons: list[int],
+        real: bool,
+        shapes: Sequence[Shape] = (),
     ) -> None:
+        """The rows have the shapes' modulations. `Shaping` applies all else that those change."""
         self.tones = tones
         self.terms = terms
+        self.shapes = shapes
+        self._modulations = [shape.modulation for shape in shapes if shape.modulation]
         self.window = window
         self.real = real
         self.dtype = np.dtype(float if real else complex)
@@ -44,6 +54,17 @@ class Model:
         anywhere = Instants(np.zeros(1, np.int64), None, 0)
         self.readings = list({name: None for term in terms for name in term.readings(anywhere)})
         """The fields of `Estimates` that the terms give."""
+        if shapes:
+            # The amplitudes alone no longer give it. The estimator adds the row's sample.
+            self.readings.append("residual")
+
+    def with_frequencies(self, frequencies: Floats) -> "Model":
+        """The same, but for its tones. Its shapes' modulations are repeated to match."""
+        if np.array_equal(frequencies, self.tones.frequencies):
+            return self
+        tones = Tones(frequencies, self.tones.sample_rate)
+        horizons = self.steps[: self.horizons].tolist()
+        return Model(tones, self.terms, self.window, horizons, self.real, self.shapes)
 
     def rows(self, at: Instants) -> Array:
         rows = np.empty((self.width, len(at.indices)), self.dtype)
@@ -55,6 +76,19 @@ class Model:
         if self.terms:
             out[: self.free, start : start + len(at.indices)] = self._term_columns(at, 0)
         self.tones.write_columns(at.indices, at.times, out[self.free :], start)
+        if self._modulations:
+            tones = out[self.free :, start : start + len(at.indices)]
+            tones[:] = self.turned(tones, self._factors(at, np.zeros(1, np.int64))[:, 0])
+
+    def _factors(self, at: Instants, steps: Ints) -> Array:
+        """What multiplies each tone so many steps after each instant: (tones, steps, instants)."""
+        rate = self.tones.sample_rate
+        factors = self.tones.at(steps)[..., None]
+        for modulation in self._modulations:
+            times = (at.indices / rate if at.times is None else at.times) + steps[:, None] / rate
+            slow = modulation(times.ravel()).reshape(-1, *times.shape)
+            factors = factors * np.tile(slow, (len(self.tones) // len(slow), 1, 1))
+        return factors
 
     def outputs(self, at: Instants, steps: Ints) -> Array:
         """The rows so many steps after each instant, and then the readings' rows.
@@ -63,8 +97,11 @@ class Model:
         """
         shape = self.width, len(steps) + len(self.readings), len(at.indices)
         outputs = np.zeros(shape, self.dtype)
-        tones = self.rows(at)[self.free :, None]
-        outputs[self.free :, : len(steps)] = self.turned(tones, self.tones.at(steps)[..., None])
+        tones = np.empty((self.penalised, len(at.indices)), self.dtype)
+        self.tones.write_columns(at.indices, at.times, tones, 0)
+        outputs[self.free :, : len(steps)] = self.turned(tones[:, None], self._factors(at, steps))
+        if self.shapes:
+            outputs[self.free :, -1] = -self.rows(at)[self.free :]
         if self.terms:
             for place, step in enumerate(steps.tolist()):
                 outputs[: self.free, place] = self._term_columns(at, step)

@@ -7,6 +7,7 @@ from streamreg.core import common_settings as common
 from streamreg.core.settings import (
     Domain,
     Flag,
+    Number,
     NumberOrRule,
     Numbers,
     Settings,
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 LARGEST_DESIGN = 2**27
 """The most that window × tones may be: the factorisation then takes several gigabytes."""
 MOST_TONES = 1024
+_HIGHEST_ORDER = 15
 
 
 class _Frequencies(Numbers):
@@ -43,6 +45,26 @@ class _Names(Domain):
 
     def _parsed(self, text: str) -> list[str]:
         return [each.strip() for each in text.split(",")]
+
+
+class _Taper(Numbers):
+    """In its standard form it is an array, or a list of a name and its parameters."""
+
+    metavar = "NAME"
+    plain_type = str | list[str | float]
+
+    def _checked(self, name: str, value: Any) -> Any:
+        value = self._parsed(value) if isinstance(value, str) else value
+        if isinstance(value, Sequence) and value and isinstance(value[0], str):
+            return [value[0].strip().lower(), *(Number().checked(name, each) for each in value[1:])]
+        return super()._checked(name, value)
+
+    def _parsed(self, text: str) -> Any:
+        name, *parameters = text.split(",")
+        try:
+            return [name, *map(float, parameters)]
+        except ValueError:
+            return [name, *parameters]
 
 
 class TrackerSettings(Settings):
@@ -103,4 +125,24 @@ class TrackerSettings(Settings):
     )
     names: Sequence[str] | None = setting(
         _Names(), "A name for each frequency, which its columns of results get.", default=None
+    )
+    prior_cov: "ArrayLike | None" = setting(
+        Numbers(axes=(1, 2)),
+        "The variances of the tones' amplitudes, or their covariance, up to a factor.",
+        default=None,
+    )
+    envelope: int = setting(
+        Whole(least=0, most=_HIGHEST_ORDER),
+        "Let each amplitude be a polynomial of this order. Results are then for the window's "
+        "centre, with the frequency there and, from order 2, its rate of change.",
+        default=0,
+    )
+    taper: "str | tuple[str, float] | ArrayLike | None" = setting(
+        _Taper(),
+        "Weigh samples by their place in the window: "
+        "a SciPy window such as hann or kaiser,10, or a weight for each.",
+        default=None,
+    )
+    residual: bool = setting(
+        Flag(), "Also give a column for each sample less its tones.", default=False
     )

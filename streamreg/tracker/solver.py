@@ -75,6 +75,7 @@ class _Bases(NamedTuple):
     correlation: Floats
     counts: Floats
     inflation: Floats
+    worth: Floats
 
 
 class _Setup(NamedTuple):
@@ -186,7 +187,7 @@ class Solver:
         out: Columns,
     ) -> None:
         """Without a `solution`, the plain one is worked out on the way, which saves a pass."""
-        spectrum, readout, outputs, period, turn, correlation, counts, inflation = windows
+        spectrum, readout, outputs, period, turn, correlation, counts, inflation, worth = windows
         shared = plain(readout) if len(turn) else self._no_numbers
         own = self._no_cells if len(turn) else plain(readout)
         singular, _, projection, power = spectrum
@@ -201,6 +202,7 @@ class Solver:
             correlation,
             counts,
             inflation,
+            worth if len(worth) else counts,
         )
         given = plain(solution) if solution else self._unsolved
         _write(self._work, lanes, bases, plain(outputs), choice, given, out)
@@ -230,7 +232,7 @@ def _write(
             if len(bases.singular) > 1 or first == 0:
                 shared = size // len(bases.singular)
                 count = load_bases(
-                    bases.singular, bases.counts, at, shared, cells.sigmas, cells.spare
+                    bases.singular, bases.worth, at, shared, cells.sigmas, cells.spare
                 )
             if not locate(lanes, at, setup.channels, cells.plan):
                 continue
@@ -505,5 +507,6 @@ def _status(work: _Work, bases: _Bases, at: tuple[int, int], count: Pack, bits: 
         cells.spare[0, lane] = min(cells.plan[ENDS, lane] - setup.began + 1, setup.window)
     seen = get(cells.spare, 0)
     bits += where(get(cells.sigmas, len(cells.sigmas) - 1) == 0, _RANK_DEFICIENT, 0)
-    lacks = where(seen < setup.window, _FILLING, 0) + where(count < seen, _MISSING, 0)
+    present = load(bases.counts, at) if own else packed(bases.counts[0])
+    lacks = where(seen < setup.window, _FILLING, 0) + where(present < seen, _MISSING, 0)
     return where(count > 0, bits, _EMPTY) + lacks

@@ -11,7 +11,7 @@ from streamreg.core.status import Status
 from streamreg.core.types import Array, Ints, State
 from streamreg.selection.rules import Rule
 from streamreg.tracker.choice import Chooser
-from streamreg.tracker.colours import Colours, NoiseModel
+from streamreg.tracker.colours import Colours, Corrections, NoiseModel
 from streamreg.tracker.format_1 import resume
 from streamreg.tracker.history import FILLED
 from streamreg.tracker.intake import Intake
@@ -22,6 +22,7 @@ from streamreg.tracker.noise.screen import Duties, Stretch, highest_order
 from streamreg.tracker.noise.whitened import WhitenedRows
 from streamreg.tracker.regular import RegularWindows
 from streamreg.tracker.runs import Sorter
+from streamreg.tracker.sliding import SlidingSums
 from streamreg.tracker.solver import Solver
 from streamreg.tracker.table import Columns, Format
 from streamreg.tracker.windows import Outputs, Windows
@@ -57,7 +58,11 @@ def _rows_in_a_tile(n: int, groups: Ints, regular: bool) -> int:
 
 
 class FixedEngine:
-    def __init__(self, model: Model, method: Method, form: Form) -> None:
+    def __init__(
+        self, model: Model, method: Method, form: Form, screened: Model | None = None
+    ) -> None:
+        """The screen learns from the `screened` model, if that is another."""
+        screened = screened or model
         self._model = model
         self._method = method
         window = model.window
@@ -67,24 +72,21 @@ class FixedEngine:
         lookback = window + (model.lead if method.scored and form.timed else 0)
         self._lags = highest_order(window) if method.whitens else 0
         reach = max(lookback, window + min(method.hop - 1, window // 4)) + self._lags
-        duties = Duties(method.rejects, method.whitens, model.tones.frequencies)
-        self.intake = Intake(model, form, reach, duties, self._revise)
+        duties = Duties(method.rejects, method.whitens, screened.tones.frequencies)
+        self.intake = Intake(screened, form, reach, duties, self._revise)
         self._history = history = self.intake.history
         self.reach = history.reach
         screen = self.intake.screen
         self._colours = (
             screen.colours if screen else Colours.white(channels, 0, len(model.tones), model.dtype)
         )
-        self._corrections = no_corrections(self._colours, len(model.steps))
+        self._corrections = self._new_corrections()
         self._any_colour = False
-        self._regular = RegularWindows(model, channels, penalty, method.error_bars)
+        self._sums: SlidingSums | None = None
         self._weights: Array | None = None
         """Each channel's for regular windows, once any has had a colour."""
-        self._irregular = IrregularWindows(model, self.intake.design)
         self._whitened: dict[int, IrregularWindows] = {}
-        # Where sums cannot slide, a long window is cheaper to factor than to project.
-        cheap = self._regular.sums is not None or window < 12 * model.width**2 + 2000
-        shares_basis = cheap and not form.timed
+        shares_basis = self._prepare_windows(form)
         self._sorter = Sorter(history, window, lookback, shares_basis, self._corrections.coloured)
         self._chooser = Chooser(model, method.rule, method.scored, history, self._corrections)
         self._solver = Solver(model, form.began, penalty, self._corrections)
@@ -97,6 +99,20 @@ class FixedEngine:
         )
         self._channels = channels
         self._tile = _TILE // model.penalised
+
+    def _new_corrections(self) -> Corrections:
+        return no_corrections(self._colours, len(self._model.steps))
+
+    def _prepare_windows(self, form: Form) -> bool:
+        """Returns whether full windows are to share a basis."""
+        model = self._model
+        method = self._method
+        self._regular = RegularWindows(model, form.channels, method.rule.penalty, method.error_bars)
+        self._sums = self._regular.sums
+        self._irregular = IrregularWindows(model, self.intake.design)
+        # Where sums cannot slide, a long window is cheaper to factor than to project.
+        cheap = self._sums is not None or model.window < 12 * model.width**2 + 2000
+        return cheap and not form.timed
 
     @property
     def missing(self) -> int:
@@ -130,8 +146,8 @@ class FixedEngine:
 
     def _revise(self, channel: int) -> None:
         """Drop what was worked out from a channel's earlier rows, samples or colour."""
-        if self._regular.sums:
-            self._regular.sums.restart(channel)
+        if self._sums:
+            self._sums.restart(channel)
         self._irregular.forget()
         self._recolour(channel)
 
@@ -210,13 +226,13 @@ class FixedEngine:
         irregular = self._whitened_windows(channels.item(0)) if coloured else self._irregular
         windows = irregular.factor(tile, self._method.error_bars)
         if coloured:
-            windows = _with_carried(windows, self._carried(channels, tile.ends))
+            windows = windows.carrying(self._carried(channels, tile.ends))
         scored = windows
         if self._method.scored and self._history.timed:
             scored = irregular.forecast_late(tile)
             if coloured:
                 late = tile.ends - self._model.lead
-                scored = _with_carried(scored, self._carried(channels, late))
+                scored = scored.carrying(self._carried(channels, late))
         lanes = channels, tile.ends, tile.rows
         choice = self._chooser.choose(lanes, windows, scored, irregular.rows(tile))
         if self._method.rejects:
@@ -227,11 +243,14 @@ class FixedEngine:
 
     def _whitened_windows(self, channel: int) -> IrregularWindows:
         if channel not in self._whitened:
-            design = self.intake.design
-            taps = self._corrections.taps[channel]
-            rows = WhitenedRows(self._model, design, self._colours, channel, taps)
-            self._whitened[channel] = IrregularWindows(self._model, design, rows)
+            self._whitened[channel] = self._new_windows(channel)
         return self._whitened[channel]
+
+    def _new_windows(self, channel: int) -> IrregularWindows:
+        design = self.intake.design
+        taps = self._corrections.taps[channel]
+        rows = WhitenedRows(self._model, design, self._colours, channel, taps)
+        return IrregularWindows(self._model, design, rows)
 
     def _carried(self, channels: Ints, ends: Ints) -> Any:
         history = self._history
@@ -245,7 +264,7 @@ class FixedEngine:
             self._solver.write(lanes, windows, choice, solution, columns)
 
     def get_state(self) -> State:
-        sums = self._regular.sums
+        sums = self._sums
         return {
             "intake": self.intake.get_state(),
             "sums": sums and sums.get_state(),
@@ -257,12 +276,8 @@ class FixedEngine:
             resume(self.intake, state["format_1"])
         else:
             self.intake.set_state(state["intake"])
-            if self._regular.sums:
-                self._regular.sums.set_state(state["sums"])
+            if self._sums:
+                self._sums.set_state(state["sums"])
         for channel in range(self._channels):
             self._recolour(channel)
         self._chooser.set_state(state["scores"])
-
-
-def _with_carried(windows: Windows, added: Any) -> Windows:
-    return windows._replace(outputs=windows.outputs._replace(carried=added))

@@ -56,6 +56,11 @@ class Windows(NamedTuple):
     """For each basis, how many samples are present."""
     inflation: Floats
     """For each basis, the greatest of its tones' `inflation`."""
+    worth: Floats = np.empty(0)
+    """For each basis, how many samples of equal weight its own are worth; empty if `counts`."""
+
+    def carrying(self, carried: Array) -> "Windows":
+        return self._replace(outputs=self.outputs._replace(carried=carried))
 
 
 def nothing_carried(dtype: np.dtype) -> Array:

@@ -21,13 +21,14 @@ from streamreg.tracker.frequencies.refine import Window
 from streamreg.tracker.intake import Intake
 from streamreg.tracker.model import Model
 from streamreg.tracker.noise.screen import Duties, highest_order
+from streamreg.tracker.shaped import engine_for
 from streamreg.tracker.stream import FixedEngine, Method, multiples
 
 _REFITS_PER_WINDOW = 8
 _SPARSEST = 8  # uneven samples more than this many windows old are left out of a refit
 _SILENCING = 1e200  # a penalty that leaves nothing of a tone
 _SHORTEST_SPAN = 128  # samples to learn the noise's colour from, at each refit
-_PER_TONE = {"amplitudes": 0, "amplitude_std": np.nan}
+_PER_TONE = {"amplitudes": 0, "amplitude_std": np.nan, "centre_frequency": np.nan, "rocof": np.nan}
 
 
 class Search(NamedTuple):
@@ -146,7 +147,7 @@ class MovingEngine:
             frequencies = np.full(1, self._toneless.tones.sample_rate / 4)
             method = method._replace(rule=Rule(_SILENCING, method.rule.noise_variance))
         form = self._form._replace(shape=(1,))
-        engine = FixedEngine(self._search.model(frequencies), method, form)
+        engine = engine_for(self._search.model(frequencies), method, form)
         samples, times = self._history.between(start + 1 - self.reach, start)
         since = max(start - self._span, form.began)
         if screen := self._intake.screen:

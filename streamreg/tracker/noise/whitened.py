@@ -33,8 +33,17 @@ class WhitenedRows:
         self._filter = colours.whitening[channel, : colours.order[channel] + 1]
         length = colours.depth[channel] + 1
         self._covariance = colours.covariance[channel, :length, :length].copy()
+        self.lags = max(length - 1, self.taps.shape[1])
+        """How many samples before a window its rows or its forecasts depend on."""
         empty = np.empty((model.width + 1, 0), model.dtype)
         self._ring = Ring(empty, design.ring.reach, time_last=True, slack=WIDTH)
+
+    def filtered(self, rows: Array, samples: Array) -> Array:
+        """Any rows (width, time) and then their samples, from the first that has all its lags."""
+        depth = len(self._covariance) - 1
+        table = np.empty((len(rows) + 1, len(samples) - depth), rows.dtype)
+        _whiten(self._filter, self._covariance, samples.copy(), rows.copy(), depth, table)
+        return table
 
     def source(self, start: int, stop: int) -> Source:
         """With the rows from `start` to `stop`, and this channel as its only one."""

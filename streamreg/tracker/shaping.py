@@ -1,0 +1,115 @@
+"""What a model's shapes come to, together."""
+
+import math
+
+import numpy as np
+
+from streamreg._simd import WIDTH, aligned, by_planes
+from streamreg.core.types import Array, Floats
+from streamreg.linalg.spectrum import from_planes, planes, squared
+from streamreg.tracker.colours import Colours, Corrections
+from streamreg.tracker.model import Model
+from streamreg.tracker.noise.carry import correct, no_corrections
+from streamreg.tracker.noise.screen import longest_span
+from streamreg.tracker.windows import Readout
+
+
+class Shaping:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        shapes = model.shapes
+        self.placed = any(shape.placed for shape in shapes)
+        self.invariant = all(shape.invariant for shape in shapes)
+        self.copies = math.prod(shape.copies for shape in shapes)
+        self.owners = np.tile(np.arange(len(model.tones)), self.copies)
+        """The tone of each coefficient."""
+        self.solved = model.with_frequencies(model.tones.frequencies[self.owners])
+        """The model as the solver sees it, with a tone for each coefficient."""
+        self.weights = np.ones(model.window)
+        root = readout = identity = np.eye(len(self.owners))
+        for shape in shapes:
+            self.weights = shape.weights(self.weights)
+            root = shape.root(root)
+            readout = shape.readout(readout)
+        self.has_prior = root is not identity
+        self.root = self._for_columns(root)
+        readout = readout @ root
+        self.scales = np.linalg.norm(readout, axis=1)
+        """Each value's prior deviation. The solver gives values in those units, all alike to λ."""
+        self._readout = self._for_columns(readout / self.scales[:, None])
+        self._amplitude_variances = np.linalg.norm(root[: len(model.tones)], axis=1) ** 2
+
+    def _for_columns(self, matrix: Array) -> Array:
+        """A map of complex coefficients, as one of those of the model's columns."""
+        return as_real(matrix) if self.model.real else matrix
+
+    def rows(self, rows: Array, places: Floats) -> Array:
+        """The model's rows, as (width, ...), with the shapes' columns in place of the tones'."""
+        columns = rows[self.model.free :]
+        for shape in self.model.shapes:
+            columns = shape.columns(columns, places)
+        return np.concatenate([rows[: self.model.free], columns])
+
+    def screened(self) -> Model:
+        """A model of constant tones that covers this one's over the screen's span.
+
+        What an envelope follows would otherwise be taken for noise, and be filtered away.
+        """
+        model = self.model
+        spacing = 0.5 / longest_span(model.window)
+        band = sum(shape.bandwidth for shape in model.shapes) / model.window
+        beside = spacing * model.tones.sample_rate * np.arange(1, math.ceil(band / spacing) + 1)
+        offsets = np.concatenate([[0], beside, -beside])
+        return model.with_frequencies(np.add.outer(offsets, model.tones.frequencies).ravel())
+
+    def no_corrections(self, colours: Colours, steps: int) -> Corrections:
+        """As `carry.no_corrections`, with a gain and a ratio for each coefficient."""
+        ones = np.ones((len(colours.order), len(self.owners)))
+        return no_corrections(colours, steps)._replace(inverse_gains=ones + 0j, ratios=ones)
+
+    def correct(
+        self, corrections: Corrections, colours: Colours, channel: int, steps: Array
+    ) -> None:
+        """As `carry.correct`. A stated prior is on the true amplitudes, not the whitened ones."""
+        correct(corrections, colours, channel, steps)
+        corrections.ratios[channel] = colours.ratios[channel, self.owners]
+        if not self.has_prior:
+            corrections.inverse_gains[channel] = colours.inverse_gains[channel, self.owners]
+
+    def by_tone(self, values: Floats) -> Floats:
+        """The sums over each coefficient's columns, which the second axis runs over."""
+        return values[:, ::2] + values[:, 1::2] if self.model.real else values
+
+    def readout(self, right: Array) -> Readout:
+        """From V in the prior's variables, as (bases, n, n). It is not yet in cells."""
+        right = self._readout @ right
+        return Readout(right, self.by_tone(squared(right)))
+
+    def inflation(self, spreads: Floats, singular: Floats, energies: Floats) -> Floats:
+        """As `windows.inflation`, from the energies of the columns, as (bases, n)."""
+        tones = len(self.model.tones)
+        eigen = singular**2 + 1e-14 * singular[:, :1] ** 2 + 1e-100
+        variances = (spreads[:, :tones] / eigen[:, None]).sum(axis=2) * self._amplitude_variances
+        each = self.model.penalised / tones
+        inflations: Floats = self.by_tone(energies)[:, :tones] * variances / each**2
+        return inflations
+
+
+def as_real(matrix: Array) -> Floats:
+    """The same map, of real and imaginary parts in turn."""
+    return np.kron(matrix.real, np.eye(2)) + np.kron(matrix.imag, [[0, -1], [1, 0]])
+
+
+def to_cells(values: Array) -> Array:
+    """From an array whose first axis runs over lanes, to (packs, ..., WIDTH)."""
+    padded = np.zeros((-(-len(values) // WIDTH) * WIDTH, *values.shape[1:]), values.dtype)
+    padded[: len(values)] = values
+    packs = np.moveaxis(padded.reshape(-1, WIDTH, *values.shape[1:]), 1, -1)
+    cells = aligned(*packs.shape, dtype=values.dtype)
+    by_planes(cells)[...] = np.moveaxis(planes(packs), 0, -2)
+    return cells
+
+
+def from_cells(cells: Array, lanes: int) -> Array:
+    packs = from_planes(np.moveaxis(by_planes(cells), -2, 0))
+    return np.moveaxis(packs, -1, 1).reshape(-1, *cells.shape[1:-1])[:lanes]
