@@ -1,5 +1,6 @@
 """The times that a caller gives beside samples."""
 
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,3 +39,18 @@ def read_times(times: Any, count: int, clock: Clock | None) -> tuple[Floats, Clo
         row = back[0]
         raise ValueError(f"times go backwards, from {before[row]} to {seconds[row]}, at row {row}")
     return seconds, Clock(float(seconds[-1]), epoch)
+
+
+def since(times: Any, start: str | None) -> Floats:
+    """Times in any order, as numbers. Dates are counted in seconds from the `start`."""
+    given, zoned = frames.to_dates(times)
+    if given.dtype.kind == "M":
+        if start is None:
+            raise ValueError("times must be numbers, since the stream has no date")
+        origin, has_zone = frames.to_dates(datetime.fromisoformat(start))
+        if zoned != has_zone:
+            raise ValueError(f"times must have {'a' if has_zone else 'no'} zone, like {start}")
+        given = given - origin
+    if given.dtype.kind == "c":
+        raise ValueError("times must be real numbers or dates")
+    return checks.finite("times", given / _SECOND if given.dtype.kind == "m" else given)

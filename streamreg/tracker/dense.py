@@ -71,10 +71,10 @@ class DenseBases:
         spare = np.maximum((weights * (1 - leverage)).sum(axis=1), 1e-9)
         self._worth = np.where(self._perfect, used, fitted + spare)
         self._readout = shaping.readout(right)
-        inflations = shaping.inflation(
+        self.inflations = shaping.inflation(
             self._readout.spreads, self._singular, squared(rest).sum(axis=1)
         )
-        self._inflation = inflations.max(axis=1)
+        self._inflation = self.inflations.max(axis=1)
         if np.ptp(shaping.weights):
             self._allow_for_weights(shaping)
         solution = self.root @ right

@@ -4,12 +4,13 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from streamreg.core import checks
+from streamreg.core.clock import since
 from streamreg.core.columns import Layout
 from streamreg.core.common_settings import noise_under, outliers_under
 from streamreg.core.estimates import Cleaner, Estimates
@@ -18,7 +19,6 @@ from streamreg.core.types import Array, Floats, State
 from streamreg.selection import forward
 from streamreg.selection.rules import Rule
 from streamreg.tracker import format_1
-from streamreg.tracker.basis import Basis
 from streamreg.tracker.cleaning import LessTones, cleaned, samples_of
 from streamreg.tracker.colours import NoiseModel
 from streamreg.tracker.envelope import Envelope
@@ -28,6 +28,7 @@ from streamreg.tracker.prior import AmplitudePrior
 from streamreg.tracker.settings import LARGEST_DESIGN, MOST_TONES, TrackerSettings
 from streamreg.tracker.shaped import engine_for
 from streamreg.tracker.shapes import Shape
+from streamreg.tracker.shared import inflations
 from streamreg.tracker.stream import FixedEngine, Method
 from streamreg.tracker.taper import Taper
 from streamreg.tracker.terms import Mean, Term
@@ -135,6 +136,28 @@ class SinusoidTracker(TrackerSettings, Estimator["FixedEngine | MovingEngine"]):
             return estimates.cleaned_by(self._cleaner, samples)
         return cleaned(estimates, samples, self._cleaner, self.residual)
 
+    @overload
+    def predict(self, times: ArrayLike, std: Literal[False] = False) -> Array: ...
+    @overload
+    def predict(self, times: ArrayLike, std: Literal[True]) -> tuple[Array, Floats]: ...
+
+    def predict(self, times: ArrayLike, std: bool = False) -> Array | tuple[Array, Floats]:
+        """The signal at any times, from the window that ends at the latest sample.
+
+        Parameters
+        ----------
+        times
+            On the scale of `Estimates.time`; or dates, if the stream has a date.
+        std
+            Also return the standard deviations, for the observation, noise included.
+        """
+        if self._engine is None or self._form is None:
+            raise ValueError("there is nothing to predict from before the first sample")
+        moments = since(times, (self._layout or self._new_layout()).start_time)
+        values, bars = self._engine.predict(moments.ravel())
+        shape = (*np.shape(times), *self._form.shape)
+        return (values.reshape(shape), bars.reshape(shape)) if std else values.reshape(shape)
+
     def noise_model(self, channel: int = 0) -> NoiseModel:
         """The samples that were kept and the whitening filter, as of the latest sample."""
         if self._engine is None or self._form is None:
@@ -154,8 +177,7 @@ class SinusoidTracker(TrackerSettings, Estimator["FixedEngine | MovingEngine"]):
         flags = np.zeros(len(tones), bool)
         seen = max(self.index - form.began, 3) if self._form else math.inf
         if (known := np.isfinite(tones)).any():
-            model = self._model(form, tones[known], seen)
-            flags[known] = Basis(model).inflation > UNRESOLVED_INFLATION
+            flags[known] = inflations(self._model(form, tones[known], seen)) > UNRESOLVED_INFLATION
         return flags
 
     def window_for(self, form: Form) -> int:
@@ -213,6 +235,8 @@ class SinusoidTracker(TrackerSettings, Estimator["FixedEngine | MovingEngine"]):
             terms.append(Trend(window, self.sample_rate))
         tones = Tones(frequencies, self.sample_rate)
         shapes = self._shapes(form, self.window_for(form))
+        # A taper or an envelope lies over the whole window, also while that fills.
+        window = self.window_for(form) if any(shape.placed for shape in shapes) else window
         return Model(tones, terms, window, self._horizons, form.real, shapes)
 
     def _new_engine(self, form: Form) -> "FixedEngine | MovingEngine":

@@ -2,15 +2,35 @@
 
 import numpy as np
 
-from streamreg.core.types import Ints
+from streamreg.core.types import Floats, Ints
 from streamreg.linalg.spectrum import from_planes
-from streamreg.tracker.dense import DenseBases, Projected
+from streamreg.tracker.basis import Basis
+from streamreg.tracker.dense import DenseBases, Projected, Tables
 from streamreg.tracker.history import History
+from streamreg.tracker.model import Model
 from streamreg.tracker.placed import PlacedWindows, Placement, latest
 from streamreg.tracker.regular import RegularWindows
 from streamreg.tracker.shaping import Shaping
 from streamreg.tracker.terms import Instants
 from streamreg.tracker.windows import Windows
+
+
+def inflations(model: Model) -> Floats:
+    """Of each tone's variance in a full window, by the other columns."""
+    if not any(shape.placed for shape in model.shapes):
+        return Basis(model).inflation
+    shaping = Shaping(model)
+    placement = _full(shaping, model.window)
+    rows = np.moveaxis(placement.rows(), 0, -1)
+    tables = Tables(rows, rows, placement.present, np.ones(len(shaping.owners)))
+    found: Floats = DenseBases(shaping, tables).inflations[0]
+    return found
+
+
+def _full(shaping: Shaping, length: int) -> Placement:
+    """Of the window that ends at sample `length − 1`."""
+    at = Instants(np.arange(length)[None], None, length // 2)
+    return Placement(shaping, at, np.ones((1, shaping.model.window), bool))
 
 
 class SharedWindows:
@@ -23,15 +43,12 @@ class SharedWindows:
         self._window = model.window
         self._plain = plain
         self._coloured = placed.coloured
-        index = np.arange(placed.length)
-        origin = placed.length // 2
-        full = np.ones((1, model.window), bool)
-        placement = Placement(shaping, Instants(index[None], None, origin), full)
+        placement = _full(shaping, placed.length)
         tables, _ = placed.tables(placement, np.zeros((1, 1, placed.length), model.dtype))
         self._bases = bases = DenseBases(shaping, tables)
-        rows = placed.outputs(placement, Instants(index[-1:], None, origin), model.steps)
-        self._weights = bases.outputs(rows)
-        self._turn = shaping.solved.tones.at(index[-1:])[:, 0].conj()
+        end = Instants(np.array([placed.length - 1]), None, placed.length // 2)
+        self._weights = bases.outputs(placed.outputs(placement, end, model.steps))
+        self._turn = shaping.solved.tones.at(end.indices)[:, 0].conj()
         if plain:
             left = np.hstack([bases.left[0], bases.terms[0]])
             self._from_plain = (plain.basis.left[:, : model.window] @ left.conj()).T

@@ -1,5 +1,6 @@
 """The tracker's engine at fixed frequencies: screen, factor, select λ, solve."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from streamreg._simd import WIDTH
 from streamreg.core.estimates import Estimates
 from streamreg.core.estimator import Chunk, Form
 from streamreg.core.status import Status
-from streamreg.core.types import Array, Ints, State
+from streamreg.core.types import Array, Floats, Ints, State
 from streamreg.selection.rules import Rule
 from streamreg.tracker.choice import Chooser
 from streamreg.tracker.colours import Colours, Corrections, NoiseModel
@@ -20,8 +21,10 @@ from streamreg.tracker.model import Model
 from streamreg.tracker.noise.carry import carried, correct, no_corrections
 from streamreg.tracker.noise.screen import Duties, Stretch, highest_order
 from streamreg.tracker.noise.whitened import WhitenedRows
+from streamreg.tracker.prediction import Predictor
 from streamreg.tracker.regular import RegularWindows
 from streamreg.tracker.runs import Sorter
+from streamreg.tracker.shaping import Shaping
 from streamreg.tracker.sliding import SlidingSums
 from streamreg.tracker.solver import Solver
 from streamreg.tracker.table import Columns, Format
@@ -143,6 +146,21 @@ class FixedEngine:
             covariance=colours.covariance[channel, :length, :length].copy(),
             gains=1 / colours.inverse_gains[channel],
         )
+
+    @cached_property
+    def _shaping(self) -> Shaping:
+        return Shaping(self._model)
+
+    def predict(self, times: Floats) -> tuple[Array, Floats]:
+        """The values and their standard deviations, as (times, channels)."""
+        method = self._method
+        chooser = Chooser(self._model, method.rule, method.scored, self._history, self._corrections)
+        chooser.set_state(self._chooser.get_state())
+        noise = self._colours, self._corrections
+        predictor = Predictor(
+            self._shaping, self.intake.design, *noise, chooser, method.rule.penalty
+        )
+        return predictor.predict(times)
 
     def _revise(self, channel: int) -> None:
         """Drop what was worked out from a channel's earlier rows, samples or colour."""

@@ -74,6 +74,10 @@ class MovingEngine:
     def noise_model(self, channel: int) -> NoiseModel:
         return self._engines[channel].noise_model(0)
 
+    def predict(self, times: Floats) -> tuple[Array, Floats]:
+        values, bars = zip(*(engine.predict(times) for engine in self._engines), strict=True)
+        return np.hstack(values), np.hstack(bars)
+
     def advance(self, chunk: Chunk) -> Estimates:
         count = len(chunk.samples)
         refits = multiples(self._stride, chunk.start, chunk.start + count) - chunk.start
