@@ -21,7 +21,7 @@ class Envelope(Shape):
         if np.count_nonzero(weights) <= order:
             raise ValueError(f"envelope {order} needs more than {order} samples with a weight")
         self.copies = order + 1
-        self.bandwidth = self.copies / 4
+        self.bandwidth = order / 5
         table = legendre.legvander(np.linspace(-1, 1, len(weights)), order)
         triangle = np.linalg.qr(table * np.sqrt(weights / weights.sum())[:, None], "r")
         self._series = np.linalg.inv(triangle)

@@ -93,7 +93,7 @@ class Predictor(NamedTuple):
         steps = np.round((times - now) * rate, 6)
         horizons = np.clip(np.rint(steps), 0, solved.lead).astype(int).tolist()
         model = Model(solved.tones, solved.terms, solved.window, horizons, solved.real)
-        colours = Colours(*(array[channel : channel + 1] for array in self.colours))
+        colours = Colours._make(array[channel : channel + 1] for array in self.colours)
         corrections = self.shaping.no_corrections(colours, len(steps))
         self.shaping.correct(corrections, colours, 0, steps)
         origin = self.design.origin if history.timed else self.design.origin / rate

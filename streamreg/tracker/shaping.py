@@ -13,6 +13,8 @@ from streamreg.tracker.noise.carry import correct, no_corrections
 from streamreg.tracker.noise.screen import longest_span
 from streamreg.tracker.windows import Readout
 
+_MARGIN = 1.25  # on a noise level that is read from a short filter, beside the band that it is for
+
 
 class Shaping:
     def __init__(self, model: Model) -> None:
@@ -21,6 +23,7 @@ class Shaping:
         self.placed = any(shape.placed for shape in shapes)
         self.invariant = all(shape.invariant for shape in shapes)
         self.copies = math.prod(shape.copies for shape in shapes)
+        self._band = sum(shape.bandwidth for shape in shapes) / model.window
         self.owners = np.tile(np.arange(len(model.tones)), self.copies)
         """The tone of each coefficient."""
         self.solved = model.with_frequencies(model.tones.frequencies[self.owners])
@@ -57,8 +60,8 @@ class Shaping:
         """
         model = self.model
         spacing = 0.5 / longest_span(model.window)
-        band = sum(shape.bandwidth for shape in model.shapes) / model.window
-        beside = spacing * model.tones.sample_rate * np.arange(1, math.ceil(band / spacing) + 1)
+        count = math.ceil(self._band / spacing)
+        beside = spacing * model.tones.sample_rate * np.arange(1, count + 1)
         offsets = np.concatenate([[0], beside, -beside])
         return model.with_frequencies(np.add.outer(offsets, model.tones.frequencies).ravel())
 
@@ -73,8 +76,23 @@ class Shaping:
         """As `carry.correct`. A stated prior is on the true amplitudes, not the whitened ones."""
         correct(corrections, colours, channel, steps)
         corrections.ratios[channel] = colours.ratios[channel, self.owners]
+        if self._band and corrections.coloured[channel]:
+            beside = self._ratios_beside(colours, channel)[self.owners]
+            corrections.ratios[channel] = np.maximum(corrections.ratios[channel], beside)
         if not self.has_prior:
             corrections.inverse_gains[channel] = colours.inverse_gains[channel, self.owners]
+
+    def _ratios_beside(self, colours: Colours, channel: int) -> Floats:
+        """The screen sees no noise in the band that it fits, so that is taken from either side."""
+        tones = self.model.tones
+        distances = (1.5 * self._band + 1 / self.model.window) * np.array([0, 1, 1.5, 2])
+        cycles = tones.frequencies * colours.pace[channel] / tones.sample_rate
+        sides = cycles[:, None, None] + distances[:, None] * [-1, 1]
+        gains = np.polyval(colours.carry[channel, ::-1], np.exp(-2j * np.pi * sides))
+        density = colours.innovation[channel] / np.abs(gains).prod(axis=2).min(axis=1)
+        presumed = colours.variance[channel] * squared(colours.inverse_gains[channel, : len(tones)])
+        ratios: Floats = _MARGIN * density / presumed
+        return ratios
 
     def by_tone(self, values: Floats) -> Floats:
         """The sums over each coefficient's columns, which the second axis runs over."""
