@@ -5,30 +5,37 @@ With every helper inlined, a long kernel is slow to compile and keeps its values
 
 import inspect
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, partial, wraps
 from typing import Any, TypeVar
 
 from llvmlite import binding
-from numba import types
+from numba import typeof, types
 from numba.core import cgutils
 from numba.extending import lower_builtin, type_callable
 
 from streamreg._simd.cache import LINKERS, describe, short_hash
 from streamreg._simd.jit import lean_kernel
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Result = TypeVar("_Result")
 _NUMBERS = {int: types.intp, float: types.float64, bool: types.boolean}
 _KERNELS: dict[Callable[..., Any], Any] = {}
 
 
-def stage(function: _Function) -> _Function:
+def stage(source: Callable[..., _Result]) -> Callable[..., _Result]:
     """A function that kernels call without inlining it. It allocates nothing and returns no array.
 
     There is only ever one copy of it, so it gives the same bits whether compiled or loaded.
-    Arguments are converted to the `int`, `float` or `bool` that they are annotated with.
+    Kernels' arguments are converted to the `int`, `float` or `bool` that they are annotated with.
+    Python may call it too, as a `lean_kernel`.
     """
-    _KERNELS[function] = lean_kernel(function)
-    parameters = inspect.signature(function)
+    compiled = lean_kernel(source)
+    parameters = inspect.signature(source)
+
+    @wraps(source)
+    def function(*arguments: Any) -> Any:
+        return compiled(*arguments)
+
+    _KERNELS[function] = compiled
     declared = [_NUMBERS.get(each.annotation) for each in parameters.parameters.values()]
 
     @type_callable(function)
@@ -53,6 +60,12 @@ def stage(function: _Function) -> _Function:
         return value
 
     return function
+
+
+def entry(kernel: Any, *examples: Any) -> Callable[..., Any]:
+    """A kernel for arguments of just these types. It does not check them, which saves time."""
+    entry_point: Callable[..., Any] = kernel.compile(tuple(map(typeof, examples)))
+    return entry_point
 
 
 def _symbol(function: Callable[..., Any], kinds: tuple[Any, ...]) -> str:

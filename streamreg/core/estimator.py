@@ -142,6 +142,12 @@ class Estimator(Settings, ABC, Generic[_Engine]):
 
     def _series(self, y: Any, index: int | None, times: Any) -> Estimates:
         """`update`, for samples of shape (time,) or (time, channels). A number is one sample."""
+        if times is None and self._follows_on(y, index):
+            assert self._engine
+            chunk = Chunk(self.index, y)
+            estimates = self._engine.advance(chunk)
+            self.index += len(y)
+            return self._completed(estimates.labelled(self._layout), chunk, follows=True)
         samples = self._numbers("y", y)
         if samples.ndim == 0:
             samples = samples.reshape(1)
@@ -149,6 +155,20 @@ class Estimator(Settings, ABC, Generic[_Engine]):
             raise ValueError(f"y must have shape (time,) or (time, channels), not {samples.shape}")
         chunk = Chunk(checks.block_start(index, self.index), samples)
         return self._take(chunk, times, {"y": y})
+
+    def _follows_on(self, y: Any, index: int | None) -> bool:
+        """Whether y is an even stream's next samples, just as its engine takes them."""
+        form = self._form
+        return (
+            type(y) is np.ndarray
+            and (index is None or (type(index) is int and index == self.index))
+            and form is not None
+            and not form.timed
+            and y.dtype is (_REAL if form.real else _COMPLEX)
+            and y.ndim > 0
+            and y.shape[1:] == form.shape
+            and self._layout is not None
+        )
 
     def _take(self, chunk: Chunk, times: Any, given: dict[str, Any]) -> Estimates:
         """Check a chunk against the stream, jump to it, and take it in.
@@ -173,7 +193,8 @@ class Estimator(Settings, ABC, Generic[_Engine]):
         else:
             self._begin(self._form_of(chunk))
         assert self._engine
-        jumped = self._jump(chunk) if chunk.start > self.index else None
+        follows = chunk.start == self.index
+        jumped = None if follows else self._jump(chunk)
         estimates = self._engine.advance(chunk)
         self.index = chunk.start + len(chunk.samples)
         self._clock = clock
@@ -182,7 +203,12 @@ class Estimator(Settings, ABC, Generic[_Engine]):
                 self._learn_names(name, values)
         if jumped:
             estimates = Estimates.concatenate([jumped, estimates])
-        return estimates.labelled(self._layout or self._new_layout())
+        estimates = estimates.labelled(self._layout or self._new_layout())
+        return self._completed(estimates, chunk, follows)
+
+    def _completed(self, estimates: Estimates, chunk: Chunk, follows: bool) -> Estimates:
+        """With what is added to the engine's. The chunk `follows` the last unless it jumped."""
+        return estimates
 
     def _form_of(self, chunk: Chunk) -> Form:
         form = Form(chunk.samples.shape[1:], np.isrealobj(chunk.samples), chunk.start)
@@ -200,7 +226,8 @@ class Estimator(Settings, ABC, Generic[_Engine]):
     def _nothing(self, chunk: Chunk) -> Estimates:
         """A first chunk without samples fixes nothing, and still gives every field."""
         form = self._form_of(chunk)
-        return self._new_engine(form).advance(chunk).labelled(self.layout(form))
+        estimates = self._new_engine(form).advance(chunk).labelled(self.layout(form))
+        return self._completed(estimates, chunk, follows=True)
 
     def _check_chunk(self, chunk: Chunk) -> None:
         """Refuse a chunk that differs in kind from those before it."""
@@ -236,7 +263,8 @@ class Estimator(Settings, ABC, Generic[_Engine]):
     def _new_layout(self) -> Layout:
         assert self._form
         epoch = self._clock.epoch if self._clock else None
-        self._layout = replace(self.layout(self._form), start_time=epoch)
+        layout = self.layout(self._form)
+        self._layout = replace(layout, start_time=epoch or layout.start_time)
         return self._layout
 
     def get_state(self) -> State:

@@ -43,10 +43,14 @@ class Ring:
 
     def extend(self, count: int) -> Array:
         """Add entries, and give them for the caller to fill."""
+        self.grow(count)
+        return self.view(self.stop - count, self.stop)
+
+    def grow(self, count: int) -> None:
+        """Add entries, which the caller fills in `buffer`."""
         if self.stop + count + self._slack - self.offset > self.buffer.shape[self._axis]:
             self._make_room(count)
         self.stop += count
-        return self.view(self.stop - count, self.stop)
 
     def _make_room(self, count: int) -> None:
         oldest = self.oldest

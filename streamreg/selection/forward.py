@@ -16,9 +16,11 @@ from streamreg._simd import (
     load,
     packed,
     store,
+    total,
     where,
 )
-from streamreg._simd.jit import abs2, bare, kernel, lean_kernel, plain
+from streamreg._simd.jit import abs2, bare, kernel, plain
+from streamreg._simd.stages import stage
 from streamreg.core.state import restore
 from streamreg.core.status import Status
 from streamreg.core.types import Array, Floats, Ints, State
@@ -93,7 +95,7 @@ class _Board(NamedTuple):
     stride: int
     grid: Floats
     gains: Floats
-    """Room for `σ / (σ² + λ)`, as (components, GRID)."""
+    """Room for `σ / (σ² + λ)`, as (coordinates, GRID). It is 1 for an unpenalised one."""
     scores: Floats
     active: Floats
     """Channels that have 0 here are passed over."""
@@ -106,7 +108,7 @@ class Scoreboard:
     and a score is one of those plus the errors since.
     """
 
-    def __init__(self, rule: str, window: int, lead: int, components: int, active: Floats) -> None:
+    def __init__(self, rule: str, window: int, lead: int, coordinates: int, active: Floats) -> None:
         """`active` has an entry for each channel, and may change."""
         # Odd, so as not to meet a tone with a period of 2, 4 or 8 samples always at one phase.
         self.stride = -(-max(window, lead) // RULES[rule]) | 1
@@ -126,10 +128,13 @@ class Scoreboard:
             always=rule == "forward",
             stride=self.stride,
             grid=_grid(float(window)),
-            gains=aligned(components, GRID),
+            gains=aligned(coordinates, GRID),
             scores=aligned(GRID + WIDTH),
             active=active,
         )
+        board.gains.fill(1)
+        self.work = board, self._records
+        """The first arguments of `judge_forecasts`."""
         self._own = plain(board), plain(self._records)
 
     def forget(self, channels: int | slice) -> None:
@@ -138,7 +143,7 @@ class Scoreboard:
 
     def choose(self, forecasts: Forecasts, targets: Targets, verdicts: Verdicts) -> None:
         """Take in a run of forecasts, and fill in the verdicts."""
-        _follow(*self._own, forecasts, targets, verdicts)
+        judge_forecasts(*self._own, forecasts, targets, verdicts)
 
     def get_state(self) -> State:
         return self._records._asdict()
@@ -161,10 +166,25 @@ def _grid(window: float) -> Floats:
 
 
 @bare
+def _bar(scores: Floats, lowest: float) -> float:
+    """The score above which a record is clearly worse than the best."""
+    # The best of many λ looks better than it is, and the more so after few errors.
+    return float(lowest * (1.1 + 16 / scores[GRID]))
+
+
+@bare
+def _just_below(penalty: float, grid: Floats) -> int:
+    """The first of the three grid points nearest to a λ."""
+    below = packed(0.0)
+    for g in range(0, GRID, WIDTH):
+        below += where(load(grid, g) * math.sqrt(grid[1] / grid[0]) < penalty, 1.0, 0.0)
+    return min(max(int(total(below)) - 1, 0), GRID - 3)
+
+
+@bare
 def _tolerated(scores: Floats, lowest: float, grid: Floats, step: float) -> tuple[float, float]:
     """The range of λ whose record is not clearly worse than the best."""
-    # The best of many λ looks better than it is, and the more so after few errors.
-    bar = lowest * (1.1 + 16 / scores[GRID])
+    bar = _bar(scores, lowest)
     first = packed(GRID)
     last = packed(-1.0)
     for g in range(0, GRID, WIDTH):
@@ -242,10 +262,9 @@ def _forecast(forecasts: Forecasts, lane: int, gains: Floats, out: Floats) -> No
     for k in range(len(weights)):
         coordinate = complex(projection[0, k, lane], projection[-1, k, lane])
         term = weights[k] * (coordinate if len(projection) == 2 else coordinate.real)
-        penalised = k < len(gains)
-        low += term * (load(gains, k, 0) if penalised else packed(1.0))
-        middle += term * (load(gains, k, WIDTH) if penalised else packed(1.0))
-        high += term * (load(gains, k, 2 * WIDTH) if penalised else packed(1.0))
+        low += term * load(gains, k, 0)
+        middle += term * load(gains, k, WIDTH)
+        high += term * load(gains, k, 2 * WIDTH)
     for third, value in enumerate((low, middle, high)):
         store(out, 0, third * WIDTH, value.real)
         store(out, 1, third * WIDTH, value.imag)
@@ -275,8 +294,8 @@ def _next(place: int, length: int) -> int:
     return place + 1 if place + 1 < length else 0
 
 
-@lean_kernel
-def _follow(
+@stage
+def judge_forecasts(
     board: _Board, records: _Records, forecasts: Forecasts, targets: Targets, verdicts: Verdicts
 ) -> None:
     stride = board.stride
@@ -301,6 +320,8 @@ def _follow(
         recent = 0.0
         below = 0.0
         above = np.inf
+        near = 0
+        settled = True
         for row in range(len(ends) if board.active[channel] else 0):
             lane = slot * len(ends) + row
             end = ends[row]
@@ -340,13 +361,21 @@ def _follow(
                 recent = 0.0
                 below = 0.0
                 above = np.inf
+                settled = board.always or not scores[GRID]
                 if scores[GRID]:
                     recent = lowest / scores[GRID]
                     below = np.inf
-                    if not board.always:
-                        below, above = _tolerated(scores, lowest, board.grid, step)
+                # Most often, the grid points around the last λ that was proposed are good enough.
+                if not settled and max(scores[near], scores[near + 2]) <= _bar(scores, lowest):
+                    below = board.grid[near]
+                    above = board.grid[near + 2]
             verdicts.error[lane] = recent
-            if not below <= verdicts.penalty[lane] <= above:
+            proposed = verdicts.penalty[lane]
+            if not (settled or below <= proposed <= above):
+                settled = True
+                below, above = _tolerated(scores, lowest, board.grid, step)
+                near = _just_below(proposed, board.grid)
+            if not below <= proposed <= above:
                 if not flags:
                     chosen, flags = _best(scores, lowest, board.grid, step)
                 verdicts.penalty[lane] = chosen

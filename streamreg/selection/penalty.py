@@ -10,6 +10,7 @@ from streamreg._simd import (
     LANES,
     WIDTH,
     Pack,
+    aligned,
     cells,
     get,
     greatest,
@@ -21,7 +22,8 @@ from streamreg._simd import (
     store,
     where,
 )
-from streamreg._simd.jit import bare, helper, kernel, shared_kernel
+from streamreg._simd.jit import bare, kernel, shared_kernel
+from streamreg._simd.stages import stage
 from streamreg.core.types import Floats, Ints
 from streamreg.linalg.spectrum import Spectrum, load_bases
 from streamreg.selection.criteria import Problems, gcv_slope, gcv_weights, ml_slope, ml_weights
@@ -38,6 +40,8 @@ from streamreg.selection.search import (
 
 _Weights: TypeAlias = Callable[[Problems, Pack], None]
 _Slope: TypeAlias = Callable[[Problems, Pack], tuple[Pack, Pack]]
+_Spectra: TypeAlias = tuple[Floats, Floats, Floats]
+"""The singular values, counts of samples and powers of a `Spectrum`."""
 
 _STRIP = 16 * WIDTH  # lanes whose scores are bounded together
 
@@ -59,23 +63,34 @@ class _Room(NamedTuple):
     """The powers of a strip of lanes, as (packs, n + 1) cells."""
 
 
-@helper
-def _room(n: int, lanes: int) -> _Room:
-    packs = packs_for(min(lanes, _STRIP))
-    # One allocation, since a single problem takes hardly longer than six would.
+def _room_size(n: int, lanes: int) -> int:
+    """In cells. It is one allocation, since a single problem takes hardly longer than six would."""
+    packs = -(-min(lanes, _STRIP) // WIDTH)
+    return n + (n + 1) * (1 + GRID // WIDTH + packs) + GRID + 2 * (GRID // WIDTH + 1)
+
+
+_cells_needed = bare(_room_size)
+
+
+def search_memory(n: int, lanes: int) -> Floats:
+    """For `search_likelihood`, on n components and up to so many lanes."""
+    return aligned(_room_size(n, lanes), WIDTH)
+
+
+@bare
+def _room(room: Floats, n: int) -> _Room:
     weights = n
     scores = weights + n + 1
     table = scores + GRID
     bounds = table + (n + 1) * GRID // WIDTH
     strip = bounds + 2 * (GRID // WIDTH + 1)
-    room = cells(strip + packs * (n + 1))
     return _Room(
         room[:weights],
         room[weights:scores],
         room[scores:table],
         room[table:bounds].reshape(n + 1, GRID),
         room[bounds:strip].reshape(2, GRID + WIDTH),
-        room[strip:].reshape(packs, n + 1, WIDTH),
+        room[strip:].reshape((len(room) - strip) // (n + 1), n + 1, WIDTH),
     )
 
 
@@ -189,14 +204,11 @@ def _selector(weigh: _Weights, slope: _Slope) -> Callable[..., None]:
             lam = lam * grid[2]
 
     @bare
-    def select_in(
-        spectra: tuple[Floats, Floats, Floats],
-        prior: float,
-        room: _Room,
-        penalty: Floats,
-        status: Ints,
+    def select(
+        spectra: _Spectra, prior: float, memory: Floats, penalty: Floats, status: Ints
     ) -> None:
         singular, samples, power = spectra
+        room = _room(memory, singular.shape[1])
         lanes = len(penalty)
         shared = lanes // len(singular)
         # A basis with several lanes, or one alone, has its grid's weights tabulated.
@@ -232,18 +244,6 @@ def _selector(weigh: _Weights, slope: _Slope) -> Callable[..., None]:
                     store(penalty, at, lam)
                     store(status, at, where(expected, 0, flags))
 
-    @helper
-    def select(
-        singular: Floats,
-        samples: Floats,
-        power: Floats,
-        prior: float,
-        penalty: Floats,
-        status: Ints,
-    ) -> None:
-        room = _room(singular.shape[1], len(penalty))
-        select_in((singular, samples, power), prior, room, penalty, status)
-
     return select
 
 
@@ -266,29 +266,39 @@ def select_by_likelihood(
 
     This is the rule `ml` with a `prior` of 0, and `auto` with `auto_prior`'s.
     """
-    _by_likelihood(singular, samples, power, prior, penalty, status)
+    memory = cells(_cells_needed(singular.shape[1], len(penalty)))
+    search_likelihood((singular, samples, power), prior, memory, penalty, status)
 
 
-@kernel
-def _select_by_gcv(
-    singular: Floats, samples: Floats, power: Floats, prior: float, penalty: Floats, status: Ints
+@stage
+def search_likelihood(
+    spectra: _Spectra, prior: float, memory: Floats, penalty: Floats, status: Ints
 ) -> None:
-    _by_gcv(singular, samples, power, prior, penalty, status)
+    """`select_by_likelihood`, in the caller's `search_memory`."""
+    _by_likelihood(spectra, prior, memory, penalty, status)
+
+
+@stage
+def _search_gcv(
+    spectra: _Spectra, prior: float, memory: Floats, penalty: Floats, status: Ints
+) -> None:
+    _by_gcv(spectra, prior, memory, penalty, status)
 
 
 def by_likelihood(spectrum: Spectrum, prior: float) -> tuple[Floats, Ints]:
-    return _select(select_by_likelihood, spectrum, prior)
+    return _select(search_likelihood, spectrum, prior)
 
 
 def by_gcv(spectrum: Spectrum) -> tuple[Floats, Ints]:
-    return _select(_select_by_gcv, spectrum, 0.0)
+    return _select(_search_gcv, spectrum, 0.0)
 
 
 def _select(select: Callable[..., None], spectrum: Spectrum, prior: float) -> tuple[Floats, Ints]:
     lanes = spectrum.power.shape[1]
     penalty = np.empty(lanes)
     status = np.zeros(lanes, np.int64)
-    select(spectrum.singular, spectrum.samples, spectrum.power, prior, penalty, status)
+    memory = search_memory(spectrum.singular.shape[1], lanes)
+    select((spectrum.singular, spectrum.samples, spectrum.power), prior, memory, penalty, status)
     return penalty, status
 
 

@@ -46,7 +46,7 @@ class Rule:
         if not isinstance(name, str):
             return np.full(lanes, name, float), np.zeros(lanes, np.int64)
         if name in ("auto", "ml"):
-            return by_likelihood(spectrum, self._prior(spectrum))
+            return by_likelihood(spectrum, self.prior(spectrum))
         if name == "gcv":
             return by_gcv(spectrum)
         if name == "bayes":
@@ -61,7 +61,8 @@ class Rule:
             penalty[lane], status[lane] = held_out.select(held, singular)
         return penalty, status
 
-    def _prior(self, spectrum: Spectrum) -> float:
+    def prior(self, spectrum: Spectrum) -> float:
+        """The strength of the prior on λ, where the rule is a likelihood."""
         return auto_prior(len(spectrum.projection) == 1) if self.penalty == "auto" else 0.0
 
     def solve(self, spectrum: Spectrum, penalty: Floats) -> Solution:
@@ -97,7 +98,7 @@ class Rule:
             values -= values.max(initial=-np.inf)
         else:
             live = singular > 0
-            weights = score_weights(name, singular[live] ** 2, samples, self._prior(spectrum), at)
+            weights = score_weights(name, singular[live] ** 2, samples, self.prior(spectrum), at)
             values = weights @ power[[*live, True]]
             with np.errstate(divide="ignore"):
                 values = values if name == "gcv" else np.log(values)

@@ -43,9 +43,7 @@ class Chooser:
 
     def _new_board(self, active: Floats) -> forward.Scoreboard:
         model = self._model
-        return forward.Scoreboard(
-            str(self._name), model.window, model.lead, model.penalised, active
-        )
+        return forward.Scoreboard(str(self._name), model.window, model.lead, model.width, active)
 
     def recolour(self, channel: int) -> None:
         if self._carried_board and not self._corrections.coloured[channel]:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import TYPE_CHECKING, Literal, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -125,9 +125,7 @@ class SinusoidTracker(TrackerSettings, Estimator["FixedEngine | MovingEngine"]):
         """
         return self._series(y, index, times)
 
-    def _take(self, chunk: Chunk, times: Any, given: dict[str, Any]) -> Estimates:
-        follows = chunk.start == self.index
-        estimates = super()._take(chunk, times, given)
+    def _completed(self, estimates: Estimates, chunk: Chunk, follows: bool) -> Estimates:
         if follows and len(estimates.index) == len(chunk.samples):
             samples = chunk.samples.copy()
         else:

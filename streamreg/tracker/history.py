@@ -3,6 +3,7 @@
 import numpy as np
 
 from streamreg._simd import WIDTH
+from streamreg._simd.jit import abs2, lean_kernel
 from streamreg.core import checks
 from streamreg.core.rings import Ring
 from streamreg.core.state import restore
@@ -22,6 +23,8 @@ UNEXPLAINED = 4
 ERRORS = 5
 """Less its prediction."""
 _VERSIONS = 6
+
+_LARGEST_SQUARE = checks.LARGEST_SAMPLE**2
 
 
 class History:
@@ -69,20 +72,18 @@ class History:
     def append(self, block: Array, times: Floats | None) -> int:
         """Add samples of shape (time, channels), and return how many are missing."""
         ring = self._ring
-        place = ring.extend(len(block))[self._raw_version]
+        ring.grow(len(block))
         if times is not None:
             self._times.extend(len(block))[:] = times
         if ring.offset != self.offset or ring.buffer is not self.versions:
             self._follow_rings()
-        place[...] = block.T
+        samples = np.ascontiguousarray(block, self.raw.dtype)
+        missing: int = _copy_in(samples, self.raw, self.stop - self.offset)
         self.oldest = self.stop - self.reach
         self.stop = ring.stop
-        if checks.all_present(block):
-            return 0
-        missing = ~checks.present(block)
-        place[missing.T] = np.nan
-        self.newest_gap = self.stop - 1
-        return int(np.count_nonzero(missing))
+        if missing:
+            self.newest_gap = self.stop - 1
+        return missing
 
     def between(self, start: int, stop: int) -> tuple[Array, Floats | None]:
         """The samples that were kept, as (channels, time), and their times."""
@@ -119,3 +120,15 @@ class History:
         restore(self._ring.view(*span), state["versions"], "versions")
         if self.timed:
             restore(self._times.view(*span), state["times"], "times")
+
+
+@lean_kernel
+def _copy_in(block: Array, out: Array, start: int) -> int:
+    """`out[:, start:] = block.T`, with NaN where a sample is missing. Returns how many are."""
+    missing = 0
+    for channel in range(block.shape[1]):
+        for t in range(len(block)):
+            present = abs2(block[t, channel]) <= _LARGEST_SQUARE
+            out[channel, np.uint64(start + t)] = block[t, channel] if present else np.nan
+            missing += not present
+    return missing

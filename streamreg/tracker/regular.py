@@ -23,10 +23,11 @@ from streamreg._simd import (
     store,
     where,
 )
-from streamreg._simd.jit import abs2, bare, kernel, lean_kernel, plain
+from streamreg._simd.jit import abs2, bare, kernel, plain
+from streamreg._simd.stages import stage
 from streamreg.core.types import Array, Floats, Ints
 from streamreg.linalg.projection import Rows
-from streamreg.linalg.spectrum import Spectrum
+from streamreg.linalg.spectrum import Spectrum, planes
 from streamreg.tracker.basis import Basis
 from streamreg.tracker.history import History
 from streamreg.tracker.model import Model
@@ -51,14 +52,14 @@ class _SumMaps(NamedTuple):
     from_sums: Floats
     from_references: Floats
     growth: Floats
-    lag_form: Array
-    """Empty without error bars."""
+    lag_form: Floats
+    """Its real part's rows, and then any imaginary part's. Empty without error bars."""
     loaded: Floats
     """Cells for the planes of a pack of sums."""
     vectors: Array
     """The same cells, in the type of the samples."""
     spare: Array
-    """Cells for two vectors of the lag form."""
+    """Cells for three vectors of the lag form."""
 
 
 class _Projector(NamedTuple):
@@ -77,7 +78,7 @@ class _Samples(NamedTuple):
     """Where each window stops, along the last axis of `values`."""
 
 
-class _Room(NamedTuple):
+class Room(NamedTuple):
     """Views of one scratch memory, for some number of lanes."""
 
     windows: Windows
@@ -99,23 +100,23 @@ class RegularWindows:
         if stable and not basis.perfect and not model.has_origin:
             self.sums = SlidingSums(model, basis, channels)
             loaded = lasting_cells(2 * self.sums.tones)
-            maps = _SumMaps(
+            self.maps = _SumMaps(
                 from_sums=self.sums.from_sums,
                 from_references=self.sums.from_references,
                 growth=basis.growth,
-                lag_form=basis.lag_form[: None if error_bars else 0],
+                lag_form=np.vstack([*planes(basis.lag_form)])[: None if error_bars else 0],
                 loaded=loaded,
                 vectors=recast(loaded, model.dtype),
-                spare=lasting_cells(2 * len(basis.lag_form), model.dtype),
+                spare=lasting_cells(3 * len(basis.lag_form), model.dtype),
             )
-            self._maps = plain(maps)
+            self._maps = plain(self.maps)
         self._term_rows = basis.left[model.penalised :]
         of_constant = basis.of_constant.astype(model.dtype)
         self._projector = plain(
             _Projector(basis.left, of_constant, model.free > 0, basis.perfect, error_bars)
         )
         self._memory: dict[str, Floats] = {}
-        self._rooms: dict[int, _Room] = {}
+        self._rooms: dict[int, Room] = {}
 
     def _array(self, name: str, *shape: int) -> Floats:
         """In memory that is used again, since fresh pages cost more than filling them does."""
@@ -124,7 +125,7 @@ class RegularWindows:
             self._memory[name] = aligned(size)
         return self._memory[name][:size].reshape(shape)
 
-    def _new_room(self, lanes: int) -> _Room:
+    def room(self, lanes: int) -> Room:
         model = self._model
         basis = self.basis
         spectrum = Spectrum(
@@ -143,14 +144,18 @@ class RegularWindows:
             counts=np.array([float(model.window)]),
             inflation=basis.inflation.max(keepdims=True),
         )
-        filled = plain(_Lanes(spectrum.projection, spectrum.power, windows.correlation))
+        filled = _Lanes(spectrum.projection, spectrum.power, windows.correlation)
         sums = None
         if self.sums:
             padded = lanes + 2 * WIDTH - lanes % WIDTH
-            planes = 2 * self.sums.tones
-            totals = self._array("sums", planes + EXTRA, padded)
-            sums = plain(Sums(totals, self._array("references", planes, padded)))
-        return _Room(windows, filled, sums, np.empty(lanes, np.int64))
+            height = 2 * self.sums.tones
+            totals = self._array("sums", height + EXTRA, padded)
+            sums = Sums(totals, self._array("references", height, padded))
+        return Room(windows, filled, sums, np.empty(lanes, np.int64))
+
+    def slides(self, ends: Ints) -> bool:
+        """Whether these windows lie close enough for sliding sums to pay."""
+        return bool(len(ends) * self._model.window >= _DIRECT_COST * (ends.item(-1) - ends.item(0)))
 
     def factor(self, history: History, channels: Ints, ends: Ints) -> Windows:
         """Of the whitened samples. The result holds until the next call."""
@@ -158,13 +163,12 @@ class RegularWindows:
         if lanes not in self._rooms:
             if len(self._rooms) == _ROOMS:
                 self._rooms.clear()
-            self._rooms[lanes] = self._new_room(lanes)
+            self._rooms[lanes] = self.room(lanes)
         windows, filled, sums, doubtful = self._rooms[lanes]
         self._projection = windows.spectrum.projection
-        span = ends.item(-1) - ends.item(0)
-        if self.sums and len(ends) * self._model.window >= _DIRECT_COST * span:
-            referred = self.sums.over(history, channels, ends, sums)
-            found = _from_sums(self._maps, sums, referred, filled, doubtful)
+        if self.sums and self.slides(ends):
+            referred = self.sums.over(history, channels, ends, plain(sums))
+            found = from_sums(self._maps, plain(sums), referred, plain(filled), doubtful)
             if not found:
                 return windows
             doubtful = doubtful[:found]
@@ -173,7 +177,7 @@ class RegularWindows:
         else:
             doubtful = np.arange(lanes)
         samples = plain(_Samples(history.whitened, channels, ends + (1 - history.offset)))
-        _from_samples(self._projector, samples, doubtful, filled)
+        _from_samples(self._projector, samples, doubtful, plain(filled))
         return windows
 
     def refit_terms(self, history: History, channels: Ints, ends: Ints, coloured: Array) -> None:
@@ -198,8 +202,8 @@ class RegularWindows:
             yield Rows(np.hstack([design, targets.T]), model.free, len(targets))
 
 
-@lean_kernel
-def _from_sums(maps: _SumMaps, sums: Sums, referred: bool, out: _Lanes, doubtful: Ints) -> int:
+@stage
+def from_sums(maps: _SumMaps, sums: Sums, referred: bool, out: _Lanes, doubtful: Ints) -> int:
     """Fill in every lane. List those where r0 has cancelled, and return how many."""
     size = len(maps.from_sums)
     n = len(out.power) - 1
@@ -229,8 +233,9 @@ def _from_sums(maps: _SumMaps, sums: Sums, referred: bool, out: _Lanes, doubtful
         put(x, size, _load_complex(extra, FIRST, first))
         put(x, size + 1, _load_complex(extra, LAST, first))
         multiply(maps.lag_form, x, mapped)
-        for k in range(len(maps.lag_form)):
-            lagged -= get(x, k).conjugate() * get(mapped, k)
+        for k in range(min(len(maps.lag_form), len(x))):
+            imaginary = get(mapped, len(x) + k) if len(maps.lag_form) > len(x) else 0.0
+            lagged -= get(x, k).conjugate() * (get(mapped, k) + 1j * imaginary)
         if referred:
             _load_rows(sums.references, first, maps.loaded)
             multiply(maps.from_references, maps.vectors, mapped)

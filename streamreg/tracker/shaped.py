@@ -6,7 +6,7 @@ import numpy as np
 
 from streamreg.core.estimates import Estimates
 from streamreg.core.estimator import Chunk, Form
-from streamreg.core.types import Ints
+from streamreg.core.types import Floats, Ints
 from streamreg.tracker.colours import Corrections, NoiseModel
 from streamreg.tracker.irregular import Tile
 from streamreg.tracker.model import Model
@@ -36,7 +36,7 @@ class ShapedEngine(FixedEngine):
         """For each coloured channel, and for all that are `_WHITE`."""
         self._frames: list[tuple[Any, Frames]] = []
         """Of this call's uneven windows, with their places in the results."""
-        super().__init__(shaping.solved, method, form, shaping.screened())
+        super().__init__(shaping.solved, method._replace(shortcuts=False), form, shaping.screened())
 
     def _new_corrections(self) -> Corrections:
         return self._shaping.no_corrections(self._colours, len(self._model.steps))
@@ -110,8 +110,8 @@ class ShapedEngine(FixedEngine):
             found = frames(times, present, self._model.tones.sample_rate)
             self._frames.append(((rows[rows >= 0], channels[:, None]), found))
 
-    def advance(self, chunk: Chunk) -> Estimates:
-        arrays = super().advance(chunk).arrays()
+    def advance_to(self, chunk: Chunk, index: Ints, time: Floats) -> Estimates:
+        arrays = super().advance_to(chunk, index, time).arrays()
         shaping = self._shaping
         tones = shaping.model.tones
         shape = arrays["status"].shape

@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamreg._simd import LANES, WIDTH, get, load, running_peak, running_total, store, where
-from streamreg._simd.jit import abs2, bare, lean_kernel, plain
+from streamreg._simd.jit import abs2, bare, plain
+from streamreg._simd.stages import stage
 from streamreg.core.state import restore
 from streamreg.core.types import Array, Floats, Ints, State
 from streamreg.tracker.basis import Basis
@@ -70,7 +71,9 @@ class _Work(NamedTuple):
     """For b and a window."""
 
 
-class _Windows(NamedTuple):
+class Reach(NamedTuple):
+    """Windows, in samples that are held from index `offset` and promised from `oldest`."""
+
     samples: Array
     offset: int
     oldest: int
@@ -99,7 +102,7 @@ class SlidingSums:
         self._places = np.full((channels, 3), _NEVER)
         self._totals = np.zeros((channels, self.tones + 2), complex)
         self._references = np.zeros((channels, self.tones), complex)
-        work = _Work(
+        self.work = _Work(
             window=window,
             turns=turns,
             phases=start * np.array([turns[:, 0], turns[:, window - 1].conj(), turns[:, 1]]),
@@ -113,12 +116,12 @@ class SlidingSums:
             edges=np.empty((2, 3 * WIDTH), model.dtype),
             room=np.empty(sum(basis.left.shape), model.dtype),
         )
-        self._work = plain(work)
+        self._work = plain(self.work)
 
     def over(self, history: History, channels: Ints, ends: Ints, out: Sums) -> bool:
         """Fill in the lanes of the windows that end at `ends`. Returns whether any is referred."""
         windows = history.whitened, history.offset, history.oldest, channels, ends
-        return bool(_slide(self._work, windows, out))
+        return bool(slide(self._work, windows, out))
 
     def restart(self, channels: Ints | int) -> None:
         self._places[channels, _END] = _NEVER
@@ -238,7 +241,7 @@ def _worn(work: _Work, channel: int) -> bool:
 
 
 @bare
-def _run(work: _Work, windows: _Windows, slot: int, row: int, out: Sums) -> int:
+def _run(work: _Work, windows: Reach, slot: int, row: int, out: Sums) -> int:
     """Slide a channel from `row` on, until it is done or worn. Returns the next row."""
     ends = windows.ends
     channel = windows.channels[slot]
@@ -272,8 +275,8 @@ def _run(work: _Work, windows: _Windows, slot: int, row: int, out: Sums) -> int:
     return row
 
 
-@lean_kernel
-def _slide(work: _Work, windows: _Windows, out: Sums) -> bool:
+@stage
+def slide(work: _Work, windows: Reach, out: Sums) -> bool:
     ends = windows.ends
     any_referred = False
     for slot, channel in enumerate(windows.channels):
@@ -294,6 +297,7 @@ def _slide(work: _Work, windows: _Windows, out: Sums) -> bool:
                 place[_AGE] = 0
             if place[_REFERRED] and not any_referred:
                 any_referred = True
-                out.references.fill(0.0)
+                for amplitudes in out.references:
+                    amplitudes[: len(windows.channels) * len(ends) + WIDTH].fill(0.0)
             row = _run(work, windows, slot, row, out)
     return any_referred

@@ -19,8 +19,9 @@ from streamreg._simd import (
     store,
     where,
 )
-from streamreg._simd.jit import abs2, bare, lean_kernel, plain
+from streamreg._simd.jit import abs2, bare, plain
 from streamreg._simd.pinned import pin
+from streamreg._simd.stages import stage
 from streamreg.core.error_bars import WIDENING, widened
 from streamreg.core.status import Status
 from streamreg.core.types import Array, Floats, Ints
@@ -39,7 +40,7 @@ from streamreg.tracker.lanes import ENDS, Lanes, by_channel, locate, new_plan, s
 from streamreg.tracker.model import Model
 from streamreg.tracker.table import Columns
 from streamreg.tracker.tones import UNKNOWN, Clock, fill_phasors
-from streamreg.tracker.windows import UNRESOLVED_INFLATION, Outputs, Readout, Windows
+from streamreg.tracker.windows import UNRESOLVED_INFLATION, Gaps, Outputs, Readout, Windows
 
 _FILLING = int(Status.FILLING)
 _MISSING = int(Status.MISSING)
@@ -47,6 +48,7 @@ _EMPTY = int(Status.EMPTY)
 _RANK_DEFICIENT = int(Status.RANK_DEFICIENT)
 _UNRESOLVED = int(Status.UNRESOLVED)
 _WHITE_ENOUGH = 0.1  # a squared lag-1 correlation that a short whitening filter may leave
+UNSOLVED = Solution(np.empty((0, 0, 0)), np.empty((0, 0)), np.empty(0), np.empty(0))
 _NO_NUMBERS = Readout(np.empty((0, 0, 0)), np.empty((0, 0, 0)))
 
 
@@ -76,6 +78,7 @@ class _Bases(NamedTuple):
     counts: Floats
     inflation: Floats
     worth: Floats
+    gaps: Gaps
 
 
 class _Setup(NamedTuple):
@@ -173,10 +176,27 @@ class Solver:
             plan=new_plan(),
         )
         cells.variances.fill(1)
-        self._work = pin(_Work(setup, cells))
-        self._no_numbers = plain(_NO_NUMBERS)
-        self._no_cells = np.empty((0, 0, 0, 0), dtype), np.empty((0, 0, 0, 0))
-        self._unsolved = np.empty((0, 0, 0)), np.empty((0, 0)), np.empty(0), np.empty(0)
+        self.work = pin(_Work(setup, cells))
+        self._no_cells = Readout(np.empty((0, 0, 0, 0), dtype), np.empty((0, 0, 0, 0)))
+        self._no_gaps = Gaps(np.empty(0), np.empty(0), np.empty((0, 0)), np.empty((0, 0), dtype))
+
+    def bases(self, windows: Windows) -> _Bases:
+        """The windows as `write_lanes` takes them."""
+        shared = len(windows.turn) > 0
+        return _Bases(
+            windows.spectrum.singular,
+            windows.spectrum.projection,
+            windows.spectrum.power,
+            windows.readout if shared else _NO_NUMBERS,
+            self._no_cells if shared else windows.readout,
+            windows.period,
+            windows.turn,
+            windows.correlation,
+            windows.counts,
+            windows.inflation,
+            windows.worth if len(windows.worth) else windows.counts,
+            windows.gaps or self._no_gaps,
+        )
 
     def write(
         self,
@@ -187,29 +207,13 @@ class Solver:
         out: Columns,
     ) -> None:
         """Without a `solution`, the plain one is worked out on the way, which saves a pass."""
-        spectrum, readout, outputs, period, turn, correlation, counts, inflation, worth = windows
-        shared = plain(readout) if len(turn) else self._no_numbers
-        own = self._no_cells if len(turn) else plain(readout)
-        singular, _, projection, power = spectrum
-        bases = (
-            singular,
-            projection,
-            power,
-            shared,
-            own,
-            period,
-            turn,
-            correlation,
-            counts,
-            inflation,
-            worth if len(worth) else counts,
-        )
-        given = plain(solution) if solution else self._unsolved
-        _write(self._work, lanes, bases, plain(outputs), choice, given, out)
+        bases = plain(self.bases(windows))
+        given = plain(solution or UNSOLVED)
+        write_lanes(self.work, lanes, bases, plain(windows.outputs), choice, given, out)
 
 
-@lean_kernel
-def _write(
+@stage
+def write_lanes(
     work: _Work,
     lanes: Lanes,
     bases: _Bases,
@@ -223,17 +227,21 @@ def _write(
     size = len(choice.penalty)
     tones = len(cells.amplitudes)
     coloured = len(choice.carries) > 0
+    gappy = len(bases.gaps.counts) > 0
     high = UNKNOWN
     count = packed(0.0)
     for run in range(0, size, bases.period):
-        for first in range(run, run + bases.period, WIDTH):
-            at = (first, min(run + bases.period - first, WIDTH))
+        stop = min(run + bases.period, size)
+        for first in range(run, stop, WIDTH):
+            at = (first, min(stop - first, WIDTH))
             pack = (first - run) // WIDTH
             if len(bases.singular) > 1 or first == 0:
                 shared = size // len(bases.singular)
                 count = load_bases(
                     bases.singular, bases.worth, at, shared, cells.sigmas, cells.spare
                 )
+            if gappy:
+                count = load(bases.gaps.counts, at)
             if not locate(lanes, at, setup.channels, cells.plan):
                 continue
             if len(bases.turn):
@@ -249,6 +257,8 @@ def _write(
                 elif len(out.amplitude_std) and setup.estimated:
                     allow_for_penalty(cells.sigmas, penalty, _is_real(work), cells.variances)
                 _apply_outputs(cells, outputs, at)
+                if gappy:
+                    _allow_for_gaps(cells, bases.gaps, at, turn > 0)
                 if turn:
                     break
                 _apply(bases.shared.right, bases.own.right, pack, cells.coordinates, cells.solved)
@@ -293,9 +303,12 @@ def _solve(
             for plane in range(planes):
                 put(cells.planes, k * planes + plane, load(given.shrunk, plane, k, at))
     else:
+        samples = max(count - free, 0.0)
+        if len(bases.gaps.counts):
+            samples += load(bases.gaps.freedom, at)
         noise, freedom = solve_pack(
             cells.sigmas,
-            max(count - free, 0.0),
+            samples,
             bases.projection,
             bases.power,
             at,
@@ -438,6 +451,18 @@ def _apply_outputs(cells: _Cells, outputs: Outputs, at: tuple[int, int]) -> None
 
 
 @bare
+def _allow_for_gaps(cells: _Cells, gaps: Gaps, at: tuple[int, int], ahead: bool) -> None:
+    """In the tones' and the outputs' variances, or if `ahead` in the outputs at their own λ."""
+    tones = len(cells.amplitudes)
+    for k in range(0 if ahead else tones):
+        put(cells.bars, k, get(cells.bars, k) + load(gaps.variances, k, at))
+    for k in range(len(gaps.shifts)):
+        put(cells.output_bars, k, get(cells.output_bars, k) + load(gaps.variances, tones + k, at))
+        if ahead:
+            put(cells.outputs, k, get(cells.outputs, k) + load(gaps.shifts, k, at))
+
+
+@bare
 def _choose_forecasts(work: _Work, outputs: Outputs, choice: Choice, at: tuple[int, int]) -> None:
     """Put the forecasts that carry the residual in the place of the plain ones, where chosen.
 
@@ -501,7 +526,7 @@ def _status(work: _Work, bases: _Bases, at: tuple[int, int], count: Pack, bits: 
     if setup.wary:
         worst = load(bases.inflation, at) if own else packed(bases.inflation[0])
         bits += where(worst > UNRESOLVED_INFLATION, _UNRESOLVED, 0)
-    if not own and bases.singular[0, len(cells.sigmas) - 1] > 0:
+    if not (own or len(bases.gaps.counts)) and bases.singular[0, len(cells.sigmas) - 1] > 0:
         return bits
     for lane in range(WIDTH):
         cells.spare[0, lane] = min(cells.plan[ENDS, lane] - setup.began + 1, setup.window)

@@ -27,6 +27,7 @@ from streamreg.tracker.runs import Sorter
 from streamreg.tracker.shaping import Shaping
 from streamreg.tracker.sliding import SlidingSums
 from streamreg.tracker.solver import Solver
+from streamreg.tracker.steady import Steady, is_steady
 from streamreg.tracker.table import Columns, Format
 from streamreg.tracker.windows import Outputs, Windows
 
@@ -44,6 +45,8 @@ class Method(NamedTuple):
     hop: int
     error_bars: bool
     horizon_axis: bool
+    shortcuts: bool = True
+    """Not for an engine that lasts only a few samples, or that factors windows its own way."""
 
 
 def multiples(step: int, start: int, stop: int) -> Ints:
@@ -51,12 +54,8 @@ def multiples(step: int, start: int, stop: int) -> Ints:
     return np.arange(start + (-start - 1) % step, stop, step)
 
 
-def _rows_in_a_tile(n: int, groups: Ints, regular: bool) -> int:
-    if regular:
-        size = _TILE // (n * groups.size)
-    elif (size := 4 * _TILE // (n * (n * len(groups) + groups.size))) < WIDTH:
-        return max(size, -(-WIDTH // len(groups)))
-    # An odd count of packs keeps a tile's rows from competing for the same cache lines.
+def _odd_packs(size: int) -> int:
+    """An odd count of packs keeps a tile's rows from competing for the same cache lines."""
     return (size // WIDTH | 1) * WIDTH
 
 
@@ -101,7 +100,10 @@ class FixedEngine:
             two_penalties=method.scored and penalty == "auto",
         )
         self._channels = channels
-        self._tile = _TILE // model.penalised
+        self._steady = None
+        if method.shortcuts and shares_basis and is_steady(method.rule, self._regular):
+            board = self._chooser.board
+            self._steady = Steady(model, method.rule, self._regular, board, self._solver)
 
     def _new_corrections(self) -> Corrections:
         return no_corrections(self._colours, len(self._model.steps))
@@ -129,7 +131,10 @@ class FixedEngine:
         self.intake.skip(count)
 
     def advance(self, chunk: Chunk) -> Estimates:
-        index, time = chunk.hops(self._method.hop, self._model.tones.sample_rate)
+        return self.advance_to(chunk, *chunk.hops(self._method.hop, self._model.tones.sample_rate))
+
+    def advance_to(self, chunk: Chunk, index: Ints, time: Floats) -> Estimates:
+        """Give rows at these of the chunk's samples. Scored forecasts need them at every hop."""
         columns = self._format.columns(len(index) * self._channels)
         for stretch in self.intake.take(chunk):
             self._estimate_stretch(stretch, index, columns)
@@ -189,9 +194,10 @@ class FixedEngine:
         """`index` and `columns` are those of the whole call."""
         hop = self._method.hop
         channels, start, stop = stretch
-        earlier = index.item(0) // hop if len(index) else stop // hop
-        first = start // hop - earlier
-        last = stop // hop - earlier
+        first = 0
+        last = len(index)
+        if last and not start <= index.item(0) <= index.item(-1) < stop:
+            first, last = index.searchsorted((start, stop)).tolist()
         ends = index[first:last]
         rows = np.arange(first, last)
         if hop > 1 and (board := self._chooser.board):
@@ -204,22 +210,35 @@ class FixedEngine:
             return
         sorter = self._sorter
         gapless = self._history.newest_gap + self._lags + sorter.lookback <= ends.item(0)
-        if gapless and sorter.shares_basis and len(ends) * len(channels) <= self._tile:
-            self._estimate_regular(channels, ends, rows, columns)
-            return
-        if gapless and (sorter.shares_basis or not self._any_colour):
-            runs: Any = ((channels[None], 0, len(ends), sorter.shares_basis),)
+        if gapless and sorter.shares_basis:
+            self._regular_run(channels, ends, rows, columns)
+        elif gapless and not self._any_colour:
+            self._irregular_run(channels[None], ends, rows, columns)
         else:
-            runs = sorter.runs(channels, ends)
-        for groups, begin, end, regular in runs:
-            size = _rows_in_a_tile(self._model.penalised, groups, regular)
-            for at in range(begin, end, size):
-                part = slice(at, min(at + size, end))
+            for groups, begin, end, regular in sorter.runs(channels, ends):
                 if regular:
-                    self._estimate_regular(groups.ravel(), ends[part], rows[part], columns)
+                    self._regular_run(groups.ravel(), ends[begin:end], rows[begin:end], columns)
                 else:
-                    tile = Tile(groups, ends[part], rows[part], ends.item(end - 1) + 1)
-                    self._estimate_irregular(tile, columns)
+                    self._irregular_run(groups, ends[begin:end], rows[begin:end], columns)
+
+    def _regular_run(self, channels: Ints, ends: Ints, rows: Ints, columns: Columns) -> None:
+        done = 0
+        if self._steady and not self._any_colour and self._regular.slides(ends):
+            done = self._steady.estimate(self._history, (channels, ends, rows), columns)
+        if done < len(ends):
+            size = _odd_packs(_TILE // (self._model.penalised * len(channels)))
+            for at in range(done, len(ends), size):
+                part = slice(at, at + size)
+                self._estimate_regular(channels, ends[part], rows[part], columns)
+
+    def _irregular_run(self, groups: Ints, ends: Ints, rows: Ints, columns: Columns) -> None:
+        n = self._model.penalised
+        size = 4 * _TILE // (n * (n * len(groups) + groups.size))
+        size = _odd_packs(size) if size >= WIDTH else max(size, -(-WIDTH // len(groups)))
+        for at in range(0, len(ends), size):
+            part = slice(at, at + size)
+            tile = Tile(groups, ends[part], rows[part], ends.item(-1) + 1)
+            self._estimate_irregular(tile, columns)
 
     def _estimate_regular(self, channels: Ints, ends: Ints, rows: Ints, columns: Columns) -> None:
         history = self._history

@@ -36,6 +36,19 @@ class Outputs(NamedTuple):
     """As (steps, lanes): what the latest samples add to the last outputs. It may be empty."""
 
 
+class Gaps(NamedTuple):
+    """What missing samples add, in windows that share the basis of a full one. See `gaps.py`."""
+
+    counts: Floats
+    """For each lane, how many samples are present. All fields are empty if there are no gaps."""
+    freedom: Floats
+    """To the samples that `N − dof` is counted from."""
+    variances: Floats
+    """For unit white noise, as (tones and then outputs, lanes)."""
+    shifts: Array
+    """To the outputs, where forecasts have a λ of their own, as (outputs, lanes)."""
+
+
 class Windows(NamedTuple):
     """Lanes run over channels, and within a channel over rows (window ends).
 
@@ -58,6 +71,7 @@ class Windows(NamedTuple):
     """For each basis, the greatest of its tones' `inflation`."""
     worth: Floats = np.empty(0)
     """For each basis, how many samples of equal weight its own are worth; empty if `counts`."""
+    gaps: Gaps | None = None
 
     def carrying(self, carried: Array) -> "Windows":
         return self._replace(outputs=self.outputs._replace(carried=carried))

@@ -144,7 +144,7 @@ class MovingEngine:
 
     def _new_engine(self, channel: int, start: int) -> FixedEngine:
         """That continues at `start`, after the samples that have been kept."""
-        method = self._method._replace(rejects=False, horizon_axis=True)
+        method = self._method._replace(rejects=False, horizon_axis=True, shortcuts=False)
         frequencies = self._frequencies(channel)[self._slots(channel)]
         if not len(frequencies):
             # An engine needs a tone, so a channel without any gets one that is silenced.
