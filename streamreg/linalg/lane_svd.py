@@ -50,7 +50,7 @@ def decompose(tables: Array, skip: int, count: int) -> Decomposed:
         aligned(packs, n, n, WIDTH, dtype=tables.dtype),
         aligned(packs, width - size, n, WIDTH, dtype=tables.dtype),
     )
-    if n <= min(24 + 12 * count, _LARGEST):
+    if n <= min(12 + 24 * count, _LARGEST):
         _decompose(tables, skip, *out)
         return out
     for pack in range(packs):

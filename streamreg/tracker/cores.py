@@ -3,7 +3,7 @@
 Sixteen neighbouring windows share all but 15 of their rows: their *core*. Sixteen neighbouring
 cores share a core in turn, and so on. Each factor is its core's with its own rows added by
 Householder reflections, so a window costs 15 rows for each level, and a row outside it never
-touches it.
+touches it. Where rows are wide, and cost more than a level does, four windows share a core.
 
 Cores lie at fixed indices. They depend on the rows alone, so those that are kept between calls are
 no part of a tracker's state.
@@ -21,7 +21,7 @@ from streamreg.core.types import Array, Floats, Ints
 from streamreg.linalg.householder import absorb
 from streamreg.tracker.design import Source
 
-_BITS = 4
+_WIDE = 48  # columns
 _BATCH = 16  # rows absorbed at a time
 # A lane's plan: its group of channels, and its own rows, which jump over its core.
 _GROUP, _START, _STOP, _CORE = range(4)
@@ -55,11 +55,14 @@ class _Shape(NamedTuple):
     bits: int
     core: int
     """How many of their rows their cores have."""
+    step: int
+    """How many more bits their cores' level has."""
 
 
 class Cores:
-    def __init__(self, window: int, height: int, dtype: np.dtype) -> None:
-        """Factors have `height` rows: so many columns are eliminated."""
+    def __init__(self, window: int, height: int, width: int, dtype: np.dtype) -> None:
+        """Factors have `height` rows: so many of the `width` columns are eliminated."""
+        self._step = 2 if width > _WIDE else 4
         self._window = window
         self._height = height
         self._dtype = dtype
@@ -77,21 +80,21 @@ class Cores:
 
     def _level(self, request: Request, numbers: Ints, bits: int, kept: dict[int, Level]) -> Level:
         groups, members = request.groups.shape
-        core = self._rows(bits + _BITS)
+        core = self._rows(bits + self._step)
         ways = self._ways(bits)
-        parent = self._cores(request, numbers, bits + _BITS, kept) if core else self._nothing
+        parent = self._cores(request, numbers, bits + self._step, kept) if core else self._nothing
         packs = -(-groups * len(numbers) * ways // WIDTH)
         width = len(request.source.rows) + members
         factors = aligned(packs, self._height, width, WIDTH, dtype=self._dtype)
         level = Level(numbers, ways, factors, np.empty((packs, width - self._height + 1, WIDTH)))
-        shape = plain(_Shape(self._window, bits, core))
+        shape = plain(_Shape(self._window, bits, core, self._step))
         _extend(plain(request.source), request.groups, shape, plain(parent), plain(level))
         return level
 
     def _cores(self, request: Request, members: Ints, bits: int, kept: dict[int, Level]) -> Level:
         """A level that holds the cores of `members`."""
-        first = members.item(0) >> _BITS
-        last = members.item(-1) >> _BITS
+        first = members.item(0) >> self._step
+        last = members.item(-1) >> self._step
         if bits in kept:
             held = kept[bits].numbers
             low = held.item(0)
@@ -103,7 +106,7 @@ class Cores:
         if last < first + room:
             numbers = np.arange(first, min(first + room - 1, request.limit - 1 >> bits) + 1)
         else:
-            numbers = np.unique(members >> _BITS)
+            numbers = np.unique(members >> self._step)
         kept[bits] = self._level(request, numbers, bits, kept)
         return kept[bits]
 
@@ -114,7 +117,9 @@ class Cores:
 
     def _ways(self, bits: int) -> int:
         """Long runs of rows are few, so each is spread over several lanes."""
-        spread = (self._rows(bits) - self._rows(bits + _BITS)) // (6 * self._height) if bits else 1
+        spread = (
+            (self._rows(bits) - self._rows(bits + self._step)) // (6 * self._height) if bits else 1
+        )
         return min(1 << max(spread.bit_length() - 1, 0), WIDTH)
 
 
@@ -142,12 +147,12 @@ def _extend(source: Source, groups: Ints, shape: _Shape, parent: Level, level: L
             item, way = divmod(pack * WIDTH + lane, ways)
             group, place = divmod(item, len(level.numbers))
             start = ((level.numbers[place] + 1) << shape.bits) - shape.window
-            high = level.numbers[place] >> _BITS
+            high = level.numbers[place] >> shape.step
             used = group < len(groups)
             plan[_GROUP, lane] = group if used else 0
             plan[_START, lane] = start + way * share
             plan[_STOP, lane] = start + (min((way + 1) * share, count) if used else 0)
-            plan[_CORE, lane] = ((high + 1) << shape.bits + _BITS) - shape.window
+            plan[_CORE, lane] = ((high + 1) << shape.bits + shape.step) - shape.window
             if shape.core and way == 0 and used:
                 found = found if parent.numbers[found] <= high else 0
                 while parent.numbers[found] < high:

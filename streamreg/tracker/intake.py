@@ -41,6 +41,8 @@ class Intake:
         self._revise = revise
         self.channels = np.arange(form.channels)
         longest = (_ROWS if screened else 4 * _ROWS) // max(model.width, 1)
+        # A long window's rows are kept anyway, and its few estimates should fill their packs.
+        longest = max(longest, 2 * model.window)
         self._piece = max(min(_PIECE // form.channels, longest), 256)
         self._era_length = max(4 * model.window, _SHORTEST_ERA) if model.has_origin else 0
         self._era = -1

@@ -50,9 +50,10 @@ class IrregularWindows:
         self._model = model
         self._design = design
         self._whitening = whitening
+        table = model.width, model.dtype
         # Each pair is for a tile's own windows and for its late ones.
-        self._cores = [Cores(model.window, model.width, model.dtype) for _ in range(2)]
-        self._term_cores = [Cores(model.window, model.free, model.dtype) for _ in range(2)]
+        self._cores = [Cores(model.window, model.width, *table) for _ in range(2)]
+        self._term_cores = [Cores(model.window, model.free, *table) for _ in range(2)]
 
     def forget(self) -> None:
         """For when earlier rows have changed."""

@@ -87,7 +87,8 @@ class Model:
         for modulation in self._modulations:
             times = (at.indices / rate if at.times is None else at.times) + steps[:, None] / rate
             slow = modulation(times.ravel()).reshape(-1, *times.shape)
-            factors = factors * np.tile(slow, (len(self.tones) // len(slow), 1, 1))
+            repeated = factors.reshape(-1, len(slow), *factors.shape[1:])
+            factors = (repeated * slow).reshape(len(self.tones), *times.shape)
         return factors
 
     def outputs(self, at: Instants, steps: Ints) -> Array:
@@ -117,8 +118,11 @@ class Model:
         if not self.real:
             product: Array = columns * factors
             return product
-        phasors = (columns[::2] - 1j * columns[1::2]) * factors
-        return np.stack([phasors.real, -phasors.imag], axis=1).reshape(-1, *phasors.shape[1:])
+        cosines = columns[::2] * factors.real + columns[1::2] * factors.imag
+        turned = np.empty((len(columns), *cosines.shape[1:]))
+        turned[::2] = cosines
+        turned[1::2] = columns[1::2] * factors.real - columns[::2] * factors.imag
+        return turned
 
     def _term_columns(self, at: Instants, ahead: int) -> Array:
         return np.concatenate([term.columns(at, ahead) for term in self.terms])

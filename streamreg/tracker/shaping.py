@@ -6,7 +6,7 @@ import numpy as np
 
 from streamreg._simd import WIDTH, aligned, by_planes
 from streamreg.core.types import Array, Floats
-from streamreg.linalg.spectrum import from_planes, planes, squared
+from streamreg.linalg.spectrum import from_planes, squared
 from streamreg.tracker.colours import Colours, Corrections
 from streamreg.tracker.model import Model
 from streamreg.tracker.noise.carry import correct, no_corrections
@@ -100,7 +100,7 @@ class Shaping:
 
     def readout(self, right: Array) -> Readout:
         """From V in the prior's variables, as (bases, n, n). It is not yet in cells."""
-        right = self._readout @ right
+        right = self._readout @ np.ascontiguousarray(right)
         return Readout(right, self.by_tone(squared(right)))
 
     def inflation(self, spreads: Floats, singular: Floats, energies: Floats) -> Floats:
@@ -124,7 +124,9 @@ def to_cells(values: Array) -> Array:
     padded[: len(values)] = values
     packs = np.moveaxis(padded.reshape(-1, WIDTH, *values.shape[1:]), 1, -1)
     cells = aligned(*packs.shape, dtype=values.dtype)
-    by_planes(cells)[...] = np.moveaxis(planes(packs), 0, -2)
+    if np.iscomplexobj(packs):
+        by_planes(cells)[..., 1, :] = packs.imag
+    by_planes(cells)[..., 0, :] = packs.real
     return cells
 
 
