@@ -6,7 +6,8 @@ from numpy.testing import assert_allclose
 from scipy.signal import get_window, lfilter
 
 from reference import ShapedWindow, gaussian
-from streamreg import SinusoidTracker, Status
+from streamreg import SinusoidTracker, Status, ridge
+from streamreg.tracker import factored
 from streamreg.tracker.modulation import Modulation
 
 RATE = 10
@@ -98,3 +99,99 @@ def test_each_row_is_the_dense_solution(rng, name, real, timed, penalty):
     if penalty == "auto":
         assert len(tracker.noise_model(1).whitening) > 1
         assert tracker.rejected == 1
+
+
+@pytest.mark.parametrize("name", ["taper", "envelope", "variances", "shared"])
+def test_full_windows_share_one_factorisation(rng, name, monkeypatch):
+    y = scene(rng, name, True, False, 600)[1]
+    tracker = SinusoidTracker(TONES, WINDOW, "ml", RATE, **SHAPES[name])
+    tracker.update(y[:100])
+    monkeypatch.delattr(np.linalg, "svd")
+    monkeypatch.delattr(factored, "decompose")
+    assert len(tracker.update(y[100:])) == 500
+
+
+@pytest.mark.parametrize("rule", ["ml", "gcv", "loo", "kfold", "bayes"])
+@pytest.mark.parametrize("prior", [FULL, [4, 0.01]], ids=["covariance", "variances"])
+def test_rules_choose_as_the_batch_solver_does_under_a_prior(rng, rule, prior):
+    times, y = scene(rng, "covariance", False, False, 100)
+    found = SinusoidTracker(TONES, WINDOW, rule, RATE, hop=100, prior_cov=prior).update(y[:, 0])
+    columns = columns_of("covariance")(times[-WINDOW:])
+    batch = ridge(columns, y[-WINDOW:, 0], rule, prior_cov=prior, intercept=False)
+    assert_allclose(found.penalty[-1], batch.penalty, 1e-3)
+    assert_allclose(found.amplitudes[-1], batch.amplitudes, 1e-5)
+
+
+@pytest.mark.parametrize("name", ["taper", "envelope", "covariance", "shared"])
+@pytest.mark.parametrize("pole", [0, 0.9], ids=["white", "red"])
+def test_error_bars_cover(name, pole):
+    rng = np.random.default_rng(5)
+    truth = np.array([1, 0.1j])
+    tones = (columns_of(name)(np.arange(2400) / RATE) @ truth).real
+    y = tones[:, None] + lfilter([0.1], [1, -pole], rng.normal(size=(2400, 20)), axis=0)
+    y[rng.uniform(size=y.shape) < 0.002] = np.nan
+    found = SinusoidTracker(TONES, 200, "auto", RATE, hop=200, **SHAPES[name]).update(y)[2:]
+    inside = abs(found.amplitudes - truth) < np.log(20) ** 0.5 * found.amplitude_std
+    assert 0.9 < inside.mean() < 0.995
+
+
+def test_least_squares_bars_under_a_taper_are_the_sandwich(rng):
+    times, y = scene(rng, "all", False, False, WINDOW)
+    options = {"taper": ("kaiser", 10), "envelope": 3, "noise_variance": 4, "error_bars": True}
+    found = SinusoidTracker(TONES, WINDOW, 0, RATE, **options).update(y[:, 0])
+    powers = np.vander(np.linspace(-1, 1, WINDOW), 4, increasing=True)
+    design = np.hstack([columns_of("all")(times) * power[:, None] for power in powers.T])
+    roots = get_window(("kaiser", 10), WINDOW, False) ** 0.5
+    filters = np.linalg.pinv(design * roots[:, None]) * roots
+    assert_allclose(found.amplitude_std[-1], 2 * np.linalg.norm(filters[:2], axis=1), 1e-6)
+
+
+def test_a_high_order_keeps_its_digits_and_the_default_noise_model_spares_the_tone():
+    seconds = np.arange(3000) / 1000
+    y = np.cos(2 * np.pi * (63 * seconds + 0.25 * seconds**2))
+    settings = {"hop": 100, "envelope": 13, "taper": ("kaiser", 16)}
+    found = SinusoidTracker([60], 217, sample_rate=1000, **settings).update(y)[3:]
+    assert_allclose(abs(found.amplitudes), 1, 1e-6)
+    assert_allclose(found.centre_frequency[:, 0], 63 + 0.5 * found.centre_time, atol=1e-5)
+    assert_allclose(found.rocof, 0.5, atol=1e-3)
+
+
+@pytest.mark.parametrize("frequencies", [[0.1], "auto"])
+def test_an_envelope_rides_on_a_followed_tone(rng, frequencies):
+    t = np.arange(1500)
+    y = np.cos(2 * np.pi * (0.1 * t + 2e-6 * t**2)) + 0.01 * rng.normal(size=len(t))
+    settings = {"hop": 50, "follow": True, "envelope": 2, "taper": "hann", "max_tones": 1}
+    found = SinusoidTracker(frequencies, 200, **settings).update(y)[10:]
+    assert_allclose(found.centre_frequency[:, 0], 0.1 + 4e-6 * found.centre_time, atol=2e-5)
+    assert_allclose(found.rocof, 4e-6, atol=1e-6)
+    assert_allclose(abs(found.amplitudes), 1, atol=0.01)
+
+
+def test_a_taper_can_leave_tones_unresolved():
+    for taper, expected in [(None, False), (("kaiser", 30), True)]:
+        tracker = SinusoidTracker([0.2, 0.207], 100, hop=100, taper=taper)
+        status = tracker.update(np.exp(0.4j * np.pi * np.arange(100))).status[-1]
+        assert bool(status & Status.UNRESOLVED) == expected == tracker.unresolved().all()
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"taper": "nope"}, "taper 'nope'"),
+        ({"taper": "kaiser"}, "taper 'kaiser'"),
+        ({"taper": "kaiser,ten"}, "taper must be a finite number"),
+        ({"taper": "flattop"}, "0 or more"),
+        ({"taper": np.ones(7)}, "taper must be 60"),
+        ({"taper": np.zeros(60)}, "above 0"),
+        ({"envelope": 16}, "at most 15"),
+        ({"envelope": 1, "taper": np.eye(60)[0]}, "more than 1 sample"),
+        ({"envelope": 15, "harmonics": 40}, "the most is 1,024"),
+        ({"prior_cov": [1, 2, 3]}, r"shape \(2,\)"),
+        ({"prior_cov": [1, 0]}, "above 0"),
+        ({"prior_cov": [[1, 2], [2, 1]]}, "positive definite"),
+        ({"prior_cov": [[1, 0.5j], [0.5j, 1]]}, "Hermitian"),
+    ],
+)
+def test_bad_settings_are_refused_at_once(settings, message):
+    with pytest.raises(ValueError, match=message):
+        SinusoidTracker(TONES, WINDOW, sample_rate=1000, **settings)
