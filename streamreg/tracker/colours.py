@@ -22,6 +22,8 @@ class Colours(NamedTuple):
     """The variance of each tone's whitened amplitude, over what it would be in white noise."""
     variance: Floats
     """Of the whitened noise."""
+    misfit: Floats
+    """The variance above which correlated residuals are more than this colour allows for."""
     carry_order: Ints
     carry: Array
     """The filter that predicts the noise best. Unlike `whitening`, it may notch a tone."""
@@ -46,6 +48,7 @@ class Colours(NamedTuple):
             inverse_gains=np.ones((channels, tones), complex),
             ratios=np.ones((channels, tones)),
             variance=np.ones(channels),
+            misfit=np.ones(channels),
             carry_order=np.zeros(channels, np.int64),
             carry=passing.copy(),
             innovation=np.ones(channels),
@@ -63,6 +66,7 @@ class Corrections(NamedTuple):
     inverse_gains: Array
     ratios: Floats
     variance: Floats
+    misfit: Floats
     quietest: Floats
     """The least of a channel's ratios, or 1 if that is less."""
     taps: Array

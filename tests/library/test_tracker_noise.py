@@ -155,36 +155,6 @@ def test_outliers_are_flagged_and_are_as_if_missing(rng, penalty):
     assert (tracker.rejected, tracker.missing) == (bad.sum(), 0)
 
 
-SHAPES = {
-    "a rectifier's current": lambda phase: 5 * np.sign(np.cos(phase)) * (abs(np.cos(phase)) > 0.96),
-    "narrow pulses": lambda phase: 1.0 * (phase < 0.63),
-    "a sawtooth": lambda phase: phase,
-    "a square wave": lambda phase: 1.0 * (phase < np.pi),
-    "a dimmer": lambda phase: np.sin(phase) * (phase % np.pi > 2.3),
-}
-
-
-@pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("period", [20, 100.14, 200])
-def test_pulses_and_edges_that_come_every_cycle_are_the_tone(rng, shape, period):
-    y = SHAPES[shape](2 * np.pi * (N[:6000] / period % 1)) + 0.01 * rng.normal(size=6000)
-    y[4321] = -999
-    frequencies = np.array([1, 3, 5]) / period
-    window = round(10 * period)
-    ours = SinusoidTracker(frequencies, window, hop=100).update(y)[20:]
-    y[4321] = np.nan
-    naive = SinusoidTracker(frequencies, window, 0, hop=100).update(y)[20:]
-    assert abs(ours.amplitudes - naive.amplitudes).max() < 0.05 * abs(naive.amplitudes).max()
-
-
-def test_a_fill_value_that_comes_every_cycle_is_still_rejected(rng):
-    y = tone(1 / 24)[:2400] + 0.1 * rng.normal(size=2400)
-    y[23::24] = -999
-    tracker = SinusoidTracker([1 / 24], 240, hop=240)
-    assert_allclose(tracker.update(y).amplitudes, 1, atol=0.05)
-    assert tracker.rejected == 100
-
-
 @pytest.mark.parametrize("place", [0, 3, 15, 20])
 def test_a_fill_value_among_the_first_samples_is_found_in_hindsight(rng, place):
     y = tone(0.11)[:200] + 0.1 * rng.normal(size=200)

@@ -41,6 +41,20 @@ def drift(rng: np.random.Generator, size: int, window: int, real: bool) -> Array
     return path * white(rng, 1, real)
 
 
+def sharp_wave(rng: np.random.Generator, size: int, frequency: float) -> Array:
+    """Of height 1: a tachometer's pulses, a sawtooth, or a rectifier's or dimmer's current."""
+    phase = (frequency * np.arange(size) + rng.uniform()) % 1
+    sine = np.sin(2 * np.pi * phase)
+    width = max(log_uniform(rng, 0.005, 0.2), frequency)
+    shapes = [
+        1.0 * (phase < width),
+        phase,
+        np.sign(sine) * (abs(phase % 0.5 - 0.25) < width / 2),
+        sine * (phase % 0.5 > rng.uniform(0.1, 0.4)),
+    ]
+    return shapes[rng.integers(len(shapes))]
+
+
 def with_outliers(rng: np.random.Generator, clean: Array, noise: float, window: int) -> Array:
     """Up to 2% of the entries become spikes, short bursts or a logger's fill value."""
     shape = rng.choice(["spikes", "bursts", "fill"])

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -27,6 +28,10 @@ class Scene:
     """Of unit power."""
     interference: Array | float = 0.0
     """Drift, an offset and tones that are not listed."""
+    convert: Callable[[Array], Array] = np.asarray
+    """What a converter makes of the tones and the noise."""
+    distortion: Array | float = 0.0
+    """What that adds to the amplitudes, as (time, tones)."""
     steps: list[int] = field(default_factory=list)
     lost: Array | None = None
     spoil: Callable[[Array], Array] | None = None
@@ -50,7 +55,8 @@ class Scene:
     def samples(self, interference: bool = True) -> Array:
         """Without outliers."""
         tones = _tones(self.frequencies, self.amplitudes, self.real)
-        samples = tones + self.level * self.noise + (self.interference if interference else 0)
+        samples = self.convert(tones + self.level * self.noise)
+        samples = samples + (self.interference if interference else 0)
         return samples if self.lost is None else np.where(self.lost, np.nan, samples)
 
     def scored(self, index: Array) -> Array:
@@ -138,20 +144,85 @@ def _unlisted(rng: np.random.Generator, scene: Scene) -> None:
     )
 
 
+def _at_the_tones(scene: Scene, samples: Array) -> Array:
+    """What lies at a listed frequency, even by aliasing, is part of that tone to any method."""
+    columns = np.exp(2j * np.pi * np.outer(np.arange(scene.size), scene.frequencies))
+    columns = np.hstack([columns, columns.conj()]) if scene.real else columns
+    amplitudes = np.empty_like(scene.amplitudes)
+    for start, stop in pairwise([0, *scene.steps, scene.size]):
+        part = samples[start:stop]
+        fit = np.linalg.lstsq(columns[start:stop], part - part.mean())[0]
+        amplitudes[start:stop] = fit[: len(scene.frequencies)] * (2 if scene.real else 1)
+    return amplitudes
+
+
+def _add_wave(scene: Scene, wave: Array) -> None:
+    amplitudes = _at_the_tones(scene, wave)
+    scene.amplitudes += amplitudes
+    scene.interference = (
+        scene.interference + wave - _tones(scene.frequencies, amplitudes, scene.real)
+    )
+
+
 def _pulses(rng: np.random.Generator, scene: Scene) -> None:
     """The first tone gains a train of pulses. Its other harmonics are not listed."""
-    cycles = np.outer(np.arange(scene.size), scene.frequencies)
+    cycles = np.arange(scene.size) * scene.frequencies[0]
     height = log_uniform(rng, 0.3, 10)
     # A pulse narrower than a sample would be missed in some cycles.
     duty = max(rng.uniform(0.05, 0.5), abs(scene.frequencies[0]))
-    pulses = height * (cycles[:, 0] % 1 < duty)
-    # A harmonic that aliases onto a listed tone is part of that tone, to any method.
-    columns = np.exp(2j * np.pi * cycles)
-    columns = np.hstack([columns, columns.conj()]) if scene.real else columns
-    fit = np.linalg.lstsq(columns, pulses - pulses.mean())[0]
-    scene.amplitudes += fit[: len(scene.frequencies)] * (2 if scene.real else 1)
-    rest = pulses - columns @ fit
-    scene.interference = scene.interference + (rest.real if scene.real else rest)
+    _add_wave(scene, height * (cycles % 1 < duty))
+
+
+def _waveform(rng: np.random.Generator, scene: Scene) -> None:
+    """The slowest tone gains the sharp edges of a switched load or a tachometer."""
+    wave = disturbances.sharp_wave(rng, scene.size, np.abs(scene.frequencies).min())
+    _add_wave(scene, log_uniform(rng, 0.3, 10) * wave)
+
+
+def _unlisted_pulses(rng: np.random.Generator, scene: Scene) -> None:
+    wave = disturbances.sharp_wave(rng, scene.size, log_uniform(rng, 2 / scene.window, 0.2))
+    scene.interference = scene.interference + log_uniform(rng, 0.3, 10) * wave
+
+
+def _harmonics(rng: np.random.Generator, scene: Scene) -> None:
+    """A shaft's, which are too many for a short filter. Some windows hold whole turns."""
+    turns = max(scene.window / rng.uniform(20, 80), 2)
+    # Whole turns leave least squares no error, but only if no sample is left out.
+    whole = rng.integers(2) and "outliers" not in scene.families
+    shaft = (round(turns) if whole else turns) / scene.window
+    others = np.arange(shaft, 0.5 - 1 / scene.window, shaft)
+    nearest = np.abs(others[:, None] - np.abs(scene.frequencies[0])).argmin()
+    scene.frequencies[0] = others[nearest]
+    others = others[np.abs(others[:, None] - np.abs(scene.frequencies)).min(1) * scene.window > 1.9]
+    amplitudes = log_uniform(rng, 0.1, 3) * disturbances.white(rng, len(others), real=False)
+    phases = 2 * np.pi * np.outer(np.arange(scene.size), others)
+    comb = np.exp(1j * phases) @ amplitudes
+    scene.interference = scene.interference + (comb.real if scene.real else comb)
+
+
+def _convert(scene: Scene, read: Callable[[Floats], Floats]) -> None:
+    exact = _tones(scene.frequencies, scene.amplitudes, scene.real) + scene.level * scene.noise
+    scene.convert = (
+        read if scene.real else lambda values: read(values.real) + 1j * read(values.imag)
+    )
+    scene.distortion = _at_the_tones(scene, scene.convert(exact) - exact)
+
+
+def _peak(scene: Scene, share: float) -> float:
+    """What that share of the samples exceed, in the stretch between steps where that is least."""
+    parts = np.split(np.abs(scene.samples(interference=False).real), scene.steps)
+    return float(min(np.nanquantile(part, 1 - share) for part in parts))
+
+
+def _quantised(rng: np.random.Generator, scene: Scene) -> None:
+    """From fine steps to ones so coarse that the reading seldom changes."""
+    step = log_uniform(rng, 0.02, 2) * _peak(scene, 0.05)
+    _convert(scene, lambda values: step * np.round(values / step))
+
+
+def _clipped(rng: np.random.Generator, scene: Scene) -> None:
+    limit = _peak(scene, log_uniform(rng, 0.004, 0.4))
+    _convert(scene, lambda values: np.clip(values, -limit, limit))
 
 
 def _gaps(rng: np.random.Generator, scene: Scene) -> None:
@@ -167,6 +238,7 @@ def _outliers(rng: np.random.Generator, scene: Scene) -> None:
 FAMILIES: dict[str, Family] = {  # applied in this order
     "white noise": lambda rng, scene: None,
     "few rows": lambda rng, scene: None,
+    "unlisted harmonics": _harmonics,
     "many tones": _many_tones,
     "close tones": _close_tones,
     "three decades": _decades,
@@ -177,6 +249,10 @@ FAMILIES: dict[str, Family] = {  # applied in this order
     "offset": _offset,
     "unlisted tones": _unlisted,
     "pulses every cycle": _pulses,
+    "sharp waveforms": _waveform,
+    "unlisted pulses": _unlisted_pulses,
+    "quantised": _quantised,
+    "clipped": _clipped,
     "gaps": _gaps,
     "outliers": _outliers,
 }
@@ -205,8 +281,9 @@ def score(scene: Scene, method: Callable[[Scene, Array], Estimates] = track) -> 
 
     def errors(estimates: Estimates) -> Array:
         rows = scene.scored(estimates.index)
-        return (estimates.amplitudes - scene.amplitudes[estimates.index])[rows]
+        return (estimates.amplitudes - truth[estimates.index])[rows]
 
+    truth = scene.amplitudes + scene.distortion
     clean = scene.samples()
     samples = scene.spoil(clean) if scene.spoil else clean
     estimates = method(scene, samples)

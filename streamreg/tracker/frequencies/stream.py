@@ -134,6 +134,8 @@ class MovingEngine:
                 known, clearance = follow(recent, *place, min(seen / window, 1))
                 self._clearances[c] = clearance / unit
             self._known[c] = np.where(known == self._known[c] * unit, self._known[c], known / unit)
+            if screen := self._intake.screen:
+                screen.retune(c, self._known[c])
 
     def _frequencies(self, channel: int) -> Floats:
         known = np.where(self._ages[channel] > 0, self._known[channel], np.nan)

@@ -4,12 +4,12 @@ import math
 from typing import Any
 
 from streamreg._simd import WIDTH, load_zeroed, total
-from streamreg._simd.jit import abs2, bare
+from streamreg._simd.jit import abs2
 from streamreg._simd.stages import stage
 from streamreg.core.types import Array, Floats
 
 
-@bare
+@stage
 def inner(weights: Floats, left: Array, right: Array) -> Any:
     """`Σ weights × conj(left) × right`, over the length of `weights`."""
     summed = 0.0
@@ -36,13 +36,14 @@ def cholesky(matrix: Array, size: int, loading: float) -> None:
 
 
 @stage
-def solve_lower(lower: Array, vector: Array) -> None:
-    """`vector = L⁻¹ vector`."""
+def solve_lower(lower: Array, skipped: int, vector: Array) -> None:
+    """`vector = L⁻¹ vector`, where L lacks its first `skipped` rows and columns."""
     for i in range(len(vector)):
+        row = lower[skipped + i, skipped:]
         value = vector[i]
         for k in range(i):
-            value -= lower[i, k] * vector[k]
-        vector[i] = value * (1 / lower[i, i].real)
+            value -= row[k] * vector[k]
+        vector[i] = value * (1 / row[i].real)
 
 
 @stage

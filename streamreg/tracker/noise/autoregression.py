@@ -41,19 +41,22 @@ def mark_rows(samples: Array, most: int, fitted: int, weights: Floats) -> int:
 
 
 @stage
-def sum_lags(residual: Array, weights: Floats, order: int, out: Array) -> None:
-    """Fill in the covariance's sums over the rows that `mark_rows` chose."""
+def sum_lags(residual: Array, weights: Floats, order: int, share: float, out: Array) -> None:
+    """Fill in the covariance, as `share` of the sums over the rows that `mark_rows` chose."""
     for i in range(order + 1):
         for j in range(order + 1):
             out[i, j] = 0
     # Each entry is the one up and to its left, but for the two ends of each run of rows.
     for t in range(order, len(weights) + 1):
         edge = (weights[t] if t < len(weights) else 0.0) - (weights[t - 1] if t else 0.0)
-        for i in range(order if edge else 0):
+        if not edge:
+            continue
+        for i in range(order):
+            left = edge * share * residual[t - 1 - i].conjugate()
             for j in range(i + 1):
-                out[i + 1, j + 1] += edge * residual[t - 1 - i].conjugate() * residual[t - 1 - j]
+                out[i + 1, j + 1] += left * residual[t - 1 - j]
     for i in range(order + 1):
-        out[i, 0] = inner(weights[order:], residual[order - i :], residual[order:])
+        out[i, 0] = share * inner(weights[order:], residual[order - i :], residual[order:])
         for j in range(1, i + 1):
             out[i, j] += out[i - 1, j - 1]
         for j in range(i):

@@ -16,6 +16,7 @@ def no_corrections(colours: Colours, steps: int) -> Corrections:
         inverse_gains=colours.inverse_gains,
         ratios=colours.ratios,
         variance=colours.variance,
+        misfit=colours.misfit,
         quietest=np.ones(channels),
         taps=np.zeros((channels, steps, length - 1), colours.carry.dtype),
         floors=np.ones((channels, 2 * steps)),

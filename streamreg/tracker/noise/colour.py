@@ -9,12 +9,10 @@ that away would take the tone with it, so the covariance is loaded until no tone
 
 import cmath
 import math
-from typing import NamedTuple
 
-from streamreg._simd import WIDTH, load, store
 from streamreg._simd.jit import abs2, bare
 from streamreg._simd.stages import stage
-from streamreg.core.types import Array, Floats
+from streamreg.core.types import Array
 from streamreg.tracker.colours import Colours
 from streamreg.tracker.noise.algebra import inner, solve_lower
 from streamreg.tracker.noise.autoregression import (
@@ -23,36 +21,25 @@ from streamreg.tracker.noise.autoregression import (
     mark_rows,
     output_variance,
 )
+from streamreg.tracker.noise.ratios import HIGH, Target, measure_ratios
 from streamreg.tracker.noise.span import (
+    Fit,
     Room,
     Span,
     count_rows,
     factor_columns,
     fit_columns,
-    lag_covariance,
-    take_out,
 )
 
 _FEWEST = 10  # degrees of freedom to fit a colour on
 # A filter that reaches back over a tenth of the window is slow to let go of a step, so it must take
 # out most of the noise. The ratios make up for a mild colour that is left in.
 _WORTHWHILE = 0.25
+_BETTER = 0.9  # times a filter's variance at the tones, for least squares to take its place
 _NOTCH_WIDTH = 1.5  # bins of the window, to each side of a tone
 
 
-class Target(NamedTuple):
-    """What the filter is for."""
-
-    cycles: Floats
-    """Each tone's frequency, in cycles per nominal sample."""
-    pace: float
-    """The mean time from one sample to the next, in nominal samples."""
-    window: int
-    settled: bool
-    """Whether the span is as long as it will get."""
-
-
-@bare
+@stage
 def _gain(taps: Array, cycles: float) -> complex:
     turn = cmath.exp(-2j * math.pi * cycles)
     gain = 0j
@@ -87,50 +74,13 @@ def _project_lags(span: Span, room: Room, order: int) -> None:
         for k in range(size):
             tone = span.rows[span.free + k, span.start + order :]
             room.cross[i, k] = inner(weights, tone, room.residual[order - i :])
-        solve_lower(room.gram, room.cross[i, :size])
+        solve_lower(room.gram, 0, room.cross[i, :size])
         for j in range(i + 1):
             value = room.covariance[i, j]
             for k in range(size):
                 value -= room.cross[i, k].conjugate() * room.cross[j, k] * share
             room.covariance[i, j] = value
             room.covariance[j, i] = value.conjugate()
-
-
-@stage
-def _measure_ratios(span: Span, room: Room, taps: Array, window: int, out: Floats) -> None:
-    """For each tone, the variance of its whitened amplitude over that in white noise.
-
-    A short filter cannot whiten next to a ramp or a line, and leaves a hole there. So the variance
-    is measured, on stretches of the span (overlapping batch means; Meketon and Schmeiser, 1984).
-    """
-    length = len(span.samples)
-    order = len(taps) - 1
-    weights = room.weights[:length]
-    whitened = room.whitened[:length]
-    whitened.fill(0)
-    for first in range(order, length, WIDTH):
-        value = 0.0
-        for i in range(order + 1):
-            value += taps[i] * load(room.residual, (first - i, length - first))
-        store(whitened, (first, length - first), value)
-    size = len(span.rows) - span.free
-    take_out(span, room, size, whitened)
-    energy = inner(weights, whitened, whitened).real
-    half = max(min(window // 2, length // 8), 1)
-    share = 2 * half / length
-    # Stretches that overlap by half are worth a third more than those that do not.
-    margin = math.exp(2 * math.sqrt(0.75 * share))
-    for tone in range(len(out)):
-        summed = 0.0
-        for k in range(tone * size // len(out), (tone + 1) * size // len(out)):
-            tones = span.rows[span.free + k, span.start :]
-            earlier = 0.0
-            for first in range(0, length + half, half):
-                later = inner(weights[first : first + half], tones[first:], whitened[first:])
-                summed += abs2(earlier + later) / 2
-                earlier = later
-        ratio = summed / (energy * (1 - share) + 1e-300)
-        out[tone] = ratio if ratio > 1 else min(max(ratio * margin, 1e-12), 1.0)
 
 
 @bare
@@ -148,7 +98,7 @@ def _outdated(room: Room, colours: Colours, channel: int, order: int, freedom: f
     return bool(freedom > 1.3 * colours.evidence[channel] or not 0.5 < change < 2)
 
 
-@bare
+@stage
 def make_white(colours: Colours, channel: int) -> None:
     colours.order[channel] = 0
     colours.depth[channel] = 0
@@ -162,26 +112,38 @@ def make_white(colours: Colours, channel: int) -> None:
 
 
 @stage
-def revise_colour(
-    span: Span, room: Room, target: Target, colours: Colours, channel: int, allowed: bool
-) -> bool:
-    """Whether the span calls for another colour. If that is `allowed`, the channel gets it."""
+def fit_all_columns(span: Span, room: Room) -> Fit:
+    """It has no rows if the span has too few samples for a colour."""
     width = len(span.rows)
     weights = room.weights[: len(span.samples)]
     mark_rows(span.samples, 0, 0, weights)
     if count_rows(weights) - width < _FEWEST:
-        return False
+        return Fit(width, 0.0, 0, 0)
     for k in range(width):
         room.used[k] = k
     factor_columns(span, room, width)
-    floor = fit_columns(span, room, width)
-    most = lag_covariance(span, room, len(room.lower) - 1, width)
+    return fit_columns(span, room, width)
+
+
+@stage
+def highest_ratio(colours: Colours, channel: int) -> float:
+    highest = 0.0
+    for ratio in colours.ratios[channel]:
+        highest = max(highest, ratio)
+    return highest
+
+
+@stage
+def calls_for_colour(
+    span: Span, room: Room, fit: Fit, target: Target, colours: Colours, channel: int
+) -> bool:
+    """Whether a fit of all columns shows that the channel needs another colour."""
+    most = fit.depth
+    freedom = float(fit.rows - fit.columns)
     held = max(colours.order[channel], colours.carry_order[channel])
-    if most < held and not target.settled:
+    if freedom <= 0 or (most < held and not target.settled):
         return False
-    rows = count_rows(weights)
-    freedom = float(rows - width)
-    loading = floor + 1e-13 * room.covariance[0, 0].real
+    loading = fit.floor + 1e-13 * room.covariance[0, 0].real
     carry = room.filters[0]
     order = fit_filter(room.covariance, most, loading, freedom, room.lower, carry)
     if not order and not held:
@@ -190,24 +152,41 @@ def revise_colour(
     for i in range(most + 1):
         room.covariance[i, i] += loading
     order = fit_filter(room.covariance, most, 0.0, freedom, room.lower, carry)
-    if most >= held and not _outdated(room, colours, channel, order, freedom):
+    if most < held or _outdated(room, colours, channel, order, freedom):
+        return True
+    if highest_ratio(colours, channel) <= HIGH:
         return False
-    if allowed:
-        make_white(colours, channel)
-        colours.evidence[channel] = freedom
-        colours.carry_order[channel] = order
-        if order:
-            _adopt(span, room, target, colours, channel, most)
-    return True
+    measure_ratios(span, room, colours.whitening[channel, : colours.order[channel] + 1], target)
+    for tone, ratio in enumerate(colours.ratios[channel]):
+        if ratio > HIGH * max(room.ratios[tone], 1.0):
+            return True
+    return False
+
+
+@bare
+def _scatter(span: Span, room: Room, taps: Array, target: Target) -> float:
+    """The summed variance of the amplitudes under a filter, whose ratios are left in `room`."""
+    measure_ratios(span, room, taps, target)
+    summed = 0.0
+    for tone, cycles in enumerate(target.cycles):
+        summed += room.scatter[tone] / (abs2(_gain(taps, cycles * target.pace)) + 1e-300)
+    return summed
 
 
 @stage
-def _adopt(
-    span: Span, room: Room, target: Target, colours: Colours, channel: int, most: int
+def adopt_colour(
+    span: Span, room: Room, fit: Fit, target: Target, colours: Colours, channel: int
 ) -> None:
-    """Fill in the rest of a colour, from the covariance and the carry filter in `room`."""
-    freedom = colours.evidence[channel]
-    carry = room.filters[0, : colours.carry_order[channel] + 1]
+    """Give a channel the colour of the covariance that `calls_for_colour` left in `room`."""
+    most = fit.depth
+    freedom = float(fit.rows - fit.columns)
+    make_white(colours, channel)
+    order = fit_filter(room.covariance, most, 0.0, freedom, room.lower, room.filters[0])
+    colours.evidence[channel] = freedom
+    colours.carry_order[channel] = order
+    if not order:
+        return
+    carry = room.filters[0, : order + 1]
     for i in range(len(carry)):
         colours.carry[channel, i] = carry[i]
     innovation = max(output_variance(room.covariance, carry), 1e-300)
@@ -222,16 +201,25 @@ def _adopt(
     left = output_variance(room.covariance, whitening[: order + 1])
     if order > reach and left > _WORTHWHILE * room.covariance[0, 0].real:
         order = 0
+    whitened = _scatter(span, room, whitening[: order + 1], target) if order else 0.0
+    for tone in range(len(target.cycles)):
+        colours.ratios[channel, tone] = room.ratios[tone]
+    if _scatter(span, room, whitening[:1], target) < _BETTER * whitened or not order:
+        order = 0
         whitening[1:].fill(0)
+        for tone in range(len(target.cycles)):
+            colours.ratios[channel, tone] = room.ratios[tone]
     taps = whitening[: order + 1]
     colours.order[channel] = order
     colours.depth[channel] = most if order else 0
     keep_covariance(room.covariance, most, loading, colours.covariance[channel])
     colours.variance[channel] = max(output_variance(room.covariance, taps), 1e-300)
+    # Where most of what is left lies at a tone, it is no noise: that tone is not steady.
+    unsteady = highest_ratio(colours, channel) > max(target.window / 16, HIGH)
+    colours.misfit[channel] = colours.variance[channel] * (0.01 if unsteady else 3.0)
     colours.innovation[channel] = innovation
     colours.total[channel] = room.covariance[0, 0].real
     colours.pace[channel] = target.pace
     for tone, cycles in enumerate(target.cycles):
         gain = _gain(taps, cycles * target.pace)
         colours.inverse_gains[channel, tone] = gain.conjugate() / (abs2(gain) + 1e-300)
-    _measure_ratios(span, room, taps, target.window, colours.ratios[channel])

@@ -21,12 +21,12 @@ from streamreg.tracker.noise.autoregression import (
     output_variance,
 )
 from streamreg.tracker.noise.span import (
+    Fit,
     Room,
     Span,
     count_rows,
     factor_columns,
     fit_columns,
-    lag_covariance,
 )
 
 _WORST_INFLATION = 10.0  # of a fitted column's variance, by the other columns
@@ -74,10 +74,10 @@ def _choose_columns(span: Span, room: Room, count: int) -> tuple[int, float]:
     added = float(span.free)
     each = 2 if span.samples.itemsize == 8 else 1
     for k in range(span.free, size):
-        unit = room.vector[:size]
+        unit = room.vector[: size - k]
         unit.fill(0)
-        unit[k] = 1
-        solve_lower(room.gram, unit)
+        unit[0] = 1
+        solve_lower(room.gram, k, unit)
         inflation = 0.0
         for value in unit:
             inflation += abs2(value) * count / each
@@ -91,17 +91,16 @@ def _choose_columns(span: Span, room: Room, count: int) -> tuple[int, float]:
 
 
 @stage
-def fit_predictor(span: Span, room: Room, predictors: Predictors, channel: int) -> float:
-    """Leaves its residual in `room`, and returns the least variance that can be trusted."""
+def fit_predictor(span: Span, room: Room, predictors: Predictors, channel: int) -> Fit:
     weights = room.weights[: len(span.samples)]
     mark_rows(span.samples, 0, 0, weights)
     size, added = _choose_columns(span, room, count_rows(weights))
-    floor = fit_columns(span, room, size)
+    fit = fit_columns(span, room, size)
     for k in range(len(span.rows)):
         predictors.coefficients[channel, k] = room.coefficients[k]
-    most = lag_covariance(span, room, len(room.lower) - 1, size)
-    rows = count_rows(weights)
-    loading = floor + 1e-13 * room.covariance[0, 0].real
+    most = fit.depth
+    rows = fit.rows
+    loading = fit.floor + 1e-13 * room.covariance[0, 0].real
     taps = predictors.filter[channel]
     order = fit_filter(room.covariance, most, loading, rows - size, room.lower, taps)
     keep_covariance(room.covariance, most, loading, predictors.covariance[channel])
@@ -112,7 +111,7 @@ def fit_predictor(span: Span, room: Room, predictors: Predictors, channel: int) 
     predictors.innovation[channel] = innovation
     predictors.expected[channel] = innovation * (rows + order) / freedom * (1 + added)
     predictors.freedom[channel] = freedom
-    return floor
+    return fit
 
 
 @stage

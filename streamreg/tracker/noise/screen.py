@@ -15,9 +15,10 @@ from streamreg.tracker.design import Design
 from streamreg.tracker.history import History
 from streamreg.tracker.model import Model
 from streamreg.tracker.noise.predictor import Predictors
-from streamreg.tracker.noise.recurrence import intervals
-from streamreg.tracker.noise.sifting import NEVER, Marks, Plan, Work, sift
+from streamreg.tracker.noise.rhythm import Rhythms
+from streamreg.tracker.noise.sifting import sift
 from streamreg.tracker.noise.span import Room
+from streamreg.tracker.noise.work import NEVER, Marks, Plan, Work
 
 Stretch = tuple[Ints, int, int]
 """Some channels, and the start and stop of samples whose rows can now be estimated."""
@@ -27,7 +28,7 @@ class Duties(NamedTuple):
     rejects: bool
     whitens: bool
     frequencies: Floats
-    """Of the tones whose own pulses are no outliers. NaN is none."""
+    """Of the tones whose own pulses are no outliers. NaN stands for any."""
 
 
 def highest_order(window: int) -> int:
@@ -63,7 +64,6 @@ class Screen:
             free=model.free,
             cycles=tones.frequencies / tones.sample_rate,
             sample_rate=tones.sample_rate,
-            intervals=intervals(duties.frequencies, tones.sample_rate, patience, span),
         )
         self.marks = Marks(*np.zeros((len(Marks._fields), channels), np.int64))
         self.marks.position[:] = history.stop
@@ -73,7 +73,13 @@ class Screen:
         self._gates = np.zeros((channels, GATE_SIZE))
         self._predictors = Predictors.unfitted(channels, model.width, most, model.dtype)
         room = Room.sized(plan.span, model.width, most, model.dtype)
-        self._work = pin(Work(plan, self.marks, self._gates, self._predictors, self.colours, room))
+        self._sample_rate = tones.sample_rate
+        self._rhythms = Rhythms.unheard(
+            channels, duties.frequencies / tones.sample_rate, model.dtype
+        )
+        self._work = pin(
+            Work(plan, self.marks, self._gates, self._predictors, self._rhythms, self.colours, room)
+        )
         self._everyone = np.arange(channels)
 
     @property
@@ -124,6 +130,10 @@ class Screen:
         self.marks.fitted[:] = stop
         self.marks.due[:] = stop
 
+    def retune(self, channel: int, frequencies: Floats) -> None:
+        """For when the `Duties.frequencies` of a channel have moved."""
+        self._rhythms.cycles[channel] = frequencies / self._sample_rate
+
     def refit_now(self) -> None:
         """For when the model's columns have changed."""
         self.marks.due[self.marks.since != NEVER] = self._history.stop
@@ -132,6 +142,7 @@ class Screen:
         parts: dict[str, Any] = {
             "marks": self.marks,
             "predictors": self._predictors,
+            "rhythms": self._rhythms,
             "colours": self.colours,
         }
         arrays: dict[str, Array] = {"gates": self._gates}

@@ -53,6 +53,10 @@ class Room(NamedTuple):
     """(most + 1, most + 1)."""
     filters: Array
     """(2, most + 1)."""
+    ratios: Floats
+    """(width,): for each tone, the variance of its whitened amplitude over that in white noise."""
+    scatter: Floats
+    """(width,): that variance times the window, from whole windows; infinite for a short span."""
 
     @classmethod
     def sized(cls, length: int, width: int, most: int, dtype: np.dtype) -> "Room":
@@ -68,7 +72,20 @@ class Room(NamedTuple):
             covariance=np.zeros((most + 1, most + 1), dtype),
             lower=np.zeros((most + 1, most + 1), dtype),
             filters=np.zeros((2, most + 1), dtype),
+            ratios=np.zeros(width),
+            scatter=np.zeros(width),
         )
+
+
+class Fit(NamedTuple):
+    """Of a span, whose residual, lag covariance and marked rows are in the `Room`."""
+
+    columns: int
+    floor: float
+    """The least variance to trust. A smaller one may be the jitter's doing, or rounding's."""
+    depth: int
+    """The covariance's greatest lag."""
+    rows: int
 
 
 @bare
@@ -97,7 +114,7 @@ def take_out(span: Span, room: Room, size: int, values: Array) -> None:
     fit = room.vector[:size]
     for i in range(size):
         fit[i] = inner(weights, span.rows[room.used[i], span.start :], values)
-    solve_lower(room.gram, fit)
+    solve_lower(room.gram, 0, fit)
     solve_upper(room.gram, fit)
     for first in range(0, len(values), WIDTH):
         count = len(values) - first
@@ -108,11 +125,8 @@ def take_out(span: Span, room: Room, size: int, values: Array) -> None:
 
 
 @stage
-def fit_columns(span: Span, room: Room, size: int) -> float:
-    """Fill in the factored columns' coefficients and residual. Returns the least variance to trust.
-
-    A smaller one may be the jitter's doing, or rounding's.
-    """
+def fit_columns(span: Span, room: Room, size: int) -> Fit:
+    """Fit the factored columns, and mark the rows that have all their lags."""
     samples = span.samples
     residual = room.residual[: len(samples)]
     energy = 0.0
@@ -131,20 +145,9 @@ def fit_columns(span: Span, room: Room, size: int) -> float:
         for i in range(size):
             room.coefficients[room.used[i]] += room.vector[i]
     spread = steps if span.free else energy
-    return max((JITTER * spread + 1e-28 * energy) / len(samples), 1e-300)
-
-
-@stage
-def lag_covariance(span: Span, room: Room, most: int, fitted: int) -> int:
-    """Mark the rows that have all their lags, and fill in the residual's covariance over them.
-
-    Returns its order, which is at most `most`.
-    """
-    weights = room.weights[: len(span.samples)]
-    order = mark_rows(span.samples, most, fitted, weights)
-    sum_lags(room.residual, weights, order, room.covariance)
-    share = 1 / max(count_rows(weights), 1)
-    for i in range(order + 1):
-        for j in range(order + 1):
-            room.covariance[i, j] *= share
-    return order if room.covariance[0, 0].real < math.inf else 0
+    floor = max((JITTER * spread + 1e-28 * energy) / len(samples), 1e-300)
+    weights = room.weights[: len(samples)]
+    depth = mark_rows(samples, len(room.lower) - 1, size, weights)
+    rows = count_rows(weights)
+    sum_lags(room.residual, weights, depth, 1 / max(rows, 1), room.covariance)
+    return Fit(size, floor, depth if room.covariance[0, 0].real < math.inf else 0, rows)

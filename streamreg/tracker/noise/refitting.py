@@ -1,0 +1,207 @@
+"""Refitting the predictor and the colour, and going back on verdicts that proved wrong."""
+
+import math
+
+from streamreg._simd.jit import abs2, bare
+from streamreg._simd.stages import stage
+from streamreg.core.outliers import rescale, scale
+from streamreg.tracker.history import FILLED, KEPT, RAW
+from streamreg.tracker.noise.colour import (
+    adopt_colour,
+    calls_for_colour,
+    fit_all_columns,
+    highest_ratio,
+    make_white,
+)
+from streamreg.tracker.noise.predictor import fit_predictor, hindsight_bound
+from streamreg.tracker.noise.ratios import HIGH, Target
+from streamreg.tracker.noise.span import Span
+from streamreg.tracker.noise.work import (
+    FIRST_FIT,
+    NEVER,
+    STEP,
+    Tape,
+    Work,
+    is_edge,
+    leave_out,
+    pace,
+    subtract_fit,
+)
+
+# The most samples between two refits. A change in the size of the errors ends any rest.
+_WHITE_REST = 16384  # or four spans, if that is more
+_COLOURED_REST = 2048  # or half a span
+_HINDSIGHT_PASSES = 5
+_ALIKE = 100.0  # times the typical squared error of a change: a larger one is no part of it
+
+
+@bare
+def _forget(work: Work, channel: int) -> None:
+    """Become as before the first sample."""
+    work.gates[channel].fill(0)
+    work.predictors.expected[channel] = 0
+    work.predictors.order[channel] = 0
+    work.marks.since[channel] = NEVER
+    work.marks.due[channel] = NEVER
+    work.marks.changed[channel] = 0
+    make_white(work.colours, channel)
+
+
+@bare
+def _put_back(work: Work, tape: Tape, channel: int, start: int, stop: int, limit: float) -> None:
+    """Keep the samples that were rejected for a squared error of at most `limit`."""
+    raw = tape.versions[RAW, channel]
+    kept = tape.versions[KEPT, channel]
+    filled = tape.versions[FILLED, channel]
+    for place in range(start - tape.offset, stop - tape.offset):
+        if kept[place] != kept[place] and abs2(raw[place] - filled[place]) <= limit:
+            kept[place] = raw[place]
+            filled[place] = raw[place]
+            work.marks.rejected[channel] -= 1
+            work.marks.revised[channel] = 1
+
+
+@bare
+def _typical_miss(tape: Tape, channel: int, start: int, stop: int) -> float:
+    """The geometric mean of the squared errors of rejected samples that do not repeat."""
+    raw = tape.versions[RAW, channel]
+    logs = 0.0
+    count = 0
+    for place in range(start - tape.offset, stop - tape.offset):
+        square = abs2(raw[place] - tape.versions[FILLED, channel, place])
+        if square > 0 and raw[place] != raw[place - 1]:
+            logs += math.log(square)
+            count += 1
+    return math.exp(logs / count) if count else 0.0
+
+
+@stage
+def _accept_change(work: Work, tape: Tape, channel: int, now: int) -> None:
+    """Put back the samples that a change began with, and learn from them on."""
+    marks = work.marks
+    start = now - work.plan.span
+    limit = work.rhythms.tolerance[channel]
+    if marks.changed[channel] == STEP:
+        start = max(marks.suspect[channel], start)
+        # Spikes and fill values amid the change stay out.
+        limit = _ALIKE * _typical_miss(tape, channel, start, now)
+        # Changes that follow one another closely are the signal's nature.
+        if start - marks.latest_change[channel] >= max(work.plan.window, 4 * FIRST_FIT):
+            marks.since[channel] = start
+        marks.latest_change[channel] = max(marks.latest_change[channel], start)
+    else:
+        marks.latest_change[channel] = now
+    _put_back(work, tape, channel, start, now, limit)
+    marks.changed[channel] = 0
+
+
+@stage
+def _reject_in_hindsight(work: Work, tape: Tape, channel: int, now: int, limit: float) -> None:
+    """Leave out the span's samples whose squared residuals are beyond the limit."""
+    samples = _span(work, tape, channel, now).samples
+    start = now - len(samples)
+    for t in range(len(samples)):
+        error = work.room.residual[t]
+        if abs2(error) <= limit:
+            continue
+        if is_edge(work, tape, channel, (start - 1, start + t), error):
+            _accept_change(work, tape, channel, now)
+            return
+        leave_out(work, tape, channel, start + t - tape.offset, samples[t] - error)
+
+
+@stage
+def _relearn(work: Work, tape: Tape, channel: int, now: int, may_revise: bool) -> bool:
+    """Fit the predictor and the colour. Returns False if it may not make a revision it needs."""
+    plan = work.plan
+    marks = work.marks
+    room = work.room
+    span = _span(work, tape, channel, now)
+    since = marks.since[channel]
+    young = plan.rejects and now - since <= plan.span
+    fit = fit_predictor(span, room, work.predictors, channel)
+    for _ in range(_HINDSIGHT_PASSES):
+        if not young or marks.latest_change[channel] > since or work.rhythms.tolerance[channel]:
+            break
+        limit = hindsight_bound(span, room, fit.floor, work.predictors.freedom[channel])
+        if limit == math.inf:
+            break
+        if not may_revise:
+            return False
+        marks.revised[channel] = 1
+        _reject_in_hindsight(work, tape, channel, now, limit)
+        fit = fit_predictor(span, room, work.predictors, channel)
+    subtract_fit(work, tape, channel, KEPT, now - len(room.lower) + 1, now)
+    if not plan.whitens:
+        return True
+    if fit.columns < len(span.rows) or len(span.samples) < fit.columns + 2 * FIRST_FIT:
+        fit = fit_all_columns(span, room)
+    start = now - len(span.samples)
+    target = Target(
+        plan.cycles, pace(work, tape, start, now), plan.window, now - start == plan.span
+    )
+    if calls_for_colour(span, room, fit, target, work.colours, channel):
+        if not may_revise:
+            return False
+        adopt_colour(span, room, fit, target, work.colours, channel)
+        marks.revised[channel] = 1
+        marks.recoloured[channel] = now
+    return True
+
+
+@bare
+def _rest(work: Work, channel: int, now: int, length: int) -> int:
+    """How long until the next refit, after one on a span of that length."""
+    span = work.plan.span
+    marks = work.marks
+    shortest = max(length, FIRST_FIT) // 2
+    if length < span:
+        return shortest
+    if now - marks.recoloured[channel] < span and highest_ratio(work.colours, channel) > HIGH:
+        return span // 8
+    longest = max(_WHITE_REST, 4 * span)
+    if work.colours.carry_order[channel]:
+        longest = max(_COLOURED_REST, shortest)
+    if marks.recoloured[channel] == now:
+        return shortest
+    return int(min(max(2 * (now - marks.fitted[channel]), shortest), longest))
+
+
+@bare
+def _span(work: Work, tape: Tape, channel: int, now: int) -> Span:
+    start = max(now - work.plan.span, min(work.marks.since[channel], now))
+    samples = tape.versions[KEPT, channel, start - tape.offset : now - tape.offset]
+    return Span(samples, tape.rows, start - tape.rows_offset, work.plan.free)
+
+
+@stage
+def refit(work: Work, tape: Tape, channel: int, now: int, may_revise: bool) -> bool:
+    """Returns False, having changed nothing that lasts, if it may not make a revision it needs."""
+    plan = work.plan
+    marks = work.marks
+    forgets = now - marks.newest[channel] > plan.span or marks.since[channel] == NEVER
+    if (forgets or marks.changed[channel]) and not may_revise:
+        return False
+    if forgets:
+        _forget(work, channel)
+        marks.revised[channel] = 1
+        return True
+    if marks.changed[channel]:
+        _accept_change(work, tape, channel, now)
+    span = _span(work, tape, channel, now)
+    length = len(span.samples)
+    settled = length == plan.span
+    count = 0
+    for sample in span.samples:
+        count += sample.real == sample.real
+    if count >= max(FIRST_FIT - 4, length // 8):
+        if not _relearn(work, tape, channel, now, may_revise):
+            return False
+        gate = work.gates[channel]
+        expected = work.predictors.expected[channel]
+        if not settled or scale(gate) < expected / 2:
+            worth = min(work.predictors.freedom[channel] / 2, 32.0)
+            rescale(gate, expected, worth, span.samples.itemsize == 8)
+    marks.due[channel] = now + _rest(work, channel, now, length)
+    marks.fitted[channel] = now
+    return True

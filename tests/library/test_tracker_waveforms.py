@@ -1,0 +1,100 @@
+"""Pulses, edges and clipping are the signal. Spikes and fill values are not, however they come."""
+
+import numpy as np
+import pytest
+
+from streamreg import SinusoidTracker, Status
+
+N = np.arange(6000)
+SHAPES = {
+    "a rectifier's current": lambda phase: 5 * np.sign(np.cos(phase)) * (abs(np.cos(phase)) > 0.96),
+    "narrow pulses": lambda phase: 1.0 * (phase < 0.63),
+    "a tachometer": lambda phase: 5.0 * (phase < 0.32),
+    "a sawtooth": lambda phase: phase,
+    "a square wave": lambda phase: 1.0 * (phase < np.pi),
+    "a dimmer": lambda phase: np.sin(phase) * (phase % np.pi > 2.3),
+    "a half wave": lambda phase: np.maximum(np.sin(phase), 0),
+}
+
+
+def wave(rng, shape, period):
+    return SHAPES[shape](2 * np.pi * (N / period % 1)) + 0.01 * rng.normal(size=len(N))
+
+
+def assert_read_as_by_least_squares(y, frequencies, window):
+    """But for a fill value, which must still go."""
+    y[4321] = -999
+    ours = SinusoidTracker(frequencies, window, hop=100).update(y)[20:]
+    y[4321] = np.nan
+    naive = SinusoidTracker(frequencies, window, 0, hop=100).update(y)[20:]
+    assert abs(ours.amplitudes - naive.amplitudes).max() < 0.05 * abs(naive.amplitudes).max()
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("period", [20, 20.37, 100.14, 200])
+def test_pulses_and_edges_that_come_every_cycle_are_the_tone(rng, shape, period):
+    y = wave(rng, shape, period)
+    assert_read_as_by_least_squares(y, np.array([1, 3, 5]) / period, round(10 * period))
+
+
+@pytest.mark.parametrize("listed", [1.002, 0.98, 2, 3])
+def test_pulses_count_for_a_tone_that_is_a_little_off_or_is_their_harmonic(rng, listed):
+    tracker = SinusoidTracker([listed / 73.3], 733)
+    assert not (tracker.update(wave(rng, "a tachometer", 73.3)).status[733:] & Status.OUTLIER).any()
+    assert tracker.rejected == 0
+
+
+@pytest.mark.parametrize("moving", [{"follow": True}, {"frequencies": "auto"}], ids=str)
+def test_pulses_are_followed_and_found(rng, moving):
+    y = wave(rng, "a tachometer", 73.3)[:2400]
+    tracker = SinusoidTracker(**{"frequencies": [1 / 72]} | moving, window=600, hop=600)
+    last = tracker.update(y)[-1:]
+    nearest = np.nanargmin(abs(last.frequencies[0] - 1 / 73.3))
+    assert abs(last.amplitudes[0, nearest]) == pytest.approx(5 * 0.32 / np.pi, rel=0.1)
+    assert tracker.rejected == 0
+
+
+@pytest.mark.parametrize("limit", [0.9, 1.3, 1.45])
+def test_clipped_samples_are_kept(rng, limit):
+    y = np.cos(0.2 * N) + 0.5 * np.cos(0.73 * N) + 0.001 * rng.normal(size=len(N))
+    frequencies = np.array([0.2, 0.73]) / (2 * np.pi)
+    assert_read_as_by_least_squares(np.clip(y, -limit, limit), frequencies, 500)
+
+
+def test_a_reading_that_seldom_changes_is_kept(rng):
+    y = np.round(0.2 * np.cos(2 * np.pi * 0.013 * N) + 0.15 * rng.normal(size=len(N)))
+    assert_read_as_by_least_squares(y, [0.013], 1000)
+
+
+def test_a_fill_value_that_comes_every_cycle_is_still_rejected(rng):
+    y = np.cos(2 * np.pi * N[:2400] / 24) + 0.1 * rng.normal(size=2400)
+    y[23::24] = -999
+    tracker = SinusoidTracker([1 / 24], 240, hop=240)
+    assert tracker.update(y).amplitudes == pytest.approx(1, abs=0.05)
+    assert tracker.rejected == 100
+
+
+@pytest.mark.parametrize(("frequency", "interval"), [(0.05, 100), (0.11, 50), (0.013, 47)])
+def test_spikes_that_keep_a_time_of_their_own_are_rejected(rng, frequency, interval):
+    y = np.cos(2 * np.pi * frequency * N) + 0.1 * rng.normal(size=len(N))
+    y[::interval] += 30
+    tracker = SinusoidTracker([frequency], 500, hop=500)
+    assert tracker.update(y).amplitudes == pytest.approx(1, abs=0.03)
+    assert tracker.rejected == len(y[::interval])
+
+
+@pytest.mark.parametrize("frequency", [0.25, 0.1, 0.0371, 0.002])
+def test_many_equal_spikes_at_random_never_pass_for_pulses(rng, frequency):
+    y = np.cos(2 * np.pi * frequency * np.arange(100_000)) + 0.1 * rng.normal(size=100_000)
+    spikes = rng.random(len(y)) < 0.02
+    tracker = SinusoidTracker([frequency], 1000, hop=10_000)
+    tracker.update(y + 30 * spikes)
+    assert tracker.rejected == pytest.approx(spikes.sum(), abs=2)
+
+
+def test_spikes_go_again_once_the_pulses_have_stopped(rng):
+    y = wave(rng, "a tachometer", 73.3)
+    y[1500:] = 0.01 * rng.normal(size=4500)
+    spikes = (rng.random(len(N)) < 0.01) & (N > 1500)
+    found = SinusoidTracker([1 / 73.3], 300).update(y + 5 * spikes)
+    assert (found.status & Status.OUTLIER > 0)[5000:].tolist() == spikes[5000:].tolist()
