@@ -4,9 +4,11 @@ import math
 from typing import Any
 
 from streamreg._simd import WIDTH, load_zeroed, total
-from streamreg._simd.jit import abs2
+from streamreg._simd.jit import abs2, bare
 from streamreg._simd.stages import stage
 from streamreg.core.types import Array, Floats
+
+_BLOCK = 512  # samples whose rows stay in the cache
 
 
 @stage
@@ -20,18 +22,61 @@ def inner(weights: Floats, left: Array, right: Array) -> Any:
     return total(summed)
 
 
+@bare
+def _dot(left: Array, right: Array) -> Any:
+    """`Σ left × conj(right)`, over the length of `left`."""
+    summed = 0.0
+    for first in range(0, len(left), WIDTH):
+        at = first, len(left) - first
+        summed += load_zeroed(left, at) * load_zeroed(right, at).conjugate()
+    return total(summed)
+
+
+@stage
+def add_products(weights: Floats, rows: Array, start: int, size: int, out: Array) -> None:
+    """Add `inner` of each pair of the first `size` of `rows[:, start:]` to a lower triangle."""
+    first = 0
+    while first < len(weights):
+        if not weights[first]:
+            first += 1
+            continue
+        last = min(first + _BLOCK, len(weights))
+        while not weights[last - 1]:
+            last -= 1
+        for i in range(size):
+            for j in range(0, i + 1, 2):
+                other = min(j + 1, i)
+                sums = _two_inner(weights[first:last], rows, start + first, (i, j, other))
+                out[i, j] += sums[0]
+                out[i, other] += sums[1] if other > j else 0.0
+        first = last
+
+
+@bare
+def _two_inner(
+    weights: Floats, rows: Array, start: int, which: tuple[int, int, int]
+) -> tuple[Any, Any]:
+    """`inner` of the first of three rows with each of the others."""
+    one = 0.0
+    two = 0.0
+    for first in range(0, len(weights), WIDTH):
+        count = len(weights) - first
+        at = start + first, count
+        left = load_zeroed(weights, (first, count)) * load_zeroed(rows, which[0], at).conjugate()
+        one += left * load_zeroed(rows, which[1], at)
+        two += left * load_zeroed(rows, which[2], at)
+    return total(one), total(two)
+
+
 @stage
 def cholesky(matrix: Array, size: int, loading: float) -> None:
     """Turn the lower triangle into L, where `L L^H = matrix + loading × I`."""
     for i in range(size):
-        for j in range(i):
-            value = matrix[i, j]
-            for k in range(j):
-                value -= matrix[i, k] * matrix[j, k].conjugate()
-            matrix[i, j] = value * (1 / matrix[j, j].real)
         pivot = matrix[i, i].real + loading
-        for k in range(i):
-            pivot -= abs2(matrix[i, k])
+        for j in range(i):
+            value = matrix[i, j] - _dot(matrix[i, :j], matrix[j])
+            matrix[i, j] = value * (1 / matrix[j, j].real)
+            pivot -= abs2(matrix[i, j])
         matrix[i, i] = math.sqrt(max(pivot, loading, 1e-300))
 
 

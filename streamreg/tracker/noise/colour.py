@@ -23,15 +23,16 @@ from streamreg.tracker.noise.autoregression import (
 )
 from streamreg.tracker.noise.ratios import HIGH, Target, measure_ratios
 from streamreg.tracker.noise.span import (
+    FEWEST,
     Fit,
     Room,
     Span,
     count_rows,
+    drop_unmarked,
     factor_columns,
     fit_columns,
 )
 
-_FEWEST = 10  # degrees of freedom to fit a colour on
 # A filter that reaches back over a tenth of the window is slow to let go of a step, so it must take
 # out most of the noise. The ratios make up for a mild colour that is left in.
 _WORTHWHILE = 0.25
@@ -67,13 +68,15 @@ def _project_lags(span: Span, room: Room, order: int) -> None:
     size = len(span.rows) - span.free
     for k in range(size):
         room.used[k] = span.free + k
+    drop_unmarked(span, room)
     factor_columns(span, room, size)
     weights = room.weights[order : len(span.samples)]
     share = 1 / count_rows(weights)
-    for i in range(order + 1):
-        for k in range(size):
-            tone = span.rows[span.free + k, span.start + order :]
+    for k in range(size):
+        tone = span.rows[span.free + k, span.start + order :]
+        for i in range(order + 1):
             room.cross[i, k] = inner(weights, tone, room.residual[order - i :])
+    for i in range(order + 1):
         solve_lower(room.gram, 0, room.cross[i, :size])
         for j in range(i + 1):
             value = room.covariance[i, j]
@@ -113,11 +116,11 @@ def make_white(colours: Colours, channel: int) -> None:
 
 @stage
 def fit_all_columns(span: Span, room: Room) -> Fit:
-    """It has no rows if the span has too few samples for a colour."""
+    """Follows `multiply_columns`. It has no rows if the span has too few samples for a colour."""
     width = len(span.rows)
     weights = room.weights[: len(span.samples)]
     mark_rows(span.samples, 0, 0, weights)
-    if count_rows(weights) - width < _FEWEST:
+    if count_rows(weights) - width < FEWEST:
         return Fit(width, 0.0, 0, 0)
     for k in range(width):
         room.used[k] = k

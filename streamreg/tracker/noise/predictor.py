@@ -17,16 +17,16 @@ from streamreg.tracker.noise.algebra import solve_lower
 from streamreg.tracker.noise.autoregression import (
     fit_filter,
     keep_covariance,
-    mark_rows,
     output_variance,
 )
 from streamreg.tracker.noise.span import (
+    FEWEST,
     Fit,
     Room,
     Span,
-    count_rows,
     factor_columns,
     fit_columns,
+    multiply_columns,
 )
 
 _WORST_INFLATION = 10.0  # of a fitted column's variance, by the other columns
@@ -66,7 +66,7 @@ class Predictors(NamedTuple):
 def _choose_columns(span: Span, room: Room, count: int) -> tuple[int, float]:
     """Factor the columns that extrapolate well. Returns how many, and the variance they add."""
     width = len(span.rows)
-    size = width if count >= 2 * width + 8 else span.free
+    size = width if count >= 2 * width + FEWEST else span.free
     for k in range(size):
         room.used[k] = k
     factor_columns(span, room, size)
@@ -92,9 +92,7 @@ def _choose_columns(span: Span, room: Room, count: int) -> tuple[int, float]:
 
 @stage
 def fit_predictor(span: Span, room: Room, predictors: Predictors, channel: int) -> Fit:
-    weights = room.weights[: len(span.samples)]
-    mark_rows(span.samples, 0, 0, weights)
-    size, added = _choose_columns(span, room, count_rows(weights))
+    size, added = _choose_columns(span, room, multiply_columns(span, room))
     fit = fit_columns(span, room, size)
     for k in range(len(span.rows)):
         predictors.coefficients[channel, k] = room.coefficients[k]

@@ -69,7 +69,9 @@ def measure_ratios(span: Span, room: Room, taps: Array, target: Target) -> None:
         ratio = whole / (energy * (1 - absorbed))
         if ratio > HIGH and _FALLEN * late < whole:
             ratio = 3 * late / energy
-        ratio = ratio if ratio > 1 else min(ratio * margin, 1.0)
+        elif ratio < 1:
+            # The least ratio sets λ, which must not grow with what crowded tones absorb.
+            ratio = min(margin * whole / (energy * (1 - 2 * half / length)), 1.0)
         absorbed = _absorbed(span, target, tone, target.window)
         if absorbed < _MOST_ABSORBED and scatter < math.inf:
             ratio = min(ratio, _SCATTER * scatter * length / (energy * (1 - absorbed)))

@@ -134,7 +134,7 @@ def _relearn(work: Work, tape: Tape, channel: int, now: int, may_revise: bool) -
     subtract_fit(work, tape, channel, KEPT, now - len(room.lower) + 1, now)
     if not plan.whitens:
         return True
-    if fit.columns < len(span.rows) or len(span.samples) < fit.columns + 2 * FIRST_FIT:
+    if fit.columns < len(span.rows):
         fit = fit_all_columns(span, room)
     start = now - len(span.samples)
     target = Target(

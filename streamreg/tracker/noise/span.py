@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from streamreg._simd import WIDTH, load, store, where
-from streamreg._simd.jit import abs2, bare
+from streamreg._simd.jit import abs2
 from streamreg._simd.stages import stage
 from streamreg.core.types import Array, Floats, Ints
-from streamreg.tracker.noise.algebra import cholesky, inner, solve_lower, solve_upper
+from streamreg.tracker.noise.algebra import add_products, cholesky, inner, solve_lower, solve_upper
 from streamreg.tracker.noise.autoregression import mark_rows, sum_lags
 
+FEWEST = 10
+"""Degrees of freedom to fit a colour on."""
 JITTER = 1e-12
 """Times the count of rows, what is added to a Gram matrix so that any tones can be fitted."""
 
@@ -33,14 +35,18 @@ class Room(NamedTuple):
 
     weights: Floats
     """(length,): 1 for a row that counts, and otherwise 0."""
+    dropped: Floats
+    """(length,): −1 for a row that has ceased to count."""
     residual: Array
     """(length,)."""
     whitened: Array
     """(length,)."""
     used: Ints
     """(width,): the columns in a fit."""
+    products: Array
+    """(width, width): the lower triangle of the Gram matrix of all columns."""
     gram: Array
-    """(width, width): their Gram matrix, and then its factor."""
+    """(width, width): the factor of the Gram matrix of those in a fit."""
     vector: Array
     """(width,)."""
     coefficients: Array
@@ -62,9 +68,11 @@ class Room(NamedTuple):
     def sized(cls, length: int, width: int, most: int, dtype: np.dtype) -> "Room":
         return cls(
             weights=np.zeros(length),
+            dropped=np.zeros(length),
             residual=np.zeros(length, dtype),
             whitened=np.zeros(length, dtype),
             used=np.zeros(width, np.int64),
+            products=np.zeros((width, width), dtype),
             gram=np.zeros((width, width), dtype),
             vector=np.zeros(width, dtype),
             coefficients=np.zeros(width, dtype),
@@ -88,7 +96,7 @@ class Fit(NamedTuple):
     rows: int
 
 
-@bare
+@stage
 def count_rows(weights: Floats) -> int:
     count = 0
     for weight in weights:
@@ -97,13 +105,36 @@ def count_rows(weights: Floats) -> int:
 
 
 @stage
+def multiply_columns(span: Span, room: Room) -> int:
+    """Mark the rows that were kept, fill in `room.products`, and return how many rows there are.
+
+    If they are too few to fit the tones on, it has the unpenalised columns alone.
+    """
+    weights = room.weights[: len(span.samples)]
+    mark_rows(span.samples, 0, 0, weights)
+    count = count_rows(weights)
+    size = len(span.rows) if count >= len(span.rows) + FEWEST else span.free
+    room.products[:size].fill(0)
+    add_products(weights, span.rows, span.start, size, room.products)
+    return count
+
+
+@stage
+def drop_unmarked(span: Span, room: Room) -> None:
+    """Take out of `room.products` the rows that were kept but lack a lag."""
+    dropped = room.dropped[: len(span.samples)]
+    for t, sample in enumerate(span.samples):
+        dropped[t] = room.weights[t] - (sample == sample)
+    add_products(dropped, span.rows, span.start, len(span.rows), room.products)
+
+
+@stage
 def factor_columns(span: Span, room: Room, size: int) -> None:
-    """Factor the Gram matrix of the first `size` columns in `room.used`, over the marked rows."""
+    """Factor the Gram matrix of the first `size` columns in `room.used`, which are in order."""
     weights = room.weights[: len(span.samples)]
     for i in range(size):
-        left = span.rows[room.used[i], span.start :]
         for j in range(i + 1):
-            room.gram[i, j] = inner(weights, left, span.rows[room.used[j], span.start :])
+            room.gram[i, j] = room.products[room.used[i], room.used[j]]
     cholesky(room.gram, size, JITTER * count_rows(weights))
 
 
