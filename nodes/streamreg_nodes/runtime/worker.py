@@ -76,6 +76,10 @@ def run_nodes(folder: StateFolder, names: list[str], overwrite: bool, signals: S
         return 0
 
     interrupts.catch(stop)
+    # Threads that import one package at once may find it half loaded. Each node reports its errors.
+    for name in names:
+        with suppress(Exception):
+            folder.graph.kind(name)
     with ThreadPoolExecutor(len(names)) as pool:
         return min(filter(None, pool.map(run, names)), default=0)
 
