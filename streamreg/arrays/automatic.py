@@ -11,7 +11,7 @@ from streamreg.arrays.loading.sample import Sample
 from streamreg.arrays.loading.separation import separating_weights
 from streamreg.arrays.loading.symmetry import mirrored
 from streamreg.arrays.settings import HALF_POWER, NEAR
-from streamreg.arrays.solution import Solution
+from streamreg.arrays.solution import Solution, heaviest
 from streamreg.core.status import Status
 from streamreg.core.types import Array, Ints
 from streamreg.linalg.spectrum import squared
@@ -21,6 +21,9 @@ _SPARED = 0.93
 _ENOUGH = 0.88
 _NULLED = 0.5
 
+_CHANCE_GAIN = (
+    1.5  # over the number of snapshots: the share of a source's power that chance removes
+)
 _MOST_SPARED = 3  # sources in one beam
 _PLENTY = 5  # with so many snapshots for each degree of freedom, the mirror gains under 0.5 dB
 
@@ -118,7 +121,11 @@ def _sparing(sample: Sample, vector: Array, signatures: list[Array]) -> Solution
         solution = Solution(reduced, vector[None], "auto")
         if _gain(solution, signatures[0]) > _ENOUGH:
             break
-    return solution
+    # Held-out power is then mostly the source's, and falls by chance where a jammer is let in.
+    unadapted = Solution(reduced, vector[None], "auto", heaviest(reduced))
+    chance = 1 + _CHANCE_GAIN * reduced.correlation_time / reduced.count
+    gained = unadapted.held_out[0].mean() > chance * solution.held_out[0].mean()
+    return solution if gained else unadapted
 
 
 def _short_of_snapshots(plain: Solution) -> bool:

@@ -27,7 +27,7 @@ class BeamFit:
     amplitude_std: Array
     status: Array
     missing: int
-    """How many training snapshots had a missing value."""
+    """How many training snapshots were left out for a missing value."""
     noise_variance: Array | None = None
     """The noise power at the output, measured on held-out training snapshots."""
     threshold: Array | None = None

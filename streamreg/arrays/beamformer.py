@@ -95,7 +95,7 @@ class Beamformer(BeamformerSettings, Estimator[BeamEngine]):
 
     @property
     def dead_sensors(self) -> list[int]:
-        """Those that were silent throughout the window. Their weight is 0."""
+        """Those that were silent throughout the window, or keep missing. Their weight is 0."""
         return self._beams().dead_sensors.tolist()
 
     @property

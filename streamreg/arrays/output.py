@@ -21,12 +21,19 @@ def false_alarm_rate(value: float | None) -> float | None:
     return None if value is None else FALSE_ALARM.checked("false_alarm", value)
 
 
+def _without_unused(weights: Array, block: Array) -> Array:
+    """With 0 for what is missing from sensors that have no weight."""
+    used = weights.reshape(-1, weights.shape[-1]).any(axis=0)
+    return np.where(used | checks.present(block), block, 0)
+
+
 def beam_output(weights: Array, block: Array) -> Array:
-    """`weights^H y` for each snapshot y and row of weights; NaN where y has a missing value."""
+    """`weights^H y` for each snapshot y and row of weights; NaN where y lacks a sensor in use."""
     columns = weights.reshape(-1, weights.shape[-1]).conj().T
     if checks.all_present(block):
         output = block @ columns
     else:
+        block = _without_unused(weights, block)
         whole = checks.present(block).all(axis=1, keepdims=True)
         output = np.where(whole, np.where(whole, block, 0) @ columns, np.nan)
     return output.reshape(len(block), *weights.shape[:-1])
@@ -84,11 +91,14 @@ def _noise_in(block: Array, judged: Row) -> Row:
 
 
 def _outputs(judged: Row, block: Array, false_alarm: float | None) -> dict[str, Array]:
+    missing = None
+    if not checks.all_present(block):
+        block = _without_unused(judged["weights"], block)
+        missing = ~np.asarray(checks.present(block).all(axis=1))
     fields = {"amplitudes": (amplitudes := beam_output(judged["weights"], block))}
     for name, value in judged.items():
         if name != "weights" and not name.startswith("_"):
             fields[name] = value[None].repeat(len(block), axis=0)
-    missing = None if checks.all_present(block) else ~np.asarray(checks.present(block).all(axis=1))
     if "_strong" in judged:
         usable = block if missing is None else np.where(missing[:, None], np.nan, block)
         fields |= _limits(_noise_in(usable, judged), false_alarm)

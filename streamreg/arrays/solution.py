@@ -14,6 +14,7 @@ from streamreg.core.types import Array, Floats, Ints
 
 HELD_OUT = ("auto", "loo", "kfold")
 """The rules that choose a loading for each steering vector."""
+_HEAVIEST = 1e6  # times the largest eigenvalue, which is where the search for λ ends
 
 
 class Choice(NamedTuple):
@@ -45,6 +46,11 @@ def choose(rule: float | str, sample: Sample, vectors: Array, test: Array | None
         if rule == "bayes":
             return Choice(*evidence.posterior(data, gamma), status, sample.scale)
     return Choice(np.array([gamma]), np.ones(1), int(status), sample.scale)
+
+
+def heaviest(sample: Sample) -> Choice:
+    """The loading that gives delay-and-sum."""
+    return Choice(np.array([_HEAVIEST]), np.ones(1), int(Status.AT_UPPER), sample.scale)
 
 
 class Solution:

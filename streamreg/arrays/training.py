@@ -15,13 +15,14 @@ from streamreg.linalg.svd import Svd, decompose
 
 WIDEST = 1e12
 """Beside a snapshot with this many times their energy, an SVD loses the others' digits."""
+_FAILING = 4  # snapshots in a row that lack a sensor, for it to count as failed
 _FILLING = int(Status.FILLING)
 _MISSING = int(Status.MISSING)
 _EMPTY = int(Status.EMPTY)
 
 
 class Training(NamedTuple):
-    """The snapshots that have no missing value."""
+    """The snapshots that have no missing value. A sensor that has failed is 0 in all of them."""
 
     snapshots: Array
     """As (time, sensors), oldest first."""
@@ -31,11 +32,29 @@ class Training(NamedTuple):
 
     @classmethod
     def of(cls, block: Array) -> "Training":
-        usable = block if checks.all_present(block) else block[checks.present(block).all(axis=1)]
+        usable = block
+        if not checks.all_present(block):
+            usable = np.where(failed_sensors(block), 0, block)
+            usable = usable[checks.present(usable).all(axis=1)]
         status = _MISSING if len(usable) < len(block) else 0
         if not len(usable):
             return cls(usable, None, status | _EMPTY)
         return cls(usable, decompose(usable.T), status)
+
+
+def failed_sensors(block: Array) -> Array:
+    """Those missing from the latest snapshots, or from most. It is they that are then left out."""
+    present = checks.present(block)
+    present = present[present.any(axis=1)]
+    if len(present) < _FAILING:
+        return np.zeros(block.shape[1], bool)
+    failed = ~present[-_FAILING:].any(axis=0) | (present.mean(axis=0) < 0.5)
+    return np.asarray(failed & ~failed.all())
+
+
+class _Numbered(NamedTuple):
+    indices: Ints
+    snapshots: Array
 
 
 class HoppedWindow:
@@ -51,6 +70,10 @@ class HoppedWindow:
         self._memory = Sliding(form.channels, form.dtype, window)
         # The end of the hop in progress, as far as a window reaches. NaN until a snapshot comes.
         self._waiting = np.full((min(hop, window), form.channels), np.nan, form.dtype)
+        self._partial = _Numbered(np.empty(0, np.int64), np.empty((0, form.channels), form.dtype))
+        """The window's snapshots that lack only some sensors, which the memory does not keep."""
+        self._mended: _Numbered | None = None
+        """The usable snapshots, while a sensor has failed."""
 
     @property
     def settled(self) -> int:
@@ -104,14 +127,39 @@ class HoppedWindow:
     def _settle(self, block: Array, stop: int) -> None:
         if gap := stop - len(block) - self._memory.rows.stop:
             self._memory.skip(gap)
-        if len(block):
-            self._memory.append(block)
+        incomplete = self._memory.append(block) if len(block) else 0
+        if incomplete or len(self._partial.indices):
+            self._keep_partial(block[-self.window :], stop)
+            self._mend()
+
+    def _keep_partial(self, block: Array, stop: int) -> None:
+        present = checks.present(block)
+        (new,) = np.nonzero(present.any(axis=1) & ~present.all(axis=1))
+        indices, snapshots = self._partial
+        kept = indices >= stop - self.window
+        self._partial = _Numbered(
+            np.concatenate([indices[kept], stop - len(block) + new]),
+            np.concatenate([snapshots[kept], block[new]]),
+        )
+
+    def _mend(self) -> None:
+        self._mended = None
+        if not len(self._partial.indices):
+            return
+        indices = np.concatenate([self.indices(), self._partial.indices])
+        order = indices.argsort()
+        snapshots = np.concatenate([self.snapshots(), self._partial.snapshots])[order]
+        if (failed := failed_sensors(snapshots)).any():
+            snapshots[:, failed] = 0
+            whole = checks.present(snapshots).all(axis=1)
+            self._mended = _Numbered(indices[order][whole], snapshots[whole])
 
     def status(self) -> int:
         """Of the window that ends with the last hop."""
         seen = self.settled - self._began
         count = self._memory.weight()
-        status = 0 if count else _EMPTY
+        usable = len(self._mended.indices) if self._mended else count
+        status = 0 if usable else _EMPTY
         if seen < self.window:
             status |= _FILLING
         if count < min(seen, self.window):
@@ -119,16 +167,22 @@ class HoppedWindow:
         return status
 
     def snapshots(self) -> Array:
-        """Those of that window that have no missing value."""
+        """Those of that window that are usable, as in `Training`."""
+        if self._mended:
+            return self._mended.snapshots
         return self._memory.rows.usable(*self._memory.span())
 
     def indices(self) -> Ints:
         """The numbers of `snapshots`."""
+        if self._mended:
+            return self._mended.indices
         start, stop = self._memory.span()
         return start + np.flatnonzero(self._memory.rows.present(start, stop))
 
     def training(self) -> Training:
         status = self.status()
+        if self._mended:
+            return Training.of(self._mended.snapshots)._replace(status=status)
         return Training(self.snapshots(), None if status & _EMPTY else self._memory.svd(), status)
 
     def get_state(self) -> State:
@@ -138,6 +192,7 @@ class HoppedWindow:
             "began": self._began,
             "waiting": self._waiting,
             "memory": self._memory.get_state(),
+            "partial": self._partial._asdict(),
         }
 
     def set_state(self, state: State | None) -> None:
@@ -151,3 +206,6 @@ class HoppedWindow:
         self._memory.set_state(state["memory"])
         if self._memory.rows.stop > self.settled:
             raise ValueError("its snapshots run past its index")
+        if "partial" in state:  # format 1 kept none
+            self._partial = _Numbered(**state["partial"])
+            self._mend()

@@ -219,6 +219,30 @@ def test_a_slice_of_the_battery():
     assert summary.met, summary
 
 
+def few_snapshots(seed, sensors, window, jammers_db, **fields):
+    line = np.column_stack([0.5 * np.arange(sensors), np.zeros(sensors)])
+    rng = np.random.default_rng(seed)
+    return battery.score(battery.Scene(rng, line, window, np.array(jammers_db), **fields))
+
+
+@pytest.mark.parametrize(("sensors", "window"), [(6, 7), (15, 6), (11, 12)])
+def test_a_few_correlated_snapshots_raise_no_more_false_alarms(sensors, window):
+    scores = [few_snapshots(seed, sensors, window, [], lag_1=0.85) for seed in range(4)]
+    assert battery.Summary.of(scores).met
+
+
+def test_a_strong_target_in_few_snapshots_does_not_let_a_jammer_in(rng):
+    aim = steering.line(32, 0)
+    jammer = 100 * steering.phase_ramp(32, 5.02 / 32)  # beside a null of delay-and-sum
+    leaks = []
+    for _ in range(40):
+        sources = gaussian(rng, 12, 2) @ np.array([jammer, 30 * steering.line(32, 0.2)])
+        beam = Beamformer(aim, 12, hop=12)
+        beam.update(sources + gaussian(rng, 12, 32))
+        leaks.append(abs(np.vdot(beam.weights, jammer) / np.vdot(aim / 32, jammer)))
+    assert np.mean(np.array(leaks) > 1.1) <= 0.05
+
+
 def test_frames_are_matched_by_column_name(rng):
     Z = pd.DataFrame(rng.normal(size=(40, 3)) * [1, 2, 3], columns=list("abc"))
     beam = Beamformer([1, 2, -1], 40)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 
 from streamreg._simd.jit import abs2, kernel, summing
-from streamreg.arrays.loading.correlation import correlation_time
+from streamreg.arrays.loading.correlation import correlation_time, first_order_time
 from streamreg.core.types import Array, Floats
 from streamreg.linalg.projection import NEGLIGIBLE
 from streamreg.linalg.spectrum import above_rounding, squared
@@ -15,6 +15,7 @@ from streamreg.linalg.svd import Svd, decompose
 
 _IN_SPAN = 1e-24  # a vector with less of its power outside the snapshots' span has none there
 _CLEAR = 1e-10  # a singular value this far below the largest is still well above rounding
+_FEW = 24  # snapshots
 _CERTAIN = np.ones(1)
 _Made = TypeVar("_Made")
 
@@ -71,7 +72,10 @@ class Sample:
     @cached_property
     def correlation_time(self) -> float:
         """How many neighbouring snapshots count as one."""
-        return correlation_time(self.right)
+        time = correlation_time(self.right)
+        if self.rank > 1 and self.count < _FEW:
+            return max(time, first_order_time(self.right, self.eigen))
+        return time
 
     def silent_sensors(self, share: float) -> Array:
         """Those with no power, or with at most that share of the median sensor's."""
