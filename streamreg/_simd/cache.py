@@ -19,6 +19,7 @@ import numpy as np
 from numba import types
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps, loads
 from numba.misc.appdirs import AppDirs
 
@@ -85,7 +86,8 @@ class KernelCache(NullCache):
                 continue
             code = stored[_CHECKSUM_BYTES:]
             if stored[:_CHECKSUM_BYTES] == self._checksum(path, code):
-                context.refresh()
+                # numba would also load all that it needs to compile, and SciPy with it.
+                rtsys.initialize(context)
                 linkers, reduced = loads(code)
                 for link in linkers:
                     link()

@@ -17,7 +17,7 @@ from streamreg.io.samples import Description, Piece, Report
 from streamreg.io.scratch import Scratch
 from streamreg.io.segment import Segment
 
-READ_BYTES = 2**21
+READ_BYTES = 2**20
 _RATE_AGREEMENT = 1e-9
 
 

@@ -28,10 +28,10 @@ class Resampler:
         self._shift = shift
         self._half = (SPAN * decimate - 1) // 2 if decimate > 1 else 0
         if decimate > 1:
-            from scipy.signal import firwin  # takes half a second
-
-            taps = firwin(2 * self._half + 1, 1 / decimate, window=("kaiser", _KAISER_BETA))
-            taps = np.pad(taps, (0, SPAN * decimate - len(taps)))
+            # As SciPy's `firwin`, whose import takes half a second and 40 MB.
+            lags = np.arange(-self._half, self._half + 1)
+            taps = np.sinc(lags / decimate) * np.kaiser(len(lags), _KAISER_BETA)
+            taps = np.pad(taps / taps.sum(), (0, SPAN * decimate - len(taps)))
             self._phases = taps.reshape(SPAN, decimate)
         self._phasors = np.empty(0, complex)
         self._stop = -1

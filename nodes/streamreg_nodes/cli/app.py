@@ -22,7 +22,7 @@ from streamreg_nodes.cli.options import (
 from streamreg_nodes.cli.quick import COMMANDS
 from streamreg_nodes.cli.report import report
 from streamreg_nodes.errors import INTERRUPTED, ConfigError
-from streamreg_nodes.runtime import interrupts
+from streamreg_nodes.runtime import allocators, interrupts
 
 
 class _Program(typer.Typer):
@@ -58,6 +58,7 @@ def _main() -> None:
     # Nodes share the cores, and BLAS threads that compete for them slow every node down.
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
         os.environ.setdefault(variable, os.environ.get("OMP_NUM_THREADS", "1"))
+    allocators.share_between_threads()
     # Searching numba's many objects for garbage, above all on exit, is a third of a short run.
     gc.set_threshold(10_000)
     atexit.register(gc.freeze)

@@ -36,7 +36,7 @@ from streamreg_nodes.runtime.inline import Inline
 from streamreg_nodes.wire.messages import Block, Stream
 
 _BLOCK_VALUES = 2**15
-_LEAST_BLOCK = 1024
+_LEAST_BLOCK = 32  # rows; more would fill memory with the results of many channels
 _PACED_SECONDS = 0.05
 _LIVE_OPTIONS = ("duration", "timeout", "latency", "sensors")
 _BRIDGED_KINDS = ("sinusoids", "forecast", "ridge")

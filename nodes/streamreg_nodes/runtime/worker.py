@@ -4,7 +4,6 @@ Under the supervisor, standard input carries the assignment. Its closing means "
 node outlives the supervisor however that ends.
 """
 
-import ctypes
 import gc
 import json
 import logging
@@ -18,23 +17,15 @@ from threading import Thread, Timer
 import zmq
 
 from streamreg_nodes.errors import BUSY, INTERRUPTED, Aborted, BusyError, ConfigError, PipelineError
-from streamreg_nodes.runtime import interrupts, logs, previews
+from streamreg_nodes.runtime import allocators, interrupts, logs, previews
 from streamreg_nodes.runtime.processes import Assignment
 from streamreg_nodes.runtime.runner import Signals, run_to_end
 from streamreg_nodes.state.folder import StateFolder
 
 WIND_DOWN_SECONDS = 2.0
 ABORT_SECONDS = 2.0
-_MALLOC = {-1: 2**27, -3: 2**25, -8: 1}  # M_TRIM_THRESHOLD, M_MMAP_THRESHOLD and M_ARENA_MAX
 
 _log = logging.getLogger("streamreg")
-
-
-def _reuse_memory() -> None:
-    """Stop glibc from returning each large block's memory, only to fault it in for the next."""
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        for option, value in _MALLOC.items():
-            mallopt(option, value)
 
 
 def _report(name: str, error: Exception) -> None:
@@ -47,7 +38,8 @@ def _report(name: str, error: Exception) -> None:
 def run_nodes(folder: StateFolder, names: list[str], overwrite: bool, signals: Signals) -> int:
     """Run nodes until they end or are stopped, and return an exit status."""
     logs.configure()
-    _reuse_memory()
+    allocators.share_between_threads()
+    allocators.keep_large_blocks()
     notice = logs.CompileNotice(names)
 
     def stop(*_: object) -> None:

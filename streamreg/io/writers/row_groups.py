@@ -23,7 +23,7 @@ pq = require("pyarrow.parquet", "parquet")
 pa = require("pyarrow", "parquet")
 
 _MAGIC = b"PAR1"
-_GROUP_VALUES = 2**20
+_GROUP_VALUES = 2**19
 _SKIP_BYTES = 2**26
 # Only these repeat: a dictionary of measured values is work for nothing.
 _REPEATING = ["channel", "status"]
@@ -52,6 +52,11 @@ class _Parts(io.RawIOBase):
 
 def _metadata(footer: bytes) -> Any:
     return pq.read_metadata(io.BytesIO(_MAGIC + footer))
+
+
+def _without_rows(schema: Any) -> Any:
+    """`schema.empty_table()` would import pandas, where that is installed."""
+    return pa.Table.from_batches([], schema)
 
 
 def _group_rows(table: Any) -> int:
@@ -101,7 +106,7 @@ class RowGroups:
 
     def add(self, table: Any) -> None:
         if self._tail is None:
-            self._tail = table.schema.empty_table()
+            self._tail = _without_rows(table.schema)
         if table.schema != self._tail.schema:
             table = table.cast(self._tail.schema)
         self._waiting.append(table)
@@ -173,7 +178,7 @@ class RowGroups:
         full = _metadata(self._full.footer) if self._full.footer else None
         later = range(full.num_row_groups if full else 0, stored.num_row_groups)
         rows -= full.num_rows if full else 0
-        self._tail = stored.schema_arrow.empty_table()
+        self._tail = _without_rows(stored.schema_arrow)
         for group in later:
             if len(self._tail) < rows:
                 self._tail = pa.concat_tables([self._tail, stored.read_row_group(group)])
