@@ -9,7 +9,7 @@ from streamreg._simd.pinned import pin
 from streamreg.core.types import Array, Ints
 from streamreg.forecast.autoregression import refit_predictor
 from streamreg.forecast.filters import FEWEST, Filters, centred
-from streamreg.forecast.plan import Plan
+from streamreg.forecast.plan import ForecastPlan
 from streamreg.forecast.spectral import spectral_models
 
 _PREDICTORS = ((64, 12, 16), (128, 24, 32), (256, 32, 64))  # window, order, stride
@@ -30,7 +30,7 @@ class _Fit(NamedTuple):
     models: int = 1
 
 
-def _fits(plan: Plan) -> list[_Fit]:
+def _fits(plan: ForecastPlan) -> list[_Fit]:
     window = plan.window
     short = [each for each in _PREDICTORS if each[0] <= window]
     short = short[-1:] if plan.brief else short
@@ -47,7 +47,7 @@ def _fits(plan: Plan) -> list[_Fit]:
 
 
 class Bank:
-    def __init__(self, plan: Plan, channels: int) -> None:
+    def __init__(self, plan: ForecastPlan, channels: int) -> None:
         self._fits = _fits(plan)
         self._plan = plan
         self._horizons = np.append(plan.horizons, 1)

@@ -15,7 +15,15 @@ from streamreg._simd.jit import abs2, bare, lean_kernel
 from streamreg._simd.pinned import pin
 from streamreg.core.status import Status
 from streamreg.core.types import Array, Floats, Ints, State
-from streamreg.forecast.plan import RANK, RUNNING_ERROR, STATUS, STD, Forecasts, Plan, restore_all
+from streamreg.forecast.plan import (
+    RANK,
+    RUNNING_ERROR,
+    STATUS,
+    STD,
+    ForecastPlan,
+    Forecasts,
+    restore_all,
+)
 
 _BLOCK = 8  # samples between two weighings
 _RECORD = 512
@@ -67,7 +75,7 @@ class Rival(NamedTuple):
 class Blend:
     """Horizons of 0 or less keep their own forecast: a smoother's errors flatter it."""
 
-    def __init__(self, plan: Plan, channels: int) -> None:
+    def __init__(self, plan: ForecastPlan, channels: int) -> None:
         lanes = channels, len(plan.horizons)
         blocks = min(plan.window // 2, max(_RECORD, 4 * plan.farthest)) // _BLOCK + 1
         self._record = _Record(

@@ -1,7 +1,7 @@
 """Forecasts weighed by their own past errors (Bates and Granger, 1969).
 
-Nothing here rests on the errors of the result, which would prolong each sample's influence by one
-more record. They are only reported.
+Without a long run, nothing here rests on the errors of the result, which would prolong each
+sample's influence by one more record. With one, the models' vote must also beat the `baseline`.
 """
 
 import math
@@ -11,21 +11,28 @@ import numpy as np
 
 from streamreg._simd.jit import abs2, bare
 from streamreg.core.types import Array, Floats, Ints
+from streamreg.forecast import baseline
+from streamreg.forecast.baseline import BASELINE, HOLD, MEAN, VOTE, Trial
 
 BLOCK = 4
 """Samples between two weighings."""
 _SHARPNESS = 4  # a weight is the mean squared error to minus this power
 _EVIDENCE = 6.0  # the log likelihood ratio by which a model must beat the mean
 _CLEARLY = 2.0  # or the ratio of their errors, where the record is too short to give that
+_DECISIVE = 8.0  # the ratio by which a season must beat holding and the mean, to spare the trial
 _RECENT_BLOCKS = 8  # their errors make half of an interval's variance
 _FADED_BLOCKS = 128  # by this age, unless the record is longer, an error counts for nothing
 _BOLDEST = 3.0  # how far from the mean a forecast goes unchecked, in the mean's RMS errors
 _AMPLE = 30.0  # independent errors, with which the record needs no help from the long run
 _SWAY = 1.5  # the most that the long run changes the log of a score by
 _OUTDATED = 0.1  # what an error counts for, once new models have joined
+_FAR = 16  # the least horizon at which the standing counts
 _HUGE = 1e300
 
 _STD, _MEAN_ERROR, _GAP, LEADER, RESULT_ERROR, LAST_SAMPLE_ERROR, _WEIGHINGS = range(7)
+_VOTE_SHARE = 7  # of the forecast
+_HOLD_WEIGHT = 8  # in the baseline
+_PROVEN = 9  # by a season, whose fit is evidence from long before the trial
 NO_RECORD = -1
 """In place of the leading model: no error is known yet."""
 NO_LEADER = -2
@@ -65,7 +72,9 @@ class Contest(NamedTuple):
     """The first of the seasonal models, which come last."""
     horizon: int
     long_run: int
-    """How many weighings the standing remembers, or 0 to do without it."""
+    """How many weighings the standing remembers, or 0 to do without it and the trial."""
+    trial: Trial
+    real: bool
 
 
 def new_record(channels: int, horizons: Ints, models: int, blocks: int) -> Record:
@@ -75,7 +84,7 @@ def new_record(channels: int, horizons: Ints, models: int, blocks: int) -> Recor
         np.zeros((*lanes, blocks, 2 * models + 2)),
         np.zeros((*lanes, models)),
         np.zeros((*lanes, models)),
-        np.tile([np.inf, np.inf, 0, NO_RECORD, np.nan, np.nan, 0], (*lanes, 1)),
+        np.tile([np.inf, np.inf, 0, NO_RECORD, np.nan, np.nan, 0, 1, 1, 0], (*lanes, 1)),
     )
 
 
@@ -122,19 +131,22 @@ def combine(record: Record, contest: Contest, history: Array, index: int) -> tup
     horizon = contest.horizon
     made = record.pending[index % len(record.pending)]
     fallback = contest.values[contest.mean]
-    departure = _vote(record, contest, made)
-
-    # The record says nothing of a swing far beyond those in it. It may be a spike, so it is
-    # followed only as far as two samples in a row bear it out, or as earlier seasons do.
     place = index % len(history)
-    limit = (_BOLDEST * figures[_MEAN_ERROR]) ** 2
-    last = abs2(history[place] - fallback)
-    before = abs2(history[place - 1] - fallback)
-    limit = min(last, before) if last > limit and before > limit else limit
-    if figures[LEADER] >= contest.seasonal:
-        limit = max(limit, abs2(made[int(figures[LEADER])] - fallback))
-    excess = math.sqrt(abs2(departure) / limit)
-    forecast = fallback + departure * (1 / excess if excess > 1 else 1.0)
+    departure = _vote(record, contest, made)
+    limit = _farthest(record, contest, history, index)
+    forecast = fallback + _within(departure, limit)
+    if _on_trial(contest):
+        baseline.score(contest.trial, history[place], index, horizon)
+        figures[_HOLD_WEIGHT] = baseline.hold_weight(contest.trial, horizon, contest.real)
+        share = baseline.vote_share(contest.trial, horizon, contest.real)
+        figures[_VOTE_SHARE] = max(share, figures[_PROVEN])
+        held = _within(made[0] - fallback, limit)
+        tried = contest.trial.made[index % len(contest.trial.made)]
+        tried[HOLD] = fallback + held
+        tried[MEAN] = fallback
+        tried[BASELINE] = fallback + figures[_HOLD_WEIGHT] * held
+        tried[VOTE] = forecast
+        forecast += (1 - figures[_VOTE_SHARE]) * (tried[BASELINE] - forecast)
     made[-1] = forecast
     _score(record, contest, history[place + min(horizon, 0)], index)
 
@@ -142,6 +154,44 @@ def combine(record: Record, contest: Contest, history: Array, index: int) -> tup
     figures[_GAP] = 0 if history[place] == history[place] else figures[_GAP] + 1
     stretched = figures[_STD] * (1 + figures[_GAP] / max(horizon, 1))
     return forecast, max(figures[_STD], min(stretched, figures[_MEAN_ERROR]))
+
+
+@bare
+def leader(figures: Floats) -> int:
+    """The model that leads the forecast, or `NO_RECORD` or `NO_LEADER`."""
+    held = (1 - figures[_VOTE_SHARE]) * figures[_HOLD_WEIGHT]
+    holds = held > (0.0 if figures[LEADER] == NO_LEADER else 0.5)
+    return 0 if holds else int(figures[LEADER])
+
+
+@bare
+def _on_trial(contest: Contest) -> bool:
+    return contest.long_run > 0 and contest.horizon > 0
+
+
+@bare
+def _farthest(record: Record, contest: Contest, history: Array, index: int) -> float:
+    """The squared distance from the mean that a forecast may go.
+
+    The record says nothing of a swing far beyond those in it. It may be a spike, so it is followed
+    only as far as two samples in a row bear it out, or as earlier seasons do.
+    """
+    figures = record.figures
+    made = record.pending[index % len(record.pending)]
+    mean = contest.values[contest.mean]
+    place = index % len(history)
+    limit = (_BOLDEST * figures[_MEAN_ERROR]) ** 2
+    last = abs2(history[place] - mean)
+    before = abs2(history[place - 1] - mean)
+    limit = min(last, before) if last > limit and before > limit else limit
+    if figures[LEADER] >= contest.seasonal:
+        limit = max(limit, abs2(made[int(figures[LEADER])] - mean))
+    return float(limit)
+
+
+@bare
+def _within(departure: complex, limit: float) -> complex:
+    return departure * math.sqrt(limit / abs2(departure)) if abs2(departure) > limit else departure
 
 
 @bare
@@ -196,7 +246,7 @@ def begin_block(record: Record, index: int) -> None:
 
 
 @bare
-def weigh(record: Record, contest: Contest, index: int, real: bool, spare: Floats) -> None:
+def weigh(record: Record, contest: Contest, index: int, spare: Floats) -> None:
     """Set the weights and figures from the errors. `spare` has room for two rows of `squares`."""
     figures = record.figures
     models = len(record.weights)
@@ -209,22 +259,28 @@ def weigh(record: Record, contest: Contest, index: int, real: bool, spare: Float
     figures[RESULT_ERROR] = math.sqrt(scores[models] / count)
     figures[LAST_SAMPLE_ERROR] = math.sqrt(scores[0] / count)
     figures[_MEAN_ERROR] = math.sqrt(max(scores[mean] / count, recent[mean] / max(lately, 1)))
+    if _on_trial(contest):
+        baseline.forget_loud_past(contest.trial, (scores[0] + scores[mean]) / count)
     if count == 0:
         figures[_STD] = np.inf
         figures[LEADER] = NO_RECORD
         figures[_WEIGHINGS] = 0
         return
-    effective = count * count / concentration * (0.5 if real else 1.0)
+    effective = count * count / concentration * (0.5 if contest.real else 1.0)
     margin = min(math.exp(_EVIDENCE / effective), _CLEARLY)
     merits = record.weights
     for k in range(models):
         merits[k] = scores[k] + 1e-300
+    figures[_PROVEN] = 0.0
+    for k in range(contest.seasonal, models):
+        if _DECISIVE * merits[k] < min(merits[0], merits[mean]):
+            figures[_PROVEN] = 1.0
     best = _least(merits, mean)
     # Errors within a horizon of each other are alike, so far as they are not white noise.
-    leader = best if merits[mean] > merits[best] * margin else mean
-    alike = min((scores[models + 2 + leader] / merits[leader]) ** 2, 1.0)
+    ahead = best if merits[mean] > merits[best] * margin else mean
+    alike = min((scores[models + 2 + ahead] / merits[ahead]) ** 2, 1.0)
     independent = effective / (1 + alike * 2 / 3 * max(contest.horizon - 1, 0))
-    if contest.long_run:
+    if contest.long_run and contest.horizon >= _FAR:
         figures[_WEIGHINGS] = min(figures[_WEIGHINGS] + 1, contest.long_run)
         _temper(record, merits[best], max(1 - independent / _AMPLE, 0.0))
         best = _least(merits, mean)
@@ -235,11 +291,21 @@ def weigh(record: Record, contest: Contest, index: int, real: bool, spare: Float
     for k in range(models):
         record.weights[k] = (least / merits[k]) ** _SHARPNESS
         vote = record.weights[k] if predictable else 1.0 * (k == mean)
-        error = scores[k] / count
-        variance += vote * ((error + recent[k] / lately) / 2 if lately else error)
+        variance += vote * _expected_square(scores, recent, k)
         voting += vote
-    figures[_STD] = math.sqrt(variance / voting * (1 + 2 / independent))
+    naive = figures[_HOLD_WEIGHT] * _expected_square(scores, recent, 0)
+    naive += (1 - figures[_HOLD_WEIGHT]) * _expected_square(scores, recent, mean)
+    variance = figures[_VOTE_SHARE] * variance / voting + (1 - figures[_VOTE_SHARE]) * naive
+    figures[_STD] = math.sqrt(variance * (1 + 2 / independent))
     figures[LEADER] = best if predictable else NO_LEADER
+
+
+@bare
+def _expected_square(scores: Floats, recent: Floats, model: int) -> float:
+    """Of a model's next error: half from the whole record, and half from its recent part."""
+    counts = len(scores) // 2
+    whole = scores[model] / scores[counts]
+    return float((whole + recent[model] / recent[counts]) / 2 if recent[counts] else whole)
 
 
 @bare

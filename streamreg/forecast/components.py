@@ -5,7 +5,7 @@ import numpy as np
 from streamreg.core.types import Array, State
 from streamreg.forecast.blend import Blend, Rival
 from streamreg.forecast.ensemble import Ensemble
-from streamreg.forecast.plan import Plan, restore_all
+from streamreg.forecast.plan import ForecastPlan, restore_all
 from streamreg.forecast.subspace import Subspace, restored_subspace
 from streamreg.forecast.vector import LAGS, fit_vector, run_vector
 
@@ -13,7 +13,7 @@ from streamreg.forecast.vector import LAGS, fit_vector, run_vector
 class Components:
     """In one subspace. Each has models of its own, blended with a vector autoregression."""
 
-    def __init__(self, plan: Plan, subspace: Subspace, stop: int) -> None:
+    def __init__(self, plan: ForecastPlan, subspace: Subspace, stop: int) -> None:
         self.subspace = subspace
         self._plan = plan._replace(seasons=(), brief=True)
         self._ensemble = Ensemble(self._plan, subspace.rank)
@@ -74,7 +74,7 @@ class Components:
         }
 
     @classmethod
-    def from_state(cls, plan: Plan, channels: int, state: State) -> "Components":
+    def from_state(cls, plan: ForecastPlan, channels: int, state: State) -> "Components":
         restored = cls(plan, restored_subspace(state["subspace"], channels), plan.began)
         restored._ensemble.set_state(state["ensemble"])
         restored._blend.set_state(state["blend"])

@@ -2,7 +2,7 @@
 
 Samples pass through these stages, as far as they apply:
 
-1. `Screen` marks missing samples and outliers.
+1. `ScreenStage` marks missing samples and outliers.
 2. `Aligner` removes each packet's random phase.
 3. `Regrid` moves uneven packets to an even grid, and its forecasts back.
 4. `Ensemble` forecasts each channel by itself, or `Joint` also by what the channels share.
@@ -25,14 +25,14 @@ from streamreg.forecast.plan import (
     STATUS,
     STD,
     WINDOW,
+    ForecastPlan,
     Forecasts,
-    Plan,
     joined,
     new_forecasts,
     restore_all,
 )
 from streamreg.forecast.regrid import Regrid, stencils
-from streamreg.forecast.screen import MISSING, REJECTED, Screen, far_from_the_rest
+from streamreg.forecast.screen import MISSING, REJECTED, ScreenStage, far_from_the_rest
 from streamreg.forecast.settings import ForecasterSettings
 
 _LARGEST_PIECE = 2**18  # forecasts made at once
@@ -42,11 +42,13 @@ _HINDSIGHT = {8: 50.0, 16: 16.0, 32: 9.0}
 _OPENING = max(_HINDSIGHT)
 
 
-def plan_for(settings: ForecasterSettings, form: Form) -> Plan:
+def plan_for(settings: ForecasterSettings, form: Form) -> ForecastPlan:
     horizons = np.ravel(settings.horizon)
     if form.timed:
-        horizons = np.unique(stencils(horizons, form.real))
-    return Plan(settings.longest_window, horizons, form.real, form.began, settings.season_periods)
+        horizons = np.unique(stencils(horizons))
+    return ForecastPlan(
+        settings.longest_window, horizons, form.real, form.began, settings.season_periods
+    )
 
 
 class _Keys(NamedTuple):
@@ -68,12 +70,12 @@ def _keys(has_channels: bool, has_horizons: bool) -> _Keys:
 
 
 class _Stages:
-    def __init__(self, settings: ForecasterSettings, plan: Plan, form: Form) -> None:
+    def __init__(self, settings: ForecasterSettings, plan: ForecastPlan, form: Form) -> None:
         channels = form.channels
         horizons = np.ravel(settings.horizon)
         self.together = bool(settings.joint and channels > 1 and horizons.max() > 0)
         rejecting = settings.outliers == "reject"
-        self.screen = Screen(
+        self.screen = ScreenStage(
             plan, channels, settings.hop, rejecting=rejecting, together=self.together
         )
         self.aligner = None
@@ -84,7 +86,7 @@ class _Stages:
         self.regrid = Regrid(plan, horizons, channels, self.even) if form.timed else None
 
     def screened(self, samples: Array, start: int, positions: Floats | None) -> Ints | None:
-        """As `Screen.run`."""
+        """As `ScreenStage.run`."""
         if self.regrid and positions is not None:
             return self.screen.run(samples, start, self.regrid.steps(positions))
         return self.screen.run(samples, start)
@@ -97,7 +99,7 @@ class _Stages:
             return self.regrid.run(samples, positions)
         return self.even.run(samples)
 
-    def by_name(self) -> dict[str, Screen | Aligner | Regrid | Ensemble | Joint]:
+    def by_name(self) -> dict[str, ScreenStage | Aligner | Regrid | Ensemble | Joint]:
         names = "screen", "aligner", "regrid", "even"
         return {name: vars(self)[name] for name in names if vars(self)[name]}
 

@@ -1,46 +1,32 @@
-"""Each channel forecast from its own past: all the models, and their combination."""
+"""Each channel forecast from its own past: what its models remember, and when they are refitted."""
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
-from streamreg._simd.jit import bare, lean_kernel
 from streamreg._simd.pinned import pin
 from streamreg.core import checks
-from streamreg.core.status import Status
 from streamreg.core.types import Array, Floats, Ints, State
 from streamreg.forecast import combination, seasonal
 from streamreg.forecast.bank import Bank
+from streamreg.forecast.baseline import new_trials
 from streamreg.forecast.combination import (
     BLOCK,
     LAST_SAMPLE_ERROR,
     LEADER,
-    NO_LEADER,
     RESULT_ERROR,
-    Contest,
-    Record,
-    begin_block,
-    combine,
-    weigh,
 )
-from streamreg.forecast.filters import Filters, run_filters
-from streamreg.forecast.means import TRENDS, Candidates, Means, new_means, run_means, run_trends
+from streamreg.forecast.means import TRENDS, Candidates, new_means
+from streamreg.forecast.models import Models, advance, fill_means
 from streamreg.forecast.periods import find_period
 from streamreg.forecast.plan import (
-    HOLD_ERROR,
-    RANK,
-    RUNNING_ERROR,
-    STATUS,
-    STD,
-    WINDOW,
+    ForecastPlan,
     Forecasts,
-    Plan,
     new_forecasts,
     restore_all,
 )
-from streamreg.forecast.seasonal import Seasons, refit_season, run_seasons
+from streamreg.forecast.seasonal import refit_season
 
 _RECORD = 512  # errors kept
 _LONGEST_RECORD = 4096  # for a far horizon
@@ -49,35 +35,9 @@ _COMPLEX_MEMORY = 4
 _SEASONS_KEPT = 8  # of one whose period is given
 _HOPELESS = 4.0  # times the other models' squared error, a season that was found is dropped
 _LONG_RUN = 8  # windows over which the models' standing fades
-_FAR = 16  # the least horizon at which it counts
-_IDLE_BLOCK = 8 * BLOCK  # samples between two weighings, in a channel without fitted models
-_FILLING = int(Status.FILLING)
-_MISSING = int(Status.MISSING)
-_EMPTY = int(Status.EMPTY)
-_UNPREDICTABLE = int(Status.UNPREDICTABLE)
 
 
-class _Work(NamedTuple):
-    """The models are in this order: means, trends, filters, seasons."""
-
-    began: int
-    real: bool
-    long_run: int
-    windows: Ints
-    """(models,), but for the seasonal ones."""
-    fitted: Array
-    """(channels,): whether the filters and seasons are at work, or only the means and trends."""
-    history: Array
-    """(channels, ring), with NaN for a missing sample."""
-    means: Means
-    filters: Filters
-    seasons: Seasons
-    record: Record
-    candidates: Candidates
-    spare: Floats
-
-
-def _memory(plan: Plan) -> int:
+def _memory(plan: ForecastPlan) -> int:
     """How many samples are kept."""
     if plan.seasons == (0,):
         return plan.window * (_REAL_MEMORY if plan.real else _COMPLEX_MEMORY)
@@ -86,14 +46,14 @@ def _memory(plan: Plan) -> int:
     return plan.window
 
 
-def channel_bytes(plan: Plan) -> int:
+def channel_bytes(plan: ForecastPlan) -> int:
     """The memory that each channel takes."""
     arrays = Ensemble(plan, 0).arrays().values()
     return sum(array.itemsize * math.prod(array.shape[1:]) for array in arrays)
 
 
 class Ensemble:
-    def __init__(self, plan: Plan, channels: int) -> None:
+    def __init__(self, plan: ForecastPlan, channels: int) -> None:
         self.stop = plan.began
         self._due = plan.began
         self._plan = plan
@@ -107,7 +67,7 @@ class Ensemble:
         blocks = min(errors, _LONGEST_RECORD) // BLOCK - 1
         shape = models, len(plan.horizons)
         self._work = pin(
-            _Work(
+            Models(
                 plan.began,
                 plan.real,
                 _LONG_RUN * plan.window // BLOCK if plan.seasons else 0,
@@ -118,6 +78,7 @@ class Ensemble:
                 self._bank.filters,
                 seasonal.new_seasons(channels, plan.seasons, plan.horizons),
                 combination.new_record(channels, plan.horizons, models, blocks),
+                new_trials(channels, plan.horizons),
                 Candidates(np.empty(shape, complex), np.zeros(shape)),
                 np.empty((2, 2 * models + 2)),
             )
@@ -156,7 +117,7 @@ class Ensemble:
             if self.stop >= self._due:
                 self._refit()
             stop = end if end < self._due else self._due
-            _advance(self._work, samples, start, self.stop, stop, out[:])
+            advance(self._work, samples, start, self.stop, stop, out[:])
             self.stop = stop
         return out
 
@@ -187,11 +148,17 @@ class Ensemble:
             combination.level_with_best(self._work.record, channel, slice(first, None))
             self._refit_seasons(channel)
 
+    def revise(self, samples: Array) -> None:
+        """Replace the latest samples (time, channels), for the fits to come."""
+        history = self._work.history
+        ring = history.shape[1]
+        latest = samples[-ring:]
+        history[:, np.arange(self.stop - len(latest), self.stop) % ring] = latest.T
+
     def start_from(self, samples: Array) -> None:
         """Take the latest samples (time, channels) as the past, and fit every model to them."""
-        ring = self._work.history.shape[1]
-        self._work.history[:, np.arange(self.stop - len(samples), self.stop) % ring] = samples.T
-        _fill_means(self._work, self.stop - len(samples), self.stop)
+        self.revise(samples)
+        fill_means(self._work, self.stop - len(samples), self.stop)
         self._bank.refit(self._work.history, self._fitted, self.stop, every=True)
         self._due = self._bank.next_refit(self.stop)
 
@@ -214,7 +181,7 @@ class Ensemble:
     def _season_stride(self, stop: int) -> int:
         """A few refits as the stream doubles its age, and then one every other window."""
         age = stop - self._plan.began
-        return min(max(1 << age.bit_length() >> 3, 32), 2 * self._plan.cycle)
+        return min(max(1 << age.bit_length() >> 3, 16), 2 * self._plan.cycle)
 
     def _refit_due_seasons(self) -> None:
         if self._plan.seasons and self.stop % self._season_stride(self.stop) == 0:
@@ -258,6 +225,7 @@ class Ensemble:
             "anomalies": work.seasons.anomalies,
             "coefficients": work.seasons.coefficients,
             **work.record._asdict(),
+            **work.trials._asdict(),
         }
 
     def get_state(self) -> State:
@@ -274,101 +242,3 @@ class Ensemble:
             raise ValueError("a season is longer than the memory")
         if not np.all(leaders < work.record.weights.shape[-1]):
             raise ValueError("a leading model does not exist")
-
-
-@lean_kernel
-def _advance(
-    work: _Work, samples: Array, start: int, first: int, stop: int, out: Forecasts
-) -> None:
-    """Take indices `first` to `stop`. Row 0 of `samples` and of `out` has index `start`."""
-    window = work.means.lengths[-1]
-    for c in range(len(work.history)):
-        for index in range(first, stop):
-            row = index - start
-            seen = min(index - work.began + 1, window)
-            count = _run_models(work, c, index, samples[row, c], seen)
-            status = _FILLING if seen < window else 0
-            status |= _MISSING if count < seen else 0
-            status |= _EMPTY if count == 0 else 0
-            status |= _UNPREDICTABLE
-            for slot in range(len(work.filters.horizons)):
-                figures = work.record.figures[c, slot]
-                (made, std) = _combined(work, c, slot, index)
-                out.prediction[row, c, slot] = made
-                out.errors[row, c, slot, STD] = std if count else np.nan
-                out.errors[row, c, slot, RUNNING_ERROR] = figures[RESULT_ERROR]
-                out.errors[row, c, slot, HOLD_ERROR] = figures[LAST_SAMPLE_ERROR]
-                if figures[LEADER] != NO_LEADER:
-                    status &= ~_UNPREDICTABLE
-            out.marks[row, c, STATUS] = status
-            out.marks[row, c, RANK] = 0
-            out.marks[row, c, WINDOW] = _leading_window(work, c)
-
-
-@bare
-def _run_models(work: _Work, channel: int, index: int, sample: complex, seen: int) -> int:
-    """Fill in the candidates, and count the samples in the window."""
-    horizons = work.filters.horizons
-    (values, leverage) = work.candidates
-    history = work.history[channel]
-    history[index % len(history)] = sample
-    means = len(work.means.lengths)
-    first = means + TRENDS
-    count = run_means(work.means, channel, horizons, index, sample, work.candidates)
-    run_trends(work.means.lengths, horizons, seen, values)
-    if work.fitted[channel]:
-        filtered = Candidates(values[first:], leverage[first:])
-        run_filters(work.filters, channel, index, sample, filtered)
-        run_seasons(work.seasons, channel, history, index, values[len(work.windows) :])
-    for slot in range(len(horizons)):
-        for k in range(len(values) if work.fitted[channel] else first, len(values)):
-            values[k, slot] = np.nan
-        if count == 0:
-            values[means - 1, slot] = np.nan
-    return count
-
-
-@bare
-def _combined(work: _Work, channel: int, slot: int, index: int) -> tuple[complex, float]:
-    record = Record(
-        work.record.pending[channel, slot],
-        work.record.squares[channel, slot],
-        work.record.weights[channel, slot],
-        work.record.standing[channel, slot],
-        work.record.figures[channel, slot],
-    )
-    horizon = work.filters.horizons[slot]
-    contest = Contest(
-        work.candidates.values[:, slot],
-        work.candidates.leverage[:, slot],
-        len(work.means.lengths) - 1,
-        len(work.windows),
-        horizon,
-        work.long_run if horizon >= _FAR else 0,
-    )
-    if index % BLOCK == 0:
-        if work.fitted[channel] or index % _IDLE_BLOCK == 0 or index - work.began < _IDLE_BLOCK:
-            weigh(record, contest, index, work.real, work.spare)
-        begin_block(record, index)
-    return combine(record, contest, work.history[channel], index)
-
-
-@bare
-def _leading_window(work: _Work, channel: int) -> int:
-    """That of the model with the least error at the farthest horizon. A season's is its period."""
-    horizons = work.filters.horizons
-    farthest = 0
-    for slot in range(len(horizons)):
-        farthest = slot if horizons[slot] > horizons[farthest] else farthest
-    leader = int(work.record.figures[channel, farthest, LEADER])
-    if leader >= len(work.windows):
-        return int(work.seasons.periods[channel, (leader - len(work.windows)) // seasonal.MODELS])
-    return int(work.windows[leader] if leader >= 0 else work.means.lengths[-1])
-
-
-@lean_kernel
-def _fill_means(work: _Work, first: int, stop: int) -> None:
-    for c, history in enumerate(work.history):
-        for index in range(first, stop):
-            sample = history[index % len(history)]
-            run_means(work.means, c, work.filters.horizons[:0], index, sample, work.candidates)

@@ -89,7 +89,7 @@ class Forecaster(ForecasterSettings, Estimator[ForecastEngine]):
             Each sample's time, given in every call or in none. They may be uneven, about a usual
             step of `1 / sample_rate`. A forecast is for `horizon / sample_rate` after its sample.
         """
-        if type(y) is np.ndarray and index is None and times is None and self._continues(y):
+        if type(y) is np.ndarray and times is None and self._follows_on(y, index):
             assert self._engine
             estimates = self._engine.advance(Chunk(self.index, y))
             self.index += len(y)
@@ -114,13 +114,6 @@ class Forecaster(ForecasterSettings, Estimator[ForecastEngine]):
 
     def layout(self, form: Form) -> Layout:
         return replace(super().layout(form), horizons=np.ravel(self.horizon).tolist())
-
-    def _continues(self, y: Array) -> bool:
-        """Whether samples can skip the checks, which take a tenth of a call for one sample."""
-        form = self._form
-        if form is None or form.timed or self._layout is None:
-            return False
-        return bool(y.ndim and y.dtype == form.dtype and y.shape[1:] == form.shape)
 
     def _check_alignment(self, form: Form) -> None:
         if form.real or form.channels < 2:

@@ -11,7 +11,7 @@ from streamreg.core.types import Array, Floats, State
 from streamreg.forecast.blend import Blend, Rival
 from streamreg.forecast.components import Components
 from streamreg.forecast.ensemble import Ensemble
-from streamreg.forecast.plan import Forecasts, Plan, joined
+from streamreg.forecast.plan import ForecastPlan, Forecasts, joined
 from streamreg.forecast.subspace import Subspace, fit_subspace
 from streamreg.linalg.spectrum import squared
 
@@ -24,7 +24,7 @@ _OWN_COMPONENT = 0.5  # the leverage above which a channel shares little with th
 
 
 class Joint:
-    def __init__(self, plan: Plan, channels: int) -> None:
+    def __init__(self, plan: ForecastPlan, channels: int) -> None:
         self._plan = plan
         self._channels = channels
         self.separate = Ensemble(plan, channels)
@@ -63,6 +63,9 @@ class Joint:
 
     def skip(self, count: int) -> None:
         self.separate.skip(count)
+
+    def revise(self, samples: Array) -> None:
+        self.separate.revise(samples)
 
     def _wait(self, stop: int) -> int:
         """Samples until the next review after `stop`. A young stream has one as its age doubles."""

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from streamreg.core import checks
 from streamreg.core.types import Array, State
-from streamreg.forecast.plan import Plan, restore_all
+from streamreg.forecast.plan import ForecastPlan, restore_all
 from streamreg.forecast.subspace import Subspace, fit_subspace, restored_subspace
 from streamreg.forecast.vector import LAGS, fit_vector
 from streamreg.linalg.spectrum import squared
@@ -109,7 +109,7 @@ def _slope_steps(packets: Array, places: Array) -> Array:
 
 
 class Aligner:
-    def __init__(self, plan: Plan, channels: int, subcarriers: int, *, slope: bool) -> None:
+    def __init__(self, plan: ForecastPlan, channels: int, subcarriers: int, *, slope: bool) -> None:
         self._slope = slope
         self._subcarriers = subcarriers
         self._ring = np.full((min(plan.window, _MEMORY), channels), np.nan, complex)

@@ -11,7 +11,7 @@ STD, RUNNING_ERROR, HOLD_ERROR = range(3)
 STATUS, WINDOW, RANK = range(3)
 
 
-class Plan(NamedTuple):
+class ForecastPlan(NamedTuple):
     window: int
     horizons: Ints
     real: bool

@@ -6,6 +6,7 @@ from benchmarks.accuracy import channels as scenes
 from benchmarks.accuracy.channels import decibels
 from reference import gaussian
 from streamreg import Estimates, Forecaster, Status
+from streamreg.forecast.kriging import Kriging
 from streamreg.forecast.phase import aligned
 from streamreg.forecast.subspace import fit_subspace
 from streamreg.forecast.vector import LAGS, fit_vector, run_vector
@@ -114,6 +115,24 @@ def test_3gpp_channels(data, file):
 def test_jitter_in_the_times_costs_little(shape):
     channel = MimoChannel(*shape, clusters=4, rays=1, snr_db=20, seed=8)
     assert scenes.jitter_loss(channel, seed=8, count=900) < 3
+
+
+def test_jitter_costs_little_over_a_wide_band():
+    assert scenes.jitter_loss(scenes.wide_band(seed=8), seed=8) < 3
+
+
+@pytest.mark.parametrize("real", [False, True])
+def test_kriging_finds_tones_between_their_samples(rng, real):
+    def tones(times):
+        values = np.exp(2j * np.pi * times[..., None] * [0.31, -0.12, 0.2]).sum(axis=-1)
+        return values.real if real else values
+
+    kriging = Kriging(real)
+    kriging.learn((tones(np.arange(512)) + 1e-3 * gaussian(rng, 512, real=real))[:, None] + 0j)
+    known = np.cumsum(rng.uniform(0.7, 1.3, (5, 16)), axis=1)
+    wanted = rng.uniform(4, 12, (5, 3))
+    weights = kriging.weights(known, kriging.noise, wanted)
+    assert_allclose((tones(known)[:, None] @ weights)[:, 0], tones(wanted), atol=2e-3)
 
 
 def test_even_times_give_what_no_times_give():

@@ -80,6 +80,12 @@ def test_steps_pass_at_once_where_they_are_usual(rng):
     assert not (status[500:] & Status.OUTLIER).any()
 
 
+def test_a_walk_is_believed_at_the_second_sample_of_a_jump_but_not_at_a_spike(rng):
+    y = rng.normal(size=COUNT).cumsum() + 12 * (STEPS >= 1000) + 12 * (STEPS == 500)
+    status = Forecaster(1).update(y).status
+    assert np.flatnonzero(status & Status.OUTLIER).tolist() == [500, 1000]
+
+
 def test_rare_events_among_zeros_are_kept(rng):
     y = (rng.random(COUNT) < 0.05) * rng.exponential(5, COUNT)
     assert not (Forecaster(1, 256).update(y).status[400:] & Status.OUTLIER).any()

@@ -11,7 +11,7 @@ from streamreg._simd.pinned import pin
 from streamreg.forecast.autoregression import Predictor, refit_predictor
 from streamreg.forecast.ensemble import Ensemble
 from streamreg.forecast.filters import Filters
-from streamreg.forecast.plan import Plan
+from streamreg.forecast.plan import ForecastPlan
 from streamreg.forecast.spectral import Sinusoids
 from streamreg.simulate import FadingChannel
 
@@ -107,7 +107,7 @@ def test_sinusoids_forecast_as_the_dense_ridge_fit_of_the_samples_present(rng, w
 @given(st.integers(0, 200), st.integers(16, 150))
 def test_running_means_skip_missing_samples(first, window):
     rng = np.random.default_rng(window)
-    ensemble = Ensemble(Plan(window, np.array([1]), real=False, began=first), 1)
+    ensemble = Ensemble(ForecastPlan(window, np.array([1]), real=False, began=first), 1)
     lengths = ensemble._work.means.lengths
     y = np.where(rng.random(2 * window) < 0.3, np.nan, gaussian(rng, 2 * window))
     y[0] = 1

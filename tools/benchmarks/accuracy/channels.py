@@ -95,10 +95,15 @@ def jitter_loss(channel: MimoChannel, seed: int, count: int = COUNT) -> float:
     return errors[0] - errors[1]
 
 
+def wide_band(seed: int) -> MimoChannel:
+    return MimoChannel(1, 1, doppler=0.3, clusters=8, rays=1, snr_db=30, seed=seed)
+
+
 def uneven(seed: int) -> Iterator[Row]:
     channels = {
         "one channel at 20 dB": MimoChannel(1, 1, clusters=8, rays=1, snr_db=20, seed=seed),
         "2 × 16 channels at 10 dB": MimoChannel(2, 16, doppler=0.08, seed=seed),
+        "8 paths to 0.3 cycles a sample, at 30 dB": wide_band(seed),
     }
     for name, channel in channels.items():
         loss = jitter_loss(channel, seed)

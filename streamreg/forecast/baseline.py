@@ -1,0 +1,118 @@
+"""The naive forecast, which the models' vote displaces only as far as the evidence goes.
+
+Errors within a horizon of each other are alike, so on a wandering stream some model always leads by
+luck. The vote is therefore itself tried against a baseline, on forecasts that it has really made.
+
+The baseline is the last sample, drawn towards the mean as far as the stream has been seen to return
+there. That is measured over a fraction of the horizon, which holds more independent errors, and
+carried on as a first-order autoregression would.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamreg._simd.jit import abs2, bare
+from streamreg.core.types import Array, Floats, Ints
+
+_PROOF = 3.0  # the evidence with which the vote has the whole share
+_DISPROOF = -1.0  # and that with which it has none
+_LAGS_A_HORIZON = 8
+# A random walk seems to return by a few over the number of lags seen (Dickey and Fuller, 1979).
+_CHANCE_RETURN = 4.5
+_LEAST_HOLD = 0.2  # a smaller weight gains too little over the mean
+_LOUD = 100.0  # times the squared errors in the record: tallies this large are out of date
+_HUGE = 1e300
+
+HOLD, MEAN, BASELINE, VOTE = range(4)
+_RETURN, _SLOW, _FAST = range(3)
+# For each of those: the samples over which it fades, and how many more for each step ahead.
+_MEMORIES = ((256.0, 64.0), (64.0, 16.0), (8.0, 0.5))
+_SQUARES, _VOTE_SQUARES, _PRODUCTS, _COUNT = range(4)
+
+
+class Trial(NamedTuple):
+    """Of one channel at one horizon. That of a stream has those two axes first."""
+
+    made: Array
+    """(ring, 4): the forecasts `HOLD`, `MEAN`, `BASELINE` and `VOTE`, by index. Once scored, a vote
+    gives way to its error."""
+    tallies: Floats
+    """(3, 4): fading sums. `_RETURN` has the squares of departures from the mean, and their
+    products with those a lag later. `_SLOW` and `_FAST` have the squared errors of the baseline and
+    of the vote, and the products of the vote's successive errors."""
+
+
+def new_trials(channels: int, horizons: Ints) -> Trial:
+    lanes = channels, len(horizons)
+    return Trial(
+        np.full((*lanes, max(horizons.max(), 0) + 2, VOTE + 1), np.nan, complex),
+        np.zeros((*lanes, _FAST + 1, _COUNT + 1)),
+    )
+
+
+@bare
+def score(trial: Trial, sample: complex, index: int, horizon: int) -> None:
+    (made, tallies) = trial
+    near = made[(index - _lag(horizon)) % len(made)]
+    departure = near[HOLD] - near[MEAN]
+    product = ((sample - near[MEAN]) * departure.conjugate()).real
+    _add(tallies, _RETURN, horizon, (abs2(departure), 0.0, product, 1.0))
+
+    due = (index - horizon) % len(made)
+    error = sample - made[due, VOTE]
+    made[due, VOTE] = error
+    product = (error * made[due - 1, VOTE].conjugate()).real
+    product = product if product == product else 0.0
+    for which in range(_SLOW, _FAST + 1):
+        _add(
+            tallies, which, horizon, (abs2(sample - made[due, BASELINE]), abs2(error), product, 1.0)
+        )
+
+
+@bare
+def _add(tallies: Floats, which: int, horizon: int, terms: tuple[float, ...]) -> None:
+    if terms[_SQUARES] + terms[_VOTE_SQUARES] + abs(terms[_PRODUCTS]) < _HUGE:
+        fading = 1 - 1 / (_MEMORIES[which][0] + _MEMORIES[which][1] * horizon)
+        for k in range(len(terms)):
+            tallies[which, k] = fading * tallies[which, k] + terms[k]
+
+
+@bare
+def forget_loud_past(trial: Trial, usual: float) -> None:
+    """Drop tallies far above the `usual` squared error, which would take very long to fade."""
+    for tally in trial.tallies:
+        size = tally[_SQUARES] + tally[_VOTE_SQUARES] + abs(tally[_PRODUCTS])
+        if size > _LOUD * usual * tally[_COUNT]:
+            for k in range(len(tally)):
+                tally[k] = 0.0
+
+
+@bare
+def hold_weight(trial: Trial, horizon: int, real: bool) -> float:
+    """The last sample's weight in the baseline. The mean has the rest."""
+    tally = trial.tallies[_RETURN]
+    if not tally[_SQUARES] > 0:
+        return 0.0 if tally[_COUNT] else 1.0
+    lag = _lag(horizon)
+    lags = tally[_COUNT] / lag * (0.5 if real else 1.0)
+    kept = tally[_PRODUCTS] / tally[_SQUARES] + _CHANCE_RETURN / lags
+    weight = min(max(kept, 0.0), 1.0) ** (horizon / lag)
+    return float(weight) if weight >= _LEAST_HOLD else 0.0
+
+
+@bare
+def vote_share(trial: Trial, horizon: int, real: bool) -> float:
+    """The vote's weight in the forecast. The baseline has the rest."""
+    evidence = _DISPROOF
+    for tally in trial.tallies[_SLOW:]:
+        errors = tally[_VOTE_SQUARES] + 1e-300
+        alike = min((tally[_PRODUCTS] / errors) ** 2, 1.0)
+        independent = tally[_COUNT] * (0.5 if real else 1.0) / (1 + alike * 2 / 3 * (horizon - 1))
+        evidence = max(evidence, independent * (tally[_SQUARES] / errors - 1))
+    return min((evidence - _DISPROOF) / (_PROOF - _DISPROOF), 1.0)
+
+
+@bare
+def _lag(horizon: int) -> int:
+    return -(-horizon // _LAGS_A_HORIZON)

@@ -1,0 +1,153 @@
+"""What a stream's earlier jumps say of the next: whether it is a fault, or part of the signal.
+
+A jump is the start of a run of outliers. Waiting to see whether it lasts costs a forecast dearly,
+so it passes at once if like ones have come at regular intervals, or if jumps have lately been
+steps.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamreg._simd.jit import abs2, bare
+from streamreg.core.types import Array, Ints
+
+_STEP_PATIENCE = 12  # outliers in a row that make a step, if they are all off by about as much
+_BURST_PATIENCE = 32
+_MOST_TRUST = 3
+_FAMILIAR = 100.0  # times the largest recent step's square
+_REMEMBERED = 64  # jumps
+_COINCIDENCE = 1e-3  # the chance that jumps at random look regular
+
+(
+    RUN,  # outliers since a sample was kept
+    PASSING,  # whether they are let through
+    SEEN,  # jumps so far
+    _ERRATIC,  # whether the run's errors differ
+    _TRUST,  # rises with each jump that was a step, and falls with each that was not
+) = range(5)
+_FIRST_ERROR, _LAST_ERROR, _LARGEST_STEP = range(3)
+
+
+class Jumps(NamedTuple):
+    """Of one channel. That of a stream has an axis of channels first."""
+
+    counts: Ints
+    """Indexed by `RUN` and the names after it."""
+    errors: Array
+    """The run's `_FIRST_ERROR` and `_LAST_ERROR`, and the square of the `_LARGEST_STEP`."""
+    indices: Ints
+    """A ring, of the latest jumps."""
+    sizes: Array
+    """Beside `indices`."""
+
+
+def new_jumps(channels: int) -> Jumps:
+    return Jumps(
+        np.zeros((channels, _TRUST + 1), np.int64),
+        np.zeros((channels, _LARGEST_STEP + 1), complex),
+        np.zeros((channels, _REMEMBERED), np.int64),
+        np.zeros((channels, _REMEMBERED), complex),
+    )
+
+
+@bare
+def forget(jumps: Jumps) -> None:
+    for k in range(len(jumps.counts)):
+        jumps.counts[k] = 0
+    for k in range(len(jumps.errors)):
+        jumps.errors[k] = 0
+
+
+@bare
+def patience(jumps: Jumps, error: complex, likely_step: float) -> int:
+    """How long the run must be, with this error next, to count as a change in the signal.
+
+    A step with a square under `likely_step`, or like the stream's earlier ones, needs two samples.
+    One that is so many times larger needs so many more.
+    """
+    counts = jumps.counts
+    if counts[_ERRATIC] or not counts[RUN]:
+        return _BURST_PATIENCE
+    expected = abs2(error) < counts[RUN] * likely_step or _is_familiar(jumps, error)
+    is_step = counts[RUN] >= _STEP_PATIENCE or (expected and _carries_on(jumps, error))
+    return 0 if is_step else _BURST_PATIENCE
+
+
+@bare
+def extend_run(jumps: Jumps, error: complex, index: int) -> None:
+    """Take an outlier, and decide whether it is `PASSING`."""
+    counts = jumps.counts
+    if counts[RUN] == 0:
+        jumps.errors[_FIRST_ERROR] = error
+        counts[PASSING] = _is_regular(jumps, error, index) or _is_familiar(jumps, error)
+    elif not _carries_on(jumps, error):
+        counts[_ERRATIC] = 1
+    if abs2(error) > 25 * abs2(jumps.errors[_FIRST_ERROR]):
+        counts[PASSING] = 0
+    jumps.errors[_LAST_ERROR] = error
+    counts[RUN] += 1
+
+
+@bare
+def end_run(jumps: Jumps, error: complex, changed: bool) -> None:
+    """Learn from the sample that was kept after a run, which may have `changed` the signal."""
+    counts = jumps.counts
+    stayed = abs2(error - jumps.errors[_LAST_ERROR]) < abs2(error)
+    if (not counts[_ERRATIC]) if changed else stayed:
+        counts[_TRUST] = min(counts[_TRUST] + 1, _MOST_TRUST)
+        jumps.errors[_LARGEST_STEP] = max(abs2(error), 0.9 * jumps.errors[_LARGEST_STEP].real)
+    else:
+        counts[_TRUST] = max(counts[_TRUST] - 1, -1)
+    counts[RUN] = 0
+    counts[_ERRATIC] = 0
+
+
+@bare
+def _carries_on(jumps: Jumps, error: complex) -> bool:
+    return bool(abs2(error - jumps.errors[_LAST_ERROR]) < abs2(error) / 2)
+
+
+@bare
+def _is_familiar(jumps: Jumps, error: complex) -> bool:
+    largest = jumps.errors[_LARGEST_STEP].real
+    return bool(jumps.counts[_TRUST] > 0 and abs2(error) < _FAMILIAR * largest)
+
+
+@bare
+def _is_regular(jumps: Jumps, error: complex, index: int) -> bool:
+    """Note a jump, and say if like ones came at equal intervals more often than chance allows."""
+    count = min(jumps.counts[SEEN], _REMEMBERED)
+    alike = 0
+    earliest = index
+    most = 0
+    for k in range(count):
+        earliest = min(earliest, jumps.indices[k])
+        if not _is_like(jumps.sizes[k], error):
+            continue
+        alike += 1
+        interval = index - jumps.indices[k]
+        repeats = 1
+        while interval > 1 and _jumped(jumps, count, index - (repeats + 1) * interval, error):
+            repeats += 1
+        most = max(most, repeats)
+    place = jumps.counts[SEEN] % _REMEMBERED
+    jumps.indices[place] = index
+    jumps.sizes[place] = error
+    jumps.counts[SEEN] += 1
+    rate = alike / max(index - earliest, 1)
+    return most > 1 and alike / most * math.pow(rate, most - 1) < _COINCIDENCE
+
+
+@bare
+def _is_like(one: complex, other: complex) -> bool:
+    return bool(abs2(one - other) < abs2(other) / 4)
+
+
+@bare
+def _jumped(jumps: Jumps, count: int, index: int, error: complex) -> bool:
+    for k in range(count):
+        if jumps.indices[k] == index:
+            return _is_like(jumps.sizes[k], error)
+    return False
