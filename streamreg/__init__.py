@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from streamreg.regression.batch import Fit, penalty_curve, ridge
     from streamreg.regression.estimator import WindowRidge
     from streamreg.tracker.estimator import SinusoidTracker
+    from streamreg.tracker.removal import remove_tones
 
 __all__ = [
     "BeamFit",
@@ -34,6 +35,7 @@ __all__ = [
     "beamform",
     "beamform_cube",
     "penalty_curve",
+    "remove_tones",
     "ridge",
 ]
 
@@ -56,6 +58,7 @@ _HOMES = {
     "beamform": "arrays.batch",
     "beamform_cube": "arrays.cube",
     "penalty_curve": "regression.batch",
+    "remove_tones": "tracker.removal",
     "ridge": "regression.batch",
 }
 

@@ -90,8 +90,13 @@ class Estimates:
     centre_time: Array | None = None
     """Of the window. With an envelope, `amplitudes` and the next two fields are for this time."""
     centre_frequency: Array | None = None
+    rms: Array | None = None
+    """A phasor's magnitude."""
+    angle_deg: Array | None = None
+    """A phasor's angle, against a cosine at the nominal frequency from time 0."""
+    frequency: Array | None = None
     rocof: Array | None = None
-    """The rate of change of `centre_frequency`."""
+    """The rate of change of `centre_frequency`, or of a phasor's `frequency`."""
 
     @property
     def layout(self) -> Layout:

@@ -4,13 +4,13 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, cast, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from streamreg.core import checks
-from streamreg.core.clock import since
+from streamreg.core.clock import read_times, since
 from streamreg.core.columns import Layout
 from streamreg.core.common_settings import noise_under, outliers_under
 from streamreg.core.estimates import Cleaner, Estimates
@@ -24,6 +24,7 @@ from streamreg.tracker.colours import NoiseModel
 from streamreg.tracker.envelope import Envelope
 from streamreg.tracker.frequencies import fewest_samples, with_harmonics
 from streamreg.tracker.model import Model
+from streamreg.tracker.presets.choice import preset_of
 from streamreg.tracker.prior import AmplitudePrior
 from streamreg.tracker.settings import LARGEST_DESIGN, MOST_TONES, TrackerSettings
 from streamreg.tracker.shaped import engine_for
@@ -67,6 +68,7 @@ class SinusoidTracker(TrackerSettings, Estimator["FixedEngine | MovingEngine"]):
             self.names = list(self.frequencies) or None
             self.frequencies = list(self.frequencies.values())
         super().__post_init__()
+        self.preset = preset_of(self)
         self._finding = isinstance(self.frequencies, str)
         if self._finding:
             if self.harmonics > 1:
@@ -104,7 +106,10 @@ class SinusoidTracker(TrackerSettings, Estimator["FixedEngine | MovingEngine"]):
         self._horizons: list[int] = np.ravel(self.horizon).tolist()
         self._shaped = bool(self._shapes(Form((), real=False), self.window or _SHORTEST_DEFAULT))
         self._cleaner: Cleaner | None = None
-        self.check(Form((), real=False))
+        self._check_aliasing(Form((), real=False))
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | self.preset.replaced
 
     def update(
         self, y: ArrayLike, index: int | None = None, times: ArrayLike | None = None
@@ -123,6 +128,8 @@ class SinusoidTracker(TrackerSettings, Estimator["FixedEngine | MovingEngine"]):
             refers to time 0, and a horizon is `horizon / sample_rate` of time. Dates are counted
             in seconds from the first.
         """
+        if self.tides and self._form is None and times is not None and np.size(times):
+            self.start_time = read_times(times, np.size(times), None)[1].epoch or self.start_time
         return self._series(y, index, times)
 
     def _completed(self, estimates: Estimates, chunk: Chunk, follows: bool) -> Estimates:
@@ -193,6 +200,10 @@ class SinusoidTracker(TrackerSettings, Estimator["FixedEngine | MovingEngine"]):
         return length
 
     def check(self, form: Form) -> None:
+        self.preset.check(form)
+        self._check_aliasing(form)
+
+    def _check_aliasing(self, form: Form) -> None:
         limit = self.sample_rate / (2 if form.real else 1)
         highest = np.abs(self.tones).max()
         if highest > limit and not self.allow_aliasing:
@@ -207,7 +218,8 @@ class SinusoidTracker(TrackerSettings, Estimator["FixedEngine | MovingEngine"]):
         multiples = ["", *(f"_x{multiple}" for multiple in range(2, self.harmonics + 1))]
         names = [name + multiple for name in self.names or () for multiple in multiples]
         layout = super().layout(form)
-        return replace(layout, frequencies=frequencies, tones=names, horizons=self._horizons)
+        layout = replace(layout, frequencies=frequencies, tones=names, horizons=self._horizons)
+        return self.preset.layout(replace(layout, start_time=cast(str | None, self.start_time)))
 
     def _begin(self, form: Form) -> None:
         super()._begin(form)
@@ -215,7 +227,7 @@ class SinusoidTracker(TrackerSettings, Estimator["FixedEngine | MovingEngine"]):
         self._cleaner = LessTones(self.tones, self.sample_rate, form)
 
     def _shapes(self, form: Form, window: int) -> list[Shape]:
-        shapes: list[Shape] = []
+        shapes = self.preset.shapes()
         weights = np.ones(window)
         if self.taper is not None:
             shapes.append(Taper(self.taper, window))
@@ -243,12 +255,12 @@ class SinusoidTracker(TrackerSettings, Estimator["FixedEngine | MovingEngine"]):
             scored=self.penalty in forward.RULES and not self._moving,
             rejects=outliers_under(self.penalty, self.outliers) == "reject",
             whitens=noise_under(self.penalty, self.noise) == "coloured",
-            hop=self.hop,
+            hop=self.hop or 1,
             error_bars=self.error_bars,
             horizon_axis=np.ndim(self.horizon) > 0,
         )
         if not self._moving:
-            return engine_for(self._model(form, self.tones), method, form)
+            return self.preset.engine(engine_for(self._model(form, self.tones), method, form), form)
         # Imported late: fixed frequencies start sooner without SciPy's optimisers.
         from streamreg.tracker.frequencies.stream import MovingEngine, Search
 

@@ -1,6 +1,7 @@
 """The tracker's settings."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal
 
 from streamreg.core import common_settings as common
@@ -17,6 +18,7 @@ from streamreg.core.settings import (
 )
 
 if TYPE_CHECKING:
+    from numpy import datetime64
     from numpy.typing import ArrayLike
 
 LARGEST_DESIGN = 2**27
@@ -67,11 +69,37 @@ class _Taper(Numbers):
             return [name, *parameters]
 
 
+class _Date(Domain):
+    """In its standard form it is text."""
+
+    metavar = "DATE"
+
+    def describe(self) -> str:
+        return "a date in ISO 8601, like 2024-01-31T06:00"
+
+    def _checked(self, name: str, value: Any) -> str:
+        try:
+            return datetime.fromisoformat(str(value)).isoformat()
+        except ValueError:
+            raise ValueError(self._refusal(name, value)) from None
+
+    def _parsed(self, text: str) -> str:
+        return text
+
+
+class _PhasorClass(Domain):
+    metavar = "CLASS"
+
+    def _parsed(self, text: str) -> str:
+        return text.upper()
+
+
 class TrackerSettings(Settings):
     frequencies: "ArrayLike | Mapping[str, float] | Literal['auto']" = setting(
         _Frequencies(words=["auto"]),
         "The tones, in cycles per unit of time, as a list or by name; "
         "or auto, to find them in each channel.",
+        default="auto",
     )
     window: int | None = setting(
         common.SPAN,
@@ -90,7 +118,9 @@ class TrackerSettings(Settings):
         common.HORIZON_HELP,
         default=1,
     )
-    hop: int = setting(common.SPAN, common.HOP_HELP, default=1)
+    hop: int | None = setting(
+        common.SPAN, f"{common.HOP_HELP} By default 1, but for tides and phasors.", default=None
+    )
     error_bars: bool = setting(
         Flag(), "Also give standard deviations, and flag a model that does not fit.", default=True
     )
@@ -145,4 +175,23 @@ class TrackerSettings(Settings):
     )
     residual: bool = setting(
         Flag(), "Also give a column for each sample less its tones.", default=False
+    )
+    tides: bool = setting(
+        Flag(),
+        "Fit the standard tidal constituents, and give their amplitudes and Greenwich lags. "
+        "Time is then in seconds, and the window is 30 days by default.",
+        default=False,
+    )
+    latitude: float | None = setting(
+        Number(least=-90, most=90), "Of the tide gauge, in degrees north.", default=None
+    )
+    start_time: "str | datetime | datetime64 | None" = setting(
+        _Date(),
+        "The date of time 0, for samples that have no dates. With no zone, tides take it as UTC.",
+        default=None,
+    )
+    phasor: str | None = setting(
+        _PhasorClass(words=["P", "M"]),
+        "Give a synchrophasor of class P or M for each cycle of the one, nominal frequency.",
+        default=None,
     )

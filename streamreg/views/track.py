@@ -24,7 +24,7 @@ class Table:
     step: float
     """The usual time from one sample to the next."""
     hop: int = 1
-    """The samples from one row to the next."""
+    """The fewest samples from one row to the next."""
     grain: float = 0.0
     """Where each pair of rows stands for a stretch of time, its length."""
 
@@ -55,7 +55,7 @@ class Table:
         """The rows that follow a gap."""
         waits = np.diff(self["time"])
         long = waits > (1.5 * self.hop + _UNEVEN_STEPS) * self.step
-        skipped = np.diff(self["index"]) > self.hop
+        skipped = np.diff(self["index"]) >= 2 * self.hop
         return np.flatnonzero((long | skipped) & (waits > self.grain)) + 1
 
     def broken(self, series: Series) -> Series:

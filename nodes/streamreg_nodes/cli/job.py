@@ -307,7 +307,7 @@ class Job(Inline):
         reader = self.graph.nodes[self.graph.readers("input")[0]]
         # A recording's own blocks give the live run's rounding.
         recorded = replay.settings.paths[0].suffix.lower() == ".srec"
-        if recorded or reader["kind"] not in _BRIDGED_KINDS:
+        if recorded or reader.get("remove") or reader["kind"] not in _BRIDGED_KINDS:
             return pieces
         window = reader.get("window")
         return bridged(pieces, replay.block, window - 1 if isinstance(window, int) else _SHORT_GAP)

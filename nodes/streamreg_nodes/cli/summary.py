@@ -147,11 +147,11 @@ class Summary:
 
     def text(self, source: Stream, samples: Stream, report: Report | None) -> str:
         self._score()
-        if getattr(self._estimator(), "remove", False):
+        if self._output and self._output.type == "samples":
             # The node has sent samples, and kept the estimates.
             self._output = self.node().results
             self.see_estimates(self.node().latest)
-            self._estimates = self.rows
+            self._estimates = self._stop // self._estimator().hop
         lines = [*self._input_lines(source, report or Report()), *self._setting_lines(samples)]
         lines += self._result_lines(samples, self._output) if self._output else []
         lines += [("note", note) for note in report.notes] if report else []

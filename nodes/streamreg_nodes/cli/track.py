@@ -2,6 +2,8 @@
 
 from typing import Annotated
 
+from typer import Option
+
 from streamreg.tracker.settings import TrackerSettings
 from streamreg_nodes.cli.options import Common, Curve, text, with_common
 from streamreg_nodes.cli.settings import Given, with_settings
@@ -14,6 +16,9 @@ def track(
     settings: Given,
     frequencies: Annotated[str | None, text("The tones, like 50Hz,pump=24.3Hz.", "LIST")] = None,
     periods: Annotated[str | None, text("The tones by period, like 12.4206h,12h.", "LIST")] = None,
+    remove: Annotated[
+        bool, Option("--remove", help="Give the samples less their tones, in place of estimates.")
+    ] = False,
     curve: Curve = None,
 ) -> None:
     """Track the amplitudes and phases of sinusoids, and predict from them.
@@ -25,4 +30,5 @@ def track(
     with Job(common, curve) as job:
         samples = job.samples()
         tones = job.frequencies(frequencies, periods) or "auto"
-        job.finish("sinusoids", input=samples, frequencies=tones, **settings.values(job))
+        keys = settings.values(job)
+        job.finish("sinusoids", input=samples, frequencies=tones, remove=remove or None, **keys)

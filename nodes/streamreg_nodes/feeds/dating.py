@@ -14,6 +14,7 @@ import numpy as np
 from streamreg.core.columns import STEP
 from streamreg.core.state import pack, unpack
 from streamreg.core.types import Array, Floats, State
+from streamreg.tracker.presets.phasor import turned
 from streamreg_nodes.graph.node import Node
 from streamreg_nodes.wire.messages import Block, Stream
 
@@ -153,7 +154,7 @@ class RowDating(Dating):
 
     def _dated_samples(self, result: Block) -> dict[str, Array]:
         grid = np.arange(result.start, result.stop) / self._output.sample_rate
-        offsets = self._offsets(np.rint(grid * self._rate))
+        offsets = self._offsets(np.rint(grid * self._stream.sample_rate))
         samples = result.arrays["samples"]
         if self._shift and self._stream.follows == "stamps":
             # The shift was made by the grid's time, and is meant by the true one.
@@ -184,13 +185,14 @@ class ToneDating(RowDating):
 
     def __init__(self, node: Node[Any], inputs: dict[str, Stream]) -> None:
         super().__init__(node, inputs)
-        self._window: int = vars(node)["estimator"].window
+        tracker = vars(node)["estimator"]
+        self._window: int = tracker.window
+        self._tones: Floats = tracker.tones
         self._by_stamps = self._stream.follows == "stamps"
         self._baseline = max(self._window, _BASELINE)
         self._least_kept = self._baseline + 2
-        fixed = self._by_stamps and not getattr(node.settings, "follow", None)
-        tones = self._output.details.get("frequencies", []) if fixed else []
-        self._highest = max(map(abs, tones), default=0.0)
+        fixed = self._by_stamps and not tracker.follow and np.isfinite(self._tones).all()
+        self._highest = np.abs(self._tones).max() if fixed else 0.0
 
     def _columns(self, block: Block) -> dict[str, Array]:
         columns = super()._columns(block)
@@ -231,19 +233,25 @@ class ToneDating(RowDating):
 
     def _corrected(self, arrays: dict[str, Array], time: Floats) -> dict[str, Array]:
         counts = np.searchsorted(self._rows["index"], arrays["index"], "right")
+        lead = self._mean_lead(arrays["index"], counts)
+        arrays = dict(arrays)
+        if "centre_time" in arrays:
+            arrays["centre_time"] = (arrays["centre_time"].T + lead).T
+        for name in {"frequency", "centre_frequency"} & set(arrays) if self._by_stamps else ():
+            arrays[name] = (arrays[name].T / (self._steps(arrays["index"]) * self._rate)).T
         if "frequencies" in arrays:
             # The phase at the row's own time must stay what it is.
             own = arrays["frequencies"].T
             true = own * (self._true_rates(counts) / self._rate) if self._by_stamps else own
             cycles = np.nan_to_num(own * arrays["time"] - true * time).T
-            arrays = arrays | {"frequencies": true.T}
+            arrays["frequencies"] = true.T
         elif self._by_stamps:
-            tones = self._output.details["frequencies"]
-            lead = self._mean_lead(arrays["index"], counts)
-            cycles = -np.multiply.outer(lead, tones)
+            cycles = -np.multiply.outer(lead, self._tones)
             cycles = cycles[:, None] if self._output.channels else cycles
         else:
             return arrays
+        if "angle_deg" in arrays:
+            return arrays | {"angle_deg": turned(arrays["angle_deg"], cycles[..., 0])}
         return arrays | {"amplitudes": arrays["amplitudes"] * np.exp(2j * np.pi * cycles)}
 
     def _mean_lead(self, index: Array, counts: Array) -> Floats:

@@ -116,6 +116,8 @@ class Node(Generic[_Settings]):
     """`output` is not known until a step has yielded, which also clears this."""
     by_channel: ClassVar[bool] = False
     """Whether each channel's results are its own, so that channels can be shared out."""
+    holds_back = False
+    """Whether it keeps some output until its last block, which it then also gets before a break."""
 
     def __init__(self, settings: _Settings, inputs: dict[str, Stream]) -> None:
         self.settings = settings

@@ -81,13 +81,18 @@ class Stage:
             if block.last:
                 self._ports.remove(port)
             if block.restart and len(self._inputs) == 1:
+                if self.node.holds_back:
+                    yield from self._step(port, Block(self.stop, {}, last=True))
                 if not self.node.outlive_break() and self.node.output:
                     # Only a new node is sure to remember nothing from before the break.
                     self._dating = dating_for(self._renew(self._inputs), self._inputs)
                 self._restarted = self.node.output is not None
-            for result in self._dating.step(self.node, port, block, self._renew):
-                if self._restarted and result.arrays:
-                    result = result._replace(restart=True)
-                    self._restarted = False
-                self.stop = result.stop
-                yield result
+            yield from self._step(port, block)
+
+    def _step(self, port: str, block: Block) -> Iterator[Block]:
+        for result in self._dating.step(self.node, port, block, self._renew):
+            if self._restarted and result.arrays:
+                result = result._replace(restart=True)
+                self._restarted = False
+            self.stop = result.stop
+            yield result
