@@ -55,7 +55,7 @@ def vet(tmp_path):
         ("window = 256", "window = true", ["'tracker'", "window"]),
         ("window = 256", "window = 1000000000000", ["'tracker'", "window must be at most"]),
         ("window = 256", "credit = 0", ["'tracker'", "credit"]),
-        ("frequencies = [0.11, 0.12]", "", ["'tracker'", "frequencies is missing"]),
+        ('input = "radio"', "", ["'tracker'", "input is missing"]),
         ("0.12", "7", ["'tracker'", "frequencies", "alias"]),
         ("sample_rate = 10", "sample_rate = -1", ["'radio'", "sample_rate"]),
         ("sample_rate = 10", "pace = nan", ["'radio'", "pace"]),
