@@ -144,10 +144,10 @@ def short_records(gauge: Gauge, days: int, stretches: int = _STRETCHES) -> Score
     return Score(ours, theirs, covered(np.array(errors), np.array(stds)))
 
 
-def published_within_intervals(data: Path) -> Array:
+def published_within_intervals(data: Path) -> dict[str, bool]:
     """For each constituent of the answer that comes with UTide's Honolulu record."""
     answer = pl.read_csv(data / "tides" / "HNL2010_answer.csv")
     lags = np.radians(answer["greenwich_phase_deg"].to_numpy())
     published = answer["amplitude_mm"].to_numpy() / 1000 * np.exp(-1j * lags)
     constants, std = by_tracker(honolulu(data), answer["name"].to_list())
-    return within_interval(constants - published, std)
+    return dict(zip(answer["name"], within_interval(constants - published, std), strict=True))

@@ -38,7 +38,7 @@ def real_tides(seed: int) -> Iterator[Row]:
         return
     yield from _short_records("Honolulu", gauges.honolulu(DATA), 0.5)
     yield from _short_records("Halifax", gauges.halifax(DATA), 1)
-    inside = gauges.published_within_intervals(DATA)
+    inside = np.array([*gauges.published_within_intervals(DATA).values()])
     scene = "Honolulu's year: published constants inside the 95% intervals"
     yield finding(scene, f"{inside.sum()} of {len(inside)}", "95%", inside.mean() >= 0.95)
 
