@@ -101,6 +101,11 @@ def decibels(ratio):
     return 10 * np.log10(ratio)
 
 
+def _full_filter(model, window):
+    size = len(model.samples)
+    return sum(tap * np.eye(size, k=-lag) for lag, tap in enumerate(model.whitening))[-window:]
+
+
 def whitening_matrix(model, window):
     """W, which takes the samples of a tracker's noise model to its window's whitened rows."""
     kept = ~np.isnan(model.samples)
@@ -108,6 +113,10 @@ def whitening_matrix(model, window):
     order = len(model.whitening) - 1
     if not order:
         return np.eye(len(kept))[depth:][kept[depth:]]
+    if model.interpolated:
+        W = _full_filter(model, window)
+        unknowns = W[:, ~kept][:, W[:, ~kept].any(axis=0)]
+        return np.linalg.qr(unknowns, "complete")[0][:, unknowns.shape[1] :].conj().T @ W
 
     def innovation(lags):
         R = model.covariance
@@ -137,8 +146,15 @@ def whitened_fit(model, window, tones, terms, penalty):
     prior = np.diag(np.tile(abs(model.gains), 1 + real)) * penalty**0.5
     stacked = np.block([[W @ A, W @ terms], [prior, np.zeros((len(prior), terms.shape[1]))]])
     norms = np.linalg.norm(stacked, axis=0)
-    s = (np.linalg.lstsq(stacked / norms, np.append(W @ y, 0 * prior[0]))[0] / norms)[: len(prior)]
-    inside = ~np.isnan(model.samples) & (np.arange(len(y)) >= len(y) - window)
+    both = np.linalg.lstsq(stacked / norms, np.append(W @ y, 0 * prior[0]))[0] / norms
+    s = both[: len(prior)]
+    missing = np.isnan(model.samples)
+    inside = np.arange(len(y)) >= len(y) - window
+    if model.interpolated:
+        H = _full_filter(model, window)
+        y[missing] = np.linalg.lstsq(H[:, missing], H @ (np.hstack([A, terms]) @ both - y))[0]
+    else:
+        inside &= ~missing
     coefficients = np.linalg.lstsq(terms[inside], (y - A @ s)[inside])[0]
     return s[: len(s) // 2] + 1j * s[len(s) // 2 :] if real else s, coefficients
 

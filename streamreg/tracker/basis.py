@@ -31,6 +31,8 @@ class Basis:
         rows = self.rows(np.arange(-1, window + 1)).T
         self._fit = fit = project(rows[1:-1], free)
         left, singular, right = _full_svd(fit.rest)
+        # The vector of a tiny σ is mostly rounding, and would take up some of the mean.
+        left = left - fit.basis @ (fit.basis.conj().T @ left)
         kept = above_rounding(singular, max(singular[0], window**0.5))
         kept &= np.arange(n) < window - free
         self.singular = singular * kept

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from streamreg._simd.jit import kernel, lean_kernel
+from streamreg.core.status import Status
 from streamreg.core.types import Array, Floats, Ints, State
 from streamreg.linalg.projection import Rows
-from streamreg.linalg.spectrum import Solution, Spectrum
+from streamreg.linalg.spectrum import Solution
 from streamreg.selection import forward
 from streamreg.selection.rules import Rule
 from streamreg.tracker.colours import Corrections
@@ -18,6 +19,10 @@ from streamreg.tracker.windows import Windows
 
 _NONE = np.empty(0)
 _CLEARLY_WORSE = 1.5  # times the plain forecasts' squared error, for carried ones
+
+
+def of_lanes(choice: Any, lanes: Ints) -> Any:
+    return tuple(field[lanes] if len(field) else field for field in choice)
 
 
 class Chooser:
@@ -57,9 +62,9 @@ class Chooser:
         rows: Iterable[Rows],
     ) -> Any:
         """`scored` are the windows whose forecasts are judged, and `rows` the lanes' own."""
+        penalty, status = self.propose(lanes[0], windows, rows)
         if len(windows.outputs.carried):
-            return self._choose_for_colour(lanes, windows, scored, rows)
-        penalty, status = self._rule.select(windows.spectrum, rows)
+            return self._choose_for_colour(lanes, windows, scored, penalty, status)
         if not self.board:
             return penalty, status, penalty, _NONE, _NONE
         ahead = penalty if self._name == "forward" else penalty.copy()
@@ -67,19 +72,29 @@ class Chooser:
         self._judge(self.board, lanes, scored, (ahead, status, error))
         return penalty, status, ahead, error, _NONE
 
+    def propose(
+        self, channels: Ints, windows: Windows, rows: Iterable[Rows]
+    ) -> tuple[Floats, Ints]:
+        """The rule's λ and status bits, before any record of forecasts has its say."""
+        spectrum = windows.spectrum
+        if self._name == "auto" and len(windows.outputs.carried):
+            # All tones share λ, so it is chosen for the one in the least noise.
+            quieter = _with_rest_scaled(spectrum.power, channels, self._corrections.quietest)
+            spectrum = spectrum._replace(power=quieter)
+        return self._rule.select(spectrum, rows)
+
+    def choose_again(self, channels: Ints, windows: Windows, earlier: Any) -> Any:
+        """For the same windows, factored anew. What the record of forecasts decided stands."""
+        _, flags, ahead, error, carries = earlier
+        penalty, status = self.propose(channels, windows, ())
+        status |= flags & int(Status.FORWARD | Status.OUTLIER)
+        ahead = np.where(flags & int(Status.FORWARD), ahead, penalty)
+        return penalty, status, ahead, error, carries if len(windows.outputs.carried) else _NONE
+
     def _choose_for_colour(
-        self, lanes: Any, windows: Windows, scored: Windows, rows: Iterable[Rows]
+        self, lanes: Any, windows: Windows, scored: Windows, penalty: Floats, status: Ints
     ) -> Any:
         corrections = self._corrections
-        if self._name == "auto":
-            # All tones share λ, so it is chosen for the one in the least noise.
-            singular, samples, projection, power = windows.spectrum
-            quieter = _with_rest_scaled(power, lanes[0], corrections.quietest)
-            penalty, status = self._rule.select(
-                Spectrum(singular, samples, projection, quieter), ()
-            )
-        else:
-            penalty, status = self._rule.select(windows.spectrum, rows)
         offsets = windows.outputs.carried[self._model.scored]
         carries = _can_carry(offsets, lanes[0], corrections.coloured)
         if not self.board:

@@ -89,3 +89,5 @@ class NoiseModel(NamedTuple):
     """Entry (i, j) is the mean of `conj(e[t − i]) e[t − j]`."""
     gains: Array
     """The filter's gain at each tone."""
+    interpolated: bool = False
+    """Whether the samples that were left out were solved for, in place of shortening the filter."""

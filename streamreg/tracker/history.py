@@ -17,7 +17,7 @@ RAW = 1
 FILLED = 2
 """With predictions in short gaps."""
 WHITENED = 3
-"""After the whitening filter, and NaN where that lacks a sample."""
+"""The filled samples after the whitening filter, and NaN where that lacks one."""
 UNEXPLAINED = 4
 """Less the fit that the screen predicts from."""
 ERRORS = 5
@@ -65,6 +65,7 @@ class History:
         """As (versions, channels, time), from sample `offset`, with room for a pack more."""
         self.samples = self.versions[KEPT]
         self.raw = self.versions[self._raw_version]
+        self.filled = self.versions[FILLED if self._screened else KEPT]
         self.whitened = self.versions[WHITENED if self._screened else KEPT]
         self.times = self._times.buffer
         self.offset = self._ring.offset
@@ -92,12 +93,8 @@ class History:
 
     def rejections(self, channels: Ints, ends: Ints, count: int) -> Array:
         """As (channels, ends): whether any of the `count` samples up to an end was rejected."""
-        first = ends.item(0) + 1 - count
-        span = slice(first - self.offset, ends.item(-1) + 1 - self.offset)
-        rejected = np.isnan(self.samples[channels, span]) != np.isnan(self.raw[channels, span])
-        so_far = np.zeros((len(channels), rejected.shape[1] + 1), np.int64)
-        np.cumsum(rejected, axis=1, out=so_far[:, 1:])
-        found: Array = so_far[:, ends + 1 - first] > so_far[:, ends + 1 - first - count]
+        found = np.empty((len(channels), len(ends)), bool)
+        _mark_rejections(self.versions, channels, ends - self.offset, count, found)
         return found
 
     def preload(self, stop: int, samples: Array, times: Floats | None) -> None:
@@ -132,3 +129,17 @@ def _copy_in(block: Array, out: Array, start: int) -> int:
             out[channel, np.uint64(start + t)] = block[t, channel] if present else np.nan
             missing += not present
     return missing
+
+
+@lean_kernel
+def _mark_rejections(versions: Array, channels: Ints, ends: Ints, count: int, out: Array) -> None:
+    for slot, channel in enumerate(channels):
+        newest = -1
+        checked = -1
+        for row, end in enumerate(ends):
+            for place in range(max(checked, end - count) + 1, end + 1):
+                left_out = np.isnan(versions[KEPT, channel, place].real)
+                if left_out and not np.isnan(versions[RAW, channel, place].real):
+                    newest = place
+            checked = end
+            out[slot, row] = newest > end - count

@@ -187,7 +187,7 @@ class RegularWindows:
         """
         model = self._model
         if model.free:
-            samples = plain(_Samples(history.samples, channels, ends + (1 - history.offset)))
+            samples = plain(_Samples(history.filled, channels, ends + (1 - history.offset)))
             _project_terms(self._term_rows, samples, coloured, self._projection)
 
     def rows(self, history: History, channels: Ints, ends: Ints) -> Iterator[Rows]:

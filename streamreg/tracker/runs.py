@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamreg._simd.jit import kernel
+from streamreg._simd.jit import kernel, lean_kernel
 from streamreg.core.types import Array, Ints
 from streamreg.tracker.history import History
 
@@ -30,12 +30,20 @@ class Sorter(NamedTuple):
     shares_basis: bool
     coloured: Array
     """For each channel. A coloured one's irregular windows share nothing with another's."""
+    orders: Ints
+    """Of each channel's whitening filter."""
+    most_gaps: int
+    """That a window may have, all filled in, and still share the basis."""
 
     def runs(self, channels: Ints, ends: Ints) -> list[Run]:
         """Split the windows that end at `ends`. Each channel's come in order."""
         history = self.history
         places = ends - history.offset
-        regular = _full(history.whitened, channels, places, self.window) & self.shares_basis
+        regular = np.zeros((len(channels), len(ends)), bool)
+        if self.shares_basis:
+            lengths = self.window + self.orders
+            held = history.samples, history.filled
+            _mark_nearly_full(held, channels, places, lengths, self.most_gaps, regular)
         alone = self.coloured[channels] > 0
         apart = alone
         if len(channels) > 1:
@@ -59,21 +67,32 @@ class Sorter(NamedTuple):
         return [Run(np.array(alike[key]), *key[:3]) for key in sorted(alike)]
 
 
-@kernel
-def _full(samples: Array, channels: Ints, ends: Ints, window: int) -> Array:
-    """As (channels, ends): whether the window that ends there has no NaN."""
-    full = np.empty((len(channels), len(ends)), np.bool_)
+@lean_kernel
+def _mark_nearly_full(
+    held: tuple[Array, Array], channels: Ints, ends: Ints, lengths: Ints, most: int, out: Array
+) -> None:
+    """Whether the samples up to each end lack no more than `most`, which have been filled in."""
+    kept, filled = held
     for slot, channel in enumerate(channels):
-        gap = -1
-        checked = -1
+        low = 0
+        high = 0
+        missing = 0
+        unfilled = -1
         for row, end in enumerate(ends):
-            for place in range(end, max(checked, end - window), -1):
-                if np.isnan(samples[channel, place].real):
-                    gap = place
-                    break
-            checked = end
-            full[slot, row] = gap <= end - window
-    return full
+            start = end + 1 - lengths[channel]
+            if start >= high:
+                low = start
+                high = start
+                missing = 0
+            for place in range(high, end + 1):
+                if np.isnan(kept[channel, place].real):
+                    missing += 1
+                    unfilled = place if np.isnan(filled[channel, place].real) else unfilled
+            for place in range(low, start):
+                missing -= np.isnan(kept[channel, place].real)
+            low = start
+            high = end + 1
+            out[slot, row] = missing <= most and unfilled < start
 
 
 @kernel

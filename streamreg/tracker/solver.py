@@ -533,5 +533,6 @@ def _status(work: _Work, bases: _Bases, at: tuple[int, int], count: Pack, bits: 
     seen = get(cells.spare, 0)
     bits += where(get(cells.sigmas, len(cells.sigmas) - 1) == 0, _RANK_DEFICIENT, 0)
     present = load(bases.counts, at) if own else packed(bases.counts[0])
+    present = count if len(bases.gaps.counts) else present
     lacks = where(seen < setup.window, _FILLING, 0) + where(present < seen, _MISSING, 0)
     return where(count > 0, bits, _EMPTY) + lacks

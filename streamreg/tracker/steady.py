@@ -117,16 +117,16 @@ class Steady:
 
     def estimate(self, history: History, lanes: tuple[Ints, Ints, Ints], out: Columns) -> int:
         """Returns how many ends are done. It stops early where the sums have cancelled."""
-        held = history.samples, history.offset, history.oldest
+        held = history.whitened, history.samples, history.offset, history.oldest
         self._kernel = self._kernel or entry(_estimate, self._work, self._solver, held, lanes, out)
         return self._kernel(self._work, self._solver, held, lanes, out)
 
 
 @lean_kernel
 def _estimate(
-    work: _Work, solver: Any, held: tuple[Array, int, int], lanes: Lanes, out: Columns
+    work: _Work, solver: Any, held: tuple[Array, Array, int, int], lanes: Lanes, out: Columns
 ) -> int:
-    samples, offset, oldest = held
+    whitened, kept, offset, oldest = held
     channels, ends, rows = lanes
     sliding, sums, maps, filled = work.sliding
     bases, outputs, room, unsolved = work.writing
@@ -134,14 +134,14 @@ def _estimate(
     for first in range(0, len(ends), step):
         tile = Lanes(channels, ends[first : first + step], rows[first : first + step])
         size = len(channels) * len(tile.ends)
-        reach = Reach(samples, offset, oldest, channels, tile.ends)
+        reach = Reach(whitened, offset, oldest, channels, tile.ends)
         referred = slide(sliding, reach, sums)
         if from_sums(maps, sums, referred, filled, work.doubtful[:size]):
             return first
         penalty, status, ahead, error, carries = room
         choice = Choice(penalty[:size], status[:size], ahead[:size], error[:size], carries)
         _select(work.search, work.spectrum, choice)
-        _judge(work.scoring, work, reach, tile, choice)
+        _judge(work.scoring, work, (kept, offset), tile, choice)
         if len(out.status):
             write_lanes(solver, tile, bases, outputs, choice, unsolved, out)
     return len(ends)
@@ -156,7 +156,7 @@ def _select(search: _Search | None, spectrum: Spectrum, choice: Choice) -> None:
 
 @bare
 def _judge(
-    scoring: _Scoring | None, work: _Work, reach: Reach, tile: Lanes, choice: Choice
+    scoring: _Scoring | None, work: _Work, kept: tuple[Array, int], tile: Lanes, choice: Choice
 ) -> None:
     if scoring is not None:
         for lane in range(len(choice.penalty)):
@@ -167,7 +167,7 @@ def _judge(
             singular, samples, projection, weights, share, scoring.output, scoring.no_offsets
         )
         channels, ends, rows = tile
-        targets = Targets(channels, ends, rows, scoring.lead, reach.samples, reach.offset)
+        targets = Targets(channels, ends, rows, scoring.lead, *kept)
         verdicts = Verdicts(choice.prediction_penalty, choice.status, choice.recent_error)
         board, records = scoring.scoreboard
         judge_forecasts(board, records, forecasts, targets, verdicts)

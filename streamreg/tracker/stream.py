@@ -8,13 +8,14 @@ import numpy as np
 from streamreg._simd import WIDTH
 from streamreg.core.estimates import Estimates
 from streamreg.core.estimator import Chunk, Form
+from streamreg.core.state import restore
 from streamreg.core.status import Status
 from streamreg.core.types import Array, Floats, Ints, State
 from streamreg.selection.rules import Rule
-from streamreg.tracker.choice import Chooser
+from streamreg.tracker.choice import Chooser, of_lanes
 from streamreg.tracker.colours import Colours, Corrections, NoiseModel
 from streamreg.tracker.format_1 import resume
-from streamreg.tracker.history import FILLED
+from streamreg.tracker.gaps import FewGaps, most_gaps
 from streamreg.tracker.intake import Intake
 from streamreg.tracker.irregular import IrregularWindows, Tile
 from streamreg.tracker.model import Model
@@ -89,7 +90,18 @@ class FixedEngine:
         """Each channel's for regular windows, once any has had a colour."""
         self._whitened: dict[int, IrregularWindows] = {}
         shares_basis = self._prepare_windows(form)
-        self._sorter = Sorter(history, window, lookback, shares_basis, self._corrections.coloured)
+        low_rank = method.shortcuts and screen and penalty == "auto" and method.scored
+        self._sorter = Sorter(
+            history=history,
+            window=window,
+            lookback=lookback,
+            shares_basis=shares_basis,
+            coloured=self._corrections.coloured,
+            orders=self._colours.order,
+            most_gaps=most_gaps(model) if low_rank and not method.rule.noise_variance else 0,
+        )
+        self._interpolated = np.zeros(channels, bool)
+        """Whether each channel's latest row solved for its missing samples."""
         self._chooser = Chooser(model, method.rule, method.scored, history, self._corrections)
         self._solver = Solver(model, form.began, penalty, self._corrections)
         self._format = Format(
@@ -150,6 +162,7 @@ class FixedEngine:
             whitening=colours.whitening[channel, : colours.order[channel] + 1].copy(),
             covariance=colours.covariance[channel, :length, :length].copy(),
             gains=1 / colours.inverse_gains[channel],
+            interpolated=bool(self._interpolated[channel]),
         )
 
     @cached_property
@@ -216,10 +229,24 @@ class FixedEngine:
             self._irregular_run(channels[None], ends, rows, columns)
         else:
             for groups, begin, end, regular in sorter.runs(channels, ends):
-                if regular:
-                    self._regular_run(groups.ravel(), ends[begin:end], rows[begin:end], columns)
+                part = ends[begin:end], rows[begin:end], columns
+                if not regular:
+                    self._irregular_run(groups, *part)
+                elif sorter.most_gaps:
+                    self._nearly_regular_run(groups.ravel(), *part)
                 else:
-                    self._irregular_run(groups, ends[begin:end], rows[begin:end], columns)
+                    self._regular_run(groups.ravel(), *part)
+
+    def _nearly_regular_run(self, channels: Ints, ends: Ints, rows: Ints, columns: Columns) -> None:
+        size = _odd_packs(_TILE // (self._model.penalised * len(channels)))
+        for at in range(0, len(ends), size):
+            lanes = channels, ends[at : at + size], rows[at : at + size]
+            first = lanes[1].item(0) + 1 - self._model.window - self._lags
+            samples, _ = self._history.between(first, lanes[1].item(-1) + 1)
+            if np.isnan(samples[channels]).any():
+                self._estimate_with_few_gaps(lanes, columns)
+            else:
+                self._regular_run(*lanes, columns)
 
     def _regular_run(self, channels: Ints, ends: Ints, rows: Ints, columns: Columns) -> None:
         done = 0
@@ -231,52 +258,94 @@ class FixedEngine:
                 part = slice(at, at + size)
                 self._estimate_regular(channels, ends[part], rows[part], columns)
 
-    def _irregular_run(self, groups: Ints, ends: Ints, rows: Ints, columns: Columns) -> None:
+    def _irregular_tile_size(self, groups: Ints) -> int:
         n = self._model.penalised
         size = 4 * _TILE // (n * (n * len(groups) + groups.size))
-        size = _odd_packs(size) if size >= WIDTH else max(size, -(-WIDTH // len(groups)))
+        return _odd_packs(size) if size >= WIDTH else max(size, -(-WIDTH // len(groups)))
+
+    def _irregular_run(self, groups: Ints, ends: Ints, rows: Ints, columns: Columns) -> None:
+        self._interpolated[groups] = False
+        size = self._irregular_tile_size(groups)
         for at in range(0, len(ends), size):
             part = slice(at, at + size)
             tile = Tile(groups, ends[part], rows[part], ends.item(-1) + 1)
             self._estimate_irregular(tile, columns)
 
     def _estimate_regular(self, channels: Ints, ends: Ints, rows: Ints, columns: Columns) -> None:
-        history = self._history
-        regular = self._regular
-        windows = regular.factor(history, channels, ends)
-        if self._any_colour and self._weights is not None:
-            regular.refit_terms(history, channels, ends, self._corrections.coloured)
-            weights = (
-                self._weights if len(channels) == self._channels == 1 else self._weights[channels]
-            )
-            outputs = Outputs(weights, len(ends), self._carried(channels, ends))
-            windows = Windows(windows.spectrum, windows.readout, outputs, *windows[3:])
+        windows = self._regular.factor(self._history, channels, ends)
+        windows = self._with_colour(windows, channels, ends)
         lanes = channels, ends, rows
-        choice = self._chooser.choose(
-            lanes, windows, windows, regular.rows(history, channels, ends)
-        )
+        tables = self._regular.rows(self._history, channels, ends)
+        self._write(lanes, windows, self._chooser.choose(lanes, windows, windows, tables), columns)
+
+    def _with_colour(self, windows: Windows, channels: Ints, ends: Ints) -> Windows:
+        """For the regular windows that were last factored."""
+        if not self._any_colour or self._weights is None:
+            return windows
+        self._regular.refit_terms(self._history, channels, ends, self._corrections.coloured)
+        weights = self._weights if self._channels == 1 else self._weights[channels]
+        outputs = Outputs(weights, len(ends), self._carried(channels, ends))
+        return Windows(windows.spectrum, windows.readout, outputs, *windows[3:])
+
+    @cached_property
+    def _few_gaps(self) -> FewGaps:
+        return FewGaps(self._model, self._regular.basis, self._colours, self._corrections)
+
+    def _estimate_with_few_gaps(self, lanes: Any, columns: Columns) -> None:
+        """Forecasts are scored on the windows as they were filled. Then the gaps are solved for."""
+        channels, ends, rows = lanes
+        windows = self._regular.factor(self._history, channels, ends)
+        terms = windows.spectrum.projection[:, self._model.penalised :].copy()
+        windows = self._with_colour(windows, channels, ends)
+        choice = self._chooser.choose(lanes, windows, windows, ())
+        windows, doubtful = self._few_gaps.eliminate(self._history, lanes, windows, terms, choice)
+        self._flag_outliers(channels, ends, choice)
         self._write(lanes, windows, choice, columns)
+        if len(due := np.flatnonzero(rows >= 0)):
+            self._interpolated[channels] = ~doubtful[:, due[-1]]
+        doubtful &= rows >= 0
+        for slot in np.flatnonzero(doubtful.any(axis=1)).tolist():
+            group = channels[None, slot : slot + 1]
+            again = np.flatnonzero(doubtful[slot])
+            size = self._irregular_tile_size(group)
+            for part in np.split(again, range(size, len(again), size)):
+                tile = Tile(group, ends[part], rows[part], ends.item(-1) + 1)
+                self._estimate_again(tile, of_lanes(choice, slot * len(ends) + part), columns)
+
+    def _estimate_again(self, tile: Tile, earlier: Any, columns: Columns) -> None:
+        """By their own SVDs, for windows whose forecasts have been scored already."""
+        channels = tile.groups.ravel()
+        _, windows = self._factor_irregular(tile)
+        choice = self._chooser.choose_again(channels, windows, earlier)
+        self._write((channels, tile.ends, tile.rows), windows, choice, columns)
+
+    def _factor_irregular(self, tile: Tile) -> tuple[IrregularWindows, Windows]:
+        channel = tile.groups.item(0)
+        if not self._corrections.coloured[channel]:
+            return self._irregular, self._irregular.factor(tile, self._method.error_bars)
+        irregular = self._whitened_windows(channel)
+        windows = irregular.factor(tile, self._method.error_bars)
+        return irregular, windows.carrying(self._carried(tile.groups.ravel(), tile.ends))
 
     def _estimate_irregular(self, tile: Tile, columns: Columns) -> None:
         channels = tile.groups.T.ravel()
-        coloured = self._corrections.coloured[channels.item(0)]
-        irregular = self._whitened_windows(channels.item(0)) if coloured else self._irregular
-        windows = irregular.factor(tile, self._method.error_bars)
-        if coloured:
-            windows = windows.carrying(self._carried(channels, tile.ends))
+        irregular, windows = self._factor_irregular(tile)
         scored = windows
         if self._method.scored and self._history.timed:
             scored = irregular.forecast_late(tile)
-            if coloured:
+            if len(windows.outputs.carried):
                 late = tile.ends - self._model.lead
                 scored = scored.carrying(self._carried(channels, late))
         lanes = channels, tile.ends, tile.rows
         choice = self._chooser.choose(lanes, windows, scored, irregular.rows(tile))
+        self._flag_outliers(channels, tile.ends, choice)
+        self._write(lanes, windows, choice, columns)
+
+    def _flag_outliers(self, channels: Ints, ends: Ints, choice: Any) -> None:
         if self._method.rejects:
             count = min(self._method.hop, self._model.window)
-            rejected = self._history.rejections(channels, tile.ends, count)
+            rejected = self._history.rejections(channels, ends, count)
             choice[1][rejected.ravel()] |= int(Status.OUTLIER)
-        self._write(lanes, windows, choice, columns)
 
     def _whitened_windows(self, channel: int) -> IrregularWindows:
         if channel not in self._whitened:
@@ -291,9 +360,10 @@ class FixedEngine:
 
     def _carried(self, channels: Ints, ends: Ints) -> Any:
         history = self._history
-        filled = history.versions[FILLED]
         orders = self._colours.carry_order
-        return carried(filled, channels, ends - history.offset, self._corrections.taps, orders)
+        return carried(
+            history.filled, channels, ends - history.offset, self._corrections.taps, orders
+        )
 
     def _write(self, lanes: Any, windows: Windows, choice: Any, columns: Columns) -> None:
         if len(columns[0]):
@@ -305,6 +375,7 @@ class FixedEngine:
         return {
             "intake": self.intake.get_state(),
             "sums": sums and sums.get_state(),
+            "interpolated": self._interpolated,
             "scores": self._chooser.get_state(),
         }
 
@@ -313,6 +384,7 @@ class FixedEngine:
             resume(self.intake, state["format_1"])
         else:
             self.intake.set_state(state["intake"])
+            restore(self._interpolated, state["interpolated"], "interpolated")
             if self._sums:
                 self._sums.set_state(state["sums"])
         for channel in range(self._channels):

@@ -44,10 +44,10 @@ def sift(work: Work, tape: Tape, stop: int) -> bool:
 @bare
 def _whiten(work: Work, tape: Tape, channel: int, start: int, stop: int) -> None:
     taps = work.colours.whitening[channel, : work.colours.order[channel] + 1]
-    kept = tape.versions[KEPT, channel]
+    filled = tape.versions[FILLED, channel]
     for first in range(start - tape.offset, stop - tape.offset, WIDTH):
         count = stop - tape.offset - first
-        value = load(kept, (first, count))
+        value = load(filled, (first, count))
         for i in range(1, len(taps)):
-            value += taps[i] * load(kept, (first - i, count))
+            value += taps[i] * load(filled, (first - i, count))
         store(tape.versions, WHITENED, channel, (first, count), value)
