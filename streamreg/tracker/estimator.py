@@ -29,6 +29,7 @@ from streamreg.tracker.prior import AmplitudePrior
 from streamreg.tracker.settings import LARGEST_DESIGN, MOST_TONES, TrackerSettings
 from streamreg.tracker.shaped import engine_for
 from streamreg.tracker.shapes import Shape
+from streamreg.tracker.shards import ShardedEngine, shards_for
 from streamreg.tracker.shared import inflations
 from streamreg.tracker.stream import FixedEngine, Method
 from streamreg.tracker.taper import Taper
@@ -45,7 +46,7 @@ _DEFAULT_CYCLES = 4  # of the slowest real tone, in a window that was not given
 _LONGEST_DEFAULT = 2**22  # window × tones
 
 
-class SinusoidTracker(TrackerSettings, Estimator["FixedEngine | MovingEngine"]):
+class SinusoidTracker(TrackerSettings, Estimator["FixedEngine | ShardedEngine | MovingEngine"]):
     """Amplitudes and forecasts of a sum of sinusoids at known or found frequencies, on a window.
 
     The model is `y(t) = Σ s_k exp(2πj f_k t / sample_rate)` with t counted from sample 0. Real
@@ -249,7 +250,7 @@ class SinusoidTracker(TrackerSettings, Estimator["FixedEngine | MovingEngine"]):
         window = self.window_for(form) if any(shape.placed for shape in shapes) else window
         return Model(tones, terms, window, self._horizons, form.real, shapes)
 
-    def _new_engine(self, form: Form) -> "FixedEngine | MovingEngine":
+    def _new_engine(self, form: Form) -> "FixedEngine | ShardedEngine | MovingEngine":
         method = Method(
             rule=self._rule,
             scored=self.penalty in forward.RULES and not self._moving,
@@ -260,7 +261,10 @@ class SinusoidTracker(TrackerSettings, Estimator["FixedEngine | MovingEngine"]):
             horizon_axis=np.ndim(self.horizon) > 0,
         )
         if not self._moving:
-            return self.preset.engine(engine_for(self._model(form, self.tones), method, form), form)
+            model = self._model(form, self.tones)
+            sharded = shards_for(form.channels) > 1 and not model.shapes
+            fitting: Any = (ShardedEngine if sharded else engine_for)(model, method, form)
+            return self.preset.engine(fitting, form)
         # Imported late: fixed frequencies start sooner without SciPy's optimisers.
         from streamreg.tracker.frequencies.stream import MovingEngine, Search
 

@@ -18,6 +18,21 @@ def migrated(state: State) -> State:
     return from_series_format_1(state, stream["history"]["stop"]) | {"engine": engine}
 
 
+def of_channels(engine: State, own: slice, channels: int) -> State:
+    """A migrated engine's state, for some of its channels. The first ones take over its count."""
+    stream = engine["format_1"]
+    samples = stream["history"]["samples"]
+    if len(samples) != channels:
+        raise ValueError("its samples do not fit the settings")
+    history = stream["history"] | {"samples": samples[own]}
+    scores = {
+        title: {name: array[own] for name, array in board.items()}
+        for title, board in engine["scores"].items()
+    }
+    missing = 0 if own.start else stream["missing"]
+    return {"format_1": stream | {"history": history, "missing": missing}, "scores": scores}
+
+
 def resume(intake: Intake, stream: State) -> None:
     history = stream["history"]
     stop = checks.whole("stop", history["stop"], least=0)

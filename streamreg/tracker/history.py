@@ -20,9 +20,7 @@ WHITENED = 3
 """The filled samples after the whitening filter, and NaN where that lacks one."""
 UNEXPLAINED = 4
 """Less the fit that the screen predicts from."""
-ERRORS = 5
-"""Less its prediction."""
-_VERSIONS = 6
+_VERSIONS = 5
 
 _LARGEST_SQUARE = checks.LARGEST_SAMPLE**2
 
@@ -102,7 +100,6 @@ class History:
         self.restart(stop)
         count = min(samples.shape[1], self.reach)
         self._ring.view(stop - count, stop)[:] = samples[:, samples.shape[1] - count :]
-        self._ring.view(stop - count, stop)[ERRORS:] = 0
         if times is not None:
             self._times.view(stop - count, stop)[:] = times[len(times) - count :]
 

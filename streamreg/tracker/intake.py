@@ -1,6 +1,6 @@
 """Taking a stream in: its recent samples, their rows, and the screen that they pass."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -51,24 +51,34 @@ class Intake:
     def rejected(self) -> int:
         return self.screen.rejected if self.screen else 0
 
-    def take(self, chunk: Chunk) -> Iterator[Stretch]:
+    def take(self, chunk: Chunk) -> Iterable[Stretch]:
         """Each stretch must be used before the next is asked for."""
+        samples = chunk.samples
+        if samples.ndim != 2:
+            samples = samples.reshape(len(samples), len(self.channels))
+        if 0 < len(samples) <= self._piece and not self._era_length:
+            return self._take_piece(samples, chunk.times)
+        return self._take_pieces(samples, chunk.times)
+
+    def _take_piece(self, samples: Array, times: Floats | None) -> Iterable[Stretch]:
         history = self.history
-        samples = chunk.samples.reshape(len(chunk.samples), len(self.channels))
+        start = history.stop
+        self.missing += history.append(samples, times)
+        if self.screen:
+            return self.screen.stretches(start, self._revise)
+        return ((self.channels, start, history.stop),)
+
+    def _take_pieces(self, samples: Array, times: Floats | None) -> Iterator[Stretch]:
         done = 0
         while done < len(samples):
-            start = history.stop
+            start = self.history.stop
             size = self._piece
             if self._era_length:
                 size = min(size, self._era_length - start % self._era_length)
-                self._enter_era(start, None if chunk.times is None else chunk.times[done])
-            times = None if chunk.times is None else chunk.times[done : done + size]
-            self.missing += history.append(samples[done : done + size], times)
+                self._enter_era(start, None if times is None else times[done])
+            piece = slice(done, done + size)
+            yield from self._take_piece(samples[piece], None if times is None else times[piece])
             done += size
-            if self.screen:
-                yield from self.screen.stretches(start, self._revise)
-            else:
-                yield self.channels, start, history.stop
 
     def _enter_era(self, index: int, time: float | None) -> None:
         if index // self._era_length != self._era:

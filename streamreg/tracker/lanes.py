@@ -30,17 +30,21 @@ def new_plan() -> Ints:
 
 
 @bare
-def locate(lanes: Lanes, at: tuple[int, int], all_channels: int, plan: Ints) -> bool:
-    """Fill in a pack's plan. Returns whether any lane has a place."""
+def locate(lanes: Lanes, at: tuple[int, int], among: tuple[int, int], plan: Ints) -> bool:
+    """Fill in a pack's plan. Returns whether any lane has a place.
+
+    `among` is the place of channel 0 in a row of the results, and the length of that row.
+    """
+    first, all_channels = among
     rows = lanes.rows
     slot, row = divmod(at[0], len(rows))
     if at[1] == WIDTH and row + WIDTH <= len(rows):
-        return _locate_in_channel(lanes, lanes.channels[slot], row, all_channels, plan)
+        return _locate_in_channel(lanes, lanes.channels[slot], row, among, plan)
     first_slot = slot
     wanted = False
     in_order = rows[row] >= 0
     for lane in range(WIDTH):
-        place = rows[row] * all_channels + lanes.channels[slot] if lane < at[1] else -1
+        place = rows[row] * all_channels + first + lanes.channels[slot] if lane < at[1] else -1
         plan[PLACES, lane] = max(place, -1)
         plan[ENDS, lane] = lanes.ends[row]
         plan[CHANNELS, lane] = lanes.channels[slot]
@@ -57,10 +61,12 @@ def locate(lanes: Lanes, at: tuple[int, int], all_channels: int, plan: Ints) -> 
 
 
 @bare
-def _locate_in_channel(lanes: Lanes, channel: int, row: int, all_channels: int, plan: Ints) -> bool:
+def _locate_in_channel(
+    lanes: Lanes, channel: int, row: int, among: tuple[int, int], plan: Ints
+) -> bool:
     """`locate`, for a full pack from `row` on, in one channel."""
     rows = load(lanes.rows, row)
-    places = where(rows >= 0, rows * all_channels + channel, -1.0)
+    places = where(rows >= 0, rows * among[1] + (among[0] + channel), -1.0)
     store(plan, PLACES, 0, places)
     store(plan, CHANNELS, 0, channel)
     for lane in range(WIDTH):

@@ -82,7 +82,8 @@ class _Bases(NamedTuple):
 
 
 class _Setup(NamedTuple):
-    channels: int
+    among: tuple[int, int]
+    """The place of the first channel in the results, and how many channels those have."""
     began: int
     window: int
     estimated: bool
@@ -139,13 +140,18 @@ class _Fit(NamedTuple):
 
 class Solver:
     def __init__(
-        self, model: Model, began: int, penalty: float | str, corrections: Corrections
+        self,
+        model: Model,
+        began: int,
+        penalty: float | str,
+        corrections: Corrections,
+        among: tuple[int, int] | None = None,
     ) -> None:
         dtype = model.dtype
         tones = len(model.tones)
         outputs = 2 * len(model.steps) + len(model.readings)
         setup = _Setup(
-            channels=len(corrections.coloured),
+            among=among or (0, len(corrections.coloured)),
             began=began,
             window=model.window,
             estimated=isinstance(penalty, str),
@@ -242,7 +248,7 @@ def write_lanes(
                 )
             if gappy:
                 count = load(bases.gaps.counts, at)
-            if not locate(lanes, at, setup.channels, cells.plan):
+            if not locate(lanes, at, setup.among, cells.plan):
                 continue
             if len(bases.turn):
                 ends = cells.plan[ENDS, :WIDTH]

@@ -86,7 +86,7 @@ class Steady:
         solver: Solver,
     ) -> None:
         assert regular.sums
-        channels = solver.work.setup.channels
+        channels = len(solver.work.setup.corrections.coloured)
         # An odd count of packs keeps a tile's rows from competing for the same cache lines.
         lanes = (max(_TILE // (model.penalised * WIDTH), 3 * channels) | 1) * WIDTH
         windows, filled, sums, doubtful = regular.room(lanes)

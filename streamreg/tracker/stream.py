@@ -29,7 +29,7 @@ from streamreg.tracker.shaping import Shaping
 from streamreg.tracker.sliding import SlidingSums
 from streamreg.tracker.solver import Solver
 from streamreg.tracker.steady import Steady, is_steady
-from streamreg.tracker.table import Columns, Format
+from streamreg.tracker.table import Calendar, Columns, Format
 from streamreg.tracker.windows import Outputs, Windows
 
 _TILE = 3 * 2**13  # lanes × columns solved at a time: enough to hide Python, and to fit the cache
@@ -48,6 +48,18 @@ class Method(NamedTuple):
     horizon_axis: bool
     shortcuts: bool = True
     """Not for an engine that lasts only a few samples, or that factors windows its own way."""
+    among: tuple[int, int] | None = None
+    """If the results have other channels too: the place of the engine's first, and how many."""
+
+
+def format_for(model: Model, method: Method, form: Form) -> Format:
+    return Format(
+        model=model,
+        channels=(form.channels,) if form.shape else (),
+        horizons=(model.horizons,) if method.horizon_axis else (),
+        error_bars=method.error_bars,
+        two_penalties=method.scored and method.rule.penalty == "auto",
+    )
 
 
 def multiples(step: int, start: int, stop: int) -> Ints:
@@ -103,14 +115,9 @@ class FixedEngine:
         self._interpolated = np.zeros(channels, bool)
         """Whether each channel's latest row solved for its missing samples."""
         self._chooser = Chooser(model, method.rule, method.scored, history, self._corrections)
-        self._solver = Solver(model, form.began, penalty, self._corrections)
-        self._format = Format(
-            model=model,
-            channels=(channels,) if form.shape else (),
-            horizons=(model.horizons,) if method.horizon_axis else (),
-            error_bars=method.error_bars,
-            two_penalties=method.scored and penalty == "auto",
-        )
+        self._solver = Solver(model, form.began, penalty, self._corrections, method.among)
+        self._format = format_for(model, method, form)
+        self._calendar = Calendar(model.tones.sample_rate)
         self._channels = channels
         self._steady = None
         if method.shortcuts and shares_basis and is_steady(method.rule, self._regular):
@@ -143,14 +150,22 @@ class FixedEngine:
         self.intake.skip(count)
 
     def advance(self, chunk: Chunk) -> Estimates:
-        return self.advance_to(chunk, *chunk.hops(self._method.hop, self._model.tones.sample_rate))
+        if self._method.hop == 1 and chunk.times is None:
+            index, time = self._calendar.rows(chunk.start, len(chunk.samples))
+        else:
+            index, time = chunk.hops(self._method.hop, self._model.tones.sample_rate)
+        return self.advance_to(chunk, index, time)
 
     def advance_to(self, chunk: Chunk, index: Ints, time: Floats) -> Estimates:
         """Give rows at these of the chunk's samples. Scored forecasts need them at every hop."""
         columns = self._format.columns(len(index) * self._channels)
+        self.fill(chunk, index, columns)
+        return self._format.estimates(index, time, columns)
+
+    def fill(self, chunk: Chunk, index: Ints, columns: Columns) -> None:
+        """Take a chunk in, and write its rows."""
         for stretch in self.intake.take(chunk):
             self._estimate_stretch(stretch, index, columns)
-        return self._format.estimates(index, time, columns)
 
     def noise_model(self, channel: int) -> NoiseModel:
         colours = self._colours

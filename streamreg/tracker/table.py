@@ -8,6 +8,7 @@ from streamreg.core.estimates import Estimates
 from streamreg.core.types import Array, Floats, Ints
 from streamreg.tracker.model import Model
 
+_AHEAD = 512
 _NONE = np.empty(0)
 _COMPLEX = np.dtype(complex)
 _INTEGER = np.dtype(np.int64)
@@ -28,6 +29,29 @@ class Columns(NamedTuple):
     prediction_penalty: Floats
 
 
+class Calendar:
+    """The indices and times of an even stream, made ahead so that small blocks only slice them."""
+
+    def __init__(self, sample_rate: float) -> None:
+        self._sample_rate = sample_rate
+        self._first = 0
+        self._index = np.arange(0)
+        self._time = _NONE
+
+    def rows(self, start: int, count: int) -> tuple[Ints, Floats]:
+        """Each call starts at or after the end of the last."""
+        if count >= _AHEAD:
+            index = np.arange(start, start + count)
+            return index, index / self._sample_rate
+        at = start - self._first
+        if at + count > len(self._index):
+            at = 0
+            self._first = start
+            self._index = np.arange(start, start + _AHEAD)
+            self._time = self._index / self._sample_rate
+        return self._index[at : at + count], self._time[at : at + count]
+
+
 class Format:
     """Which fields the results have, and their shapes."""
 
@@ -40,8 +64,6 @@ class Format:
         two_penalties: bool,
     ) -> None:
         """`channels` and `horizons` are those axes, or empty where there is none."""
-        self._channels = channels
-        self._horizons = horizons
         self._error_bars = error_bars
         self._two_penalties = two_penalties
         self._tones = len(model.tones)
@@ -49,6 +71,15 @@ class Format:
         self._dtype = model.dtype
         self._readings = model.readings
         self._no_readings = np.empty((0, 0), model.dtype)
+        self._by_tone = (*channels, self._tones)
+        shapes = dict.fromkeys(["penalty", "noise_variance", "status", *model.readings], channels)
+        shapes["prediction"] = channels + horizons
+        if two_penalties:
+            shapes["prediction_penalty"] = channels
+        if error_bars:
+            shapes["prediction_std"] = channels + horizons
+        self._shapes = [(name, shape) for name, shape in shapes.items() if shape]
+        """Of one row, for the other fields that are not flat."""
 
     def columns(self, size: int) -> Columns:
         """For so many rows × channels, as a plain tuple."""
@@ -70,22 +101,23 @@ class Format:
 
     def estimates(self, index: Ints, time: Floats, columns: Columns) -> Estimates:
         amplitudes, prediction, penalty, noise, status, readings, spread, margin, other = columns
-        shape = (len(index), *self._channels)
-        arrays = {"penalty": penalty, "noise_variance": noise, "status": status}
+        by_tone = (len(index), *self._by_tone)
+        arrays = {
+            "index": index,
+            "time": time,
+            "penalty": penalty,
+            "noise_variance": noise,
+            "status": status,
+            "amplitudes": amplitudes.reshape(by_tone),
+            "prediction": prediction,
+        }
         for place, name in enumerate(self._readings):
             arrays[name] = readings[place]
         if self._two_penalties:
             arrays["prediction_penalty"] = other
-        if self._channels:
-            arrays = {name: array.reshape(shape) for name, array in arrays.items()}
-        by_tone = (*shape, self._tones)
-        by_horizon = shape + self._horizons
-        flat = len(by_horizon) == 1
-        arrays["amplitudes"] = amplitudes.reshape(by_tone)
-        arrays["prediction"] = prediction if flat else prediction.reshape(by_horizon)
         if self._error_bars:
             arrays["amplitude_std"] = spread.reshape(by_tone)
-            arrays["prediction_std"] = margin if flat else margin.reshape(by_horizon)
-        arrays["index"] = index
-        arrays["time"] = time
+            arrays["prediction_std"] = margin
+        for name, shape in self._shapes:
+            arrays[name] = arrays[name].reshape(len(index), *shape)
         return Estimates.of(arrays)

@@ -119,3 +119,11 @@ def test_no_row_depends_on_chunking_or_on_another_channel(rng, real):
         alone = SinusoidTracker(TONES, 150).update(y[:, channel])[200:]
         for name in "amplitudes", "amplitude_std", "prediction", "prediction_std", "status":
             assert_allclose(getattr(found, name)[:, channel], getattr(alone, name), 1e-6)
+
+
+@KINDS
+def test_predict_is_near_a_row_that_solved_for_its_gaps(rng, real):
+    tracker = SinusoidTracker(TONES, 150, horizon=2)
+    row = tracker.update(scene(rng, real, noise=0.05, pole=0.95)[1])[-1:]
+    assert tracker.noise_model().interpolated
+    assert abs(tracker.predict([1501.0]) - row.prediction) < 0.2 * row.prediction_std

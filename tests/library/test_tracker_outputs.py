@@ -36,7 +36,9 @@ def scene(rng, real, timed=False):
 @pytest.mark.parametrize(("real", "timed"), [(True, False), (False, True)])
 def test_predict_gives_the_latest_rows_forecasts(rng, settings, real, timed):
     times, y = scene(rng, real, timed)
-    y[370] = np.nan
+    y[370, 0] = np.nan
+    # In coloured noise, an even stream's rows solve for a gap, where `predict` filters round it.
+    y[370 if timed else 250, 1] = np.nan
     horizons = np.array([-2, 0, 1, 4, 9])
     tracker = SinusoidTracker(TONES, 80, sample_rate=10, horizon=horizons, **settings)
     found = tracker.update(y, times=times if timed else None)

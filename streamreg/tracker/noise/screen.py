@@ -1,12 +1,13 @@
 """The first stage of the tracker: it leaves out outliers, and whitens the samples that are kept."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamreg._simd.pinned import pin
+from streamreg._simd.stages import entry
 from streamreg.core.outliers import GATE_SIZE, patience_for
 from streamreg.core.state import restore
 from streamreg.core.types import Array, Floats, Ints, State
@@ -81,24 +82,31 @@ class Screen:
             Work(plan, self.marks, self._gates, self._predictors, self._rhythms, self.colours, room)
         )
         self._everyone = np.arange(channels)
+        self._sift: Callable[..., bool] | None = None
 
     @property
     def rejected(self) -> int:
         return int(self.marks.rejected.sum())
 
-    def stretches(self, start: int, revise: Callable[[int], None]) -> Iterator[Stretch]:
+    def stretches(self, start: int, revise: Callable[[int], None]) -> Iterable[Stretch]:
         """Screen the history's samples from `start` on.
 
         A stretch must be used before the next is asked for. `revise` is told of each channel whose
         colour or earlier samples have changed.
         """
         history = self._history
-        marks = self.marks
         ring = self._design.cover()
         tape = history.versions, history.offset, history.times, ring.buffer, ring.offset
-        if sift(self._work, tape, history.stop):
-            yield self._everyone, start, history.stop
-            return
+        self._sift = self._sift or entry(sift, self._work, tape, history.stop)
+        if self._sift(self._work, tape, history.stop):
+            return ((self._everyone, start, history.stop),)
+        return self._stretches_between_revisions(start, tape, revise)
+
+    def _stretches_between_revisions(
+        self, start: int, tape: Any, revise: Callable[[int], None]
+    ) -> Iterator[Stretch]:
+        history = self._history
+        marks = self.marks
         starts = [start] * len(self._everyone)
         while True:
             history.newest_gap = history.stop - 1

@@ -7,7 +7,7 @@ earlier rows have been estimated. Anywhere else the channel stops, and resumes i
 
 from streamreg._simd import WIDTH, load, store
 from streamreg._simd.jit import bare, lean_kernel
-from streamreg.tracker.history import KEPT, WHITENED
+from streamreg.tracker.history import FILLED, WHITENED
 from streamreg.tracker.noise.judging import judge_samples
 from streamreg.tracker.noise.refitting import refit
 from streamreg.tracker.noise.work import Tape, Work
