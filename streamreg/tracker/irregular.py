@@ -46,14 +46,16 @@ class Whitening(Protocol):
 class IrregularWindows:
     """For channels whose noise is white, or for one channel with its `whitening`."""
 
+    _factors = Cores
+
     def __init__(self, model: Model, design: Design, whitening: Whitening | None = None) -> None:
         self._model = model
         self._design = design
         self._whitening = whitening
         table = model.width, model.dtype
         # Each pair is for a tile's own windows and for its late ones.
-        self._cores = [Cores(model.window, model.width, *table) for _ in range(2)]
-        self._term_cores = [Cores(model.window, model.free, *table) for _ in range(2)]
+        self._cores = [self._factors(model.window, model.width, *table) for _ in range(2)]
+        self._term_cores = [self._factors(model.window, model.free, *table) for _ in range(2)]
 
     def forget(self) -> None:
         """For when earlier rows have changed."""

@@ -14,6 +14,8 @@ from streamreg.tracker.shapes import Shape
 from streamreg.tracker.terms import Instants, Term
 from streamreg.tracker.tones import Tones
 
+_MODULATED = 256  # rows at a time, so that they stay in the cache
+
 
 class Model:
     """In an array of *rows* `[F A]`, the first axis runs over the columns.
@@ -76,9 +78,11 @@ class Model:
         if self.terms:
             out[: self.free, start : start + len(at.indices)] = self._term_columns(at, 0)
         self.tones.write_columns(at.indices, at.times, out[self.free :], start)
-        if self._modulations:
-            tones = out[self.free :, start : start + len(at.indices)]
-            tones[:] = self.turned(tones, self._factors(at, np.zeros(1, np.int64))[:, 0])
+        for first in range(0, len(at.indices) if self._modulations else 0, _MODULATED):
+            part = slice(first, first + _MODULATED)
+            some = Instants(at.indices[part], None if at.times is None else at.times[part], 0)
+            tones = out[self.free :, start : start + len(at.indices)][:, part]
+            tones[:] = self.turned(tones, self._factors(some, np.zeros(1, np.int64))[:, 0])
 
     def _factors(self, at: Instants, steps: Ints) -> Array:
         """What multiplies each tone so many steps after each instant: (tones, steps, instants)."""

@@ -10,6 +10,7 @@ from streamreg.linalg.projection import Rows
 from streamreg.tracker.cores import Level
 from streamreg.tracker.design import Design
 from streamreg.tracker.factored import Fits, Wanted, read
+from streamreg.tracker.grams import Grams
 from streamreg.tracker.irregular import IrregularWindows, Tile
 from streamreg.tracker.noise.whitened import WhitenedRows
 from streamreg.tracker.placed import PlacedWindows
@@ -19,6 +20,8 @@ from streamreg.tracker.windows import Readout, Windows
 
 class RestatedWindows(IrregularWindows):
     """For shapes that are not placed, so that overlapping windows still share their cores."""
+
+    _factors = Grams
 
     def __init__(self, shaping: Shaping, design: Design, whitening: WhitenedRows | None) -> None:
         super().__init__(shaping.model, design, whitening)

@@ -7,7 +7,7 @@ from scipy.signal import get_window, lfilter
 
 from reference import ShapedWindow, gaussian
 from streamreg import SinusoidTracker, Status, ridge
-from streamreg.tracker import factored
+from streamreg.tracker import factored, grams
 from streamreg.tracker.modulation import Modulation
 
 RATE = 10
@@ -195,3 +195,28 @@ def test_a_taper_can_leave_tones_unresolved():
 def test_bad_settings_are_refused_at_once(settings, message):
     with pytest.raises(ValueError, match=message):
         SinusoidTracker(TONES, WINDOW, sample_rate=1000, **settings)
+
+
+@pytest.mark.parametrize(("real", "count"), [(True, 25), (False, 50)])
+@pytest.mark.parametrize(("spacing", "level"), [(1e-2, 0.1), (1e-5, 0.1), (1e-2, 1e-7)])
+def test_long_wide_windows_are_the_dense_solution(rng, real, count, spacing, level, monkeypatch):
+    """They come from Gram matrices, unless tones are close or there is next to no noise."""
+    tones = np.append(np.linspace(0.01, 0.4, count - 3), 0.45 + spacing * np.arange(3))
+    prior = np.eye(count) + 0.3 * np.exp(1j * np.subtract.outer(range(count), range(count)))
+
+    def columns(times):
+        return np.exp(2j * np.pi * np.outer(times, tones))
+
+    times = np.arange(3000.0)
+    y = columns(times) @ gaussian(rng, count) + lfilter([level], [1, -0.8], gaussian(rng, 3000))
+    y = y.real + 2 if real else y
+    y[[400, 2500, 2501]] = np.nan
+    tracker = SinusoidTracker(tones, 2100, "ml", hop=100, prior_cov=prior, noise="coloured")
+    found = tracker.update(y)
+    model = tracker.noise_model()
+    window = ShapedWindow(model, times[-len(model.samples) :], columns, np.ones(2100), 0, prior)
+    assert_allclose(found.amplitudes[-1], window.taylor(found.penalty[-1])[0], 1e-7)
+    assert_allclose(found.prediction[-1], tracker.predict(3000), 1e-7)
+    monkeypatch.setattr(grams, "_WIDE", 1000)
+    reflected = SinusoidTracker(**tracker.settings()).update(y)
+    assert_allclose(found.noise_variance[20:], reflected.noise_variance[20:], 1e-6)

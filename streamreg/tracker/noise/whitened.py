@@ -59,7 +59,8 @@ class WhitenedRows:
                 self._filter, self._covariance, samples, raw.rows, first - raw.rows_offset, table
             )
             tones = slice(self._model.free, -1)
-            table[tones] = self._model.turned(table[tones], self.inverse_gains[:, None])
+            if (self.inverse_gains != 1).any():
+                table[tones] = self._model.turned(table[tones], self.inverse_gains[:, None])
             ring.extend(stop - first)[:] = table
         return Source(ring.buffer[:-1], ring.offset, ring.buffer[-1:], ring.offset)
 
