@@ -17,6 +17,8 @@ from streamreg.tracker.frequencies.search import (
 
 _SAME_TONE = 2.0  # resolution cells that a tone may move between refits
 _SETTLED = 16  # refits after which a tone has half of the claim to its slot that age can give
+_DRIFT_CYCLES = 0.5  # in a window
+_CANCELLING = 2.0  # times the largest sample: only tones that cancel have such amplitudes
 _CAPTURE = 4.0  # cells about a followed tone in which it is sought
 _HARMONIC_CAPTURE = 0.2  # of a fundamental: half of it, or two thirds, would fit its harmonics too
 _LEAST_CYCLES = 1.25  # harmonics of any fundamental fit one cycle of it
@@ -41,7 +43,9 @@ def find(window: Window, known: Floats, ages: Ints) -> tuple[Floats, Ints]:
     fits = [steady, revise(window, _cluster_heads(window, steady), most, local=True)]
     fit = fits[int(description(window, fits[1]) < description(window, fits[0]) - 1)]
     fit = in_coloured_noise(window, fit, most)
-    found = fit.frequencies
+    kept = ~_is_drift(window, fit)
+    found = fit.frequencies[kept]
+    worth = fit.worth[kept]
 
     cells = np.abs(found[:, None] - known)
     cells = np.minimum(cells, np.abs(1 - cells)) * window.span
@@ -50,12 +54,21 @@ def find(window: Window, known: Floats, ages: Ints) -> tuple[Floats, Ints]:
     far = far + np.arange(most) / most
     # When a tone splits or merges, its slot goes to the strongest part, and the oldest slot stays.
     near = cells + _SAME_TONE / (1 + ages / _SETTLED)
-    strength = 0.01 + fit.worth / max(fit.worth.max(initial=0), 1e-300)
+    strength = 0.01 + worth / max(worth.max(initial=0), 1e-300)
     cost = np.where(cells < _SAME_TONE, near, far) * strength[:, None]
     tones, slots = linear_sum_assignment(cost)
     known = known.copy()
     known[slots] = found[tones]
     return known, (ages + 1) * np.isin(np.arange(most), slots)
+
+
+def _is_drift(window: Window, fit: ToneFit) -> Array:
+    """Which tones only mimic a ramp or a swell: by a part of a cycle, or by cancelling another."""
+    slow: Array = np.abs(fit.frequencies) * window.span < _DRIFT_CYCLES
+    if window.real or slow.sum() < 2:
+        return slow & window.real
+    amplitudes = np.linalg.lstsq(window.basis(fit.tones).T, window.values)[0]
+    return slow & (np.abs(amplitudes[slow]).max() > _CANCELLING * np.abs(window.values).max())
 
 
 def _cluster_heads(window: Window, fit: ToneFit) -> Floats:
