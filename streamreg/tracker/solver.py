@@ -136,6 +136,8 @@ class _Fit(NamedTuple):
     noise: Pack
     variance: Pack
     """The noise's, raised for having been estimated."""
+    lacking: Pack
+    """The share of the window's samples that are not there."""
 
 
 class Solver:
@@ -326,7 +328,11 @@ def _solve(
         put(cells.planes, plane, where(count > 0, get(cells.planes, plane), np.nan))
         for k in range(n, n + free):
             put(cells.planes, k * planes + plane, load(bases.projection, plane, k, at))
-    return _Fit(penalty, noise, widened(noise, freedom, work.setup.widening))
+    lacking = packed(0.0)
+    if len(bases.own.right) or len(bases.gaps.counts):
+        present = load(bases.counts, at) if len(bases.own.right) else count
+        lacking = 1 - present / work.setup.window
+    return _Fit(penalty, noise, widened(noise, freedom, work.setup.widening), lacking)
 
 
 @bare
@@ -345,9 +351,9 @@ def _correlation(
     misfit = where(abs2(raw) > 0, misfit, 0.0)
     if coloured:
         known = by_channel(work.setup.corrections.coloured, cells.plan, cells.spare[0]) > 0
-        then = by_channel(work.setup.corrections.variance, cells.plan, cells.spare[0])
-        vanished = load(bases.power, len(cells.sigmas), at) < 0.01 * count * then
-        misfit = where(known & (vanished | (abs2(rho) < _WHITE_ENOUGH)), 0.0, misfit)
+        level = by_channel(work.setup.corrections.misfit, cells.plan, cells.spare[0])
+        allowed = load(bases.power, len(cells.sigmas), at) < count * level
+        misfit = where(known & (allowed | (abs2(rho) < _WHITE_ENOUGH)), 0.0, misfit)
         rho = where(known, 0.0, rho)
     return rho, misfit
 
@@ -400,7 +406,8 @@ def _write_tones(
                 quietest = by_channel(corrections.quietest, plan, cells.spare[0])
                 # What the window cannot see is as uncertain as the λ that was chosen says.
                 ratio = aged_ratio(ratio, fit.noise, then) * (1 - shortfall) + quietest * shortfall
-                variance *= ratio
+                # Noise that cancels over a full window does not over one with gaps.
+                variance *= max(ratio, fit.lacking)
             if shrinks:
                 power = unshrunk_power(amplitude, shortfall)
                 variance = max(variance, bias_variance(power, strongest, shortfall))

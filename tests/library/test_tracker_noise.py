@@ -13,6 +13,7 @@ from scipy.signal import lfilter
 
 import battery
 from battery import covered, rms, tones
+from benchmarks.accuracy.tracker import TIDAL_PERIODS, halifax
 from reference import gaussian, whitened_fit
 from streamreg import Estimates, SinusoidTracker, Status
 
@@ -133,10 +134,45 @@ def test_a_step_is_right_once_it_has_passed_and_loses_no_sample(rng, size, drift
     assert tracker.rejected == 0
 
 
+@pytest.mark.parametrize("step", [2880, 3333])
+def test_bars_narrow_again_once_a_gentle_step_has_passed(rng, step):
+    y = np.where(step > N, 1.2, 0.8) * np.cos(2 * np.pi * N / 74.5236 + 1)
+    found = SinusoidTracker([1 / 74.5236, 1 / 144], hop=72).update(
+        y + 0.03 * rng.normal(size=len(N))
+    )
+    widening = found.amplitude_std[:, 0] / (0.03 * np.sqrt(4 / 576))
+    assert widening[found.index > step + 576 * 1.25].max() < 5
+    assert widening[found.index > step + 576 * 2.25].max() < 1.2
+
+
+def test_many_unlisted_harmonics_cost_nothing_over_whole_cycles(rng):
+    y = sum(tone(k / 50, N + rng.uniform(0, 50)) for k in range(1, 17))
+    y += 0.01 * rng.normal(size=len(N))
+    y[9000] = np.nan
+    truth = 2 * np.mean(y[:9000] * np.exp(-2j * np.pi * 3 / 50 * N[:9000]))
+    ours, naive = (SinusoidTracker([3 / 50], 250, p, hop=25).update(y)[20:] for p in ("auto", 0))
+    whole = ours.status & Status.MISSING == 0
+    assert rms(ours.amplitudes[whole] - truth) < 1.1 * rms(naive.amplitudes[whole] - truth)
+    assert covered(ours.amplitudes[~whole] - truth, ours.amplitude_std[~whole]) > 0.8
+
+
+def test_no_tone_is_found_in_a_ramp(rng):
+    y = (0.03 * N + tone(0.05) + 0.05 * rng.normal(size=len(N)))[:2000]
+    found = SinusoidTracker("auto", hop=200).update(y)[2:]
+    assert_allclose(found.frequencies[np.isfinite(found.frequencies)], [0.05] * 8, atol=1e-3)
+
+
+def test_forecasts_are_covered_in_a_run_up(rng):
+    y = (np.cos(2 * np.pi * (0.05 + 2.5e-6 * N) * N) + 0.05 * rng.normal(size=len(N)))[:8000]
+    found = SinusoidTracker([0.05], hop=50, horizon=20, follow=True).update(y)[20:-1]
+    assert covered(found.prediction - y[found.index + 20], found.prediction_std) > 0.87
+
+
 def test_a_tone_a_little_off_its_frequency_is_not_whitened_away(rng):
     y = tone(0.11 + 0.3 / 500) + 0.001 * rng.normal(size=len(N))
     found = SinusoidTracker([0.11], 500, hop=20).update(y)[25:]
     assert_allclose(abs(found.amplitudes), np.sinc(0.3), rtol=0.05)
+    assert np.mean(found.status & Status.MISFIT > 0) > 0.9
 
 
 @pytest.mark.parametrize("penalty", ["auto", "ml", 0])
@@ -212,17 +248,12 @@ def test_a_slice_of_the_battery(family):
 
 
 def test_halifax_forecasts_follow_the_surge(data):
-    path = data / "tides" / "490-01-JAN-2003_slev.csv"
-    table = pl.read_csv(path, skip_rows=7, truncate_ragged_lines=True)
-    dates = table[:, 0].str.to_datetime("%Y/%m/%d %H:%M").to_numpy()
-    hours = (dates - dates[0]) // np.timedelta64(1, "h")
-    levels = np.full(hours[-1] + 1, np.nan)
-    levels[hours] = table[:, 1].to_numpy()
-    periods = np.array([12.4206, 12, 12.6583, 23.9345, 25.8193, 6.2103])
-    found = SinusoidTracker(1 / periods, 720, horizon=[1, 6]).update(levels)
+    levels = halifax(data)
+    found = SinusoidTracker(1 / TIDAL_PERIODS, 720, horizon=[1, 6]).update(levels)
     for place, (ahead, most) in enumerate([(1, 0.045), (6, 0.086)]):
         errors = found.prediction[1440:-ahead, place] - levels[1440 + ahead :]
         assert np.sqrt(np.nanmean(errors**2)) < most
+    assert np.mean(found.status & Status.MISFIT > 0) < 0.05
 
 
 def test_the_hum_of_a_real_ecg(data):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamreg._simd.jit import plain
 from streamreg.core import checks
 from streamreg.core.estimates import Estimates
 from streamreg.core.estimator import Chunk, Form
@@ -17,6 +18,7 @@ from streamreg.tracker.colours import NoiseModel
 from streamreg.tracker.format_1 import resume
 from streamreg.tracker.frequencies import fewest_samples, with_harmonics
 from streamreg.tracker.frequencies.identity import find, follow
+from streamreg.tracker.frequencies.record import Record, widen
 from streamreg.tracker.frequencies.refine import Window
 from streamreg.tracker.intake import Intake
 from streamreg.tracker.model import Model
@@ -58,6 +60,11 @@ class MovingEngine:
         self._ages = np.where(np.isnan(self._known), 0, 1)
         self._clearances = np.full(self._known.shape, np.inf)
         self._engines: list[FixedEngine] = []
+        self._record: Record | None = None
+        if method.rule.penalty == "auto" and method.error_bars and not form.timed:
+            instant = np.zeros(form.channels, model.dtype)
+            horizons = model.steps[: model.horizons]
+            self._record = Record.blank(horizons, method.hop, model.window, instant)
 
     @property
     def missing(self) -> int:
@@ -181,8 +188,11 @@ class MovingEngine:
                 status[:] = status & ~int(Status.RANK_DEFICIENT) | Status.UNPREDICTABLE
             tables.append(arrays)
         joined = {"index": tables[0].pop("index"), "time": tables[0].pop("time")}
-        for name in tables[0]:
-            array = np.concatenate([table[name] for table in tables], axis=1)
+        stacked = {name: np.concatenate([each[name] for each in tables], 1) for name in tables[0]}
+        if self._record:
+            forecasts = stacked["prediction"], stacked["prediction_std"]
+            widen(plain(self._record), kept, piece.start, *forecasts)
+        for name, array in stacked.items():
             if name.startswith("prediction") and not self._method.horizon_axis:
                 array = array[..., 0]
             joined[name] = array if self._form.shape else array[:, 0]
@@ -194,6 +204,7 @@ class MovingEngine:
             "known": self._known,
             "ages": self._ages,
             "clearances": self._clearances,
+            "record": self._record and self._record.arrays(),
             "engines": [engine.get_state() for engine in self._engines],
         }
 
@@ -204,6 +215,8 @@ class MovingEngine:
         else:
             self._intake.set_state(state["intake"])
             restore(self._clearances, state["clearances"], "clearances")
+            for name, array in self._record.arrays().items() if self._record else ():
+                restore(array, state["record"][name], name)
         restore(self._known, state["known"], "known")
         restore(self._ages, state["ages"], "ages")
         if (self._ages < 0).any() or not np.isfinite(self._known[self._ages > 0]).all():

@@ -30,7 +30,7 @@ from streamreg.tracker.noise.work import (
 
 # The most samples between two refits. A change in the size of the errors ends any rest.
 _WHITE_REST = 16384  # or four spans, if that is more
-_COLOURED_REST = 2048  # or half a span
+_COLOURED_REST = 8192  # or half a span
 _HINDSIGHT_PASSES = 5
 _ALIKE = 100.0  # times the typical squared error of a change: a larger one is no part of it
 

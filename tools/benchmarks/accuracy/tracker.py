@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 from scipy.signal import fftconvolve, lfilter
 
 from battery import covered
@@ -19,6 +20,8 @@ from streamreg.simulate import FadingChannel
 
 BANDS = ((-0.16, 0.99), (0.02, 0.89), (0.21, 0.58))
 """In hertz, where each shortwave channel has its power."""
+TIDAL_PERIODS = np.array([12.4206, 12, 12.6583, 23.9345, 25.8193, 6.2103])
+"""In hours: M2, S2, N2, K1, O1 and M4."""
 LAYOUTS = {
     "apart": ([0.11, 0.12, 0.3], 256),
     "short": ([0.1, 0.3], 24),
@@ -108,6 +111,17 @@ def shortwave(data: Path, column: int) -> Shortwave:
     return Shortwave(ours, held, min(others), cover, misfit_share(found))
 
 
+def halifax(data: Path) -> Array:
+    """Hourly sea levels in metres, with NaN for the hours that have none."""
+    path = data / "tides" / "490-01-JAN-2003_slev.csv"
+    table = pl.read_csv(path, skip_rows=7, truncate_ragged_lines=True)
+    dates = table[:, 0].str.to_datetime("%Y/%m/%d %H:%M").to_numpy()
+    hours = (dates - dates[0]) // np.timedelta64(1, "h")
+    levels = np.full(hours[-1] + 1, np.nan)
+    levels[hours] = table[:, 1].to_numpy()
+    return levels
+
+
 def misfit_share(estimates: Estimates) -> float:
     return float(np.mean(estimates.status & Status.MISFIT > 0))
 
@@ -167,6 +181,20 @@ def forecasts(seed: int) -> Iterator[Row]:
         yield finding(scene, f"{ours:+.1f} dB", target, ours < min(0, held, fixed + 1))
 
 
+def surges(seed: int) -> Iterator[Row]:
+    for ahead, most in (1, 4.5), (6, 8.6):
+        scene = f"Tracker: Halifax on six tones, a window of 30 days, error {ahead} h ahead"
+        if not DATA.is_dir():
+            yield unmeasured(scene)
+            continue
+        levels = 100 * halifax(DATA)
+        found: Any = SinusoidTracker(1 / TIDAL_PERIODS, 720, horizon=ahead).update(levels)
+        squares = (found.prediction[:-ahead] - levels[ahead:]) ** 2
+        error, later = (np.sqrt(np.nanmean(squares[24 * day :])) for day in (30, 60))
+        measured = f"{error:.2f} cm from day 30, and {later:.2f} from day 60"
+        yield finding(scene, measured, f"{most} cm from day 30", error <= most)
+
+
 def intervals(seed: int) -> Iterator[Row]:
     rng, kinds = np.random.default_rng(seed), (False, True)
     white = [cover_in_white_noise(rng, *case, 100)[:2] for case in product(LAYOUTS, kinds)]
@@ -188,5 +216,6 @@ def intervals(seed: int) -> Iterator[Row]:
 CASES: Cases = {
     "tracker-exact": exactness,
     "tracker-forecasts": forecasts,
+    "tracker-surges": surges,
     "tracker-intervals": intervals,
 }
