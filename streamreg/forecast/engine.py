@@ -8,6 +8,7 @@ Samples pass through these stages, as far as they apply:
 4. `Ensemble` forecasts each channel by itself, or `Joint` also by what the channels share.
 """
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +37,8 @@ from streamreg.forecast.screen import MISSING, REJECTED, ScreenStage, far_from_t
 from streamreg.forecast.settings import ForecasterSettings
 
 _LARGEST_PIECE = 2**18  # forecasts made at once
+_BATCH = 64  # rows made ready at once, for calls that bring one sample each
+_BATCHED_LANES = 64  # channels times horizons: with more, a row is dear anyway
 # Nothing can be judged from the first samples alone. At these ages they are judged in hindsight,
 # by how many times as far out as the rest they lie.
 _HINDSIGHT = {8: 50.0, 16: 16.0, 32: 9.0}
@@ -69,6 +72,17 @@ def _keys(has_channels: bool, has_horizons: bool) -> _Keys:
     return _Keys._make([horizons, *errors, (*channels, STATUS), (*channels, WINDOW)])
 
 
+class _Batch(NamedTuple):
+    """Room for the next samples and their results. Making it for each takes a fifth of a call."""
+
+    start: int
+    samples: Array
+    forecasts: Forecasts
+    names: list[str]
+    rows: Iterator[tuple[Array, ...]]
+    """For each sample in turn: views of its fields, in the order of `names`."""
+
+
 class _Stages:
     def __init__(self, settings: ForecasterSettings, plan: ForecastPlan, form: Form) -> None:
         channels = form.channels
@@ -83,6 +97,7 @@ class _Stages:
             subcarriers = settings.subcarriers or form.shape[-1]
             self.aligner = Aligner(plan, channels, subcarriers, slope=settings.align == "slope")
         self.even = Joint(plan, channels) if self.together else Ensemble(plan, channels)
+        self.separate = self.even.separate if isinstance(self.even, Joint) else self.even
         self.regrid = Regrid(plan, horizons, channels, self.even) if form.timed else None
 
     def screened(self, samples: Array, start: int, positions: Floats | None) -> Ints | None:
@@ -121,6 +136,11 @@ class ForecastEngine:
         self._opening = np.full((_OPENING, form.channels), np.nan, complex)
         self._opening_positions = np.zeros(_OPENING)
         self._keys = _keys(bool(form.shape), bool(np.shape(settings.horizon)))
+        plain = not (form.timed or self._stages.together or self._stages.aligner)
+        self._batches = (
+            plain and settings.hop == 1 and form.channels * self._slots <= _BATCHED_LANES
+        )
+        self._batch: _Batch | None = None
 
     @property
     def missing(self) -> int:
@@ -137,8 +157,7 @@ class ForecastEngine:
 
     @property
     def separate(self) -> Ensemble:
-        even = self._stages.even
-        return even.separate if isinstance(even, Joint) else even
+        return self._stages.separate
 
     def latest_errors(self) -> Floats:
         """The running error and that of holding, each shaped like a row of `prediction`."""
@@ -153,29 +172,33 @@ class ForecastEngine:
         return values[:, slots].reshape(self._row_shape)
 
     def advance(self, chunk: Chunk) -> Estimates:
-        settings = self._settings
-        if len(chunk.samples) == 1 == settings.hop and chunk.times is None:
-            # As below, in half the time.
-            index = np.array((chunk.start,))
-            time = np.array((chunk.start / settings.sample_rate,))
+        count = len(chunk.samples)
+        opened = chunk.start >= self._opened
+        if count == 1 and opened and self._batches:
+            return self._take_one(chunk.start, chunk.samples)
+        self._batch = None
+        if 0 < count <= self._piece and opened:
+            made = self._take(chunk.start, chunk.samples, chunk.times)
         else:
-            (index, time) = chunk.hops(settings.hop, settings.sample_rate)
-        if 0 < len(chunk.samples) <= self._piece and chunk.start >= self._opened:
-            (prediction, errors, marks) = self._take(chunk.start, chunk.samples, chunk.times)
-        else:
-            (prediction, errors, marks) = self._take_in_pieces(chunk)
+            made = self._take_in_pieces(chunk)
+        fields = self._fields(made, *chunk.hops(self._settings.hop, self._settings.sample_rate))
+        fields["prediction"] = np.ascontiguousarray(fields["prediction"])
+        return Estimates.of(fields)
+
+    def _fields(self, made: Forecasts, index: Ints, time: Floats) -> dict[str, Array]:
+        """Those of `Estimates`, as views."""
+        (prediction, errors, marks) = made
         if len(self._form.shape) > 1:
             rows = (len(index), *self._form.shape)
             prediction = prediction.reshape((*rows, self._slots))
             errors = errors.reshape(rows + errors.shape[2:])
             marks = marks.reshape(rows + marks.shape[2:])
         keys = self._keys
-        prediction = prediction[keys.prediction]
         fields = {
             "index": index,
             "time": time,
             "status": marks[keys.status],
-            "prediction": prediction.real.copy() if self._form.real else prediction,
+            "prediction": (prediction.real if self._form.real else prediction)[keys.prediction],
             "prediction_std": errors[keys.std],
             "running_error": errors[keys.running_error],
             "hold_error": errors[keys.hold_error],
@@ -183,9 +206,31 @@ class ForecastEngine:
         }
         if self._stages.together:
             fields["rank"] = marks[..., RANK]
-        return Estimates.of(fields)
+        return fields
+
+    def _take_one(self, index: int, given: Array) -> Estimates:
+        if self._batch is None or index - self._batch.start >= _BATCH:
+            self._batch = self._new_batch(index)
+        (start, samples, forecasts, names, rows) = self._batch
+        row = index - start
+        sample = samples[row : row + 1]
+        sample[:] = given if given.ndim < 3 else given.ravel()
+        flags = self._stages.screen.run(sample, index)
+        self._stages.separate.fill(forecasts, samples, start, index + 1)
+        if flags is not None:
+            forecasts.marks[row, :, STATUS] |= flags[0]
+        return Estimates.of(dict(zip(names, next(rows), strict=False)))
+
+    def _new_batch(self, start: int) -> _Batch:
+        index = np.arange(start, start + _BATCH)
+        forecasts = new_forecasts(_BATCH, self._channels, self._slots)
+        fields = self._fields(forecasts, index, index / self._settings.sample_rate)
+        rows = zip(*(array[:, None] for array in fields.values()), strict=True)
+        samples = np.empty((_BATCH, self._channels), complex)
+        return _Batch(start, samples, forecasts, list(fields), rows)
 
     def skip(self, count: int) -> None:
+        self._batch = None
         self._stages.screen.tally[MISSING] += count * self._channels
         if not self._form.timed:  # or else the next time tells of the gap
             self._stages.even.skip(count)

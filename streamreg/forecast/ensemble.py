@@ -109,17 +109,18 @@ class Ensemble:
 
     def run(self, samples: Array) -> Forecasts:
         """Forecast from each of the next samples (time, channels), which may be NaN."""
-        (count, channels) = samples.shape
-        out = new_forecasts(count, channels, self._slots)
-        start = self.stop
-        end = start + count
+        out = new_forecasts(len(samples), samples.shape[1], self._slots)
+        self.fill(out, samples, self.stop, self.stop + len(samples))
+        return out
+
+    def fill(self, out: Forecasts, samples: Array, start: int, end: int) -> None:
+        """As `run`, up to index `end`. Row 0 of `out` and of `samples` has index `start`."""
         while self.stop < end:
             if self.stop >= self._due:
                 self._refit()
             stop = end if end < self._due else self._due
             advance(self._work, samples, start, self.stop, stop, out[:])
             self.stop = stop
-        return out
 
     def skip(self, count: int) -> None:
         """Pass over missing samples, after the plan's `reach` of them."""

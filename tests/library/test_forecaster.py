@@ -55,6 +55,17 @@ def test_one_sample_at_a_time_with_the_default_window():
     assert_same(Estimates.concatenate(parts), Forecaster(10).update(y))
 
 
+@pytest.mark.parametrize("shape", [(), (4,), (2, 2)])
+def test_single_samples_keep_their_rows_among_blocks_jumps_and_outliers(rng, shape):
+    y = rng.normal(size=(300, *shape))
+    y[[70, 200]] = 500
+    (whole, cut) = (Forecaster([1, 4], 32, joint=False, sample_rate=3) for _ in range(2))
+    expected = [whole.update(y[:250]), whole.update(y[250:], index=5000)]
+    parts = [cut.update(part) for part in np.split(y[:250], [*range(1, 150), *range(160, 250)])]
+    parts += [cut.update(y[250 + k : 251 + k], index=5000 + k) for k in range(50)]
+    assert_same(Estimates.concatenate(parts), Estimates.concatenate(expected))
+
+
 @pytest.mark.parametrize("cut", [0, 5, 301])
 def test_restored_state_continues_identically(cut):
     y, first = fading(600), Forecaster([1, 9], 128, hop=2)
