@@ -183,6 +183,8 @@ def _farthest(record: Record, contest: Contest, history: Array, index: int) -> f
     limit = (_BOLDEST * figures[_MEAN_ERROR]) ** 2
     last = abs2(history[place] - mean)
     before = abs2(history[place - 1] - mean)
+    # The screen leaves out a step's first sample, and believes the second because of it.
+    before = before if before == before else last
     limit = min(last, before) if last > limit and before > limit else limit
     if figures[LEADER] >= contest.seasonal:
         limit = max(limit, abs2(made[int(figures[LEADER])] - mean))

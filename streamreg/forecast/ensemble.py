@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from streamreg.forecast.periods import find_period
 from streamreg.forecast.plan import (
     ForecastPlan,
     Forecasts,
+    entry_point,
     new_forecasts,
     restore_all,
 )
@@ -110,17 +112,25 @@ class Ensemble:
     def run(self, samples: Array) -> Forecasts:
         """Forecast from each of the next samples (time, channels), which may be NaN."""
         out = new_forecasts(len(samples), samples.shape[1], self._slots)
-        self.fill(out, samples, self.stop, self.stop + len(samples))
+        self.fill(out, np.ascontiguousarray(samples, complex), self.stop, self.stop + len(samples))
         return out
 
     def fill(self, out: Forecasts, samples: Array, start: int, end: int) -> None:
-        """As `run`, up to index `end`. Row 0 of `out` and of `samples` has index `start`."""
+        """As `run`, up to index `end`. Row 0 of `out` and of `samples` has index `start`.
+
+        The samples must be complex and C-contiguous.
+        """
         while self.stop < end:
             if self.stop >= self._due:
                 self._refit()
             stop = end if end < self._due else self._due
-            advance(self._work, samples, start, self.stop, stop, out[:])
+            self._advance(self._work, samples, start, self.stop, stop, out[:])
             self.stop = stop
+
+    @cached_property
+    def _advance(self) -> Callable[..., None]:
+        samples = np.empty((1, 1), complex)
+        return entry_point(advance, self._work, samples, 0, 0, 0, new_forecasts(1, 1, 1)[:])
 
     def skip(self, count: int) -> None:
         """Pass over missing samples, after the plan's `reach` of them."""

@@ -15,6 +15,7 @@ from streamreg.core.types import Array, Ints
 
 _STEP_PATIENCE = 12  # outliers in a row that make a step, if they are all off by about as much
 _BURST_PATIENCE = 32
+_SHORTEST_TREAD = 6  # samples for each further step within a run
 _MOST_TRUST = 3
 _FAMILIAR = 100.0  # times the largest recent step's square
 _REMEMBERED = 64  # jumps
@@ -24,7 +25,7 @@ _COINCIDENCE = 1e-3  # the chance that jumps at random look regular
     RUN,  # outliers since a sample was kept
     PASSING,  # whether they are let through
     SEEN,  # jumps so far
-    _ERRATIC,  # whether the run's errors differ
+    _ERRATIC,  # how many of them differed from the one before
     _TRUST,  # rises with each jump that was a step, and falls with each that was not
 ) = range(5)
 _FIRST_ERROR, _LAST_ERROR, _LARGEST_STEP = range(3)
@@ -68,7 +69,7 @@ def patience(jumps: Jumps, error: complex, likely_step: float) -> int:
     One that is so many times larger needs so many more.
     """
     counts = jumps.counts
-    if counts[_ERRATIC] or not counts[RUN]:
+    if not (counts[RUN] and _is_steady(jumps)):
         return _BURST_PATIENCE
     expected = abs2(error) < counts[RUN] * likely_step or _is_familiar(jumps, error)
     is_step = counts[RUN] >= _STEP_PATIENCE or (expected and _carries_on(jumps, error))
@@ -83,7 +84,7 @@ def extend_run(jumps: Jumps, error: complex, index: int) -> None:
         jumps.errors[_FIRST_ERROR] = error
         counts[PASSING] = _is_regular(jumps, error, index) or _is_familiar(jumps, error)
     elif not _carries_on(jumps, error):
-        counts[_ERRATIC] = 1
+        counts[_ERRATIC] += 1
     if abs2(error) > 25 * abs2(jumps.errors[_FIRST_ERROR]):
         counts[PASSING] = 0
     jumps.errors[_LAST_ERROR] = error
@@ -95,13 +96,19 @@ def end_run(jumps: Jumps, error: complex, changed: bool) -> None:
     """Learn from the sample that was kept after a run, which may have `changed` the signal."""
     counts = jumps.counts
     stayed = abs2(error - jumps.errors[_LAST_ERROR]) < abs2(error)
-    if (not counts[_ERRATIC]) if changed else stayed:
+    if _is_steady(jumps) if changed else stayed:
         counts[_TRUST] = min(counts[_TRUST] + 1, _MOST_TRUST)
         jumps.errors[_LARGEST_STEP] = max(abs2(error), 0.9 * jumps.errors[_LARGEST_STEP].real)
     else:
         counts[_TRUST] = max(counts[_TRUST] - 1, -1)
     counts[RUN] = 0
     counts[_ERRATIC] = 0
+
+
+@bare
+def _is_steady(jumps: Jumps) -> bool:
+    """Whether the run is one step, or a few."""
+    return bool(jumps.counts[_ERRATIC] * _SHORTEST_TREAD <= jumps.counts[RUN])
 
 
 @bare

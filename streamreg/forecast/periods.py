@@ -11,7 +11,7 @@ import scipy.fft
 from streamreg.core.types import Array, Floats
 from streamreg.linalg.spectrum import squared
 
-_FEWEST = 32
+_FEWEST = 16
 _SHALLOWEST = 0.9  # a dip to more than this gains too little
 _CHANCE = 4.5  # standard errors of a dip that noise may make
 _FEW_CYCLES = 0.12  # the standard error of a dip that is seen once

@@ -1,9 +1,11 @@
 """What the parts of a forecaster share: the plan of its work, and the form of its results."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from streamreg._simd.jit import bind
 from streamreg.core.state import restore
 from streamreg.core.types import Array, Floats, Ints, State
 
@@ -69,6 +71,11 @@ def joined(parts: list[Forecasts]) -> Forecasts:
 def by_rows(rows: Array, matrix: Array) -> Array:
     """`rows @ matrix`, with each row rounded alike however many come at once."""
     return np.asarray((rows[..., None, :] @ matrix)[..., 0, :])
+
+
+def entry_point(kernel: Callable[..., Any], *examples: Any) -> Callable[..., Any]:
+    """A kernel that no longer finds its arguments' types, so they must be just like these."""
+    return cast(Callable[..., Any], cast(Any, bind(kernel, *examples)).func)
 
 
 def restore_all(arrays: dict[str, Array], state: State) -> None:

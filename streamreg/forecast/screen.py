@@ -4,6 +4,8 @@ The verdict is that of `core.outliers`, on the error of the short predictor in `
 earlier `jumps` may shorten the wait for it.
 """
 
+from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +20,7 @@ from streamreg.core.types import Array, Floats, Ints, State
 from streamreg.forecast import burg, jumps
 from streamreg.forecast.burg import AGE, LEVEL, MOTION, VARIANCE, ShortPredictor
 from streamreg.forecast.jumps import PASSING, RUN, SEEN, Jumps
-from streamreg.forecast.plan import ForecastPlan, restore_all
+from streamreg.forecast.plan import ForecastPlan, entry_point, restore_all
 
 _FEWEST_VOTES = 4  # channels whose outliers condemn a packet
 _FEWEST_EVENTS = 3  # jumps among zeros, from which they are the signal
@@ -86,14 +88,14 @@ class ScreenStage:
         )
 
     def run(self, samples: Array, start: int, steps: Floats = _EVEN) -> Ints | None:
-        """Write NaN over what is to be left out of complex samples (time, channels).
+        """Write NaN over what is to be left out of complex, C-contiguous samples (time, channels).
 
         `steps` are the times since the samples before, in usual steps. Gives the status to add to
         each sample's row, or None for nothing.
         """
         if len(samples) > len(self._rejected):
             self._rejected = np.zeros(samples.shape, bool)
-        if not _screen(self._work, samples, start, steps, self._rejected):
+        if not self._screen(self._work, samples, start, steps, self._rejected):
             return None
         rejected = self._rejected[: len(samples)].copy()
         self._rejected[: len(samples)] = False
@@ -102,6 +104,11 @@ class ScreenStage:
         rejected |= outvoted
         self.tally[REJECTED] += np.count_nonzero(rejected)
         return self._flags(rejected, start)
+
+    @cached_property
+    def _screen(self) -> Callable[..., bool]:
+        samples = np.empty((1, 1), complex)
+        return entry_point(_screen, self._work, samples, 0, _EVEN, self._rejected)
 
     def _flags(self, rejected: Array, start: int) -> Ints:
         """`OUTLIER` in each row at a hop that follows a rejected sample."""
