@@ -86,6 +86,13 @@ def test_a_walk_is_believed_at_the_second_sample_of_a_jump_but_not_at_a_spike(rn
     assert np.flatnonzero(status & Status.OUTLIER).tolist() == [500, 1000]
 
 
+def test_steps_in_quick_succession_are_no_burst(rng):
+    y = 10 * (STEPS >= 600) + 30 * (STEPS >= 607) + 0.1 * rng.normal(size=COUNT)
+    forecaster = Forecaster(1)
+    assert forecaster.update(y).prediction[613] == pytest.approx(40, rel=0.1)
+    assert forecaster.rejected <= 13
+
+
 def test_rare_events_among_zeros_are_kept(rng):
     y = (rng.random(COUNT) < 0.05) * rng.exponential(5, COUNT)
     assert not (Forecaster(1, 256).update(y).status[400:] & Status.OUTLIER).any()
