@@ -10,6 +10,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba._dispatcher import compute_fingerprint
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import NativeValue, lower_getattr_generic, models, register_model, unbox
 from numba.np.arrayobj import populate_array
@@ -21,6 +22,7 @@ _WORD = ir.IntType(64)
 _WORD_BYTES = 8
 _NUMBER_WORDS = 2  # enough for a complex number
 _FEW_FIELDS = 4
+_TYPES: dict[tuple[type, bytes], Any] = {}
 
 
 def pin(fields: _Fields) -> _Fields:
@@ -36,14 +38,17 @@ def pin(fields: _Fields) -> _Fields:
 
 class _Pinned:
     def __init__(self, fields: Any) -> None:
-        kind = numba.typeof(fields)
-        table = np.frombuffer(_encode(fields, kind), np.int64).copy()
+        table = np.array(_encode(fields), np.int64)
+        # numba's typeof takes far longer than all the rest, and some engines are short-lived.
+        key = type(fields), compute_fingerprint(fields)
+        if key not in _TYPES:
+            _TYPES[key] = _PinnedType(numba.typeof(fields))
         vars(self).update(
             fields._asdict(),
             _tuple=fields,
             _table=table,
             _address=table.ctypes.data,
-            _numba_type_=_PinnedType(kind),
+            _numba_type_=_TYPES[key],
         )
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -54,18 +59,19 @@ class _Pinned:
         return pin, (vars(self)["_tuple"],)
 
 
-def _encode(value: Any, kind: Any) -> bytes:
+def _encode(value: Any) -> list[int]:
     """A field's part of the table. That of an array is its address and its shape."""
-    if isinstance(kind, types.BaseTuple):
-        return b"".join(map(_encode, value, kind))
-    if isinstance(kind, types.Array):
-        if kind.layout != "C":
+    if isinstance(value, np.ndarray):
+        if not value.flags.c_contiguous:
             raise ValueError("only C-contiguous arrays can be pinned")
-        return np.array([value.ctypes.data, *value.shape], np.int64).tobytes()
-    if isinstance(kind, types.Number | types.Boolean):
-        return np.array(value).tobytes().ljust(_NUMBER_WORDS * _WORD_BYTES, b"\0")
-    if kind == types.none:
-        return b""
+        return [value.ctypes.data, *value.shape]
+    if isinstance(value, tuple):
+        return [word for member in value for word in _encode(member)]
+    if isinstance(value, int | float | complex | np.number | np.bool_):
+        padded = np.array(value).tobytes().ljust(_NUMBER_WORDS * _WORD_BYTES, b"\0")
+        return memoryview(padded).cast("q").tolist()
+    if value is None:
+        return []
     raise TypeError(f"a {type(value).__name__} cannot be pinned")
 
 

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from llvmlite import binding
 from numba import typeof, types
+from numba._dispatcher import compute_fingerprint as fingerprint
 from numba.core import cgutils
 from numba.extending import lower_builtin, type_callable
 
@@ -18,6 +19,7 @@ from streamreg._simd.jit import lean_kernel
 
 _Result = TypeVar("_Result")
 _NUMBERS = {int: types.intp, float: types.float64, bool: types.boolean}
+_ENTRIES: dict[Any, Callable[..., Any]] = {}
 _KERNELS: dict[Callable[..., Any], Any] = {}
 
 
@@ -64,8 +66,10 @@ def stage(source: Callable[..., _Result]) -> Callable[..., _Result]:
 
 def entry(kernel: Any, *examples: Any) -> Callable[..., Any]:
     """A kernel for arguments of just these types. It does not check them, which saves time."""
-    entry_point: Callable[..., Any] = kernel.compile(tuple(map(typeof, examples)))
-    return entry_point
+    key = kernel, *(getattr(each, "_numba_type_", None) or fingerprint(each) for each in examples)
+    if key not in _ENTRIES:
+        _ENTRIES[key] = kernel.compile(tuple(map(typeof, examples)))
+    return _ENTRIES[key]
 
 
 def _symbol(function: Callable[..., Any], kinds: tuple[Any, ...]) -> str:

@@ -12,6 +12,7 @@ from streamreg.core.types import Array, Ints
 PLACES = 0
 """Each lane's place in the results, or −1; and whether those follow one another."""
 ENDS = 1
+"""The flag says whether all lanes have a place."""
 CHANNELS = 2
 """The flag says whether all lanes have the same one."""
 
@@ -56,6 +57,7 @@ def locate(lanes: Lanes, at: tuple[int, int], among: tuple[int, int], plan: Ints
                 slot += 1
                 row = 0
     plan[PLACES, WIDTH] = in_order
+    plan[ENDS, WIDTH] = False
     plan[CHANNELS, WIDTH] = slot == first_slot
     return wanted
 
@@ -72,6 +74,7 @@ def _locate_in_channel(
     for lane in range(WIDTH):
         plan[ENDS, lane] = lanes.ends[np.uint64(row + lane)]
     plan[PLACES, WIDTH] = places[0] >= 0 and not some(abs(places - get(LANES) - places[0]) > 0)
+    plan[ENDS, WIDTH] = not some(places < 0)
     plan[CHANNELS, WIDTH] = True
     return bool(some(places >= 0))
 
@@ -93,7 +96,19 @@ def scatter(source: Array, plan: Ints, out: Array) -> None:
     if count == 1 and plan[PLACES, WIDTH]:
         store(out, plan[PLACES, 0], load(source, 0, 0))
         return
-    for lane in range(WIDTH):
+    for lane in range(0, WIDTH if plan[ENDS, WIDTH] else 0, 4):
+        # Four lanes at a time share the loop's own cost.
+        first = plan[PLACES, lane] * count
+        second = plan[PLACES, lane + 1] * count
+        third = plan[PLACES, lane + 2] * count
+        fourth = plan[PLACES, lane + 3] * count
+        for k in range(count):
+            values = source[np.uint64(k)]
+            out[np.uint64(first + k)] = values[np.uint64(lane)]
+            out[np.uint64(second + k)] = values[np.uint64(lane + 1)]
+            out[np.uint64(third + k)] = values[np.uint64(lane + 2)]
+            out[np.uint64(fourth + k)] = values[np.uint64(lane + 3)]
+    for lane in range(0 if plan[ENDS, WIDTH] else WIDTH):
         place = plan[PLACES, lane] * count
         for k in range(count if place >= 0 else 0):
             out[np.uint64(place + k)] = source[np.uint64(k), lane]
