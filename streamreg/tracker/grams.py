@@ -5,6 +5,7 @@ where about nine digits remain.
 """
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -60,43 +61,38 @@ class Grams(Cores):
 
     def _grams(self, source: Source, channel: int, stops: Ints) -> Iterator[Array]:
         """Of each window in turn. One that is near the last is slid on from it, in place."""
+        window = self._window
+        products = partial(self._products, source, channel)
         for run in np.split(stops, np.flatnonzero(np.diff(stops) > _BLOCK) + 1):
             gram = self._afresh(source, channel, run.item(0))
             yield gram
-            entering = _table(source, channel, run[0], run[-1])
-            leaving = _table(source, channel, run[0] - self._window, run[-1] - self._window)
-            for first, last in pairwise((run - run[0]).tolist()):
-                gram += self._products(entering[:, first:last])
-                gram -= self._products(leaving[:, first:last])
+            for earlier, stop in pairwise(run.tolist()):
+                gram += products(earlier, stop)
+                gram -= products(earlier - window, stop - window)
                 yield gram
 
     def _afresh(self, source: Source, channel: int, stop: int) -> Array:
+        products = partial(self._products, source, channel)
         start = stop - self._window
         firsts = range(start + -start % _BLOCK, stop - _BLOCK + 1, _BLOCK)
-        gram = self._products(_table(source, channel, start, firsts[0]))
-        gram += self._products(_table(source, channel, firsts[-1] + _BLOCK, stop))
+        gram = products(start, firsts[0]) + products(firsts[-1] + _BLOCK, stop)
         self._blocks = {key: block for key, block in self._blocks.items() if key[1] >= start}
         for first in firsts:
             if (channel, first) not in self._blocks:
-                table = _table(source, channel, first, first + _BLOCK)
-                self._blocks[channel, first] = self._products(table)
+                self._blocks[channel, first] = products(first, first + _BLOCK)
             gram += self._blocks[channel, first]
         return gram
 
-    def _products(self, table: Array) -> Array:
-        """Of the eliminated columns, and then of the samples, with all columns."""
-        left = np.concatenate([table[: self._height], table[-1:]])
-        products: Array = left.conj() @ table.T
+    def _products(self, source: Source, channel: int, start: int, stop: int) -> Array:
+        """Of the eliminated columns and then the samples, with `[F A y]`, over those rows."""
+        samples = source.samples[channel, start - source.offset : stop - source.offset]
+        rows = source.rows[:, start - source.rows_offset : stop - source.rows_offset]
+        left = np.concatenate([rows[: self._height], samples[None]])
+        left[:, np.isnan(samples)] = 0
+        products = np.empty((len(left), len(rows) + 1), left.dtype)
+        np.matmul(left.conj(), rows.T, out=products[:, :-1])
+        products[:, -1] = left.conj() @ left[-1]
         return products
-
-
-def _table(source: Source, channel: int, start: int, stop: int) -> Array:
-    """`[F A y]` as (columns, rows), with zeros where a sample is missing."""
-    samples = source.samples[channel, start - source.offset : stop - source.offset]
-    rows = source.rows[:, start - source.rows_offset : stop - source.rows_offset]
-    table = np.vstack([rows, samples])
-    table[:, np.isnan(samples)] = 0
-    return table
 
 
 def _factor(products: Array, out: Array) -> bool:

@@ -79,7 +79,12 @@ class Shaping:
         if self._band and corrections.coloured[channel]:
             beside = self._ratios_beside(colours, channel)[self.owners]
             corrections.ratios[channel] = np.maximum(corrections.ratios[channel], beside)
-        if not self.has_prior:
+        if self.has_prior:
+            # The least of many ratios is low by chance, and would weaken the prior for all tones.
+            quietest = min(corrections.quietest[channel] * len(self.model.tones), 1)
+            corrections.quietest[channel] = quietest
+            corrections.ratios[channel] = np.maximum(corrections.ratios[channel], quietest)
+        else:
             corrections.inverse_gains[channel] = colours.inverse_gains[channel, self.owners]
 
     def _ratios_beside(self, colours: Colours, channel: int) -> Floats:

@@ -220,3 +220,12 @@ def test_long_wide_windows_are_the_dense_solution(rng, real, count, spacing, lev
     monkeypatch.setattr(grams, "_WIDE", 1000)
     reflected = SinusoidTracker(**tracker.settings()).update(y)
     assert_allclose(found.noise_variance[20:], reflected.noise_variance[20:], 1e-6)
+
+
+@pytest.mark.parametrize("name", ["variances", "covariance"])
+def test_a_prior_does_not_take_a_loud_line_elsewhere_for_noise_at_the_tones(rng, name):
+    times = np.arange(1000) / RATE
+    truth = np.array([1, 0.03])
+    y = (columns_of(name)(times) @ truth).real + 3 * np.cos(2 * np.pi * 1.7 * times)
+    tracker = SinusoidTracker(TONES, 200, "auto", RATE, hop=200, **SHAPES[name])
+    assert_allclose(tracker.update(rng.normal(y, 1e-3)).amplitudes[-1], truth, atol=1e-3)
