@@ -113,7 +113,9 @@ def throughput(seed: int) -> Iterator[Row]:
 
 def p99(send: Callable[[int], object], arrivals: Iterator[int]) -> float:
     """The 99th percentile of the delay in µs, at one message a millisecond, in the median round."""
-    sent, delays = np.zeros(MESSAGES), np.zeros(MESSAGES)
+    # Filled, since first touching a page can take a virtual machine milliseconds.
+    sent = np.full(MESSAGES, np.nan)
+    delays = np.full(MESSAGES, np.nan)
 
     def feed() -> None:
         began = time.perf_counter()
