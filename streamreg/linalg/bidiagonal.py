@@ -7,7 +7,7 @@ method is Golub and Kahan's (1965): reflections to a bidiagonal, then the shifte
 import math
 
 from streamreg._simd import LANES, get, load, packed, packs, store, total, where
-from streamreg._simd.jit import abs2, bare
+from streamreg._simd.jit import abs2, bare, unsigned
 from streamreg.core.types import Array, Floats
 from streamreg.linalg.householder import reflection
 from streamreg.linalg.padded import add_multiple, copy, inner, load_from, zeros
@@ -65,11 +65,11 @@ def _rotate(table: Array, i: int, j: int, cos: float, sin: float) -> None:
     """Rotate the targets' entries in two rows."""
     one = table[i]
     other = table[j]
-    for k in packs(len(table), len(one)):
-        a = load(one, k)
-        b = load(other, k)
-        store(one, k, cos * a + sin * b)
-        store(other, k, cos * b - sin * a)
+    for k in range(unsigned(len(table)), unsigned(len(one))):
+        a = one[k]
+        b = other[k]
+        one[k] = cos * a + sin * b
+        other[k] = cos * b - sin * a
 
 
 @bare
@@ -108,10 +108,12 @@ def _chase(
     after = e[i + 2] if i + 1 < high else 0.0
     d[i] = height * narrow
     e[i] = width if i > low else 0.0
-    e[i + 1] = f = (p * r + q * s) * share * narrow * height
-    d[i + 1] = here = (p * s - q * r) * share * narrow * height
-    _rotate(table, i, i + 1, p * share * height, q * share * height)
-    return f, q * share * after * height, here, p * share * after * height
+    cos = p * share * height
+    sin = q * share * height
+    e[i + 1] = f = cos * (r * narrow) + sin * (s * narrow)
+    d[i + 1] = here = cos * (s * narrow) - sin * (r * narrow)
+    _rotate(table, i, i + 1, cos, sin)
+    return f, sin * after, here, cos * after
 
 
 @bare

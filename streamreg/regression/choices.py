@@ -94,7 +94,11 @@ def schedule(memory: Memory, w: int, collapsed: bool, unread: int) -> None:
     # While rows are few, λ is renewed whenever the evidence for it has grown by an eighth.
     evidence = max(window.count - size, min(window.count, size))
     wait = -(index + 1) % window.every
-    wanted = plan.selection != FIXED and (wait or window.every) > unread
+    replaced_in = wait or window.every
+    renewed_in = int(evidence) // 7 + 1  # at the latest, as long as the window fills
+    if few and index + renewed_in - plan.began < window.length:
+        replaced_in = min(replaced_in, renewed_in)
+    wanted = plan.selection != FIXED and replaced_in > unread
     window.due = 0
     for t in range(len(memory.targets)):
         fit = memory.fits[w, t]

@@ -198,6 +198,10 @@ class Memory(NamedTuple):
     """Room for three rows."""
     reals: Floats
     """Room for two."""
+    search: Floats
+    """Room for the search for λ."""
+    flags: Ints
+    """Room for the status that it gives each target."""
 
 
 SAVED = Memory._fields[: Memory._fields.index("plan")]

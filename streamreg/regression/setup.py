@@ -13,7 +13,7 @@ from streamreg.linalg.padded import padded
 from streamreg.regression import memory as layout
 from streamreg.regression.colour import COLOURED_RULES
 from streamreg.regression.memory import NEVER, SCALES, Memory, Output
-from streamreg.selection.penalty import auto_prior
+from streamreg.selection.penalty import auto_prior, search_memory
 from streamreg.selection.rules import Rule
 
 _FADED_LENGTHS = 5  # a fading memory stores rows until their weight is below 1%
@@ -112,6 +112,8 @@ class Setup(NamedTuple):
             square=padded(dtype, size + WIDTH, width),
             spare=padded(dtype, 3, width),
             reals=padded(np.dtype(float), 2, width),
+            search=search_memory(prior.penalised, len(places)),
+            flags=np.zeros(len(places), np.int64),
         )
 
     def _plan(self, real: bool, began: int) -> Array:

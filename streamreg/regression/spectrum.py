@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from streamreg._simd import LANES, WIDTH, get, load, packs, store, where
-from streamreg._simd.jit import bare, helper, unsigned
+from streamreg._simd.jit import bare, unsigned
 from streamreg._simd.stages import stage
 from streamreg.linalg.bidiagonal import decompose
 from streamreg.linalg.padded import zeros
@@ -20,7 +20,7 @@ from streamreg.regression.memory import (
 )
 from streamreg.regression.noise import effective_rows
 from streamreg.regression.units import safe_penalty
-from streamreg.selection.penalty import select_by_likelihood
+from streamreg.selection.penalty import search_likelihood
 
 
 @stage
@@ -134,22 +134,15 @@ def guarded(memory: Memory, w: int, t: int, penalty: float) -> float:
     return safe_penalty(penalty, spectrum, least, plan.real > 0)
 
 
-@helper
-def _select(memory: Memory, w: int) -> None:
-    fits = memory.fits[w]
-    singular = memory.singular[w : w + 1]
-    samples = memory.samples[w : w + 1]
-    penalty = memory.reals[0, : len(fits)]
-    status = memory.reals[1].view(np.int64)
-    prior = memory.plan[0].prior
-    select_by_likelihood(singular, samples, memory.power[w], prior, penalty, status)
-    for t in range(len(fits)):
-        if fits[t].due:
-            fits[t].penalty = guarded(memory, w, t, penalty[t]) if prior else penalty[t]
-            fits[t].flags = status[t]
-
-
 @stage
 def select(memory: Memory, w: int) -> None:
     """Apply `auto` or `ml` to the fits that are due, without leaving compiled code."""
-    _select(memory, w)
+    fits = memory.fits[w]
+    spectra = memory.singular[w : w + 1], memory.samples[w : w + 1], memory.power[w]
+    penalty = memory.reals[0, : len(fits)]
+    prior = memory.plan[0].prior
+    search_likelihood(spectra, prior, memory.search, penalty, memory.flags)
+    for t in range(len(fits)):
+        if fits[t].due:
+            fits[t].penalty = guarded(memory, w, t, penalty[t]) if prior else penalty[t]
+            fits[t].flags = memory.flags[t]

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from streamreg._simd.jit import bind, kernel, plain
+from streamreg._simd.jit import bare, bind, kernel, plain
 from streamreg._simd.pinned import pin
 from streamreg._simd.stages import stage
 
@@ -80,3 +80,27 @@ def test_misuse_is_refused():
         pin(work._replace(row="first"))
     with pytest.raises(AttributeError, match="pin a new tuple"):
         pin(work).row = 0
+
+
+class Pair(NamedTuple):
+    first: Work
+    second: Work
+
+
+@bare
+def announced(work: Work):
+    print(work.row)
+    return evaluate(work.line, work.values[work.row], work.out)
+
+
+@kernel
+def fill_second(pair: Pair):
+    return announced(pair.second)
+
+
+def test_a_helper_reads_a_long_tuple_inside_a_pinned_one_and_can_print(capfd):
+    pair = Pair(new_work(), new_work()._replace(row=0))
+    assert fill_second(pin(pair)) == 3
+    assert_array_equal(pair.second.out, 0.5 * pair.second.values[0] + 1j)
+    assert not pair.first.out.any()
+    assert capfd.readouterr().out == "0\n"

@@ -471,3 +471,14 @@ def test_bad_arguments_are_named(arguments, message):
 def test_sizes_past_the_limits_are_refused_by_name(columns, targets, message):
     with pytest.raises(ValueError, match=message):
         WindowRidge(taps=2000).update(np.ones((2, columns)), np.ones((2, targets)))
+
+
+@pytest.mark.parametrize("hop", [7, 40])
+def test_a_hop_leaves_the_penalties_of_a_filling_window_as_they_were(rng, hop):
+    X = rng.normal(size=(400, 12))
+    y = X @ rng.normal(size=12) + rng.normal(size=400)
+    X[rng.random(400) < 0.1] = np.nan
+    every = WindowRidge(300, reselect_every=100).update(X, y)
+    some = WindowRidge(300, reselect_every=100, hop=hop).update(X, y)
+    assert some.penalty == pytest.approx(every.penalty[some.index], rel=1e-9)
+    assert some.prediction == pytest.approx(every.prediction[some.index], rel=1e-7, nan_ok=True)
