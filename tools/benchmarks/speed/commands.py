@@ -1,6 +1,7 @@
 """The command line as whole processes: start-up, the first ever run, and a large table."""
 
 from collections.abc import Iterator
+from statistics import median
 
 import polars as pl
 from numpy.testing import assert_allclose
@@ -16,6 +17,7 @@ _SMALL_JOBS = {
     "regress": "rows.csv --target y",
     "beamform": "array.npy --steering steering.npy --train noise.npy",
 }
+_RUNS = 3
 _ROWS = 1_000_000
 _SCRIPT = f"""
 import numpy as np, polars as pl, streamreg
@@ -33,15 +35,16 @@ def _within(work: str, seconds: float, allowed: float) -> Row:
 
 
 def start(seed: int) -> Iterator[Row]:
-    """The best of two runs, so that kernels are cached."""
+    """The median of three runs, so that one may compile."""
     with scratch() as folder:
         write_inputs(folder)
-        seconds = min(streamreg(folder, "--help").seconds for _ in range(2))
+        seconds = median(streamreg(folder, "--help").seconds for _ in range(_RUNS))
         yield _within("`streamreg --help`", seconds, 0.3)
         for command, arguments in _SMALL_JOBS.items():
-            runs = [streamreg(folder, f"{command} {arguments} -o out.csv") for _ in range(2)]
+            line = f"{command} {arguments} -o out.csv"
+            seconds = median(streamreg(folder, line).seconds for _ in range(_RUNS))
             assert len(pl.read_csv(folder / "out.csv")) >= 1000
-            yield _within(f"`streamreg {command}` on a small file", min(runs).seconds, 2)
+            yield _within(f"`streamreg {command}` on a small file", seconds, 2)
 
 
 def first_run(command: str) -> Iterator[Row]:
@@ -50,15 +53,29 @@ def first_run(command: str) -> Iterator[Row]:
         line = f"{command} {_SMALL_JOBS[command]} -o out.csv"
         cost = streamreg(folder, line, NUMBA_CACHE_DIR=str(folder / "kernels"))
         assert "compiling kernels" in cost.said
-        yield _within(f"The first ever `streamreg {command}`, which compiles", cost.seconds, 30)
+        yield _within(f"The first ever `streamreg {command}`, which compiles", cost.seconds, 12)
+
+
+def compile_ahead(seed: int) -> Iterator[Row]:
+    """A first run after it should be like any other."""
+    with scratch() as folder:
+        write_inputs(folder)
+        cache = {"NUMBA_CACHE_DIR": str(folder / "kernels")}
+        compiling = streamreg(folder, "compile", **cache).seconds
+        lines = [f"{command} {arguments} -o out.csv" for command, arguments in _SMALL_JOBS.items()]
+        costs = [streamreg(folder, line, **cache) for line in lines]
+    assert not any("compiling" in cost.said for cost in costs)
+    work = f"The slowest first run after `streamreg compile`, which took {compiling:.0f} s"
+    yield _within(work, max(costs).seconds, 2)
 
 
 def large_table(seed: int) -> Iterator[Row]:
     with scratch() as folder:
         save(folder, "x.csv", signal(seed, _ROWS))
         (folder / "script.py").write_text(_SCRIPT)
-        ours, peer = [], []
-        for _ in range(2):
+        ours = []
+        peer = []
+        for _ in range(_RUNS):
             ours.append(streamreg(folder, f"track x.csv {TRACK} -o out.csv").seconds)
             (folder / "peer.csv").unlink(missing_ok=True)
             peer.append(python(folder, "script.py").seconds)
@@ -68,7 +85,7 @@ def large_table(seed: int) -> Iterator[Row]:
     yield comparison(
         "`streamreg track`, a million rows from CSV to CSV, start-up included",
         "A script that holds it all in memory: polars and the same tracker",
-        (_ROWS / min(ours), _ROWS / min(peer)),
+        (_ROWS / median(ours), _ROWS / median(peer)),
         0.8,
     )
 
@@ -77,4 +94,5 @@ CASES: Cases = {
     "command-start": start,
     "command-large": large_table,
     **{f"first-run-{name}": lambda _, name=name: first_run(name) for name in _SMALL_JOBS},
+    "compile-ahead": compile_ahead,
 }

@@ -24,10 +24,17 @@ from streamreg.simulate import FadingChannel
 from streamreg_nodes import Publisher
 from streamreg_nodes.sockets.subscriber import Message
 
-SECONDS, PERIOD, SAMPLES = 1.2, 2**17, 2**26
-WINDOW, SMALL, LARGE = 256, 64, 2**16
+SECONDS = 1.2
+PERIOD = 2**17
+SAMPLES = 2**26
+WINDOW = 256
+SMALL = 64
+LARGE = 2**16
 EZMSG_BUFFERS = (64, 256)  # the fastest from 32 to 4,096
-ROUNDS, ROUND, UNTIMED = 3, 1100, 300  # for latency; a round is long enough to hold a checkpoint
+# for latency; a round is long enough to hold a checkpoint
+ROUNDS = 3
+ROUND = 1100
+UNTIMED = 300
 MESSAGES = UNTIMED + ROUNDS * ROUND
 FORWARDER = """import sys, zmq
 inlet, outlet = (zmq.Context.instance().socket(kind) for kind in (zmq.PULL, zmq.PUSH))
@@ -82,9 +89,11 @@ def ezmsg(folder: Path, scene: Scene, tracked: bool) -> float:
 
 
 def in_process(scene: Scene) -> float:
-    tracker, blocks = SinusoidTracker(**scene.settings), scene.period.reshape(-1, LARGE, 1)
+    tracker = SinusoidTracker(**scene.settings)
+    blocks = scene.period.reshape(-1, LARGE, 1)
     tracker.update(blocks[-1])
-    began, count = time.perf_counter(), 0
+    began = time.perf_counter()
+    count = 0
     while (spent := time.perf_counter() - began) < SECONDS / 2:
         count += sum(len(tracker.update(block)) for block in blocks)
     return count / spent
@@ -157,7 +166,8 @@ def our_latency(folder: Path, scene: Scene, middle: dict[str, Any]) -> float:
         run.subscribe() as subscriber,
     ):
         feed.wait_for_readers(timeout=PATIENCE_SECONDS)
-        messages, lead = iter(subscriber), 2 * WINDOW
+        messages = iter(subscriber)
+        lead = 2 * WINDOW
         for samples in (scene.period[: lead - 1], scene.period[lead - 1 : lead]):
             feed.send(samples)
             next(messages)

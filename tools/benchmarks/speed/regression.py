@@ -1,10 +1,13 @@
 """`WindowRidge` and the river estimator beside polars-ds, scikit-learn and river."""
 
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.linalg.blas import dsymv, dsyr
 from scipy.signal import lfilter
 
 from benchmarks import Cases, Row
@@ -60,11 +63,13 @@ def beside_refits(seed: int, n: int, target: float) -> Iterator[Row]:
         return model.update(X, y).amplitudes
 
     def peer() -> Any:
-        model, fits = BayesianRidge(fit_intercept=False, copy_X=False), []
+        model = BayesianRidge(fit_intercept=False, copy_X=False)
+        fits = []
         with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
             for stop in range(len(y) - refits + 1, len(y) + 1):
                 fits.append(model.fit(X[stop - WINDOW : stop], y[stop - WINDOW : stop]).coef_)
-                model.alpha_init, model.lambda_init = model.alpha_, model.lambda_
+                model.alpha_init = model.alpha_
+                model.lambda_init = model.lambda_
         return fits
 
     def check(ours: Array, peer: Any) -> None:
@@ -93,6 +98,40 @@ def beside_ml(seed: int, n: int, coloured: bool) -> Iterator[Row]:
     yield comparison(work, 'the same with `penalty="ml"`', rates, 0.5)
 
 
+def beside_rls(seed: int) -> Iterator[Row]:
+    """A long adaptive filter, from its first sample until its window has been replaced once."""
+    taps = 1024
+    window = 4 * taps
+    rng = np.random.default_rng(seed)
+    response = rng.normal(size=taps) * np.exp(-np.arange(taps) / 200)
+    x = rng.normal(size=2 * window)
+    y = lfilter(response, [1], x) + 0.1 * rng.normal(size=len(x))
+    WindowRidge(taps=2).update(x, y)  # to compile
+
+    began = time.perf_counter()
+    ours = WindowRidge(window, taps=taps, hop=256).update(x, y).amplitudes[-1]
+    between = time.perf_counter()
+    theirs = _rls(sliding_window_view(np.pad(x, (taps - 1, 0)), taps)[:, ::-1], y, 1 - 1 / window)
+    rates = len(y) / (between - began), len(y) / (time.perf_counter() - between)
+    assert np.allclose([ours, theirs], response, rtol=0, atol=0.02)
+    work = "`WindowRidge(4096, taps=1024, hop=256)`, filling included"
+    yield comparison(work, "RLS on BLAS, with a fixed λ and no error bars", rates, 4)
+
+
+def _rls(rows: Array, y: Array, forgetting: float) -> Array:
+    """The inverse covariance is `inverse / faded`, which spares a pass over it."""
+    amplitudes = np.zeros(rows.shape[1])
+    inverse = np.asfortranarray(100 * np.eye(len(amplitudes)))
+    faded = 1.0
+    for row, target in zip(rows, y, strict=True):
+        faded *= forgetting
+        pull = dsymv(1.0, inverse, row)
+        gain = 1 / (faded + row @ pull)
+        amplitudes += gain * (target - row @ amplitudes) * pull
+        inverse = dsyr(-gain, pull, a=inverse, overwrite_a=True)
+    return amplitudes
+
+
 def beside_river(seed: int, n: int) -> Iterator[Row]:
     from river.linear_model import BayesianLinearRegression
 
@@ -104,7 +143,8 @@ def beside_river(seed: int, n: int) -> Iterator[Row]:
     pairs = list(zip(samples, y.tolist(), strict=True))
 
     def run(make: Callable[[], Any]) -> float:
-        model, error = make(), 0.0
+        model = make()
+        error = 0.0
         for x, target in pairs:
             error += abs(model.predict_one(x) - target)
             model.learn_one(x, target)
@@ -128,5 +168,6 @@ CASES: Cases = {
     "ridge-every-row-32": partial(beside_refits, n=32, target=30),
     **{f"ridge-auto-{n}": partial(beside_ml, n=n, coloured=False) for n in (8, 32)},
     **{f"ridge-auto-red-{n}": partial(beside_ml, n=n, coloured=True) for n in (8, 32)},
+    "ridge-taps": beside_rls,
     **{f"river-{n}": partial(beside_river, n=n) for n in (8, 32)},
 }
