@@ -13,6 +13,7 @@ from streamreg._simd.jit import abs2, bare
 from streamreg.core.types import Array, Floats, Ints
 from streamreg.forecast import baseline
 from streamreg.forecast.baseline import BASELINE, HOLD, MEAN, VOTE, Trial
+from streamreg.forecast.seasonal import MODELS as SEASON_MODELS
 
 BLOCK = 4
 """Samples between two weighings."""
@@ -174,7 +175,7 @@ def _farthest(record: Record, contest: Contest, history: Array, index: int) -> f
     """The squared distance from the mean that a forecast may go.
 
     The record says nothing of a swing far beyond those in it. It may be a spike, so it is followed
-    only as far as two samples in a row bear it out, or as earlier seasons do.
+    only as far as two samples in a row bear it out, or as the last season does.
     """
     figures = record.figures
     made = record.pending[index % len(record.pending)]
@@ -187,7 +188,9 @@ def _farthest(record: Record, contest: Contest, history: Array, index: int) -> f
     before = before if before == before else last
     limit = min(last, before) if last > limit and before > limit else limit
     if figures[LEADER] >= contest.seasonal:
-        limit = max(limit, abs2(made[int(figures[LEADER])] - mean))
+        season = (int(figures[LEADER]) - contest.seasonal) // SEASON_MODELS
+        repeated = made[contest.seasonal + SEASON_MODELS * season]
+        limit = (math.sqrt(limit) + abs(repeated - mean)) ** 2
     return float(limit)
 
 

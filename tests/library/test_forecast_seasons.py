@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from battery import scenes, series
 from benchmarks.accuracy import seasons
 from reference import gaussian
 from streamreg import Forecaster
@@ -55,6 +56,13 @@ def test_a_given_season_may_be_longer_than_any_that_is_sought(rng):
     forecaster = Forecaster(900, 32, seasons=[5, 700])
     np.testing.assert_allclose(forecaster.update(y).prediction[-1], y[(COUNT + 899) % 700], 1e-6)
     assert forecaster.periods == [5, 700]
+
+
+def test_a_season_fitted_to_rounding_errors_gives_no_wild_forecast():
+    drawn = scenes(series, "intermittent demand", 40, seed=9000, longest=8000)
+    scene = next(each for each in drawn if len(each.y) == 791)  # flat for its first 227 samples
+    made = Forecaster(scene.horizons).update(scene.y).prediction
+    assert np.ptp(made) < 3 * np.ptp(scene.y)
 
 
 def test_memory_is_bounded(rng):

@@ -7,7 +7,7 @@ from benchmarks import Cases, Row, verdict
 
 _SCENES = 40  # in a family
 _LONGEST = 8000  # samples
-_UNSEEN = 9000  # added to the seed: the forecaster was developed on smaller ones
+_UNSEEN = 11_000  # added to the seed: the forecaster was developed on smaller ones
 
 
 def families(seed: int) -> Iterator[Row]:
