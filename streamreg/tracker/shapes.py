@@ -1,5 +1,6 @@
 """What a term that changes the tones' columns, their prior or the rows' weights may say."""
 
+import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -28,6 +29,8 @@ class Shape:
     """Whether it is the same for every window, but for the tones' phases."""
     bandwidth = 0.0
     """How far from its frequency a tone may be followed, in cycles per window."""
+    screened_tones = sys.maxsize
+    """How many of the tones, from the first, the screen fits. It takes the others for noise."""
     modulation: Callable[[Floats], Array] | None = None
     """From times to a factor for each tone, as (tones, times)."""
 

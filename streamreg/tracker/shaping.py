@@ -75,7 +75,9 @@ class Shaping:
     ) -> None:
         """As `carry.correct`. A stated prior is on the true amplitudes, not the whitened ones."""
         correct(corrections, colours, channel, steps)
-        corrections.ratios[channel] = colours.ratios[channel, self.owners]
+        # The screen may have fitted only the first tones.
+        ratios = np.append(colours.ratios[channel], np.ones(len(self.owners)))
+        corrections.ratios[channel] = ratios[self.owners]
         if self._band and corrections.coloured[channel]:
             beside = self._ratios_beside(colours, channel)[self.owners]
             corrections.ratios[channel] = np.maximum(corrections.ratios[channel], beside)

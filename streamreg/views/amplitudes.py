@@ -14,7 +14,7 @@ from streamreg.views.view import COLOURS, Axis, Series, View, labelled
 _MOST_LINES = 5
 _MOST_NAMES = 64
 _MOST_UNNAMED_TONES = 12  # that are listed, and not placed by frequency
-_MOST_CONSTITUENTS = 12  # the largest, that are drawn
+MOST_CONSTITUENTS = 12  # the largest, that are shown
 _NEAR_CUT = 15  # degrees
 _PHASES = (-180.0, 180.0)
 _LAGS = (0.0, 360.0)
@@ -148,7 +148,7 @@ def _cut_where_empty(phases: list[Series]) -> tuple[tuple[float, float], list[Se
 
 
 def _now(track: Track, latest: Latest) -> Iterator[View]:
-    found = latest.largest(_MOST_CONSTITUENTS if latest.greenwich else len(latest.values))
+    found = latest.largest(MOST_CONSTITUENTS if latest.greenwich else len(latest.values))
     values = latest.values[found]
     spread = None if latest.spread is None else latest.spread[found]
     names = None

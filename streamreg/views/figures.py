@@ -7,7 +7,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from streamreg.core.status import Status
-from streamreg.views.amplitudes import latest_amplitudes, phase_of, size_label, size_of
+from streamreg.views.amplitudes import (
+    MOST_CONSTITUENTS,
+    latest_amplitudes,
+    phase_of,
+    size_label,
+    size_of,
+)
 from streamreg.views.flags import plain_flags
 from streamreg.views.forecasts import forecast_name, forecast_series
 from streamreg.views.quantities import QUANTITIES
@@ -41,7 +47,7 @@ def _amplitudes(track: Track) -> Iterator[Figures]:
     if not (latest := latest_amplitudes(track)):
         return
     found = np.flatnonzero(np.isfinite(latest.values))
-    shown = latest.largest(_MOST_ROWS)
+    shown = latest.largest(MOST_CONSTITUENTS if latest.greenwich else _MOST_ROWS)
     if latest.greenwich:
         shown = shown[np.argsort(-np.abs(latest.values[shown]), kind="stable")]
     columns = {size_label(track, latest): (size_of(latest.values), latest.spread)}

@@ -78,6 +78,16 @@ def test_the_forecast_holds_the_present_surge():
     assert errors.std() < 0.35 * gauges.PORTS["almost tideless"].surge
 
 
+def test_a_hurricane_leaves_the_constants_and_the_forecast_sound(data):
+    gauge = gauges.halifax(data)
+    tracker = gauge.part(4800, 0).tracker(hop=48)
+    found = tracker.update(gauge.levels[4800:])[-15:]
+    sizes = dict(zip(tracker.names, abs(found.amplitudes.T), strict=True))
+    assert_allclose(sizes["M2"], 0.6, atol=0.02)
+    assert sizes["MSF"].max() < 0.1
+    assert found.prediction_std.max() < 0.1
+
+
 @pytest.mark.parametrize("days", [15, 30])
 def test_short_records_of_honolulu_have_half_the_error_of_utide(data, days):
     score = gauges.short_records(gauges.honolulu(data), days, stretches=6)

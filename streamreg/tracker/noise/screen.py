@@ -51,6 +51,9 @@ class Screen:
         self._history = history
         self._design = design
         channels = len(history.samples)
+        count = min((shape.screened_tones for shape in model.shapes), default=None)
+        model = model.with_frequencies(model.tones.frequencies[:count])
+        self._width = model.width
         tones = model.tones
         most = highest_order(model.window)
         span = longest_span(model.window)
@@ -76,7 +79,7 @@ class Screen:
         room = Room.sized(plan.span, model.width, most, model.dtype)
         self._sample_rate = tones.sample_rate
         self._rhythms = Rhythms.unheard(
-            channels, duties.frequencies / tones.sample_rate, model.dtype
+            channels, duties.frequencies[:count] / tones.sample_rate, model.dtype
         )
         self._work = pin(
             Work(plan, self.marks, self._gates, self._predictors, self._rhythms, self.colours, room)
@@ -96,7 +99,8 @@ class Screen:
         """
         history = self._history
         ring = self._design.cover()
-        tape = history.versions, history.offset, history.times, ring.buffer, ring.offset
+        rows = ring.buffer[: self._width]
+        tape = history.versions, history.offset, history.times, rows, ring.offset
         self._sift = self._sift or entry(sift, self._work, tape, history.stop)
         if self._sift(self._work, tape, history.stop):
             return ((self._everyone, start, history.stop),)

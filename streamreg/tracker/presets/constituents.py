@@ -19,7 +19,7 @@ DAY = 24 * HOUR
 # The prior. Amplitudes are in units of M2's equilibrium amplitude.
 _SMOOTH_OVER = 0.004 / HOUR  # Hz: the width of the response's Gaussian kernel
 _ROUGHNESS = 0.3  # of a constituent's size, that its neighbours do not explain
-_FLOORS = (0.1, 0.04, 0.04, 0.01)  # by species, for what gravity does not drive, such as weather
+_FLOORS = (0.1, 0.05, 0.05, 0.01)  # by species, for what gravity does not drive, such as weather
 _COMPOUND = 0.1  # a compound of two parents, over their product
 _EACH_FURTHER_PARENT = 0.5
 
@@ -29,7 +29,7 @@ _NEAREST_TO_EQUATOR = 5.0  # degrees: the satellites' formula divides by the lat
 
 
 class Constituents(NamedTuple):
-    """Foreman's standard list, less the mean."""
+    """Foreman's standard list, less the mean, from the largest that is expected."""
 
     names: list[str]
     frequencies: Floats
@@ -47,6 +47,7 @@ def standard() -> Constituents:
     table = _tables().const
     # Only those of the standard list have a neighbour to be told from.
     places = np.flatnonzero(table.df > 0)
+    places = places[np.argsort(-np.hypot(*_sizes(places)), kind="stable")]
     return Constituents(table.name[places].tolist(), table.freq[places] / HOUR, places)
 
 
@@ -59,16 +60,22 @@ def prior_covariance() -> Floats:
     sizes go by the product of their parents'.
     """
     names, frequencies, places = standard()
-    equilibrium = np.nan_to_num(np.abs(_tables().const.doodsonamp))
-    equilibrium /= equilibrium.max()
     species = np.rint(2 * frequencies / frequencies[names.index("M2")]).astype(int)
     smooth = np.exp(-0.5 * (np.subtract.outer(frequencies, frequencies) / _SMOOTH_OVER) ** 2)
     correlation = smooth + _ROUGHNESS**2 * np.eye(len(names))
-    # At periods over a day, weather and the seasons outweigh gravity.
-    direct = np.where(species > 0, equilibrium[places], 0)
-    compound = np.array([_compound_size(place, equilibrium) for place in places])
+    direct, compound = _sizes(places)
     products = np.outer(direct, direct) + np.outer(compound, compound)
     return products * correlation + np.diag(np.take(_FLOORS, species, mode="clip") ** 2)
+
+
+def _sizes(places: Ints) -> tuple[Floats, Floats]:
+    """What each is expected to get from gravity, and from shallow water."""
+    table = _tables().const
+    equilibrium = np.nan_to_num(np.abs(table.doodsonamp))
+    equilibrium /= equilibrium.max()
+    # At periods of weeks and months, weather and the seasons outweigh gravity.
+    direct = np.where(table.doodsonspecies[places] != 0, equilibrium[places], 0)
+    return direct, np.array([_compound_size(place, equilibrium) for place in places])
 
 
 def _compound_size(place: int, equilibrium: Floats) -> float:
@@ -94,12 +101,14 @@ class Astronomy(NamedTuple):
         """
         knot, part = np.divmod(seconds / _KNOT, 1)
         blocks, rows = np.divmod(knot.astype(np.int64), _KNOTS_AT_ONCE)
-        factors = np.empty((len(seconds), len(standard().names)), complex)
-        for block in np.unique(blocks).tolist():
-            table = _at_knots(self, block)
-            own = blocks == block
-            earlier = table[rows[own]]
-            factors[own] = earlier + part[own, None] * (table[rows[own] + 1] - earlier)
+        needed, which = np.unique(blocks, return_inverse=True)
+        tables = [_at_knots(self, block) for block in needed.tolist() or [0]]
+        table = np.concatenate(tables) if len(tables) > 1 else tables[0]
+        rows += which * len(tables[0])
+        factors = table[rows + 1]
+        factors -= (earlier := table[rows])
+        factors *= part[:, None]
+        factors += earlier
         return factors
 
 

@@ -19,6 +19,7 @@ from streamreg.tracker.stream import FixedEngine
 
 _USUAL_WINDOW = 30 * DAY
 _SHORTEST_WINDOW = DAY
+_SCREENED = 24  # the largest constituents
 _ROWS_IN_A_WINDOW = 720  # at least, by default, as far as there are samples
 
 
@@ -68,10 +69,11 @@ class Tides(Preset):
         return replace(layout, greenwich=True)
 
     def shapes(self) -> list[Shape]:
-        return [
-            Modulation(self._factors),
-            AmplitudePrior(prior_covariance(), len(standard().names)),
-        ]
+        prior = AmplitudePrior(prior_covariance(), len(standard().names))
+        # All of them would take all the noise of their bands, and the slow ones the surge. The
+        # noise's filter would learn those holes, and trust those bands too much.
+        prior.screened_tones = _SCREENED
+        return [Modulation(self._factors), prior]
 
     def engine(self, fitting: FixedEngine, form: Form) -> "Constants":
         return Constants(fitting)
