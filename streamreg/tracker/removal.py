@@ -41,7 +41,7 @@ def tracker_for_removal(settings: dict[str, Any], form: Form) -> SinusoidTracker
     usual: dict[str, Any] = {"window": window, "hop": max(window // _FITS_IN_A_WINDOW, 1)}
     if not (plain.tides or isinstance(plain.frequencies, str)):
         # A penalty would leave the share of each tone that it shrinks away.
-        usual |= {"penalty": 0.0, "outliers": "reject", "taper": "hann"}
+        usual |= {"penalty": 0.0, "noise": "coloured", "outliers": "reject", "taper": "hann"}
     if plain.phasor:
         raise ValueError("remove and phasor each decide the output: give one")
     tracker = SinusoidTracker(**usual | settings)
@@ -139,7 +139,8 @@ def remove_tones(
     """The samples less their tones, such as hum. The mean and any trend stay.
 
     Each sample's tones are fitted to a window that is centred on it. By default that is by least
-    squares under a Hann taper, with outliers left out of the fit and kept in the result.
+    squares in coloured noise, under a Hann taper. Outliers are left out of the fit, and stay in
+    the result.
 
     Parameters
     ----------

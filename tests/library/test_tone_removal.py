@@ -17,7 +17,7 @@ def test_each_sample_loses_the_tone_of_the_window_centred_on_it(rng):
     y = rng.normal(rows @ [1, 2, 3])
     y[[100, 101, 170]] = np.nan
     weights = get_window("hann", 61, fftbins=False)
-    cleaned = remove_tones(y, [0.12], window=61, hop=1)
+    cleaned = remove_tones(y, [0.12], window=61, hop=1, noise="white")
     for centre in (0, 12, 99, 150, 299):
         near = np.arange(max(centre - 30, 0), min(centre + 31, 300))
         near = near[np.isfinite(y[near])]

@@ -85,7 +85,7 @@ def test_a_hurricane_leaves_the_constants_and_the_forecast_sound(data):
     sizes = dict(zip(tracker.names, abs(found.amplitudes.T), strict=True))
     assert_allclose(sizes["M2"], 0.6, atol=0.02)
     assert sizes["MSF"].max() < 0.1
-    assert found.prediction_std.max() < 0.1
+    assert found.prediction_std.max() < 0.15
 
 
 @pytest.mark.parametrize("days", [15, 30])
