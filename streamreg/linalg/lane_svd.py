@@ -38,6 +38,17 @@ class Decomposed(NamedTuple):
     """`U^H Y`, as (targets, n)."""
 
 
+class _Block(NamedTuple):
+    """What a sweep works on."""
+
+    low: int
+    high: int
+    """The columns between which some lane is unfinished."""
+    start: Pack
+    """Of each lane's last coupled block."""
+    shift: Pack
+
+
 def decompose(tables: Array, skip: int, count: int) -> Decomposed:
     """Of the first `count` lanes of `[A Y]`, as (packs, rows, columns, WIDTH), which are spoiled.
 
@@ -91,7 +102,7 @@ def _decompose(tables: Array, skip: int, singular: Floats, right: Array, project
             high = int(greatest(end))
             if low >= high:
                 break
-            _sweep(d, e, low, high, start, shift, EPS * norm, of_columns, of_rows)
+            _sweep(d, e, _Block(low, high, start, shift), EPS * norm, of_columns, of_rows)
             _rotate(v, of_columns, low, high)
             _rotate(b, of_rows, low, high)
         for k in range(n):
@@ -205,10 +216,10 @@ def _givens(a: Pack, b: Pack) -> tuple[Pack, Pack, Pack]:
 
 @bare
 def _sweep(
-    d: Floats, e: Floats, low: int, high: int, start: Pack, shift: Pack, negligible: Pack,
-    right: Floats, left: Floats,
-) -> None:  # fmt: skip
+    d: Floats, e: Floats, block: _Block, negligible: Pack, right: Floats, left: Floats
+) -> None:
     """One step of the QR iteration. `right` and `left` get each rotation's cosine and sine."""
+    low, high, start, shift = block
     f = get(e, low)
     g = packed(0.0)
     here = get(d, low)

@@ -79,13 +79,14 @@ class ShapedEngine(FixedEngine):
     def _estimate_shared(self, lanes: tuple[Ints, Ints, Ints], columns: Columns) -> None:
         channels, ends, rows = lanes
         owner = channels.item(0) if self._corrections.coloured[channels.item(0)] else _WHITE
-        placed = PlacedWindows(self._shaping, self.intake.design, self._whitening(owner))
         if owner not in self._shared:
+            placed = PlacedWindows(self._shaping, self.intake.design, self._whitening(owner))
             self._shared[owner] = SharedWindows(self._shaping, placed, self._plain)
-        windows = self._shared[owner].factor(self._history, channels, ends, self._method.error_bars)
+        shared = self._shared[owner]
+        windows = shared.factor(self._history, channels, ends, self._method.error_bars)
         if owner != _WHITE:
             windows = windows.carrying(self._carried(channels, ends))
-        tables = placed.rows(Tile(channels[None], ends, rows, 0))
+        tables = shared.placed.rows(Tile(channels[None], ends, rows, 0))
         self._write(lanes, windows, self._chooser.choose(lanes, windows, windows, tables), columns)
 
     def _estimate_irregular(self, tile: Tile, columns: Columns) -> None:

@@ -13,6 +13,7 @@ from streamreg.tracker.noise.carry import correct, no_corrections
 from streamreg.tracker.noise.screen import longest_span
 from streamreg.tracker.windows import Readout
 
+_WIDE_BAND = 1.4  # cycles per window
 _MARGIN = 1.25  # on a noise level that is read from a short filter, beside the band that it is for
 
 
@@ -61,6 +62,8 @@ class Shaping:
         model = self.model
         spacing = 0.5 / longest_span(model.window)
         count = math.ceil(self._band / spacing)
+        # A low order follows only small offsets closely, and tones that lie nearer fit those best.
+        spacing *= min(self._band * model.window / _WIDE_BAND, 1)
         beside = spacing * model.tones.sample_rate * np.arange(1, count + 1)
         offsets = np.concatenate([[0], beside, -beside])
         return model.with_frequencies(np.add.outer(offsets, model.tones.frequencies).ravel())

@@ -42,6 +42,7 @@ class SharedWindows:
         model = shaping.model
         self._window = model.window
         self._plain = plain
+        self.placed = placed
         self._coloured = placed.coloured
         placement = _full(shaping, placed.length)
         tables, _ = placed.tables(placement, np.zeros((1, 1, placed.length), model.dtype))

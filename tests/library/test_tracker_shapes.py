@@ -229,3 +229,12 @@ def test_a_prior_does_not_take_a_loud_line_elsewhere_for_noise_at_the_tones(rng,
     y = (columns_of(name)(times) @ truth).real + 3 * np.cos(2 * np.pi * 1.7 * times)
     tracker = SinusoidTracker(TONES, 200, "auto", RATE, hop=200, **SHAPES[name])
     assert_allclose(tracker.update(rng.normal(y, 1e-3)).amplitudes[-1], truth, atol=1e-3)
+
+
+def test_what_an_envelope_follows_is_not_taken_for_coloured_noise(rng):
+    y = rng.normal(3 * np.cos(2 * np.pi * 0.0502 * np.arange(3000)), 0.01)
+    found = [
+        SinusoidTracker([0.05], 500, penalty, hop=500, envelope=2, taper="hann").update(y)
+        for penalty in ("auto", 0)
+    ]
+    assert_allclose(found[0].amplitude_std[-1], found[1].amplitude_std[-1], 0.3)
