@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import get_window, lfilter
 
 from reference import ShapedWindow, gaussian
@@ -217,6 +217,8 @@ def test_long_wide_windows_are_the_dense_solution(rng, real, count, spacing, lev
     window = ShapedWindow(model, times[-len(model.samples) :], columns, np.ones(2100), 0, prior)
     assert_allclose(found.amplitudes[-1], window.taylor(found.penalty[-1])[0], 1e-7)
     assert_allclose(found.prediction[-1], tracker.predict(3000), 1e-7)
+    twin = SinusoidTracker.from_state(tracker.get_state())
+    assert_array_equal(twin.update(y[:300]).amplitudes, tracker.update(y[:300]).amplitudes)
     monkeypatch.setattr(grams, "_WIDE", 1000)
     reflected = SinusoidTracker(**tracker.settings()).update(y)
     assert_allclose(found.noise_variance[20:], reflected.noise_variance[20:], 1e-6)

@@ -10,7 +10,7 @@ from streamreg import SinusoidTracker
 
 CONFIG = """
 [nodes.samples]
-kind = "file"
+kind = "replay"
 path = "in.csv"
 sample_rate = 1000
 
@@ -26,7 +26,7 @@ prior_cov = [1, 9]
 residual = true
 
 [nodes.out]
-kind = "write"
+kind = "file"
 input = "tracker"
 path = "out.csv"
 """
