@@ -39,6 +39,16 @@ from streamreg.selection.criteria import Problems, ml_slope
 from streamreg.selection.penalty import auto_prior
 from streamreg.tracker.basis import Basis
 from streamreg.tracker.colours import Colours, Corrections
+from streamreg.tracker.gap_rows import (
+    EXPLAINED,
+    PRESENT,
+    QUIETEST,
+    UNKNOWNS,
+    GapRows,
+    Samples,
+    gap_rows,
+    gather,
+)
 from streamreg.tracker.history import History
 from streamreg.tracker.lanes import Lanes
 from streamreg.tracker.model import Model
@@ -47,40 +57,29 @@ from streamreg.tracker.windows import Gaps, Outputs, Windows
 
 _AT_A_BOUND = int(Status.AT_LOWER | Status.AT_UPPER | Status.NO_SOLUTION)
 _FORWARD = int(Status.FORWARD)
+_MOST_GAPS = 128
 _MOST_LOST = 1e4  # the factor by which eliminating the gaps may magnify rounding errors
 _CONVERGED = 1e-7  # λ is this near the best, relatively
 _MOST_STEPS = 30
 
 # The places of a pack's own numbers.
-_PENALTY, _REST, _QUIETEST, _UNKNOWNS, _COUNT, _PIVOT, _EXPLAINED, _FREEDOM, _SPARE = range(9)
+_PENALTY, _REST, _PIVOT, _EXPLAINED, _FREEDOM, _SPARE = range(6)
 
 
-def most_gaps(model: Model) -> int:
-    """Beyond this many, an SVD is cheaper, or too few samples are left."""
-    return max(min(14 + model.penalised, 128, (model.window - model.width) // 2), 0)
+def most_gaps(model: Model) -> tuple[int, int]:
+    """In white and in coloured noise. With more, an SVD is cheaper, or too few samples are left."""
+    coloured = max(min(14 + model.penalised, _MOST_GAPS, (model.window - model.width) // 2), 0)
+    return max(coloured, min(_MOST_GAPS, (model.window - model.width) // 16)), coloured
 
 
 class _Work(NamedTuple):
-    """Most are cells for one pack.
+    """Most are cells for one pack."""
 
-    A *row* is a gap's row of E^H U. Its `width` columns go with the solver's coordinates, whose
-    unpenalised ones are not whitened. Then come the whitened ones, and last the gap's residual.
-    """
-
-    left: Array
-    """U, as (window, width)."""
+    gaps: GapRows
+    """Its rows become T, and its spare ones Y. Its overlaps become L, and then R."""
     singular: Floats
     right: Floats
     prior: float
-    filters: Array
-    orders: Ints
-    quietest: Floats
-    leverage: Array
-    """The rows, and then T."""
-    reduced: Array
-    """Y."""
-    lower: Array
-    """L, and then R, with reciprocals on the diagonal."""
     weights: Floats
     """Of the rows' columns: −1, and then f."""
     fitted: Array
@@ -93,18 +92,6 @@ class _Work(NamedTuple):
     vectors: Array
     """Room for two."""
     output_weights: Array
-    spare: Array
-    """For one row."""
-
-
-class _Samples(NamedTuple):
-    """Of the lanes' channels, laid end to end."""
-
-    whitened: Array
-    gaps: Ints
-    """Their places, rising, and then one beyond all."""
-    stops: Ints
-    """Where each lane's window stops."""
 
 
 class _Filled(NamedTuple):
@@ -125,20 +112,13 @@ class FewGaps:
         self._model = model
         self._lags = colours.whitening.shape[1] - 1
         dtype = model.dtype
-        most = most_gaps(model)
         n = model.penalised
         columns = model.width + model.free + 1
         work = _Work(
-            left=basis.left[:, : model.window].T.copy(),
+            gaps=gap_rows(model, basis, colours, corrections, max(most_gaps(model))),
             singular=basis.singular,
             right=basis.readout.right[0],
             prior=auto_prior(model.real),
-            filters=colours.whitening,
-            orders=colours.order,
-            quietest=corrections.quietest,
-            leverage=lasting_cells(most * columns, dtype).reshape(most, columns, WIDTH),
-            reduced=lasting_cells(most * columns, dtype).reshape(most, columns, WIDTH),
-            lower=lasting_cells(most * most, dtype).reshape(most, most, WIDTH),
             weights=lasting_cells(columns - 1),
             fitted=lasting_cells(columns - 1, dtype),
             best=lasting_cells(model.width, dtype),
@@ -147,7 +127,6 @@ class FewGaps:
             numbers=lasting_cells(_SPARE + 1),
             vectors=lasting_cells(2 * columns, dtype).reshape(2, -1, WIDTH),
             output_weights=lasting_cells(model.width, dtype),
-            spare=np.empty(columns + WIDTH, dtype),
         )
         work.eigen[:] = basis.singular[:, None] ** 2
         self._work = pin(work)
@@ -185,7 +164,7 @@ class FewGaps:
 def _eliminate(
     work: _Work,
     lanes: Lanes,
-    samples: _Samples,
+    samples: Samples,
     filled: _Filled,
     outputs: Outputs,
     choice: Choice,
@@ -195,11 +174,11 @@ def _eliminate(
     size = len(doubtful)
     for first in range(0, size, WIDTH):
         at = first, min(size - first, WIDTH)
-        rank = _gather(work, lanes, samples, at)
+        rank = gather(work.gaps, lanes, samples, at)
         if not rank:
             continue
         sound = _fit(work, filled, at, rank)
-        moves = sound & (get(work.numbers, _UNKNOWNS) > 0)
+        moves = sound & (get(work.gaps.tallies, UNKNOWNS) > 0)
         moves = moves & (_flags(work, choice.status, at, _AT_A_BOUND) == 0)
         overruled = _flags(work, choice.status, at, _FORWARD) > 0
         put(work.numbers, _PENALTY, load(choice.penalty, at))
@@ -225,111 +204,15 @@ def _flags(work: _Work, status: Ints, at: tuple[int, int], wanted: int) -> Pack:
 
 
 @stage
-def _gather(work: _Work, lanes: Lanes, samples: _Samples, at: tuple[int, int]) -> int:
-    """Lay out E^H U, E^H y and E^H E. Returns the most gaps that a lane has.
-
-    A lane with fewer gets columns of E that touch nothing.
-    """
-    window = len(work.left)
-    rank = 0
-    slot, row = divmod(at[0], len(lanes.ends))
-    oldest = _first_from(samples.gaps, samples.stops[at[0]] - window - work.filters.shape[1])
-    for lane in range(WIDTH):
-        channel = lanes.channels[min(slot, len(lanes.channels) - 1)]
-        taps = work.filters[channel, : work.orders[channel] + 1]
-        start = samples.stops[at[0] + min(lane, at[1] - 1)] - window
-        while samples.gaps[oldest] <= start - len(taps):
-            oldest += 1
-        wanted = lane < at[1] and lanes.rows[row] >= 0
-        count = 0
-        present = window
-        while wanted and samples.gaps[oldest + count] < start + window:
-            if count == rank:
-                _add_blank(work, rank)
-                rank += 1
-            _lay_row(work, samples, taps, start, oldest, count, lane)
-            present -= samples.gaps[oldest + count] >= start
-            count += 1
-        work.numbers[_UNKNOWNS, lane] = count
-        work.numbers[_COUNT, lane] = present
-        work.numbers[_QUIETEST, lane] = work.quietest[channel]
-        row += 1
-        if row == len(lanes.ends):
-            slot += 1
-            row = 0
-    # They were written lane by lane, which is not how a complex cell is laid out.
-    for i in range(rank):
-        for column in range(work.leverage.shape[1]):
-            put(work.leverage, i, column, load(work.leverage, i, column, 0))
-        for j in range(i + 1):
-            put(work.lower, i, j, load(work.lower, i, j, 0))
-    return rank
-
-
-@bare
-def _first_from(rising: Ints, value: int) -> int:
-    """The place of the first entry that is not less."""
-    low = 0
-    high = len(rising) - 1
-    while low < high:
-        middle = (low + high) >> 1
-        if rising[middle] < value:
-            low = middle + 1
-        else:
-            high = middle
-    return low
-
-
-@bare
-def _add_blank(work: _Work, i: int) -> None:
-    for column in range(work.leverage.shape[1]):
-        put(work.leverage, i, column, 0.0)
-    for j in range(i + 1):
-        store(work.lower, i, j, 0, 1.0 if i == j else 0.0)
-
-
-@bare
-def _lay_row(
-    work: _Work, samples: _Samples, taps: Array, start: int, oldest: int, i: int, lane: int
-) -> None:
-    """For a window's gap i. Its column of E is the filter's taps, as far as they are inside."""
-    window, width = work.left.shape
-    n = len(work.singular)
-    place = samples.gaps[oldest + i] - start
-    low = max(-place, 0)
-    high = min(len(taps), window - place)
-    for first in range(0, width, WIDTH):
-        filtered = 0.0
-        for lag in range(low, high):
-            filtered += taps[lag].conjugate() * load(work.left, place + lag, (first, width - first))
-        store(work.spare, first, filtered)
-    row = work.leverage[i]
-    for k in range(n):
-        row[np.uint64(k), lane] = work.spare[np.uint64(k)]
-    for k in range(n, width):
-        row[k, lane] = work.left[place, k] if place >= 0 else 0.0
-        row[width + k - n, lane] = work.spare[k]
-    for lag in range(low, high):
-        row[len(row) - 1, lane] += taps[lag].conjugate() * samples.whitened[start + place + lag]
-    work.lower[i, i, lane] = 0
-    for j in range(i, -1, -1):
-        apart = samples.gaps[oldest + i] - samples.gaps[oldest + j]
-        if apart >= len(taps):
-            break
-        for lag in range(low, min(high, len(taps) - apart)):
-            work.lower[i, j, lane] += taps[lag].conjugate() * taps[lag + apart]
-
-
-@stage
 def _reduce(work: _Work, rank: int) -> None:
     """The step that both eliminations take, with X the rows and W their weights.
 
-    It factors `lower + X W X^H`, and divides by that factor both X and the last column plus
-    `X W b`. That gives `reduced`, as `[Y u]`, and `best` is `b − Y^H u`.
+    It factors `overlaps + X W X^H`, and divides by that factor both X and the last column plus
+    `X W b`. That gives `[Y u]`, and `best` is `b − Y^H u`. The factor's diagonal is kept inverted.
     """
-    rows = work.leverage
-    out = work.reduced
-    lower = work.lower
+    rows = work.gaps.rows
+    out = work.gaps.spare
+    lower = work.gaps.overlaps
     width = len(work.best)
     last = rows.shape[1] - 1
     weighted = work.vectors[0]
@@ -390,17 +273,17 @@ def _fit(work: _Work, filled: _Filled, at: tuple[int, int], rank: int) -> Pack:
     _reduce(work, rank)
     size = packed(0.0)
     for i in range(rank):
-        for k in range(work.leverage.shape[1]):
-            entry = get(work.reduced, i, k)
+        for k in range(work.gaps.rows.shape[1]):
+            entry = get(work.gaps.spare, i, k)
             if k < width:
-                put(work.leverage, i, k, entry)
+                put(work.gaps.rows, i, k, entry)
                 size += abs2(entry)
             else:
-                put(work.leverage, i, k, 0.0)
+                put(work.gaps.rows, i, k, 0.0)
     for k in range(width):
         put(work.fitted, k, get(work.best, k))
     before = load(filled.power, n, at)
-    rest = before - get(work.numbers, _EXPLAINED)
+    rest = before - get(work.numbers, _EXPLAINED) - get(work.gaps.tallies, EXPLAINED)
     put(work.numbers, _REST, rest)
     steady = (get(work.numbers, _PIVOT) * _MOST_LOST > 1) & (size < _MOST_LOST)
     return steady & (rest * _MOST_LOST >= before)
@@ -418,7 +301,7 @@ def _shrink(work: _Work, rank: int) -> None:
         put(work.weights, k, penalty / (get(work.eigen, k) + penalty) if k < n else packed(0.0))
     for i in range(rank):
         for j in range(i + 1):
-            put(work.lower, i, j, 1.0 if i == j else 0.0)
+            put(work.gaps.overlaps, i, j, 1.0 if i == j else 0.0)
     _reduce(work, rank)
     rest = -get(work.numbers, _EXPLAINED)
     freedom = packed(0.0)
@@ -427,7 +310,7 @@ def _shrink(work: _Work, rank: int) -> None:
         put(work.power, k, abs2(get(work.best, k)))
         rest += f * (abs2(get(work.fitted, k)) - get(work.power, k))
         for i in range(rank):
-            freedom += f * (1 - f) * abs2(get(work.reduced, i, k))
+            freedom += f * (1 - f) * abs2(get(work.gaps.spare, i, k))
     put(work.power, n, max(rest, 0.0))
     put(work.numbers, _FREEDOM, freedom)
 
@@ -440,13 +323,13 @@ def _search(work: _Work, rank: int, moves: Pack) -> Pack:
     """
     n = len(work.singular)
     numbers = work.numbers
-    samples = len(work.left) - (len(work.best) - n) - get(numbers, _UNKNOWNS)
+    samples = work.gaps.window - (len(work.best) - n) - get(work.gaps.tallies, UNKNOWNS)
     problems = Problems(work.eigen, work.power, work.weights, samples, samples, packed(work.prior))
     move = packed(0.0)
     for _ in range(_MOST_STEPS):
         _shrink(work, rank)
         added = get(work.power, n)
-        put(work.power, n, added + get(numbers, _REST) * get(numbers, _QUIETEST))
+        put(work.power, n, added + get(numbers, _REST) * get(work.gaps.tallies, QUIETEST))
         slope, bend = ml_slope(problems, get(numbers, _PENALTY))
         put(work.power, n, added + get(numbers, _REST))
         slope += get(numbers, _FREEDOM)
@@ -465,9 +348,9 @@ def _write_spectrum(work: _Work, filled: _Filled, at: tuple[int, int], added: Ga
         store(filled.projection, 0, k, at, get(work.best, k).real)
     for k in range(len(work.power)):
         store(filled.power, k, at, get(work.power, k))
-    count = get(work.numbers, _COUNT)
+    count = get(work.gaps.tallies, PRESENT)
     # A gap just before the window reaches into it through the filter.
-    outside = get(work.numbers, _UNKNOWNS) + count - len(work.left)
+    outside = get(work.gaps.tallies, UNKNOWNS) + count - work.gaps.window
     store(added.counts, at, count)
     store(added.freedom, at, get(work.numbers, _FREEDOM) - outside)
 
@@ -483,12 +366,12 @@ def _gain(work: _Work, k: int) -> Pack:
 @bare
 def _add_tone_variances(work: _Work, rank: int, at: tuple[int, int], variances: Floats) -> None:
     n = len(work.singular)
-    each = 2 if work.left.itemsize == 8 else 1
+    each = 2 if work.best.itemsize == 8 else 1
     for k in range(n):
         put(work.weights, k, _gain(work, k))
     for i in range(rank):
         for k in range(n):
-            put(work.vectors, 0, k, get(work.reduced, i, k) * get(work.weights, k))
+            put(work.vectors, 0, k, get(work.gaps.spare, i, k) * get(work.weights, k))
         multiply(work.right, work.vectors[0], work.vectors[1])
         for k in range(n):
             tone = k >> each - 1
@@ -518,7 +401,7 @@ def _add_to_outputs(
         for i in range(rank):
             spread = 0.0
             for k in range(width):
-                spread += get(weights, k) * get(work.reduced, i, k).conjugate()
+                spread += get(weights, k) * get(work.gaps.spare, i, k).conjugate()
             variance += abs2(spread)
         store(added.shifts, output, at, shift)
         store(added.variances, len(added.variances) - count + output, at, variance)

@@ -32,8 +32,8 @@ class Sorter(NamedTuple):
     """For each channel. A coloured one's irregular windows share nothing with another's."""
     orders: Ints
     """Of each channel's whitening filter."""
-    most_gaps: int
-    """That a window may have, all filled in, and still share the basis."""
+    most_gaps: tuple[int, int]
+    """That a window may have, all filled in, and share the basis: in white and coloured noise."""
 
     def runs(self, channels: Ints, ends: Ints) -> list[Run]:
         """Split the windows that end at `ends`. Each channel's come in order."""
@@ -43,7 +43,8 @@ class Sorter(NamedTuple):
         if self.shares_basis:
             lengths = self.window + self.orders
             held = history.samples, history.filled
-            _mark_nearly_full(held, channels, places, lengths, self.most_gaps, regular)
+            most = np.where(self.orders, self.most_gaps[1], self.most_gaps[0])
+            _mark_nearly_full(held, channels, places, lengths, most, regular)
         alone = self.coloured[channels] > 0
         apart = alone
         if len(channels) > 1:
@@ -69,7 +70,7 @@ class Sorter(NamedTuple):
 
 @lean_kernel
 def _mark_nearly_full(
-    held: tuple[Array, Array], channels: Ints, ends: Ints, lengths: Ints, most: int, out: Array
+    held: tuple[Array, Array], channels: Ints, ends: Ints, lengths: Ints, most: Ints, out: Array
 ) -> None:
     """Whether the samples up to each end lack no more than `most`, which have been filled in."""
     kept, filled = held
@@ -92,7 +93,7 @@ def _mark_nearly_full(
                 missing -= np.isnan(kept[channel, place].real)
             low = start
             high = end + 1
-            out[slot, row] = missing <= most and unfilled < start
+            out[slot, row] = missing <= most[channel] and unfilled < start
 
 
 @kernel

@@ -110,7 +110,7 @@ class FixedEngine:
             shares_basis=shares_basis,
             coloured=self._corrections.coloured,
             orders=self._colours.order,
-            most_gaps=most_gaps(model) if low_rank and not method.rule.noise_variance else 0,
+            most_gaps=most_gaps(model) if low_rank and not method.rule.noise_variance else (0, 0),
         )
         self._interpolated = np.zeros(channels, bool)
         """Whether each channel's latest row solved for its missing samples."""
@@ -247,16 +247,17 @@ class FixedEngine:
                 part = ends[begin:end], rows[begin:end], columns
                 if not regular:
                     self._irregular_run(groups, *part)
-                elif sorter.most_gaps:
+                elif any(sorter.most_gaps):
                     self._nearly_regular_run(groups.ravel(), *part)
                 else:
                     self._regular_run(groups.ravel(), *part)
 
     def _nearly_regular_run(self, channels: Ints, ends: Ints, rows: Ints, columns: Columns) -> None:
         size = _odd_packs(_TILE // (self._model.penalised * len(channels)))
+        length = self._model.window + int(self._colours.order[channels].max())
         for at in range(0, len(ends), size):
             lanes = channels, ends[at : at + size], rows[at : at + size]
-            first = lanes[1].item(0) + 1 - self._model.window - self._lags
+            first = lanes[1].item(0) + 1 - length
             samples, _ = self._history.between(first, lanes[1].item(-1) + 1)
             if np.isnan(samples[channels]).any():
                 self._estimate_with_few_gaps(lanes, columns)

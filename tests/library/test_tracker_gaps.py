@@ -46,7 +46,7 @@ def test_results_are_those_of_each_windows_own_svd(rng, monkeypatch, factored, r
     y[900, 1] = 1e4
     found = SinusoidTracker(TONES, 150, noise="white", **options).update(y)
     assert max(factored) < 150
-    monkeypatch.setattr(stream, "most_gaps", lambda model: 0)
+    monkeypatch.setattr(stream, "most_gaps", lambda model: (0, 0))
     expected = SinusoidTracker(TONES, 150, noise="white", **options).update(y)
     assert max(factored) > 1000
     for name in "penalty", "amplitudes", "noise_variance", *["intercept"][:real]:
@@ -90,6 +90,18 @@ def test_a_forecast_is_exact_at_a_penalty_that_its_record_chose(rng, factored, r
         dense = ToneWindow(listed[end - 127 : end + 1], y[end - 127 : end + 1])
         forecast = dense.predict(listed[end + 60, None], found.prediction_penalty[end])
         assert_allclose(found.prediction[end], forecast, rtol=0, atol=1e-9)
+
+
+@KINDS
+def test_a_long_window_with_more_gaps_than_tones(rng, factored, real):
+    rows, y = scene(rng, real, length=5000)
+    found = SinusoidTracker(TONES, 2000, noise="white").update(y)
+    assert max(factored) < 2000
+    for end in range(2000, 5000, 331):
+        dense = ToneWindow(rows[end - 1999 : end + 1], y[end - 1999 : end + 1])
+        penalty = found.penalty[end]
+        assert_allclose(found.amplitudes[end], dense.amplitudes(penalty), rtol=1e-9)
+        assert_allclose(found.noise_variance[end], dense.noise_variance(penalty), rtol=1e-9)
 
 
 @KINDS
