@@ -30,7 +30,10 @@ class Shape:
     bandwidth = 0.0
     """How far from its frequency a tone may be followed, in cycles per window."""
     screened_tones = sys.maxsize
-    """How many of the tones, from the first, the screen fits. It takes the others for noise."""
+    """How many of the tones, from the first, the screen fits. It takes the others for noise.
+
+    Only a shape that states a prior may have fewer than all.
+    """
     modulation: Callable[[Floats], Array] | None = None
     """From times to a factor for each tone, as (tones, times)."""
 

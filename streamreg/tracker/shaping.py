@@ -78,9 +78,11 @@ class Shaping:
     ) -> None:
         """As `carry.correct`. A stated prior is on the true amplitudes, not the whitened ones."""
         correct(corrections, colours, channel, steps)
-        # The screen may have fitted only the first tones.
-        ratios = np.append(colours.ratios[channel], np.ones(len(self.owners)))
-        corrections.ratios[channel] = ratios[self.owners]
+        if colours.ratios.shape[1] < len(self.model.tones):
+            # The screen took some tones for noise, so its ratios are not those of the fit.
+            corrections.quietest[channel] = 1
+            return
+        corrections.ratios[channel] = colours.ratios[channel, self.owners]
         if self._band and corrections.coloured[channel]:
             beside = self._ratios_beside(colours, channel)[self.owners]
             corrections.ratios[channel] = np.maximum(corrections.ratios[channel], beside)
