@@ -22,7 +22,10 @@ from streamreg.tracker.noise.work import (
 
 @stage
 def _predict_around_gaps(work: Work, tape: Tape, channel: int, now: int) -> tuple[Any, float]:
-    """A sample's prediction from those of its lags that were kept, and that one's spread."""
+    """A sample's prediction from those of its lags that were kept, and that one's spread.
+
+    An old predictor bridges a gap badly, so a refit then falls due.
+    """
     predictors = work.predictors
     place = now - tape.offset
     depth = predictors.depth[channel]
@@ -42,6 +45,8 @@ def _predict_around_gaps(work: Work, tape: Tape, channel: int, now: int) -> tupl
     fitted = work.marks.fitted[channel]
     age = (now - fitted) / min(max(fitted - work.marks.since[channel], FIRST_FIT), work.plan.span)
     excess = max(variance / predictors.innovation[channel] - 1, 0.0)
+    if work.predictors.order[channel] and now - fitted > work.plan.span:
+        work.marks.due[channel] = now + 1
     return prediction, 1 + excess * (1 + 2 * age) ** 2
 
 
