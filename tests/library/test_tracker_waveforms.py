@@ -92,6 +92,15 @@ def test_many_equal_spikes_at_random_never_pass_for_pulses(rng, frequency):
     assert tracker.rejected == pytest.approx(spikes.sum(), abs=2)
 
 
+def test_a_step_is_not_taken_for_pulses(rng):
+    frequencies = np.array([0.206, -0.079, -0.144])
+    y = np.exp(2j * np.pi * np.outer(N[:2000], frequencies)).sum(axis=1)
+    y[1443:] *= 10
+    y[1900] += 5
+    found = SinusoidTracker(frequencies, 542).update(y + 0.03 * rng.normal(size=2000))
+    assert found.status[1900] & Status.OUTLIER
+
+
 def test_spikes_go_again_once_the_pulses_have_stopped(rng):
     y = wave(rng, "a tachometer", 73.3)
     y[1500:] = 0.01 * rng.normal(size=4500)

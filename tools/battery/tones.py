@@ -13,6 +13,7 @@ from streamreg.core.types import Array, Floats
 
 _WINDOWS = 12  # in a scene
 _SETTLING = 2  # windows before any is scored
+_REMOVABLE = {"drift", "offset", "unlisted tones", "unlisted harmonics"}  # by a filter
 
 
 @dataclass
@@ -186,9 +187,10 @@ def _unlisted_pulses(rng: np.random.Generator, scene: Scene) -> None:
 
 def _harmonics(rng: np.random.Generator, scene: Scene) -> None:
     """A shaft's, which are too many for a short filter. Some windows hold whole turns."""
-    turns = max(scene.window / rng.uniform(20, 80), 2)
-    # Whole turns leave least squares no error, but only if no sample is left out.
-    whole = rng.integers(2) and "outliers" not in scene.families
+    turns = max(scene.window / rng.uniform(20, 80), rng.uniform(2.1, 2.9))
+    # Whole turns leave least squares no error, which only holds while no sample is left out.
+    # The first samples of a step are, for a time.
+    whole = rng.integers(2) and {"outliers", "steps and sags"}.isdisjoint(scene.families)
     shaft = (round(turns) if whole else turns) / scene.window
     others = np.arange(shaft, 0.5 - 1 / scene.window, shaft)
     nearest = np.abs(others[:, None] - np.abs(scene.frequencies[0])).argmin()
@@ -290,7 +292,7 @@ def score(scene: Scene, method: Callable[[Scene, Array], Estimates] = track) -> 
     error = rms(errors(estimates))
     naive = rms(errors(track(scene, samples, 0)))
     dominated = False
-    if np.any(scene.interference) and not scene.spoil:
+    if not _REMOVABLE.isdisjoint(scene.families) and not scene.spoil:
         undisturbed = rms(errors(track(scene, scene.samples(interference=False), 0)))
         dominated = naive > DOMINANT * undisturbed and not _walks(scene)
     return Score(

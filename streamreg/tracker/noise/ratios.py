@@ -101,21 +101,32 @@ def _batch_powers(weights: Floats, column: Array, values: Array, half: int) -> t
 
 @bare
 def _window_power(column: Array, values: Array, target: Target) -> float:
-    """The variance of a sliding window's sum, over its length. Infinite if it can hardly slide."""
+    """The variance of a sliding window's sum, over its length. Infinite if it can hardly slide.
+
+    It is measured on stretches, so that those which hold a step can be passed over.
+    """
     window = target.window
     if 4 * len(values) < 5 * window:
         return math.inf
+    stretches = max((len(values) - window) // max(window, 16), 1)
+    count = (len(values) - window) // stretches
     summed = 0.0
-    total = 0.0
-    power = 0.0
-    for t in range(len(values)):
+    for t in range(window):
         summed += column[t].conjugate() * values[t]
-        if t >= window:
-            summed -= column[t - window].conjugate() * values[t - window]
+    mean = 0.0
+    least = math.inf
+    for stretch in range(stretches):
+        total = 0.0
+        power = 0.0
+        for t in range(stretch * count, (stretch + 1) * count):
+            summed += column[t + window].conjugate() * values[t + window]
+            summed -= column[t].conjugate() * values[t]
             total += summed
             power += abs2(summed)
-    count = len(values) - window
-    return float(max(power - abs2(total) / count, 1e-12 * power) / (count * window))
+        variance = max(power - abs2(total) / count, 1e-12 * power) / (count * window)
+        mean += variance / stretches
+        least = min(least, variance)
+    return min(mean, _SCATTER * least)
 
 
 @bare

@@ -86,7 +86,7 @@ def _accept_change(work: Work, tape: Tape, channel: int, now: int) -> None:
         # Spikes and fill values amid the change stay out.
         limit = _ALIKE * _typical_miss(tape, channel, start, now)
         # Changes that follow one another closely are the signal's nature.
-        if start - marks.latest_change[channel] >= max(work.plan.window, 4 * FIRST_FIT):
+        if start - marks.latest_change[channel] >= max(work.plan.window, 2 * FIRST_FIT):
             marks.since[channel] = start
         marks.latest_change[channel] = max(marks.latest_change[channel], start)
     else:

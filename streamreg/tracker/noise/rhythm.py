@@ -29,8 +29,10 @@ _WIDEST_JITTER = 0.1  # cycles; those of pulses differ by up to a sample
 _ODDS = 12.0  # against chance, times the tones and the square of the surprises that were tried
 _SUBHARMONIC = 4  # cycles of a tone from one of its pulses to the next, at most
 _DETUNING = 0.1  # cycles by which they may miss that
+_DENSE = 20  # samples: what comes so often is a waveform, whatever its period
 _REPEATS = 3  # cycles that must have the edge
-_LEAST_JUMP = 0.04  # of its squared error: the tones explain much of a short waveform's edge
+_FULLEST = 0.6  # of their samples may have been left out
+_LEAST_JUMP = 0.04  # of the squared error: the tones explain much of a short waveform's edge
 _TOLERANCE = 6.0  # times an edge's squared error
 _FADING = 0.93  # of the tolerance, at each surprise that it lets through
 _LIFE = 4  # spans for which it lasts without a new edge
@@ -184,9 +186,14 @@ def _keeps_time(rhythms: Rhythms, surprise: Surprise) -> bool:
         if found or odds < 1 or evidence[tone] < enough:
             continue
         turns = math.floor(lag * cycles + 0.5)
-        period = lag if turns <= _SUBHARMONIC and tone < len(tones) else lag / turns
-        if tone < len(tones) or _suits_a_tone(tones, period):
+        recurs = turns <= _SUBHARMONIC or lag <= _DENSE
+        period = lag if recurs and tone < len(tones) else lag / turns
+        if tone < len(tones) or period <= _DENSE or _suits_a_tone(tones, period):
             found = _has_edges(surprise, period / surprise.pace)
+        else:
+            # Another source's pulses may go, but to reject only some of them does harm.
+            start = max(len(surprise.kept) - period / surprise.pace, 0.0)
+            found = _jumps(surprise, surprise.kept, int(start), len(surprise.kept))
     return found
 
 
@@ -238,22 +245,39 @@ def _suits_a_tone(tones: Floats, period: float) -> bool:
 
 @bare
 def _has_edges(surprise: Surprise, period: float) -> bool:
-    """Whether what the tones leave had a jump like the error, at each of the last few periods."""
-    samples = surprise.samples
-    rows = surprise.rows
+    """Whether the signal had a jump like the error at each of the last few periods."""
+    now = len(surprise.kept)
+    recent = surprise.kept[int(max(now - _REPEATS * period, 0.0)) :]
+    left_out = 0
+    for sample in recent:
+        left_out += sample != sample
+    # The errors after a step in a tone keep to its phase too, but they fill its cycles.
+    if left_out > _FULLEST * len(recent):
+        return False
     for repeat in range(1, _REPEATS + 1):
         slack = 1.5 + 0.002 * repeat * period
-        centre = len(samples) - 1 - repeat * period
+        centre = now - repeat * period
         if centre - slack < 1:
-            return True
-        found = False
-        for t in range(int(centre - slack) + 1, min(int(centre + slack) + 1, len(samples) - 1)):
-            jump = samples[t] - samples[t - 1]
-            for k in range(len(rows)):
-                turn = rows[k, surprise.start + t] - rows[k, surprise.start + t - 1]
-                jump -= surprise.coefficients[k] * turn
-            # An edge may hide in a gap.
-            found = found or not abs2(jump) < _LEAST_JUMP * abs2(surprise.error)
-        if not found:
+            break
+        stop = min(int(centre + slack) + 1, now)
+        if not _jumps(surprise, surprise.samples, int(centre - slack), stop):
             return False
     return True
+
+
+@stage
+def _jumps(surprise: Surprise, samples: Array, start: int, stop: int) -> bool:
+    """Whether what the tones leave of those samples jumps like the error, or may in a long gap."""
+    least = _LEAST_JUMP * abs2(surprise.error)
+    count = 0
+    before = 0.0
+    for t in range(start, stop):
+        value = samples[t]
+        for k in range(len(surprise.rows)):
+            value -= surprise.coefficients[k] * surprise.rows[k, surprise.start + t]
+        if value == value:
+            if count and abs2(value - before) >= least:
+                return True
+            before = value
+            count += 1
+    return 2 * count <= stop - start
