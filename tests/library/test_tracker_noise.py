@@ -243,7 +243,7 @@ def test_the_default_window_holds_four_cycles_of_the_slowest_real_tone():
 
 @pytest.mark.parametrize("family", tones.FAMILIES)
 def test_a_slice_of_the_battery(family):
-    scores = [tones.score(scene) for scene in battery.scenes(tones, family, 8, 11, 200)]
+    scores = [tones.score(scene) for scene in battery.scenes(tones, family, 12, 11, 200)]
     assert battery.Summary.of(scores).met, scores
 
 
