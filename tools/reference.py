@@ -184,8 +184,10 @@ class ShapedWindow:
         self._whitening = self._roots * whitening_matrix(model, window)
         powers = np.vander(np.linspace(-1, 1, window), order + 1, increasing=True)
         mean_square = powers.T * weights @ powers / weights.sum()
+        orthonormal = np.linalg.cholesky(mean_square)
+        roughness = orthonormal * 4.0 ** np.arange(order + 1) @ orthonormal.T
         precision = np.diag(abs(model.gains) ** 2) if prior is None else np.linalg.inv(prior)
-        root = np.linalg.cholesky(np.kron(mean_square, precision)).conj().T
+        root = np.linalg.cholesky(np.kron(roughness, precision)).conj().T
         if self.real:
             root = np.block([[root.real, -root.imag], [root.imag, root.real]])
         self._root = np.hstack([np.zeros((len(root), self._free)), root])

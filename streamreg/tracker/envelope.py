@@ -16,7 +16,7 @@ class Envelope(Shape):
     def __init__(self, order: int, weights: Floats) -> None:
         """The polynomials are orthonormal under the rows' `weights`.
 
-        So they are well conditioned under any taper, and λ weighs an envelope's mean square.
+        So they are well conditioned under any taper.
         """
         if np.count_nonzero(weights) <= order:
             raise ValueError(f"envelope {order} needs more than {order} samples with a weight")
@@ -29,6 +29,11 @@ class Envelope(Shape):
 
     def columns(self, columns: Array, places: Floats) -> Array:
         return np.concatenate([columns * each for each in legendre.legval(places, self._series)])
+
+    def root(self, root: Array) -> Array:
+        """If all orders were equally likely, the empty ones would have a steady tone shrunk."""
+        deviations = np.repeat(0.5 ** np.arange(self.copies), len(root) // self.copies)
+        return deviations[:, None] * root
 
     def readout(self, readout: Array) -> Array:
         """To the value and the derivatives at the centre."""

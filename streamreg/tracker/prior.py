@@ -9,6 +9,8 @@ from streamreg.tracker.shapes import Shape
 
 
 class AmplitudePrior(Shape):
+    states_prior = True
+
     def __init__(self, covariance: ArrayLike, tones: int) -> None:
         self._root = Prior(tones, False, None, covariance, False).readout()
         # Amplitudes that are correlated at time 0 have turned apart by a later window.

@@ -27,6 +27,8 @@ class Shape:
     """Whether `columns` or `weights` depend on a row's place in its window."""
     invariant = True
     """Whether it is the same for every window, but for the tones' phases."""
+    states_prior = False
+    """Whether its `root` is for the true amplitudes, which no whitening filter may change."""
     bandwidth = 0.0
     """How far from its frequency a tone may be followed, in cycles per window."""
     screened_tones = sys.maxsize

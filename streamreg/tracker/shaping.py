@@ -30,18 +30,19 @@ class Shaping:
         self.solved = model.with_frequencies(model.tones.frequencies[self.owners])
         """The model as the solver sees it, with a tone for each coefficient."""
         self.weights = np.ones(model.window)
-        root = readout = identity = np.eye(len(self.owners))
+        root = readout = np.eye(len(self.owners))
         for shape in shapes:
             self.weights = shape.weights(self.weights)
             root = shape.root(root)
             readout = shape.readout(readout)
-        self.has_prior = root is not identity
+        self.has_prior = any(shape.states_prior for shape in shapes)
         self.root = self._for_columns(root)
+        unshaped = np.linalg.norm(readout, axis=1)
         readout = readout @ root
         self.scales = np.linalg.norm(readout, axis=1)
         """Each value's prior deviation. The solver gives values in those units, all alike to λ."""
         self._readout = self._for_columns(readout / self.scales[:, None])
-        self._amplitude_variances = np.linalg.norm(root[: len(model.tones)], axis=1) ** 2
+        self._amplitude_variances = (self.scales / unshaped)[: len(model.tones)] ** 2
 
     def _for_columns(self, matrix: Array) -> Array:
         """A map of complex coefficients, as one of those of the model's columns."""

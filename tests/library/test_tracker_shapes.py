@@ -240,3 +240,13 @@ def test_what_an_envelope_follows_is_not_taken_for_coloured_noise(rng):
         for penalty in ("auto", 0)
     ]
     assert_allclose(found[0].amplitude_std[-1], found[1].amplitude_std[-1], 0.3)
+
+
+def test_a_faint_steady_tone_loses_nothing_to_the_empty_orders_of_its_envelope():
+    y = np.random.default_rng(3).normal(np.cos(0.4 * np.arange(2000))[:, None], size=(2000, 8))
+    settings = {"hop": 200, "envelope": 7, "taper": ("kaiser", 16)}
+    default, least_squares = (
+        SinusoidTracker([0.2 / np.pi], 200, penalty, **settings).update(y).amplitudes - 1
+        for penalty in ("auto", 0)
+    )
+    assert np.linalg.norm(default) < 0.9 * np.linalg.norm(least_squares)
