@@ -68,7 +68,9 @@ def track(real: bool) -> None:
             _feed(streamreg.SinusoidTracker(_TONES, 100, **settings), samples)
     streamreg.SinusoidTracker(_TONES, 100).update(one, times=_uneven_times())
     _feed(streamreg.SinusoidTracker(np.arange(1, 41) / 100, 200), one)
-    _feed(streamreg.SinusoidTracker(_TONES, 100, follow=True), one)
+    following = streamreg.SinusoidTracker(_TONES, 100, follow=True)
+    _feed(following, one)
+    following.predict(_ROWS)
     _feed(streamreg.SinusoidTracker("auto", 100), one)
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamreg._simd.jit import abs2, lean_kernel
+from streamreg._simd.jit import abs2, kernel, lean_kernel
 from streamreg.core.types import Array, Floats, Ints
 from streamreg.tracker.bars import surplus
 
@@ -49,6 +49,20 @@ class Record(NamedTuple):
         return {
             name: getattr(self, name) for name in ("made", "predictions", "variances", "misses")
         }
+
+    def widening(self, steps: Floats) -> Floats:
+        """As (steps, channels): the factor on the bars, interpolated between the horizons."""
+        horizons, places = np.unique(self.horizons, return_index=True)
+        factors = _factors(self.misses)[:, places]
+        return np.array([np.interp(steps, horizons, each) for each in factors]).T
+
+
+@kernel
+def _factors(misses: Floats) -> Floats:
+    factors = np.empty_like(misses)
+    for place, miss in np.ndenumerate(misses):
+        factors[place] = math.sqrt(1 + surplus(miss, 1.0))
+    return factors
 
 
 @lean_kernel

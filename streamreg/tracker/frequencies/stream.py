@@ -83,7 +83,9 @@ class MovingEngine:
 
     def predict(self, times: Floats) -> tuple[Array, Floats]:
         values, bars = zip(*(engine.predict(times) for engine in self._engines), strict=True)
-        return np.hstack(values), np.hstack(bars)
+        steps = times * self._toneless.tones.sample_rate - (self._history.stop - 1)
+        widening = self._record.widening(steps) if self._record else 1
+        return np.hstack(values), np.hstack(bars) * widening
 
     def advance(self, chunk: Chunk) -> Estimates:
         count = len(chunk.samples)
