@@ -9,7 +9,7 @@ from streamreg.io.raw import RAW_SUFFIXES
 HEAD_BYTES = 4096
 
 
-class Format(NamedTuple):
+class FileFormat(NamedTuple):
     reader: str
     """A function under `streamreg.io`, imported on demand since each brings a library."""
     suffixes: str = ""
@@ -23,50 +23,52 @@ class Format(NamedTuple):
         return self.reader.startswith("tables.")
 
 
-TEXT = Format("tables.text_file.text_table")
-RAW = Format("recording.open_raw", " ".join([*RAW_SUFFIXES, ".raw", ".pcm", ".iq"]))
-SIGMF = Format("sigmf.open_sigmf", ".sigmf-meta .sigmf-data .sigmf", rb".{257}ustar")
-PACKED = Format(
+TEXT = FileFormat("tables.text_file.text_table")
+RAW = FileFormat("recording.open_raw", " ".join([*RAW_SUFFIXES, ".raw", ".pcm", ".iq"]))
+SIGMF = FileFormat("sigmf.open_sigmf", ".sigmf-meta .sigmf-data .sigmf", rb".{257}ustar")
+PACKED = FileFormat(
     "packed.unpack",
     ".gz .bz2 .xz .zst .zip",
     rb"\x1f\x8b\x08|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|PK\x03\x04",
 )
 _FORMATS = (
-    Format("recording.open_numpy", ".npy", rb"\x93NUMPY"),
-    Format("journal.open_journal", ".srec", rb"..streamreg recording"),
-    Format(
+    FileFormat("recording.open_numpy", ".npy", rb"\x93NUMPY"),
+    FileFormat("journal.open_journal", ".srec", rb"..streamreg recording"),
+    FileFormat(
         "audio.open_audio",
         ".wav .flac .w64 .rf64 .aiff .aif .aifc .caf .ogg",
         rb"(RIF[FX]|RF64)....WAVE|riff\x2e\x91|fLaC|FORM....AIF|caff\0|OggS\0|\.snd\0",
     ),
-    Format("tables.parquet.parquet_table", ".parquet", rb"PAR1\x15"),
-    Format(
+    FileFormat("tables.parquet.parquet_table", ".parquet", rb"PAR1\x15"),
+    FileFormat(
         "tables.workbook.workbook_table",
         ".xlsx .xlsm .xlsb .ods",
         rb"\xd0\xcf\x11\xe0|PK\x03\x04.{26}(\[Content_Types|_rels/|xl/|docProps/|mimetype)",
         contained=True,
     ),
-    Format("tables.variables.npz_table", ".npz", rb"PK\x03\x04.{26}[^\0]*?\.npy", contained=True),
-    Format(
+    FileFormat(
+        "tables.variables.npz_table", ".npz", rb"PK\x03\x04.{26}[^\0]*?\.npy", contained=True
+    ),
+    FileFormat(
         "tables.variables.netcdf_table",
         ".nc .nc4",
         rb"CDF[\x01\x02]|\x89HDF.*_NCProperties",
         contained=True,
     ),
-    Format("tables.variables.hdf5_table", ".h5 .hdf5", rb"(MATLAB 7\.3.{502})?\x89HDF"),
-    Format("tables.variables.matlab_table", ".mat", rb"MATLAB 5\.0 MAT"),
+    FileFormat("tables.variables.hdf5_table", ".h5 .hdf5", rb"(MATLAB 7\.3.{502})?\x89HDF"),
+    FileFormat("tables.variables.matlab_table", ".mat", rb"MATLAB 5\.0 MAT"),
     SIGMF,
     PACKED,
     RAW,
 )
 
 
-def signed_formats(head: bytes) -> list[Format]:
+def signed_formats(head: bytes) -> list[FileFormat]:
     """Those that a file with these first bytes may be in."""
     return [form for form in _FORMATS if form.signature and re.match(form.signature, head, re.S)]
 
 
-def format_of(path: Path, dtype: str | None) -> Format:
+def format_of(path: Path, dtype: str | None) -> FileFormat:
     named = [form for form in _FORMATS if path.suffix.lower() in form.suffixes.split()]
     # Bare samples may start with any bytes.
     if named in ([RAW], [SIGMF]) and path.suffix.lower() != ".sigmf":

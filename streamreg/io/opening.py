@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from streamreg.io import formats, piped
-from streamreg.io.formats import Format
+from streamreg.io.formats import FileFormat
 from streamreg.io.joining import joined_recordings
 from streamreg.io.options import ReadOptions
 from streamreg.io.recording import Recording, with_rate
@@ -26,7 +26,7 @@ class _File(NamedTuple):
     """As the user gave it."""
     path: Path
     """Of its unpacked copy, if it has one."""
-    format: Format
+    format: FileFormat
     scratch: tuple[Scratch, ...]
 
     def read(self, *arguments: object) -> Any:

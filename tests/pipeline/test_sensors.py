@@ -23,8 +23,8 @@ from streamreg_nodes.feeds.decoders import Own
 from streamreg_nodes.feeds.feed import manner_of
 from streamreg_nodes.feeds.lines import Lines
 from streamreg_nodes.feeds.losses import Losses
-from streamreg_nodes.feeds.radio import GnuRadio
-from streamreg_nodes.feeds.resuming import Continuation, Memory
+from streamreg_nodes.feeds.radio import RadioDecoder
+from streamreg_nodes.feeds.resuming import Continuation, FeedMemory
 from streamreg_nodes.feeds.roster import Roster
 from streamreg_nodes.feeds.sensor import unix_time
 from streamreg_nodes.feeds.urls import parse_url
@@ -280,7 +280,9 @@ def test_a_resumed_stream_keeps_its_windows_if_the_gap_is_known(messages, step, 
     before = Heard("udp://:1", messages(A, times[:200]), sample_rate=rate)
     after = Heard("udp://:1", messages(A, times[1000:]), sample_rate=rate)
     last = before.times[-1]
-    memory = Memory(last - 199 / rate, before.roster.heard, last, step=before.roster.step, stop=200)
+    memory = FeedMemory(
+        last - 199 / rate, before.roster.heard, last, step=before.roster.step, stop=200
+    )
     continuation = Continuation(before.description, 200, memory)
     continuation.join(after.description, after.roster.lead)
     piece = continuation.place(after.pieces[0])
@@ -372,7 +374,7 @@ def test_a_new_rx_freq_or_rx_rate_restarts_the_window_and_is_told():
 def test_tags_nested_without_end_are_refused():
     frame = struct.pack("<HBQQ", 0x5FF0, 1, 0, 1) + bytes(8) + b"\x07" * 10**5
     with pytest.raises(ValueError, match="nested"):
-        GnuRadio(ReadOptions(), Report()).decode([memoryview(frame)])
+        RadioDecoder(ReadOptions(), Report()).decode([memoryview(frame)])
 
 
 def _own_message():
@@ -383,7 +385,7 @@ def _own_message():
 
 MESSAGES = {
     Own: _own_message(),
-    GnuRadio: [b"key", tag_header(0, [Tag(*tag) for tag in FIRST_TAGS]) + TONE[:4].tobytes()],
+    RadioDecoder: [b"key", tag_header(0, [Tag(*tag) for tag in FIRST_TAGS]) + TONE[:4].tobytes()],
     Lines: [b"".join(b"2024-01-01 00:00:0%d,1.5,2\n" % k for k in range(6))],
 }
 

@@ -24,7 +24,7 @@ def _timed(block: Block, sample_rate: float) -> tuple[Array, Array, Array]:
     return table["index"], table["time"], samples if samples.ndim > 1 else samples[:, None]
 
 
-class Signals:
+class SampleGathering:
     """Some channels of a stream of samples."""
 
     def __init__(self, stream: Stream, channels: Sequence[int]) -> None:

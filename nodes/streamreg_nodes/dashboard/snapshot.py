@@ -15,7 +15,7 @@ from streamreg.views.comparison import compared_views
 from streamreg.views.history import unit_of
 from streamreg.views.results import Section
 from streamreg.views.view import View
-from streamreg_nodes.dashboard.gathering import Gathering, Signals
+from streamreg_nodes.dashboard.gathering import Gathering, SampleGathering
 from streamreg_nodes.graph.config import Graph
 from streamreg_nodes.graph.provenance import traced
 from streamreg_nodes.runtime.recent import joined
@@ -53,7 +53,7 @@ class Snapshot:
         if stream.type == "covariance":
             return Section(views=list(self._eigenvalues(name)))
         if stream.type == "samples":
-            signals = Signals(stream, [channel])
+            signals = SampleGathering(stream, [channel])
             for block in joined(blocks, stream):
                 signals.see(block)
             return signals.sections()[0]

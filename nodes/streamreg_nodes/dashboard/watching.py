@@ -11,7 +11,7 @@ from streamreg.views.report import MOST_CHANNELS, channel_notes, write_report
 from streamreg.views.results import Section
 from streamreg_nodes.dashboard.assets import plotly_folder
 from streamreg_nodes.dashboard.board import Board
-from streamreg_nodes.dashboard.gathering import Signals
+from streamreg_nodes.dashboard.gathering import SampleGathering
 from streamreg_nodes.dashboard.receiver import received
 from streamreg_nodes.dashboard.snapshot import gathering_for
 from streamreg_nodes.errors import INTERRUPTED, Aborted
@@ -91,7 +91,7 @@ def plotted(pipeline: Inline, name: str, path: Path, title: str) -> Iterator[Non
 
 
 def _watch_samples(pipeline: Inline, name: str, channels: range) -> Callable[[], list[Section]]:
-    signals = Signals(pipeline.output(name), channels)
+    signals = SampleGathering(pipeline.output(name), channels)
     pipeline.watch(name, signals.see)
     return signals.sections
 

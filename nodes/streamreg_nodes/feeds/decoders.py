@@ -19,7 +19,7 @@ from streamreg_nodes.feeds.connections import Frames
 from streamreg_nodes.wire.codec import decode_data
 
 if TYPE_CHECKING:
-    from streamreg.io.tables.clock import Clock
+    from streamreg.io.tables.clock import TableClock
 
 
 class Decoded(NamedTuple):
@@ -39,7 +39,7 @@ class Decoder:
 
     description: Description | None = None
     """What the sender states, which is known by the time of the first samples."""
-    clock: "Clock | None" = None
+    clock: "TableClock | None" = None
     ended = False
 
     def __init__(self, options: ReadOptions, report: Report) -> None:

@@ -14,8 +14,8 @@ from streamreg.io.samples import Description, Piece, Report
 from streamreg_nodes.feeds.backlog import Backlog
 from streamreg_nodes.feeds.connections import BYTE_STREAMS, CONNECTIONS, TICK_SECONDS, Message
 from streamreg_nodes.feeds.decoders import Own, Raw
-from streamreg_nodes.feeds.radio import GnuRadio
-from streamreg_nodes.feeds.resuming import Continuation, Memory
+from streamreg_nodes.feeds.radio import RadioDecoder
+from streamreg_nodes.feeds.resuming import Continuation, FeedMemory
 from streamreg_nodes.feeds.roster import Manner, Roster
 from streamreg_nodes.feeds.urls import Url
 
@@ -26,7 +26,7 @@ _log = logging.getLogger("streamreg")
 
 def manner_of(url: Url, options: ReadOptions, report: Report, latency: float) -> Manner:
     if url.protocol in ("zmq", "gnuradio"):
-        return Manner(partial(Own if url.protocol == "zmq" else GnuRadio, options, report))
+        return Manner(partial(Own if url.protocol == "zmq" else RadioDecoder, options, report))
     byte_stream = url.protocol in BYTE_STREAMS
     manner = Manner(
         partial(Raw, options, report, byte_stream),
@@ -56,13 +56,13 @@ class Feed:
         self._warned = 0
         self._connected = False
         self._first: tuple[float, float] | None = None
-        self.memory = Memory()
+        self.memory = FeedMemory()
         self._heard = time.monotonic()
         self._blocked = False
         self.description: Description | None = None
         self.failure: Exception | None = None
 
-    def start(self, continuation: Continuation | None, memory: Memory) -> None:
+    def start(self, continuation: Continuation | None, memory: FeedMemory) -> None:
         self._continuation = continuation
         self.memory = memory
         self._thread.start()
@@ -158,7 +158,7 @@ class Feed:
         heard = self._roster.heard
         self._first = first = self._first or (heard, latest)
         speed = (latest - first[1]) / (heard - first[0]) if heard - first[0] > 1 else 0.0
-        self.memory = Memory(
+        self.memory = FeedMemory(
             heard=heard,
             time=latest,
             speed=1.0 if rate else speed,

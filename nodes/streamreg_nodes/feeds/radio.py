@@ -23,7 +23,7 @@ _DATES = (1e9, 4e9)  # Unix seconds; any other rx_time counts from when the radi
 _LONGEST_OVERFLOW_SECONDS = 86400.0  # a longer jump is a clock that was set
 
 
-class GnuRadio(Raw):
+class RadioDecoder(Raw):
     def __init__(self, options: ReadOptions, report: Report) -> None:
         super().__init__(options, report)
         self._tagged = False

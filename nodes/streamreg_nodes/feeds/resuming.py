@@ -14,7 +14,7 @@ _ON_GRID = 0.01  # of a step
 
 
 @dataclass
-class Memory:
+class FeedMemory:
     """What a feed keeps in a checkpoint. It stays true as more samples are passed on."""
 
     drift: float = 0.0
@@ -36,7 +36,7 @@ class Memory:
 class Continuation:
     """Moves the samples of a new run, which count from 0, to their places in the old stream."""
 
-    def __init__(self, old: Description, position: int, memory: Memory) -> None:
+    def __init__(self, old: Description, position: int, memory: FeedMemory) -> None:
         self.description = old
         self._position = position
         self._memory = memory

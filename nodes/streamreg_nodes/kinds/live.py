@@ -18,7 +18,7 @@ from streamreg_nodes.feeds.backlog import Backlog
 from streamreg_nodes.feeds.connections import TICK_SECONDS
 from streamreg_nodes.feeds.feed import Feed, manner_of
 from streamreg_nodes.feeds.losses import Losses
-from streamreg_nodes.feeds.resuming import Continuation, Memory
+from streamreg_nodes.feeds.resuming import Continuation, FeedMemory
 from streamreg_nodes.feeds.roster import Roster
 from streamreg_nodes.feeds.urls import ConfigUrl, parse_url
 from streamreg_nodes.graph.node import Host, Source, SourceSettings
@@ -63,7 +63,7 @@ class Live(Source[LiveSettings]):
         self._backlog = Backlog(int(settings.buffer_mb * 2**20), settings.latency)
         self._losses = Losses(self.report, counts_gaps=self._url.protocol != "-")
         self._end = self._end_at(1.0)
-        self._memory = Memory()
+        self._memory = FeedMemory()
         self._feed = self._new_feed(settings)
 
     def _new_feed(self, settings: LiveSettings) -> Feed:
@@ -166,7 +166,7 @@ class Live(Source[LiveSettings]):
 
     def set_state(self, state: State) -> None:
         self.position = state["position"]
-        self._memory = Memory(**state.get("memory", {}))
+        self._memory = FeedMemory(**state.get("memory", {}))
         losses = self._losses
         losses.kept, losses.absent, losses.skipped_before = state.get("counts", (0, 0, 0))
         # Blocks in the spool are later than the counts.

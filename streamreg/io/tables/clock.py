@@ -56,7 +56,7 @@ _COUNTS = (
 )
 
 
-class Clock:
+class TableClock:
     dated = False
     """The times are given as dates."""
     unit = 1.0

@@ -10,7 +10,7 @@ from streamreg.io import limits, units
 from streamreg.io.options import ReadOptions
 from streamreg.io.tables import cells, dates, headings
 from streamreg.io.tables.cells import VALUES, Kind
-from streamreg.io.tables.schema import SAMPLE_ROWS, Column, NoData, Schema, describe_columns
+from streamreg.io.tables.schema import SAMPLE_ROWS, NoData, Schema, TableColumn, describe_columns
 
 SPACES = " "
 _WORD = r'"[^"]*"|\S+'
@@ -131,8 +131,8 @@ def _aligned(names: list[str], separator: str, usual: tuple[Kind, ...]) -> list[
 
 
 def _with_units_beside(
-    columns: list[Column], rows: list[list[str]], separator: str
-) -> list[Column]:
+    columns: list[TableColumn], rows: list[list[str]], separator: str
+) -> list[TableColumn]:
     """A column that says the same unit in every row gives it to the numbers on its left."""
     columns = list(columns)
     for place, (column, beside) in enumerate(pairwise(columns)):

@@ -9,7 +9,7 @@ from streamreg.io import fill
 from streamreg.io.options import ReadOptions
 from streamreg.io.samples import Report
 from streamreg.io.tables import cells
-from streamreg.io.tables.clock import Clock
+from streamreg.io.tables.clock import TableClock
 from streamreg.io.tables.delimited import Delimited
 from streamreg.io.tables.keyed import JsonLines, Keyed
 from streamreg.io.tables.readings import Readings, TableReader
@@ -70,7 +70,7 @@ class LineParser:
         self._reader: TableReader | None = None
 
     @property
-    def clock(self) -> Clock | None:
+    def clock(self) -> TableClock | None:
         return self._reader.clock if self._reader else None
 
     @property

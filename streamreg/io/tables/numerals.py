@@ -8,7 +8,7 @@ from streamreg.io import units
 from streamreg.io.samples import Report
 from streamreg.io.tables import cells
 from streamreg.io.tables.cells import Kind
-from streamreg.io.tables.schema import Column, Schema
+from streamreg.io.tables.schema import Schema, TableColumn
 
 _COMPLEX = rf"^\(?([-+]?{cells.DIGITS})([-+]{cells.DIGITS})[ij]\)?$"
 """As programs write it. Other spellings are read a cell at a time."""
@@ -32,7 +32,7 @@ class NumberReader:
         """Marks the rows whose cell is neither a number nor a sign that it is missing."""
         return self._read(frame.to_series(place), self._schema.columns[place], unreadable)
 
-    def _read(self, found: pl.Series, column: Column, unreadable: Array | None) -> Array:
+    def _read(self, found: pl.Series, column: TableColumn, unreadable: Array | None) -> Array:
         if found.dtype != pl.String:
             return found.cast(pl.Float64).to_numpy()
         if self._schema.decimal != "," and column.kind is Kind.NUMBER and not column.complex:
@@ -63,7 +63,7 @@ class NumberReader:
             unreadable[rows] |= np.array([known[cell] is None for cell in odd], bool)
         return values
 
-    def _odd_cell(self, cell: str, column: Column, quietly: bool) -> float | complex | None:
+    def _odd_cell(self, cell: str, column: TableColumn, quietly: bool) -> float | complex | None:
         if cell.lower() in self._missing:
             return np.nan
         text, unit = cells.measure(cell)

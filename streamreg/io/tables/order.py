@@ -6,7 +6,7 @@ import numpy as np
 
 from streamreg.io.samples import Report
 from streamreg.io.tables import zones
-from streamreg.io.tables.clock import Clock
+from streamreg.io.tables.clock import TableClock
 from streamreg.io.tables.spool import SpooledSeries
 from streamreg.io.tables.steps import Steps
 from streamreg.io.timeline.record import head_of, readings
@@ -25,7 +25,7 @@ class Disorder(ValueError):
 
 
 def put_in_order(
-    series: SpooledSeries, clock: Clock, report: Report, *, sort: bool, follow: bool
+    series: SpooledSeries, clock: TableClock, report: Report, *, sort: bool, follow: bool
 ) -> SpooledSeries:
     """With `follow`, a clock that was set back is left for the timeline to follow."""
     step = Steps.of(head_of(series.reading_stamps())[:_HEAD]).typical

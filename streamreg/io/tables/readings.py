@@ -12,7 +12,7 @@ from streamreg.io.choice import Channels
 from streamreg.io.options import ReadOptions
 from streamreg.io.samples import Report
 from streamreg.io.tables import long_form
-from streamreg.io.tables.clock import Clock
+from streamreg.io.tables.clock import TableClock
 from streamreg.io.tables.date_order import with_order
 from streamreg.io.tables.numerals import NumberReader
 from streamreg.io.tables.roles import Roles
@@ -64,11 +64,11 @@ class TableReader:
         self._failed_rows = 0
         numbers = self._numbers.times
         roles = Roles(schema, sample, numbers, options, report)
-        self.clock: Clock | None = None
+        self.clock: TableClock | None = None
         stamps = None
         if roles.time:
             time = with_order(roles.time, table, sample, numbers, options.date_order)
-            self.clock = Clock(time, schema, sample, numbers, options, report)
+            self.clock = TableClock(time, schema, sample, numbers, options, report)
             stamps = time.seconds(sample, numbers)
         self._by = roles.series(stamps)
         self._chosen = roles.readings(self._by)

@@ -26,7 +26,7 @@ class NoData(ValueError):
 
 
 @dataclass(frozen=True)
-class Column:
+class TableColumn:
     name: str
     kind: Kind
     unit: str = ""
@@ -44,7 +44,7 @@ class Column:
 
 @dataclass(frozen=True)
 class Schema:
-    columns: list[Column]
+    columns: list[TableColumn]
     decimal: str | None = None
     """None while no number has shown it."""
     sample_rate: float | None = None
@@ -67,7 +67,7 @@ class Table(NamedTuple):
     """Holds the copy that is read, if there is one."""
 
 
-def describe_column(name: str, unit: str, found: list[str], decimal: str | None) -> Column:
+def describe_column(name: str, unit: str, found: list[str], decimal: str | None) -> TableColumn:
     """From its heading, and some of its cells."""
     counts = Counter(map(cells.kind, found))
     usual = max(VALUES, key=counts.__getitem__)
@@ -83,10 +83,10 @@ def describe_column(name: str, unit: str, found: list[str], decimal: str | None)
         written = Counter(cells.measure(cell)[1] for cell in found if cells.kind(cell) is usual)
         unit = written.most_common(1)[0][0]
         alike = sum(count for other, count in written.items() if units.ratio(other, unit))
-        return Column(name, usual if alike >= 0.8 * written.total() else Kind.TEXT, unit)
+        return TableColumn(name, usual if alike >= 0.8 * written.total() else Kind.TEXT, unit)
     suspects = (cell for cell in found if cell.rstrip(")")[-1:] in "ijIJ")
     imaginary = any(isinstance(cells.number(cell, decimal or "."), complex) for cell in suspects)
-    return Column(name, usual, unit_of(name, unit), imaginary)
+    return TableColumn(name, usual, unit_of(name, unit), imaginary)
 
 
 def _are_dotted_clocks(found: list[str]) -> bool:
@@ -97,7 +97,7 @@ def _are_dotted_clocks(found: list[str]) -> bool:
 
 def describe_columns(
     names: list[str], unit_row: list[str], rows: list[list[str]], width: int, decimal: str | None
-) -> list[Column]:
+) -> list[TableColumn]:
     limits.check_channels(width)
     columns = []
     for place in range(width):

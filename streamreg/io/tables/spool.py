@@ -22,7 +22,7 @@ class _Stored(NamedTuple):
     dtype: np.dtype
 
 
-class Spool:
+class ArrayStore:
     """Holds the arrays of any number of series, in one budget of memory and one file."""
 
     def __init__(self) -> None:
@@ -61,7 +61,7 @@ class _Chunk(NamedTuple):
 
 
 class SpooledSeries:
-    def __init__(self, spool: Spool) -> None:
+    def __init__(self, spool: ArrayStore) -> None:
         self.spool = spool
         self._chunks: list[_Chunk] = []
         self._direction = 1

@@ -12,7 +12,7 @@ from streamreg.io import units
 from streamreg.io.tables import dates, zones
 from streamreg.io.tables.cells import Kind
 from streamreg.io.tables.date_order import open_orders
-from streamreg.io.tables.schema import Column
+from streamreg.io.tables.schema import TableColumn
 from streamreg.io.tables.steps import EVEN, Steps
 from streamreg.io.tables.time_columns import Numbers, TimeColumns, as_text
 
@@ -40,14 +40,14 @@ _RECENT = (9.4e8, 2.2e9)  # Unix seconds, 2000 to 2040
 _MARGIN = 0.25  # of evenness: by less, the evidence does not overrule the usual choice
 
 
-def stated_unit(column: Column) -> str | None:
+def stated_unit(column: TableColumn) -> str | None:
     """Of a time, as in `time_ms`. A first word of one letter is a name, like `y`."""
     words = column.words
     found = (w for w in words[::-1] if w in units.SECONDS and (len(w) > 1 or w != words[0]))
     return next(found, "d" if _JULIAN & set(words) else None)
 
 
-def named_like_time(column: Column) -> bool:
+def named_like_time(column: TableColumn) -> bool:
     words = [word for word in column.words if word not in units.SECONDS]
     unit = stated_unit(column)
     # A capital T is more often a temperature.
@@ -57,7 +57,7 @@ def named_like_time(column: Column) -> bool:
     )
 
 
-def _has_time_unit(column: Column) -> bool:
+def _has_time_unit(column: TableColumn) -> bool:
     """Letter case matters, since W is no week and mS no millisecond."""
     unit = column.unit or column.name.rpartition("_")[2]
     return unit in ("s", "ms", "us", "µs", "ns", "h") or (
@@ -68,7 +68,7 @@ def _has_time_unit(column: Column) -> bool:
 class TimeSearch:
     """Looks for the time in a table's first rows."""
 
-    def __init__(self, columns: list[Column], sample: pl.DataFrame, numbers: Numbers) -> None:
+    def __init__(self, columns: list[TableColumn], sample: pl.DataFrame, numbers: Numbers) -> None:
         self._columns = columns
         self._sample = sample
         self._numbers = numbers
@@ -275,7 +275,7 @@ class TimeSearch:
         return after.irregular <= before.irregular and (named or not np.ptp(self._values(place)))
 
 
-def looks_like_time(column: Column, cells: pl.Series, first: bool) -> bool:
+def looks_like_time(column: TableColumn, cells: pl.Series, first: bool) -> bool:
     """Whether a column of text is meant as the time, by its name or the clock in its cells."""
     if column.kind is not Kind.TEXT:
         return False
@@ -284,7 +284,7 @@ def looks_like_time(column: Column, cells: pl.Series, first: bool) -> bool:
     return (first and named_like_time(column)) or (varied and clocked.sum() > 0.9 * len(cells))
 
 
-def unreadable_time(column: Column, cells: pl.Series) -> str:
+def unreadable_time(column: TableColumn, cells: pl.Series) -> str:
     example = next(iter(cells.drop_nulls()), "")
     return (
         f"the time column {column.name!r} holds {str(example)[:40]!r}, which is neither a number "

@@ -4,7 +4,7 @@ import polars as pl
 
 from streamreg.io.tables.cells import Kind
 from streamreg.io.tables.dialect import decimal_mark
-from streamreg.io.tables.schema import SAMPLE_ROWS, Column, Schema, describe_column, unit_of
+from streamreg.io.tables.schema import SAMPLE_ROWS, Schema, TableColumn, describe_column, unit_of
 
 
 def schema_of(
@@ -20,7 +20,7 @@ def schema_of(
     columns = [
         describe_column(name, unit, texts[place], decimal)
         if place in texts
-        else Column(name, _kind(first.dtypes[place]), unit_of(name, unit))
+        else TableColumn(name, _kind(first.dtypes[place]), unit_of(name, unit))
         for place, (name, unit) in enumerate(zip(names, units, strict=True))
     ]
     return Schema(columns, decimal)

@@ -20,7 +20,7 @@ from streamreg.io.recording import READ_BYTES
 from streamreg.io.samples import Report
 from streamreg.io.tables import headings
 from streamreg.io.tables.cells import Kind
-from streamreg.io.tables.schema import Column, Table, frame_of
+from streamreg.io.tables.schema import Table, TableColumn, frame_of
 from streamreg.io.tables.time_search import named_like_time
 from streamreg.io.tables.typed import schema_of
 
@@ -45,7 +45,7 @@ class _Variable:
 
     @property
     def is_time(self) -> bool:
-        column = Column(self.name.rpartition("/")[2], Kind.NUMBER)
+        column = TableColumn(self.name.rpartition("/")[2], Kind.NUMBER)
         named = self.array.dtype.kind in "Mm" or named_like_time(column)
         return named and len(self.axes) == 1
 

@@ -14,11 +14,11 @@ from streamreg.io.options import ReadOptions
 from streamreg.io.recording import Recording
 from streamreg.io.samples import Description, Piece, Report
 from streamreg.io.series import channel_names, widen
-from streamreg.io.tables.clock import Clock
+from streamreg.io.tables.clock import TableClock
 from streamreg.io.tables.order import Disorder, put_in_order
 from streamreg.io.tables.readings import TableReader
 from streamreg.io.tables.schema import SAMPLE_ROWS, Table, matched, warn_of_change
-from streamreg.io.tables.spool import Spool, SpooledSeries
+from streamreg.io.tables.spool import ArrayStore, SpooledSeries
 from streamreg.io.timeline.record import Placed, place_record
 from streamreg.io.timeline.stamps import Dial
 
@@ -134,7 +134,7 @@ def _side_by_side(
         names = channel_names(list(series), [""] if reader.series_units else names)
         own_units = [reader.series_units[name] for name in series if reader.series_units]
         units = own_units or units * len(series)
-        rows = SpooledSeries(Spool())
+        rows = SpooledSeries(ArrayStore())
         sources = {name: one.chunks for name, one in series.items()}
         for stamps, values in widen(sources, uneven, report):
             rows.append(stamps, values)
@@ -143,7 +143,7 @@ def _side_by_side(
 
 
 def _placed(
-    rows: SpooledSeries, clock: Clock, rate: float | None, options: ReadOptions, report: Report
+    rows: SpooledSeries, clock: TableClock, rate: float | None, options: ReadOptions, report: Report
 ) -> Placed | None:
     placed = place_record(
         rows.chunks,
@@ -170,7 +170,7 @@ def _placed(
 
 
 def _spooled(table: Table, reader: TableReader, report: Report) -> dict[str, SpooledSeries]:
-    series: dict[str, SpooledSeries] = defaultdict(partial(SpooledSeries, Spool()))
+    series: dict[str, SpooledSeries] = defaultdict(partial(SpooledSeries, ArrayStore()))
     for frame in table.frames(report):
         readings = reader.read(frame)
         for name, rows in readings.by_series():

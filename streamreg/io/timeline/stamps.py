@@ -44,7 +44,7 @@ class Dial:
 
 
 @dataclass
-class Mark:
+class LatestRow:
     """Where a timeline stands: at its latest row."""
 
     index: int
@@ -62,7 +62,7 @@ class Timeline:
     """
 
     def __init__(
-        self, pace: Pace, report: Report, dial: Dial | None = None, mark: Mark | None = None
+        self, pace: Pace, report: Report, dial: Dial | None = None, mark: LatestRow | None = None
     ) -> None:
         self._pace = pace
         self._report = report
@@ -72,7 +72,7 @@ class Timeline:
         self._delay = pace.delay
         self._doubt = pace.doubt
         self._recent: list[tuple[float, Array]] = []
-        self.mark = mark or Mark(-1, -self._stride)
+        self.mark = mark or LatestRow(-1, -self._stride)
         self.trust = 0.0 if pace.bursts else 0.9 * self._step
         """How far from the line a stamp may be and still be its row's time, in seconds."""
         self._latest = -math.inf

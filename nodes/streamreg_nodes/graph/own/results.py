@@ -15,14 +15,14 @@ _ON_THE_WIRE = {"b": "|b1", "i": "<i8", "u": "<i8", "f": "<f8", "c": "<c16"}
 
 
 @dataclass(frozen=True)
-class Form:
+class ResultForm:
     """What the first block held, which all the others must hold too."""
 
     arrays: dict[str, tuple[str, list[int]]]
     """Each one's type, and the shape of a row."""
 
     @classmethod
-    def of(cls, named: dict[str, Any]) -> "Form":
+    def of(cls, named: dict[str, Any]) -> "ResultForm":
         arrays = {}
         for name, values in named.items():
             array = _numbers(name, values)

@@ -15,7 +15,7 @@ from streamreg.io import limits
 from streamreg.io.samples import Description, Piece
 from streamreg_nodes.graph.node import Host, Source
 from streamreg_nodes.graph.own.code import Parameters, reporting
-from streamreg_nodes.graph.own.results import Form
+from streamreg_nodes.graph.own.results import ResultForm
 from streamreg_nodes.graph.own.settings import OwnSourceSettings, arguments
 from streamreg_nodes.wire.messages import Stream
 
@@ -96,12 +96,12 @@ class OwnSource(Source[OwnSourceSettings]):
         if names and first.shape[1:] != (len(names),):
             raise ValueError(f"read() gave the shape {first.shape}, not (time, {len(names)})")
         stream = Stream.of_samples(Description(True, names, rate, began))
-        return Form.of({"samples": first}).describing(stream)
+        return ResultForm.of({"samples": first}).describing(stream)
 
     def pieces(self, start: int) -> Iterator[Piece]:
         channels = len(self.output.channels)
         dtype = "<f8" if self.output.details["real"] else "<c16"
-        form = Form({"samples": (dtype, [channels] if channels else [])})
+        form = ResultForm({"samples": (dtype, [channels] if channels else [])})
         # Nobody knows exactly how many samples a device lost, so no window may span the break.
         restart = self._is_device and start > 0
         for block in self._blocks:

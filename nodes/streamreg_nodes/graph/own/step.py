@@ -13,7 +13,7 @@ from streamreg.core.types import Array, State
 from streamreg_nodes.graph.node import Host, Node
 from streamreg_nodes.graph.own import attributes, bases
 from streamreg_nodes.graph.own.code import Parameters, reporting
-from streamreg_nodes.graph.own.results import Form
+from streamreg_nodes.graph.own.results import ResultForm
 from streamreg_nodes.graph.own.settings import OwnStepSettings, arguments
 from streamreg_nodes.wire.messages import Block, Stream
 
@@ -38,7 +38,7 @@ class OwnStep(Node[OwnStepSettings]):
             "sample_rate": self._stream.sample_rate,
             "channels": list(self._stream.channels),
         }
-        self._form: Form | None = None
+        self._form: ResultForm | None = None
         self._resources: set[str] = set()
         self._restored: State = {}
         if isclass(self.code):
@@ -113,11 +113,11 @@ class OwnStep(Node[OwnStepSettings]):
         else:
             named = {"samples" if self._stream.type == "samples" else "value": result}
         if self._form is None:
-            self._describe(Form.of(named))
+            self._describe(ResultForm.of(named))
         assert self._form
         return self._form.conformed(named, rows)
 
-    def _describe(self, form: Form) -> None:
+    def _describe(self, form: ResultForm) -> None:
         self._form = form
         stream = self._stream
         if not form.arrays:
@@ -152,7 +152,7 @@ class OwnStep(Node[OwnStepSettings]):
         with reporting(self.settings.kind):
             self._node.set_state(self._restored)
         if state["form"] is not None:
-            self._describe(Form(state["form"]))
+            self._describe(ResultForm(state["form"]))
 
 
 def _can_be_saved(value: object) -> bool:
