@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from streamreg._simd.jit import kernel, lean_kernel
+from streamreg._simd import WIDTH, load, store
+from streamreg._simd.stages import stage
 from streamreg.core.status import Status
 from streamreg.core.types import Array, Floats, Ints, State
 from streamreg.linalg.projection import Rows
@@ -36,7 +37,7 @@ class Chooser:
         self._history = history
         self._corrections = corrections
         self._name = rule.penalty
-        self._rule = Rule("ml", rule.noise_variance) if self._name == "forward" else rule
+        self.rule = Rule("ml", rule.noise_variance) if self._name == "forward" else rule
         self._averaged = self._name == "bayes" or rule.noise_variance is not None
         self._no_offsets = np.empty(0, model.dtype)
         self.board = None
@@ -49,6 +50,11 @@ class Chooser:
     def _new_board(self, active: Floats) -> forward.Scoreboard:
         model = self._model
         return forward.Scoreboard(str(self._name), model.window, model.lead, model.width, active)
+
+    def carried_board(self) -> forward.Scoreboard:
+        """For the forecasts that carry the residual on. It is made once a channel needs it."""
+        self._carried_board = self._carried_board or self._new_board(self._corrections.coloured)
+        return self._carried_board
 
     def recolour(self, channel: int) -> None:
         if self._carried_board and not self._corrections.coloured[channel]:
@@ -79,9 +85,12 @@ class Chooser:
         spectrum = windows.spectrum
         if self._name == "auto" and len(windows.outputs.carried):
             # All tones share λ, so it is chosen for the one in the least noise.
-            quieter = _with_rest_scaled(spectrum.power, channels, self._corrections.quietest)
+            quieter = np.empty_like(spectrum.power)
+            scale_rest(
+                spectrum.power, quieter.shape[1], channels, self._corrections.quietest, quieter
+            )
             spectrum = spectrum._replace(power=quieter)
-        return self._rule.select(spectrum, rows)
+        return self.rule.select(spectrum, rows)
 
     def choose_again(self, channels: Ints, windows: Windows, earlier: Any) -> Any:
         """For the same windows, factored anew. What the record of forecasts decided stands."""
@@ -94,23 +103,22 @@ class Chooser:
     def _choose_for_colour(
         self, lanes: Any, windows: Windows, scored: Windows, penalty: Floats, status: Ints
     ) -> Any:
-        corrections = self._corrections
         offsets = windows.outputs.carried[self._model.scored]
-        carries = _can_carry(offsets, lanes[0], corrections.coloured)
+        carries = np.empty(len(penalty))
+        mark_carriers(offsets, lanes[0], self._corrections.coloured, carries)
         if not self.board:
             return penalty, status, penalty, _NONE, carries
-        self._carried_board = self._carried_board or self._new_board(corrections.coloured)
         verdicts: Any = penalty.copy(), status, np.zeros(len(penalty))
         others: Any = penalty.copy(), status.copy(), np.zeros(len(penalty))
         self._judge(self.board, lanes, scored, verdicts)
-        self._judge(self._carried_board, lanes, scored, others)
-        _take_carried(verdicts, others, carries)
+        self._judge(self.carried_board(), lanes, scored, others)
+        take_carried(verdicts, others, carries)
         ahead, status, error = verdicts
         return ahead if self._name == "forward" else penalty, status, ahead, error, carries
 
     def solution(self, windows: Windows, penalty: Floats) -> Solution | None:
         """None if it is the plain one."""
-        return self._rule.solve(windows.spectrum, penalty) if self._averaged else None
+        return self.rule.solve(windows.spectrum, penalty) if self._averaged else None
 
     def _judge(self, board: forward.Scoreboard, lanes: Any, scored: Windows, verdicts: Any) -> None:
         singular, samples, projection, _ = scored.spectrum
@@ -132,34 +140,32 @@ class Chooser:
         if self.board and "plain" in state:
             self.board.set_state(state["plain"], self._history.stop)
         if self.board and "carried" in state:
-            self._carried_board = self._new_board(self._corrections.coloured)
-            self._carried_board.set_state(state["carried"], self._history.stop)
+            self.carried_board().set_state(state["carried"], self._history.stop)
 
 
-@kernel
-def _with_rest_scaled(power: Floats, channels: Ints, factors: Floats) -> Floats:
-    """A spectrum's powers, with r0 multiplied by its channel's factor."""
-    scaled = power.copy()
-    each = power.shape[1] // len(channels)
+@stage
+def scale_rest(power: Floats, lanes: int, channels: Ints, factors: Floats, out: Floats) -> None:
+    """Copy a spectrum's powers, with r0 multiplied by its channel's factor."""
+    for k in range(len(power) - 1):
+        for first in range(0, lanes, WIDTH):
+            store(out, k, (first, lanes - first), load(power, k, (first, lanes - first)))
+    each = lanes // len(channels)
     for slot, channel in enumerate(channels):
         for lane in range(slot * each, (slot + 1) * each):
-            scaled[-1, lane] *= factors[channel]
-    return scaled
+            out[-1, lane] = power[-1, lane] * factors[channel]
 
 
-@kernel
-def _can_carry(offsets: Array, channels: Ints, coloured: Floats) -> Floats:
+@stage
+def mark_carriers(offsets: Array, channels: Ints, coloured: Floats, carries: Floats) -> None:
     """1 for the lanes of coloured channels, unless their latest samples are in a long gap."""
-    carries = np.empty(len(offsets))
-    each = len(offsets) // len(channels)
+    each = len(carries) // len(channels)
     for slot, channel in enumerate(channels):
         for lane in range(slot * each, (slot + 1) * each):
             carries[lane] = 0.0 if np.isnan(offsets[lane].real) else coloured[channel]
-    return carries
 
 
-@lean_kernel
-def _take_carried(plain: forward.Verdicts, carried: forward.Verdicts, carries: Floats) -> None:
+@stage
+def take_carried(plain: forward.Verdicts, carried: forward.Verdicts, carries: Floats) -> None:
     """Put the carried forecasts' verdicts in place of the plain ones, or else clear `carries`."""
     for lane in range(len(carries)):
         if carried.error[lane] > _CLEARLY_WORSE * plain.error[lane] > 0:

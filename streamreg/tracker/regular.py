@@ -110,7 +110,8 @@ class RegularWindows:
                 spare=lasting_cells(3 * len(basis.lag_form), model.dtype),
             )
             self._maps = plain(self.maps)
-        self._term_rows = basis.left[model.penalised :]
+        self.terms = basis.left[model.penalised :], np.zeros(model.free, model.dtype)
+        """Their rows of U, and room for their coordinates."""
         of_constant = basis.of_constant.astype(model.dtype)
         self._projector = plain(
             _Projector(basis.left, of_constant, model.free > 0, basis.perfect, error_bars)
@@ -187,8 +188,8 @@ class RegularWindows:
         """
         model = self._model
         if model.free:
-            samples = plain(_Samples(history.filled, channels, ends + (1 - history.offset)))
-            _project_terms(self._term_rows, samples, coloured, self._projection)
+            windows = history.filled, channels, ends - history.offset
+            project_terms(self.terms, windows, coloured, self._projection)
 
     def rows(self, history: History, channels: Ints, ends: Ints) -> Iterator[Rows]:
         """For the rules that hold rows out: the one design, with the lanes' windows as targets."""
@@ -296,27 +297,33 @@ def _from_samples(projector: _Projector, samples: _Samples, lanes: Ints, out: _L
         out.correlation[1, lane] = rho.imag
 
 
-@kernel
-def _project_terms(left: Array, samples: _Samples, wanted: Array, projection: Floats) -> None:
-    """Fill in the last coordinates of the `wanted` channels' lanes. A lone mean's sum slides."""
+@stage
+def project_terms(
+    terms: tuple[Array, Array], windows: tuple[Array, Ints, Ints], wanted: Array, projection: Floats
+) -> None:
+    """Fill in the last coordinates of the `wanted` channels' lanes. A lone mean's sum slides.
+
+    `windows` are the samples, the channels, and the places of the windows' last samples.
+    """
+    left, b = terms
+    samples, channels, ends = windows
     window = left.shape[1] - WIDTH
-    stops = samples.stops
     n = projection.shape[1] - len(left)
     weight = left[0, 0].conjugate()
-    b = np.zeros(len(left), left.dtype)
-    for slot, channel in enumerate(samples.channels):
-        values = samples.values[channel]
+    for slot, channel in enumerate(channels):
+        values = samples[channel]
         peak = 0.0
-        for row in range(len(stops) if wanted[channel] else 0):
-            slides = len(left) == 1 and row > 0 and WIDTH * (stops[row] - stops[row - 1]) <= window
+        for row in range(len(ends) if wanted[channel] else 0):
+            end = ends[row]
+            slides = len(left) == 1 and row > 0 and WIDTH * (end - ends[row - 1]) <= window
             if slides:
                 mean = b[0]
-                for t in range(stops[row - 1], stops[row]):
+                for t in range(ends[row - 1] + 1, end + 1):
                     mean += (values[t] - values[t - window]) * weight
                     peak = max(peak, abs2(mean))
                 b[0] = mean
-            if not slides or peak > 1e8 * (abs2(b[0]) + abs2(values[stops[row] - 1])):
-                correlate(values[stops[row] - window : stops[row]], left, b)
+            if not slides or peak > 1e8 * (abs2(b[0]) + abs2(values[end])):
+                correlate(values[end + 1 - window : end + 1], left, b)
                 peak = abs2(b[0])
             for k in range(len(b)):
-                _put_coordinate(projection, n + k, slot * len(stops) + row, b[k])
+                _put_coordinate(projection, n + k, slot * len(ends) + row, b[k])

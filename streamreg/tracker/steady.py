@@ -1,4 +1,4 @@
-"""The steady state in one kernel: full, even windows in white noise, from sums to results.
+"""The steady state in one kernel: full, even windows, from sums to results.
 
 It runs the same stages as the engine does one by one. So a small block crosses from Python only
 once, and a large one is worked through in tiles that stay in the cache.
@@ -15,13 +15,16 @@ from streamreg._simd.pinned import pin
 from streamreg._simd.stages import entry
 from streamreg.core.types import Array, Floats, Ints
 from streamreg.linalg.spectrum import Solution, Spectrum
-from streamreg.selection.forward import Forecasts, Scoreboard, Targets, Verdicts, judge_forecasts
+from streamreg.selection.forward import Forecasts, Targets, Verdicts, judge_forecasts
 from streamreg.selection.penalty import search_likelihood, search_memory
 from streamreg.selection.rules import Rule
+from streamreg.tracker.choice import Chooser, mark_carriers, scale_rest, take_carried
+from streamreg.tracker.colours import Corrections
 from streamreg.tracker.history import History
 from streamreg.tracker.lanes import Lanes
 from streamreg.tracker.model import Model
-from streamreg.tracker.regular import RegularWindows, from_sums
+from streamreg.tracker.noise.carry import carry_into
+from streamreg.tracker.regular import RegularWindows, from_sums, project_terms
 from streamreg.tracker.sliding import Reach, slide
 from streamreg.tracker.solver import UNSOLVED, Choice, Solver, write_lanes
 from streamreg.tracker.table import Columns
@@ -58,6 +61,31 @@ class _Writing(NamedTuple):
     unsolved: Solution
 
 
+class Colouring(NamedTuple):
+    """What the engine knows once a channel's noise has a colour."""
+
+    weights: Array
+    """Each channel's `Outputs.weights`."""
+    corrections: Corrections
+    carry_orders: Ints
+
+
+class _Colour(NamedTuple):
+    known: Colouring
+    terms: tuple[Array, Array]
+    quietest: Floats
+    """What each channel's r0 is multiplied by, to choose λ."""
+    scored: int
+    """Which step's forecasts are."""
+    scoreboard: tuple[Any, Any] | None
+    """Of the carried forecasts."""
+    # Room for a tile.
+    places: Ints
+    carried: Array
+    power: Floats
+    verdicts: Verdicts
+
+
 class _Work(NamedTuple):
     """Each stage's own arguments. Arrays have room for the lanes of one tile."""
 
@@ -67,6 +95,7 @@ class _Work(NamedTuple):
     search: _Search | None
     """None for a fixed λ, which the choice then holds."""
     scoring: _Scoring | None
+    colour: _Colour | None
     writing: _Writing
 
 
@@ -80,12 +109,15 @@ class Steady:
     def __init__(
         self,
         model: Model,
-        rule: Rule,
         regular: RegularWindows,
-        board: Scoreboard | None,
+        chooser: Chooser,
         solver: Solver,
+        colouring: Colouring | None = None,
     ) -> None:
+        """With a `colouring`, it takes only all of the channels, in order."""
         assert regular.sums
+        rule = chooser.rule
+        board = chooser.board
         channels = len(solver.work.setup.corrections.coloured)
         # An odd count of packs keeps a tile's rows from competing for the same cache lines.
         lanes = (max(_TILE // (model.penalised * WIDTH), 3 * channels) | 1) * WIDTH
@@ -103,12 +135,27 @@ class Steady:
             choice = choice._replace(
                 prediction_penalty=np.empty(lanes), recent_error=np.empty(lanes)
             )
+        colour = None
+        if colouring:
+            choice = choice._replace(carries=np.empty(lanes))
+            colour = _Colour(
+                known=colouring,
+                terms=regular.terms,
+                quietest=colouring.corrections.quietest if board else np.ones(channels),
+                scored=model.scored,
+                scoreboard=chooser.carried_board().work if board else None,
+                places=np.empty(lanes, np.int64),
+                carried=np.empty((len(model.steps), lanes), model.dtype),
+                power=np.empty_like(windows.spectrum.power),
+                verdicts=Verdicts(np.empty(lanes), np.empty(lanes, np.int64), np.zeros(lanes)),
+            )
         work = _Work(
             sliding=_Sliding(regular.sums.work, sums, regular.maps, filled),
             doubtful=doubtful,
             spectrum=windows.spectrum,
             search=search,
             scoring=scoring,
+            colour=colour,
             writing=_Writing(solver.bases(windows), windows.outputs, choice, UNSOLVED),
         )
         self._work = pin(work)
@@ -117,57 +164,107 @@ class Steady:
 
     def estimate(self, history: History, lanes: tuple[Ints, Ints, Ints], out: Columns) -> int:
         """Returns how many ends are done. It stops early where the sums have cancelled."""
-        held = history.whitened, history.samples, history.offset, history.oldest
+        held = history.whitened, history.samples, history.filled, history.offset, history.oldest
         self._kernel = self._kernel or entry(_estimate, self._work, self._solver, held, lanes, out)
         return self._kernel(self._work, self._solver, held, lanes, out)
 
 
+class _Held(NamedTuple):
+    """Of a `History`."""
+
+    whitened: Array
+    kept: Array
+    filled: Array
+    offset: int
+    oldest: int
+
+
 @lean_kernel
-def _estimate(
-    work: _Work, solver: Any, held: tuple[Array, Array, int, int], lanes: Lanes, out: Columns
-) -> int:
-    whitened, kept, offset, oldest = held
+def _estimate(work: _Work, solver: Any, held: _Held, lanes: Lanes, out: Columns) -> int:
     channels, ends, rows = lanes
     sliding, sums, maps, filled = work.sliding
-    bases, outputs, room, unsolved = work.writing
+    bases, _, room, unsolved = work.writing
     step = len(work.doubtful) // (WIDTH * len(channels)) * WIDTH
     for first in range(0, len(ends), step):
         tile = Lanes(channels, ends[first : first + step], rows[first : first + step])
         size = len(channels) * len(tile.ends)
-        reach = Reach(whitened, offset, oldest, channels, tile.ends)
+        reach = Reach(held.whitened, held.offset, held.oldest, channels, tile.ends)
         referred = slide(sliding, reach, sums)
         if from_sums(maps, sums, referred, filled, work.doubtful[:size]):
             return first
         penalty, status, ahead, error, carries = room
-        choice = Choice(penalty[:size], status[:size], ahead[:size], error[:size], carries)
-        _select(work.search, work.spectrum, choice)
-        _judge(work.scoring, work, (kept, offset), tile, choice)
+        choice = Choice(penalty[:size], status[:size], ahead[:size], error[:size], carries[:size])
+        outputs, power = _with_colour(work.colour, work, held, tile, choice.carries)
+        _select(work.search, work.spectrum, power, choice)
+        _judge(work.scoring, work.colour, work.spectrum, outputs, (held, tile), choice)
         if len(out.status):
             write_lanes(solver, tile, bases, outputs, choice, unsolved, out)
     return len(ends)
 
 
 @bare
-def _select(search: _Search | None, spectrum: Spectrum, choice: Choice) -> None:
+def _with_colour(
+    colour: _Colour | None, work: _Work, held: _Held, tile: Lanes, carries: Floats
+) -> tuple[Outputs, Floats]:
+    """The outputs, and the powers that λ is chosen by."""
+    if colour is None:
+        return work.writing.outputs, work.spectrum.power
+    weights, corrections, orders = colour.known
+    channels = tile.channels
+    places = colour.places[: len(tile.ends)]
+    for row, end in enumerate(tile.ends):
+        places[row] = end - held.offset
+    if len(colour.terms[0]):
+        windows = held.filled, channels, places
+        project_terms(colour.terms, windows, corrections.coloured, work.spectrum.projection)
+    carry_into(held.filled, channels, places, corrections.taps, orders, colour.carried)
+    mark_carriers(colour.carried[colour.scored], channels, corrections.coloured, carries)
+    scale_rest(work.spectrum.power, len(carries), channels, colour.quietest, colour.power)
+    return Outputs(weights, len(places), colour.carried), colour.power
+
+
+@bare
+def _select(search: _Search | None, spectrum: Spectrum, power: Floats, choice: Choice) -> None:
     if search is not None:
-        spectra = spectrum.singular, spectrum.samples, spectrum.power
+        spectra = spectrum.singular, spectrum.samples, power
         search_likelihood(spectra, search.prior, search.memory, choice.penalty, choice.status)
 
 
 @bare
 def _judge(
-    scoring: _Scoring | None, work: _Work, kept: tuple[Array, int], tile: Lanes, choice: Choice
+    scoring: _Scoring | None,
+    colour: Any,
+    spectrum: Spectrum,
+    outputs: Outputs,
+    windows: tuple[_Held, Lanes],
+    choice: Choice,
 ) -> None:
-    if scoring is not None:
-        for lane in range(len(choice.penalty)):
-            choice.prediction_penalty[lane] = choice.penalty[lane]
-        singular, samples, projection, _ = work.spectrum
-        weights, share, _ = work.writing.outputs
-        forecasts = Forecasts(
-            singular, samples, projection, weights, share, scoring.output, scoring.no_offsets
-        )
-        channels, ends, rows = tile
-        targets = Targets(channels, ends, rows, scoring.lead, *kept)
-        verdicts = Verdicts(choice.prediction_penalty, choice.status, choice.recent_error)
-        board, records = scoring.scoreboard
-        judge_forecasts(board, records, forecasts, targets, verdicts)
+    if scoring is None:
+        return
+    held, (channels, ends, rows) = windows
+    targets = Targets(channels, ends, rows, scoring.lead, held.kept, held.offset)
+    weights, share, carried = outputs
+    singular, samples, projection, _ = spectrum
+    plain = Verdicts(choice.prediction_penalty, choice.status, choice.recent_error)
+    _copy(choice.penalty, plain.penalty)
+    if colour is not None:
+        _copy(choice.penalty, colour.verdicts.penalty)
+        _copy(choice.status, colour.verdicts.status)
+    board, records = scoring.scoreboard
+    forecasts = Forecasts(
+        singular, samples, projection, weights, share, scoring.output, scoring.no_offsets
+    )
+    judge_forecasts(board, records, forecasts, targets, plain)
+    if colour is not None:
+        output = scoring.output + weights.shape[1] - len(carried)
+        offsets = carried[scoring.output]
+        board, records = colour.scoreboard
+        forecasts = Forecasts(singular, samples, projection, weights, share, output, offsets)
+        judge_forecasts(board, records, forecasts, targets, colour.verdicts)
+        take_carried(plain, colour.verdicts, choice.carries)
+
+
+@bare
+def _copy(source: Array, out: Array) -> None:
+    for lane in range(len(source)):
+        out[lane] = source[lane]

@@ -28,7 +28,7 @@ from streamreg.tracker.runs import Sorter
 from streamreg.tracker.shaping import Shaping
 from streamreg.tracker.sliding import SlidingSums
 from streamreg.tracker.solver import Solver
-from streamreg.tracker.steady import Steady, is_steady
+from streamreg.tracker.steady import Colouring, Steady, is_steady
 from streamreg.tracker.table import Calendar, Columns, Format
 from streamreg.tracker.windows import Outputs, Windows
 
@@ -121,8 +121,7 @@ class FixedEngine:
         self._channels = channels
         self._steady = None
         if method.shortcuts and shares_basis and is_steady(method.rule, self._regular):
-            board = self._chooser.board
-            self._steady = Steady(model, method.rule, self._regular, board, self._solver)
+            self._steady = Steady(model, self._regular, self._chooser, self._solver)
 
     def _new_corrections(self) -> Corrections:
         return no_corrections(self._colours, len(self._model.steps))
@@ -248,9 +247,9 @@ class FixedEngine:
                 if not regular:
                     self._irregular_run(groups, *part)
                 elif any(sorter.most_gaps):
-                    self._nearly_regular_run(groups.ravel(), *part)
+                    self._nearly_regular_run(np.sort(groups, axis=None), *part)
                 else:
-                    self._regular_run(groups.ravel(), *part)
+                    self._regular_run(np.sort(groups, axis=None), *part)
 
     def _nearly_regular_run(self, channels: Ints, ends: Ints, rows: Ints, columns: Columns) -> None:
         size = _odd_packs(_TILE // (self._model.penalised * len(channels)))
@@ -264,10 +263,18 @@ class FixedEngine:
             else:
                 self._regular_run(*lanes, columns)
 
+    @cached_property
+    def _coloured_steady(self) -> Steady:
+        assert self._weights is not None
+        colouring = Colouring(self._weights, self._corrections, self._colours.carry_order)
+        return Steady(self._model, self._regular, self._chooser, self._solver, colouring)
+
     def _regular_run(self, channels: Ints, ends: Ints, rows: Ints, columns: Columns) -> None:
         done = 0
-        if self._steady and not self._any_colour and self._regular.slides(ends):
-            done = self._steady.estimate(self._history, (channels, ends, rows), columns)
+        fits = not self._any_colour or len(channels) == self._channels
+        if self._steady and fits and self._regular.slides(ends):
+            steady = self._coloured_steady if self._any_colour else self._steady
+            done = steady.estimate(self._history, (channels, ends, rows), columns)
         if done < len(ends):
             size = _odd_packs(_TILE // (self._model.penalised * len(channels)))
             for at in range(done, len(ends), size):

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from reference import ToneWindow, gaussian
 from streamreg import Estimates, SinusoidTracker
-from streamreg.tracker import regular
+from streamreg.tracker import regular, stream
 
 KINDS = pytest.mark.parametrize("real", [False, True], ids=["complex", "real"])
 
@@ -131,3 +131,20 @@ def test_a_hop_longer_than_the_memory_only_thins_the_rows(rng, timed):
     )
     for name, array in few.arrays().items():
         assert_allclose(array, every.arrays()[name][499::500], rtol=1e-7, err_msg=name)
+
+
+@KINDS
+@pytest.mark.parametrize(
+    "options", [{}, {"hop": 3}, {"penalty": 0.1, "noise": "coloured"}], ids=str
+)
+def test_the_steady_kernel_gives_what_the_separate_steps_do(rng, monkeypatch, real, options):
+    y = scene(rng, [0.11, 0.2], 2500, real, 0.1, (3,))[1]
+    y[1200:, 1] += 0.05 * rng.normal(size=1300).cumsum()
+    cuts = [0, 900, 901, 2000, 2001, 2500]
+    tracker = SinusoidTracker([0.11, 0.2], 100, horizon=[1, 4], **options)
+    found = in_pieces(tracker, y, cuts)
+    assert len(tracker.noise_model(1).whitening) > 1
+    monkeypatch.setattr(stream, "is_steady", lambda rule, windows: False)
+    expected = in_pieces(SinusoidTracker([0.11, 0.2], 100, horizon=[1, 4], **options), y, cuts)
+    for name, array in expected.arrays().items():
+        assert_allclose(getattr(found, name), array, rtol=1e-6, err_msg=name)

@@ -4,6 +4,7 @@ import numpy as np
 
 from streamreg._simd import WIDTH, load, store
 from streamreg._simd.jit import abs2, kernel
+from streamreg._simd.stages import stage
 from streamreg.core.types import Array, Floats, Ints
 from streamreg.tracker.colours import Colours, Corrections
 
@@ -65,10 +66,17 @@ def _extrapolate(carry: Array, steps: Ints, taps: Array, variances: Floats) -> N
                     taps[place, lag] = weights[lag]
 
 
-@kernel
 def carried(filled: Array, channels: Ints, ends: Ints, taps: Array, orders: Ints) -> Array:
     """The taps applied to the samples up to each of `ends`, as (steps, lanes)."""
     out = np.empty((taps.shape[1], len(channels) * len(ends)), filled.dtype)
+    carry_into(filled, channels, ends, taps, orders, out)
+    return out
+
+
+@stage
+def carry_into(
+    filled: Array, channels: Ints, ends: Ints, taps: Array, orders: Ints, out: Array
+) -> None:
     stride = WIDTH if ends[-1] - ends[0] < len(ends) else 1
     for slot, channel in enumerate(channels):
         for row in range(0, len(ends), stride):
@@ -79,4 +87,3 @@ def carried(filled: Array, channels: Ints, ends: Ints, taps: Array, orders: Ints
                     latest = load(filled, channel, (ends[row] - lag, count))
                     value += taps[channel, step, lag] * latest
                 store(out, step, (slot * len(ends) + row, count), value)
-    return out
