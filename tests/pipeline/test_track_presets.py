@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from test_dashboard_board import views_of, watched
 
 import gauges
 from command_line import streamreg
@@ -192,3 +193,20 @@ def test_remove_loses_no_sample_to_a_break_a_restore_or_a_clock_that_strays(erro
     assert_array_equal(index, np.r_[0:1500, 1600:4000])
     assert [each.start for each in results if each.restart] == [1600]
     assert_allclose(results[-1].arrays["samples"], 3, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("path", "keys", "view"),
+    [
+        ("tides.csv", {"tides": True, "latitude": 45.0, "hop": 200}, "latest phases"),
+        ("volts.wav", {"frequencies": [50.0], "phasor": "M"}, "rocof"),
+        ("ecg.csv", {"frequencies": [60.0], "remove": True}, "signal"),
+    ],
+)
+def test_the_dashboard_draws_each_preset(tmp_path, path, keys, view):
+    write_inputs(tmp_path)
+    source = {"kind": "replay", "path": str(tmp_path / path)}
+    board = watched(tmp_path / "out.npy", source=source, fit={"kind": "sinusoids", **keys})
+    views = views_of(board, "fit")
+    assert np.isfinite(views[view].series[0].y).any()
+    assert "criterion" not in views
