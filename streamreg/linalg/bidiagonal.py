@@ -31,7 +31,7 @@ def _bidiagonalise(
         # Column j times each column, which gives its own energy too.
         for k in packs(j, width):
             products = zeros(top)
-            for i in range(size - 1, j - 1, -1):
+            for i in range(unsigned(j), unsigned(size)):
                 products = products + table[i, j].conjugate() * load(table[i], k)
             store(sums, k, products)
         target, scale = reflection(sums[j].real, top[j])
@@ -47,16 +47,17 @@ def _bidiagonalise(
         copy(top, mirror, size)
         above[j + 1], scale = reflection(inner(mirror, mirror, size).real, top[j + 1])
         mirror[j + 1] -= above[j + 1]
-        for i in range(j + 1, size):
+        below = range(unsigned(j + 1), unsigned(size))
+        for i in below:
             row = table[i]
-            entry = table[i, j]
+            entry = row[unsigned(j)]
             products = zeros(top)
             for k in packs(j + 1, width):
                 reflected = load(row, k) - entry * load(sums, k)
                 store(row, k, reflected)
                 products = products + reflected * load(mirror, k).conjugate()
             row[j] = -scale * total(products)
-        for i in range(j + 1, size):
+        for i in below:
             add_multiple(table[i], table[i, j], mirror, j + 1, size)
 
 
@@ -169,8 +170,9 @@ def decompose(table: Array, singular: Floats, power: Floats, reals: Floats, spar
         for sweep in range(_MOST_SWEEPS):
             low = high
             while low > first:
-                before = abs(d[low - 1])
-                if abs(e[low]) <= EPS + _DECOUPLED * min(before, abs(d[low])):
+                before = abs(d[unsigned(low - 1)])
+                here = abs(d[unsigned(low)])
+                if abs(e[unsigned(low)]) <= EPS + _DECOUPLED * min(before, here):
                     break
                 if before <= EPS:
                     _clear_row(d, e, table, low - 1, high)
