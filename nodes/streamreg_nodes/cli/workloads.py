@@ -62,6 +62,7 @@ def track(real: bool) -> None:
     one = _spoilt(_channels(real, 1)[:, 0])
     variations: list[dict[str, Any]] = [{}, {"hop": 50}, {"error_bars": False}, {"trend": True}]
     variations += [{"hop": 10, "envelope": 1}, {"hop": 10, "prior_cov": [1, 2]}]
+    variations += [{"hop": 10, "taper": ("kaiser", 8)}]
     variations += [{"hop": 10, **_rule(name)} for name in PENALTY_RULES]
     for settings in variations:
         for samples in (one, _spoilt(_channels(real, 3))):
