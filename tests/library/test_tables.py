@@ -3,6 +3,8 @@
 import json
 from contextlib import suppress
 from datetime import datetime, timedelta
+from itertools import chain
+from threading import Event
 
 import numpy as np
 import pandas as pd
@@ -155,6 +157,14 @@ def test_a_lone_column_is_refused_if_its_first_line_may_be_a_name_or_a_typo(read
         read(text := f"{first}\n1\n2\n")
     assert_array_equal(read(text, header=1)[2], [1, 2])
     assert_array_equal(read(text, header=0)[2], [np.nan, 1, 2])
+
+
+def test_a_read_that_is_abandoned_waits_for_no_thread():
+    let_go = Event()
+    chunks = text_file._ahead(chain([1, 2], iter(let_go.wait, True)))
+    assert [next(chunks), next(chunks)] == [1, 2]
+    chunks.close()
+    let_go.set()
 
 
 @pytest.mark.parametrize("chunk", [1, 2, 3, 4, 2**20])

@@ -52,11 +52,13 @@ def _ahead(items: Iterable[_Item]) -> Iterator[_Item]:
     """The items, each made on another thread while the one before is used."""
     source = iter(items)
     yield from islice(source, 1)  # often the only one that is wanted
-    with ThreadPoolExecutor(1) as thread:
+    # It ends once it is let go of. Joining it could deadlock the garbage collector, which closes an
+    # abandoned generator on any thread.
+    thread = ThreadPoolExecutor(1)
+    coming = thread.submit(next, source, None)
+    while (item := coming.result()) is not None:
         coming = thread.submit(next, source, None)
-        while (item := coming.result()) is not None:
-            coming = thread.submit(next, source, None)
-            yield item
+        yield item
 
 
 def _ended(text: str, earlier: str, report: Report) -> str:
