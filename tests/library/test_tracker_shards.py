@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from format_1.test_stored import arrays, assert_continues, restored
+from format_1.write import results_of
 from reference import gaussian
 from streamreg import SinusoidTracker
-from streamreg.tracker import estimator
+from streamreg.tracker import estimator, shards
 
 TONES = [0.11, 0.23]
 
@@ -46,3 +48,12 @@ def test_shards_give_what_one_engine_would(monkeypatch, y):
     assert (tracker.missing, tracker.rejected) == (whole.missing, whole.rejected)
     assert_array_equal(tracker.noise_model(40).whitening, whole.noise_model(40).whitening)
     assert_allclose(tracker.predict([710.0]), whole.predict([710.0]), 1e-6)
+
+
+def test_a_state_of_format_1_is_divided_among_shards(monkeypatch):
+    monkeypatch.setattr(shards, "_SMALLEST", 1)
+    case = "SinusoidTracker-ml"
+    tracker = restored(case, "state")
+    assert len(tracker.get_state()["engine"]["shards"]) > 1
+    found = results_of(tracker, arrays(f"{case}/arguments.npz"))
+    assert_continues(found, arrays(f"{case}/results.npz"), case)
