@@ -44,6 +44,12 @@ def test_pulses_count_for_a_tone_that_is_a_little_off_or_is_their_harmonic(rng, 
     assert tracker.rejected == 0
 
 
+def test_short_pulses_that_slip_count_for_a_tone_that_is_a_little_off(rng):
+    y = 5.0 * ((N / 15.3 + 0.5) % 1 < 1 / 15.3) + 0.01 * rng.normal(size=len(N))
+    found = SinusoidTracker([1.02 / 15.3], 153).update(y)
+    assert not (found.status[1000:] & Status.OUTLIER).any()
+
+
 @pytest.mark.parametrize("moving", [{"follow": True}, {"frequencies": "auto"}], ids=str)
 def test_pulses_are_followed_and_found(rng, moving):
     y = wave(rng, "a tachometer", 73.3)[:2400]

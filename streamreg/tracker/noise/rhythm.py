@@ -171,7 +171,9 @@ def _keeps_time(rhythms: Rhythms, surprise: Surprise) -> bool:
     earlier = _next_alike(rhythms.errors[channel], surprise.error, last)
     own = 0.0
     if earlier < _REMEMBERED:
-        own = 1 / (rhythms.instants[channel, last] - rhythms.instants[channel, earlier])
+        interval = rhythms.instants[channel, last] - rhythms.instants[channel, earlier]
+        # Slips come a varying number of cycles apart, and the tone may be a little off.
+        own = max(_cycles_in(tones, interval), 1) / interval
     tried = 1
     for error in rhythms.errors[channel]:
         tried += error != 0
@@ -188,7 +190,7 @@ def _keeps_time(rhythms: Rhythms, surprise: Surprise) -> bool:
         turns = math.floor(lag * cycles + 0.5)
         recurs = turns <= _SUBHARMONIC or lag <= _DENSE
         period = lag if recurs and tone < len(tones) else lag / turns
-        if tone < len(tones) or period <= _DENSE or _suits_a_tone(tones, period):
+        if tone < len(tones) or period <= _DENSE or _cycles_in(tones, period):
             found = _has_edges(surprise, period / surprise.pace)
         else:
             # Another source's pulses may go, but to reject only some of them does harm.
@@ -234,13 +236,16 @@ def _compare_phases(rhythms: Rhythms, surprise: Surprise, cycles: float) -> tupl
     return _STRAYS + (1 - _STRAYS) * density, best
 
 
-@bare
-def _suits_a_tone(tones: Floats, period: float) -> bool:
+@stage
+def _cycles_in(tones: Floats, period: float) -> int:
+    """How many whole cycles of a tone a period is, or 0 if it suits none."""
     for cycles in tones:
         turns = abs(cycles) * period
-        if turns != turns or (0.5 < turns < _SUBHARMONIC + 0.5 and _off_phase(turns) < _DETUNING):
-            return True
-    return False
+        if turns != turns:
+            return 1
+        if 0.5 < turns < _SUBHARMONIC + 0.5 and _off_phase(turns) < _DETUNING:
+            return int(turns + 0.5)
+    return 0
 
 
 @bare
