@@ -12,6 +12,7 @@ from streamreg.tracker.model import Model
 from streamreg.tracker.terms import Instants
 
 _AHEAD = 256  # rows made before they are needed, so that single samples share a call
+_PART = 1024  # rows made at a time, where only some of their columns are kept
 
 
 class Source(NamedTuple):
@@ -29,8 +30,12 @@ class Design:
     def __init__(self, model: Model, history: History) -> None:
         self._model = model
         self.history = history
-        empty = np.empty((model.width, 0), model.dtype)
-        self.ring = Ring(empty, history.reach + _AHEAD, time_last=True, slack=WIDTH)
+        self.keep_columns(model.width)
+
+    def keep_columns(self, count: int) -> None:
+        """Only so many, from the first."""
+        empty = np.empty((count, 0), self._model.dtype)
+        self.ring = Ring(empty, self.history.reach + _AHEAD, time_last=True, slack=WIDTH)
         self.move_origin(0)
 
     def move_origin(self, origin: float) -> None:
@@ -46,7 +51,13 @@ class Design:
                 ring.restart(history.oldest)
             index = np.arange(ring.stop, history.stop + (0 if history.timed else _AHEAD))
             ring.extend(len(index))
-            self._model.write_rows(self.instants(index), ring.buffer, index.item(0) - ring.offset)
+            if len(ring.buffer) == self._model.width:
+                start = index.item(0) - ring.offset
+                self._model.write_rows(self.instants(index), ring.buffer, start)
+            else:
+                for part in np.split(index, range(_PART, len(index), _PART)):
+                    rows = self._model.rows(self.instants(part))[: len(ring.buffer)]
+                    ring.buffer[:, part.item(0) - ring.offset :][:, : len(part)] = rows
         return ring
 
     def source(self) -> Source:

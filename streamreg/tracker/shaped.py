@@ -9,6 +9,7 @@ from streamreg.core.estimator import Chunk, Form
 from streamreg.core.types import Floats, Ints
 from streamreg.tracker.colours import Corrections, NoiseModel
 from streamreg.tracker.irregular import Tile
+from streamreg.tracker.long import LongWindows, is_long
 from streamreg.tracker.model import Model
 from streamreg.tracker.placed import PlacedWindows, frames, latest, whitening_of
 from streamreg.tracker.regular import RegularWindows
@@ -48,11 +49,16 @@ class ShapedEngine(FixedEngine):
         if shares_basis and not shaping.placed:
             shares_basis = super()._prepare_windows(form)
             self._plain = self._regular
+        if is_long(shaping):
+            model = shaping.model
+            tones = min(len(model.tones), *(shape.screened_tones for shape in model.shapes))
+            self.intake.design.keep_columns(model.free + tones * (2 if model.real else 1))
         self._irregular = self._new_windows(_WHITE)
         return shares_basis
 
     def _new_windows(self, channel: int) -> Any:
-        kind = PlacedWindows if self._shaping.placed else RestatedWindows
+        unplaced = LongWindows if is_long(self._shaping) else RestatedWindows
+        kind = PlacedWindows if self._shaping.placed else unplaced
         return kind(self._shaping, self.intake.design, self._whitening(channel))
 
     def _whitening(self, channel: int) -> Any:
@@ -90,6 +96,10 @@ class ShapedEngine(FixedEngine):
         self._write(lanes, windows, self._chooser.choose(lanes, windows, windows, tables), columns)
 
     def _estimate_irregular(self, tile: Tile, columns: Columns) -> None:
+        if is_long(self._shaping):
+            for channel in tile.groups.reshape(-1, 1, 1):
+                super()._estimate_irregular(tile._replace(groups=channel), columns)
+            return
         if not self._shaping.placed:
             super()._estimate_irregular(tile, columns)
             return

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 import gauges
 from gauges import HOUR
 from streamreg import SinusoidTracker
+from streamreg.tracker import long
 from streamreg.tracker.presets import constituents
 
 START = np.datetime64("2015-06-01T03")
@@ -129,3 +130,33 @@ def test_the_extra_is_named_when_it_is_absent(monkeypatch):
     constituents.standard.cache_clear()
     with pytest.raises(ValueError, match=r"\.\[tides\]"):
         SinusoidTracker(**PLACE)
+
+
+@pytest.mark.parametrize("changes", [{}, {"noise": "white", "trend": True}, {"trend": True}])
+@pytest.mark.parametrize("timed", [False, True])
+def test_windows_too_long_to_keep_give_the_same_results(monkeypatch, changes, timed):
+    gauge = gauges.simulated("mixed", 3, 5000)
+    levels = np.column_stack([gauge.levels, gauge.levels[::-1]])
+    levels[[700, 4090, 4091], 0] = np.nan
+    levels[4500, 1] = 9
+    times = np.arange(5000) * 3600.0 if timed else None
+    found = []
+    for most in (2**40, 0):
+        monkeypatch.setattr(long, "_MOST_KEPT", most)
+        tracker = gauge.tracker(window=4100, hop=1000, horizon=[1, 6], **changes)
+        fields = tracker.update(levels, times=times).arrays()
+        fields["later"] = tracker.predict(3600.0 * np.array([5000, 6000]))
+        found.append(fields)
+    for name, kept in found[0].items():
+        assert_allclose(found[1][name], kept, rtol=1e-5, atol=1e-8, err_msg=name)
+
+
+@pytest.mark.parametrize("days", [15, 30])
+def test_next_months_table_is_off_by_little_more_than_the_surge(days):
+    gauge = gauges.simulated("mixed", 6, 24 * days + 720)
+    tracker = gauge.tracker(window=24 * days, hop=24 * days)
+    tracker.update(gauge.levels[:-720])
+    levels, std = tracker.predict(gauge.dates[-720:], std=True)
+    errors = abs(levels - gauge.levels[-720:])
+    assert np.sqrt(np.mean(errors**2)) < 2 * gauges.PORTS["mixed"].surge
+    assert np.mean(errors < 1.96 * std) > 0.9
