@@ -12,7 +12,6 @@ from streamreg.tracker.model import Model
 from streamreg.tracker.terms import Instants
 
 _AHEAD = 256  # rows made before they are needed, so that single samples share a call
-_PART = 1024  # rows made at a time, where only some of their columns are kept
 
 
 class Source(NamedTuple):
@@ -30,34 +29,29 @@ class Design:
     def __init__(self, model: Model, history: History) -> None:
         self._model = model
         self.history = history
-        self.keep_columns(model.width)
+        self.keep(history.reach)
 
-    def keep_columns(self, count: int) -> None:
-        """Only so many, from the first."""
-        empty = np.empty((count, 0), self._model.dtype)
-        self.ring = Ring(empty, self.history.reach + _AHEAD, time_last=True, slack=WIDTH)
+    def keep(self, reach: int) -> None:
+        """The rows of so many samples before the newest block."""
+        self._dropped = self.history.reach - reach
+        empty = np.empty((self._model.width, 0), self._model.dtype)
+        self.ring = Ring(empty, reach + _AHEAD, time_last=True, slack=WIDTH)
         self.move_origin(0)
 
     def move_origin(self, origin: float) -> None:
         self.origin = origin
-        self.ring.restart(self.history.oldest)
+        self.ring.restart(self.history.oldest + self._dropped)
 
     def cover(self) -> Ring:
-        """Hold the rows of all that the history promises."""
+        """Hold the rows of all that the history promises, as far as they are kept."""
         history = self.history
         ring = self.ring
         if ring.stop < history.stop:
-            if ring.stop < history.oldest:
-                ring.restart(history.oldest)
+            if ring.stop < (oldest := history.oldest + self._dropped):
+                ring.restart(oldest)
             index = np.arange(ring.stop, history.stop + (0 if history.timed else _AHEAD))
             ring.extend(len(index))
-            if len(ring.buffer) == self._model.width:
-                start = index.item(0) - ring.offset
-                self._model.write_rows(self.instants(index), ring.buffer, start)
-            else:
-                for part in np.split(index, range(_PART, len(index), _PART)):
-                    rows = self._model.rows(self.instants(part))[: len(ring.buffer)]
-                    ring.buffer[:, part.item(0) - ring.offset :][:, : len(part)] = rows
+            self._model.write_rows(self.instants(index), ring.buffer, index.item(0) - ring.offset)
         return ring
 
     def source(self) -> Source:

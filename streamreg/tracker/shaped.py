@@ -1,5 +1,6 @@
 """The engine for a model with shapes. It factors windows its own way, and solves them as ever."""
 
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from streamreg.tracker.colours import Corrections, NoiseModel
 from streamreg.tracker.irregular import Tile
 from streamreg.tracker.long import LongWindows, is_long
 from streamreg.tracker.model import Model
+from streamreg.tracker.noise.screen import reach_needed
 from streamreg.tracker.placed import PlacedWindows, frames, latest, whitening_of
 from streamreg.tracker.regular import RegularWindows
 from streamreg.tracker.restated import RestatedWindows
@@ -23,6 +25,7 @@ from streamreg.tracker.windows import Windows
 
 _SAMPLES = 2**16  # of the windows that are projected at a time, which then fit the cache
 _ENTRIES = 2**18  # of the tables that are factored at a time
+_LONGEST_SCREENED = 2**13  # the window that the screen is told of, since it needs its rows kept
 _WHITE = -1
 
 
@@ -37,7 +40,13 @@ class ShapedEngine(FixedEngine):
         """For each coloured channel, and for all that are `_WHITE`."""
         self._frames: list[tuple[Any, Frames]] = []
         """Of this call's uneven windows, with their places in the results."""
-        super().__init__(shaping.solved, method._replace(shortcuts=False), form, shaping.screened())
+        screened = shaping.screened()
+        if is_long(shaping):
+            screened = copy(screened)
+            screened.window = min(model.window, _LONGEST_SCREENED)
+        super().__init__(shaping.solved, method._replace(shortcuts=False), form, screened)
+        if is_long(shaping):
+            self.intake.design.keep(min(reach_needed(screened.window), self.reach))
 
     def _new_corrections(self) -> Corrections:
         return self._shaping.no_corrections(self._colours, len(self._model.steps))
@@ -49,10 +58,6 @@ class ShapedEngine(FixedEngine):
         if shares_basis and not shaping.placed:
             shares_basis = super()._prepare_windows(form)
             self._plain = self._regular
-        if is_long(shaping):
-            model = shaping.model
-            tones = min(len(model.tones), *(shape.screened_tones for shape in model.shapes))
-            self.intake.design.keep_columns(model.free + tones * (2 if model.real else 1))
         self._irregular = self._new_windows(_WHITE)
         return shares_basis
 

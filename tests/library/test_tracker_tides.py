@@ -2,6 +2,7 @@
 
 import json
 import sys
+import tracemalloc
 from datetime import UTC, datetime
 
 import numpy as np
@@ -160,3 +161,19 @@ def test_next_months_table_is_off_by_little_more_than_the_surge(days):
     errors = abs(levels - gauge.levels[-720:])
     assert np.sqrt(np.mean(errors**2)) < 2 * gauges.PORTS["mixed"].surge
     assert np.mean(errors < 1.96 * std) > 0.9
+
+
+def test_five_hourly_years_need_little_memory():
+    dates = START + HOUR * np.arange(43_800)
+    levels = np.random.default_rng(0).normal(tide(dates), 0.05)
+    tracker = SinusoidTracker(
+        window=43_800, hop=43_800, sample_rate=1 / 3600, start_time=START, **PLACE
+    )
+    tracker.update(levels[:2000])
+    tracemalloc.start()
+    tracker.update(levels[2000:])
+    later = tracker.predict(dates[-1] + 1000 * HOUR * np.arange(9))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100e6
+    assert_allclose(later, tide(dates[-1] + 1000 * HOUR * np.arange(9)), atol=0.02)
