@@ -1,10 +1,13 @@
 """A signal between its samples, by ordinary kriging (Cressie, 1993) with a learned spectrum."""
 
+from typing import NamedTuple
+
 import numpy as np
 import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import gammaincinv
 
+from streamreg._simd.jit import bare
 from streamreg.core.types import Array, Floats, State
 from streamreg.forecast.plan import restore_all
 from streamreg.linalg.spectrum import squared
@@ -23,25 +26,23 @@ _UNKNOWN_MEAN = 100.0  # its prior variance
 _CUBIC = np.linalg.inv(np.vander([-1, 0, 1, 2]))
 
 
-class Kriging:
-    """The signal has a power of 1."""
+class Covariance(NamedTuple):
+    """Of a signal with a power of 1."""
 
+    cubics: Array
+    """(entries, 4): the cubic from each entry of its table to the next."""
+    noise: Floats
+    """(1,)"""
+
+
+class Kriging:
     def __init__(self, real: bool) -> None:
         self._real = real
         # Until they are learned: a flat spectrum to a fifth of the sample rate, and a little noise.
         self._spectrum = 1.0 * (np.abs(scipy.fft.fftfreq(MEMORY)) < 0.2)
         self.noise = np.array([0.02])
+        self.covariance = Covariance(np.empty((_RANGE * _FINENESS + 1, 4), complex), self.noise)
         self._tabulate()
-
-    def weights(self, known: Array, noise: Array, wanted: Array) -> Array:
-        """(rows, known, wanted): of values at some positions, for the signal at others.
-
-        Each value has its own share of `noise`.
-        """
-        system = self._covariance(known[:, None, :] - known[:, :, None])
-        diagonal = np.arange(known.shape[1])
-        system[:, diagonal, diagonal] += noise + _QUIETEST
-        return np.linalg.solve(system, self._covariance(wanted[:, None, :] - known[:, :, None]))
 
     def learn(self, samples: Array) -> None:
         """From up to `MEMORY` even samples (time, channels), which may be NaN."""
@@ -70,20 +71,8 @@ class Kriging:
         padded[np.arange(-MEMORY // 2, MEMORY // 2)] = scipy.fft.fftshift(self._spectrum)
         entries = np.arange(-1, _RANGE * _FINENESS + 3)
         table = scipy.fft.fft(padded / padded.sum())[-entries] * _ending(entries / _FINENESS)
-        self._cubics = _CUBIC @ sliding_window_view(table.real if self._real else table, 4).T
-
-    def _covariance(self, lags: Array) -> Array:
-        """`E y(t + lag) conj(y(t))`."""
-        places = np.minimum(np.abs(lags), _RANGE) * float(_FINENESS)
-        entries = places.astype(np.int64)
-        places -= entries
-        values = self._cubics[0].take(entries)
-        for coefficients in self._cubics[1:]:
-            values *= places
-            values += coefficients.take(entries)
-        if not self._real:
-            values.imag *= np.sign(lags)
-        return np.asarray(values + _UNKNOWN_MEAN)
+        values = table.real if self._real else table
+        self.covariance.cubics[:] = sliding_window_view(values, 4) @ _CUBIC.T
 
     def get_state(self) -> State:
         return {"spectrum": self._spectrum, "noise": self.noise}
@@ -91,6 +80,48 @@ class Kriging:
     def set_state(self, state: State) -> None:
         restore_all(self.get_state(), state)
         self._tabulate()
+
+
+@bare
+def covariance_at(covariance: Covariance, lag: float) -> complex:
+    """`E y(t + lag) conj(y(t))`."""
+    place = abs(lag) * _FINENESS if abs(lag) < _RANGE else float(_RANGE * _FINENESS)
+    entry = int(place)
+    value = 0j
+    for coefficient in covariance.cubics[entry]:
+        value = value * (place - entry) + coefficient
+    return complex((value if lag > 0 else value.conjugate()) + _UNKNOWN_MEAN)
+
+
+@bare
+def factor(covariance: Covariance, known: Floats, noise: Floats, system: Array) -> None:
+    """The covariance of values at these positions, each with its own noise, as `L D L^H`.
+
+    `L` is left below the diagonal of `system`, and the inverse of `D` on it.
+    """
+    for i in range(len(known)):
+        pivot = covariance_at(covariance, 0.0).real + noise[i] + _QUIETEST
+        for j in range(i):
+            value = covariance_at(covariance, known[j] - known[i])
+            for k in range(j):
+                value -= system[k, i] * system[j, k].conjugate()
+            system[j, i] = value
+            system[i, j] = value * system[j, j].real
+            pivot -= (value * system[i, j].conjugate()).real
+        system[i, i] = 1 / pivot
+
+
+@bare
+def solve(system: Array, weights: Array) -> None:
+    """In place: from the known values' covariances with what is wanted, to their weights for it."""
+    count = len(weights)
+    for i in range(count):
+        for k in range(i):
+            weights[i] -= system[i, k] * weights[k]
+    for i in range(count - 1, -1, -1):
+        weights[i] *= system[i, i].real
+        for k in range(i + 1, count):
+            weights[i] -= system[k, i].conjugate() * weights[k]
 
 
 def _ending(lags: Floats) -> Floats:

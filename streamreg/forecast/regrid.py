@@ -9,13 +9,14 @@ A packet's forecast is moved back likewise. The forecasts made at earlier points
 does before its time, and two more horizons what it does after.
 """
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
+from streamreg._simd.jit import bare, lean_kernel
+from streamreg._simd.pinned import pin
 from streamreg.core.types import Array, Floats, Ints, State
-from streamreg.forecast.kriging import MEMORY, Kriging
+from streamreg.forecast.kriging import MEMORY, Covariance, Kriging, covariance_at, factor, solve
 from streamreg.forecast.plan import ForecastPlan, Forecasts, joined, new_forecasts, restore_all
 
 _NEIGHBOURS = 16  # packets
@@ -29,6 +30,8 @@ _PAUSE = 96  # a longer step between packets is crossed without them
 _FIRST_STRIDE = 32  # packets between two lessons in the spectrum: at first, and in the end
 _LAST_STRIDE = 256
 _OPENING = 256  # packets
+_STENCIL = _EARLIER + 1 + _LATER
+_TAKEN, _MADE = range(2)
 
 
 class EvenForecaster(Protocol):
@@ -44,6 +47,30 @@ def stencils(horizons: Ints) -> Ints:
     return np.asarray(horizons[:, None] + np.arange(_LATER + 1))
 
 
+class _Work(NamedTuple):
+    covariance: Covariance
+    slots: Ints
+    """(horizons, 1 + later): where their `stencils` are among the plan's horizons."""
+    watched: Ints
+    counts: Ints
+    """Of the packets `_TAKEN`, and of the points `_MADE`."""
+    positions: Floats
+    """A ring, of the latest packets."""
+    packets: Array
+    """(ring, channels)"""
+    points: Array
+    """(ring, watched channels)"""
+    last: Forecasts
+    """One row, made at the last point."""
+    earlier: Array
+    """(channels, horizons, points): the forecasts made before that, oldest first."""
+    known: Floats
+    """This and the rest are room for kriging."""
+    noise: Floats
+    weights: Array
+    system: Array
+
+
 class Regrid:
     """Positions count points of the grid from the first packet."""
 
@@ -53,165 +80,253 @@ class Regrid:
         """`plan` is that of `even`, whose horizons include the `stencils` of these."""
         self._plan = plan
         self._even = even
-        self._slots = np.searchsorted(plan.horizons, stencils(horizons))
-        self._own_slots = np.searchsorted(plan.horizons, horizons)
-        self._watched = np.arange(0, channels, -(-channels // _WATCHED))
-        self._counts = np.zeros(2, np.int64)
-        """Of the packets taken, and of the points made."""
-        self._positions = np.full(_OPENING, -1e6)
-        self._packets = np.full((_OPENING, channels), np.nan, complex)
-        self._ring = np.full((MEMORY, len(self._watched)), np.nan, complex)
-        self._last = new_forecasts(1, channels, len(plan.horizons))
-        for array in self._last:
-            array.fill(0)
-        self._earlier = np.full((_EARLIER, channels, len(horizons)), np.nan, complex)
-        """The forecasts made at the points before the last."""
+        self._shape = channels, len(horizons)
         self._kriging = Kriging(plan.real)
+        watched = np.arange(0, channels, -(-channels // _WATCHED))
+        last = new_forecasts(1, channels, len(plan.horizons))
+        for array in last:
+            array.fill(0)
+        room = max(_NEIGHBOURS, _STENCIL)
+        self._work = pin(
+            _Work(
+                self._kriging.covariance,
+                np.searchsorted(plan.horizons, stencils(horizons)),
+                watched,
+                np.zeros(2, np.int64),
+                np.full(_OPENING, -1e6),
+                np.full((_OPENING, channels), np.nan, complex),
+                np.full((MEMORY, len(watched)), np.nan, complex),
+                last,
+                np.full((*self._shape, _EARLIER), np.nan, complex),
+                np.empty(room),
+                np.empty(room),
+                np.empty(room, complex),
+                np.empty((room, room), complex),
+            )
+        )
+        self._counts = self._work.counts
 
     def steps(self, positions: Floats) -> Floats:
         """To each of the next packets from the one before."""
-        return np.diff(positions, prepend=self._positions[-1])
+        steps = positions - self._work.positions[(self._counts.item(_TAKEN) - 1) % _OPENING]
+        if len(positions) > 1:
+            steps[1:] = np.diff(positions)
+        return np.asarray(steps)
 
     def run(self, packets: Array, positions: Floats) -> Forecasts:
         """Forecast for each horizon after each of the next packets (time, channels)."""
         parts = []
-        while len(packets):
-            taken = int(self._counts[0])
+        done = 0
+        while done < len(packets):
+            taken = self._counts.item(_TAKEN)
             stride = min(max(1 << taken.bit_length() >> 2, _FIRST_STRIDE), _LAST_STRIDE)
             if taken and taken % stride == 0:
                 self._learn()
                 if taken <= _OPENING:
                     self._remake_opening()
-            self._cross_gap(round(positions[0]))
-            count = stride - taken % stride
-            breaks = np.flatnonzero(np.diff(positions[:count]) > _PAUSE)
-            count = breaks[0] + 1 if len(breaks) else count
-            parts.append(self._forecast(packets[:count], positions[:count]))
-            packets = packets[count:]
-            positions = positions[count:]
+            self._cross_gap(round(positions.item(done)))
+            stop = min(done + stride - taken % stride, len(packets))
+            if stop - done > 1 and (pauses := np.diff(positions[done:stop]) > _PAUSE).any():
+                stop = done + int(pauses.argmax()) + 1
+            parts.append(self._forecast(packets[done:stop], positions[done:stop]))
+            done = stop
         return joined(parts)
 
-    @property
-    def _kept(self) -> int:
-        """How many packets: all of the opening, and then only those that the next point needs."""
-        return _OPENING if self._counts[0] <= _OPENING else _NEIGHBOURS - 1
+    def _latest_points(self) -> Ints:
+        made = self._counts.item(_MADE)
+        return np.arange(max(made - MEMORY, 0), made)
 
     def _learn(self) -> None:
-        self._kriging.learn(self._ring[max(MEMORY - int(self._counts[1]), 0) :])
+        self._kriging.learn(self._work.points[self._latest_points() % MEMORY])
 
     def _remake_opening(self) -> None:
         """From the packets on both sides of each point. Better points give a better spectrum."""
-        made = int(self._counts[1])
-        points = np.arange(max(made - MEMORY, 0), made)
-        starts = np.searchsorted(self._positions, points) - _NEIGHBOURS // 2
-        starts = starts.clip(_OPENING - self._counts[0], _OPENING - _NEIGHBOURS)
-        rows = starts[:, None] + np.arange(_NEIGHBOURS)
+        taken = self._counts.item(_TAKEN)
+        points = self._latest_points()
+        starts = np.searchsorted(self._work.positions[:taken], points) - _NEIGHBOURS // 2
+        starts = starts.clip(0, taken - _NEIGHBOURS)
+        values = np.empty((len(points), self._shape[0]), complex)
         for _ in range(2):
-            values = self._values(self._packets[rows], self._positions[rows] - points[:, None])
-            self._ring[-len(points) :] = values[:, self._watched]
+            _remake(self._work, points, starts, values)
             self._learn()
         self._even.revise(values)
 
     def _cross_gap(self, point: int) -> None:
         """Pass over the points before this one, if they are too many to be near any packet."""
-        gap = point - int(self._counts[1])
+        gap = point - self._counts.item(_MADE)
         if gap <= 2 * _WIDEST_HOLE:
             return
+        self._work.points[np.arange(point - min(gap, MEMORY), point) % MEMORY] = np.nan
+        self._counts[_MADE] = point
         filled = min(gap, self._plan.reach)
         for start in range(0, filled, MEMORY):
-            self._feed(np.full((min(filled - start, MEMORY), self._packets.shape[1]), np.nan + 0j))
+            missing = np.full((min(filled - start, MEMORY), self._shape[0]), np.nan + 0j)
+            self._moved(self._even.run(missing), np.empty(0))
         if gap > filled:
             self._even.skip(gap - filled)
-            self._ring[:] = np.nan
-            self._counts[1] += gap - filled
-
-    def _feed(self, values: Array) -> tuple[Forecasts, Array]:
-        """The forecasts at the last point and at these new ones, and the `earlier` ones of each."""
-        self._ring = np.vstack([self._ring, values[:, self._watched]])[-MEMORY:]
-        self._counts[1] += len(values)
-        made = joined([self._last, self._even.run(values)]) if len(values) else self._last
-        own = np.vstack([self._earlier, made.prediction[..., self._own_slots]])
-        self._last = made.rows(np.array([-1]))
-        self._earlier = own[-1 - _EARLIER : -1].copy()
-        return made, sliding_window_view(own, _EARLIER, axis=0)
 
     def _forecast(self, packets: Array, positions: Floats) -> Forecasts:
-        points = np.rint(positions).astype(np.int64)
-        first = int(self._counts[1])
-        every_position = np.append(self._positions, positions)
-        every_packet = np.vstack([self._packets, packets])
-        self._counts[0] += len(packets)
-        self._positions = every_position[-self._kept :].copy()
-        self._packets = every_packet[-self._kept :].copy()
+        count = round(positions.item(-1)) + 1 - self._counts.item(_MADE)
+        values = np.empty((count, self._shape[0]), complex)
+        _to_grid(self._work, packets, positions, values)
+        made = self._even.run(values) if count else self._work.last.rows(slice(0))
+        return self._moved(made, positions)
 
-        # A point is made as soon as a packet is nearer to it than to any point before.
-        new = np.arange(first, points[-1] + 1)
-        latest = np.searchsorted(points, new) - len(points)
-        near = latest[:, None] + np.arange(1 - _NEIGHBOURS, 1)
-        values = self._values(every_packet[near], every_position[near] - new[:, None])
-        (made, earlier) = self._feed(values)
-        rows = points - first + 1
-        return self._moved(made.rows(rows), earlier[rows], positions - points)
-
-    def _values(self, packets: Array, offsets: Floats) -> Array:
-        """At points of the grid, from packets (points, neighbours, channels), oldest first."""
-        points = np.arange(len(packets))
-        lost = np.isnan(packets).all(axis=2)
-        nearest = np.abs(offsets).argmin(axis=1)
-        anchor = packets[points, nearest]
-        distance = offsets[points, nearest]
-        between = np.abs(distance) > 0.5
-        noise = np.where(lost, _LOST, self._kriging.noise)
-        weights = self._kriging.weights(offsets, noise, np.column_stack([0 * distance, distance]))
-        # A point with no packet of its own would share another's noise, so it is kriged alone.
-        weights = weights[..., 0] - np.where(between[:, None], 0, weights[..., 1])
-        changes = _filled(packets - anchor[:, None], axis=1)
-        values: Array = anchor + (weights[:, None] @ changes)[:, 0]
-        after = (offsets > 0).argmax(axis=1)
-        hole = offsets[points, after] - offsets[points, after - 1]
-        values[between & (hole > _WIDEST_HOLE)] = np.nan
-        return values
-
-    def _moved(self, made: Forecasts, earlier: Array, offsets: Floats) -> Forecasts:
-        """From forecasts at the grid's points to those for packets that are this much later.
-
-        `earlier` is (packets, channels, horizons, points before).
-        """
-        prediction = made.prediction[..., self._own_slots]
-        values = np.concatenate([earlier, made.prediction[..., self._slots]], axis=-1)
-        changes = _filled(values - prediction[..., None], axis=-1)
-        known = np.arange(-_EARLIER, _LATER + 1)
-        noise = self._kriging.noise * _FORECAST_NOISE
-        weights = self._kriging.weights(known[None], noise, np.append(offsets, 0)[None])[0].T
-        prediction += (changes @ (weights[:-1] - weights[-1])[:, None, :, None])[..., 0]
-        return Forecasts(prediction, made.errors[:, :, self._own_slots], made.marks)
+    def _moved(self, made: Forecasts, positions: Floats) -> Forecasts:
+        out = new_forecasts(len(positions), *self._shape)
+        _to_packets(self._work, made[:], positions, out[:])
+        return out
 
     def _arrays(self) -> dict[str, Array]:
+        work = self._work
         return {
-            "counts": self._counts,
-            "positions": self._positions,
-            "packets": self._packets,
-            "ring": self._ring,
-            "earlier": self._earlier,
-            **self._last._asdict(),
+            "counts": work.counts,
+            "positions": work.positions,
+            "packets": work.packets,
+            "points": work.points,
+            "earlier": work.earlier,
+            **work.last._asdict(),
         }
 
     def get_state(self) -> State:
         return self._arrays() | self._kriging.get_state()
 
     def set_state(self, state: State) -> None:
-        restore_all({"counts": self._counts}, state)
-        self._positions = self._positions[: self._kept]
-        self._packets = self._packets[: self._kept]
         restore_all(self._arrays(), state)
         self._kriging.set_state(state)
 
 
-def _filled(changes: Array, axis: int) -> Array:
-    """In place: one that is missing is as the next along the axis, or 0."""
-    if np.isnan(changes).any():
-        later = 0j
-        for values in np.moveaxis(changes, axis, 0)[::-1]:
-            np.copyto(values, later, where=np.isnan(values))
-            later = values
-    return changes
+@lean_kernel
+def _to_grid(work: _Work, packets: Array, positions: Floats, values: Array) -> None:
+    """Take packets. A point is made as soon as one is nearer to it than to any point before."""
+    counts = work.counts
+    first = counts[_MADE]
+    for row, position in enumerate(positions):
+        place = counts[_TAKEN] % _OPENING
+        work.positions[place] = position
+        for c in range(packets.shape[1]):
+            work.packets[place, c] = packets[row, c]
+        counts[_TAKEN] += 1
+        while counts[_MADE] <= np.rint(position) and counts[_MADE] - first < len(values):
+            point = counts[_MADE]
+            _make_point(work, point, counts[_TAKEN] - _NEIGHBOURS, values[point - first])
+            counts[_MADE] += 1
+
+
+@lean_kernel
+def _remake(work: _Work, points: Ints, starts: Ints, values: Array) -> None:
+    for row, point in enumerate(points):
+        _make_point(work, point, starts[row], values[row])
+
+
+@bare
+def _make_point(work: _Work, point: int, start: int, values: Array) -> None:
+    """Fill in each channel's value, from the packets that begin with number `start`."""
+    offsets = work.known[:_NEIGHBOURS]
+    weights = work.weights[:_NEIGHBOURS]
+    nearest = 0
+    hole = 0.0
+    for k in range(_NEIGHBOURS):
+        place = (start + k) % _OPENING
+        offsets[k] = work.positions[place] - point
+        work.noise[k] = _LOST if _is_lost(work.packets[place]) else work.covariance.noise[0]
+        nearest = k if abs(offsets[k]) < abs(offsets[nearest]) else nearest
+        if k and offsets[k - 1] <= 0 < offsets[k]:
+            hole = offsets[k] - offsets[k - 1]
+    between = abs(offsets[nearest]) > 0.5
+    for k in range(_NEIGHBOURS):
+        weights[k] = covariance_at(work.covariance, -offsets[k])
+        # A point with no packet of its own would share another's noise, so it is kriged alone.
+        if not between:
+            weights[k] -= covariance_at(work.covariance, offsets[nearest] - offsets[k])
+    factor(work.covariance, offsets, work.noise, work.system)
+    solve(work.system, weights)
+    for c in range(len(values)):
+        anchor = work.packets[(start + nearest) % _OPENING, c]
+        change = 0j
+        moved = 0j
+        for k in range(_NEIGHBOURS - 1, -1, -1):
+            change = _present_or(work.packets[(start + k) % _OPENING, c] - anchor, change)
+            moved += weights[k] * change
+        values[c] = np.nan if between and hole > _WIDEST_HOLE else anchor + moved
+    for k, c in enumerate(work.watched):
+        work.points[point % MEMORY, k] = values[c]
+
+
+@lean_kernel
+def _to_packets(work: _Work, made: Forecasts, positions: Floats, out: Forecasts) -> None:
+    """From the forecasts `made` at the latest points, to those for packets at these positions."""
+    known = work.known[:_STENCIL]
+    weights = work.weights[:_STENCIL]
+    for k in range(_STENCIL):
+        known[k] = k - _EARLIER
+        work.noise[k] = work.covariance.noise[0] * _FORECAST_NOISE
+    factor(work.covariance, known, work.noise, work.system)
+    first = work.counts[_MADE] - len(made.prediction)
+    done = 0
+    for row in range(len(made.prediction) + 1):
+        while done < len(positions) and np.rint(positions[done]) < first + row:
+            offset = positions[done] - np.rint(positions[done])
+            for k in range(_STENCIL):
+                weights[k] = covariance_at(work.covariance, offset - known[k])
+                weights[k] -= covariance_at(work.covariance, -known[k])
+            solve(work.system, weights)
+            _move_last(work, out, done)
+            done += 1
+        if row < len(made.prediction):
+            _keep_as_last(work, made, row)
+
+
+@bare
+def _move_last(work: _Work, out: Forecasts, row: int) -> None:
+    """Write a row: the last point's forecasts, moved by the `weights`."""
+    last = work.last
+    for c in range(last.prediction.shape[1]):
+        for horizon, slots in enumerate(work.slots):
+            anchor = last.prediction[0, c, slots[0]]
+            change = 0j
+            moved = 0j
+            for k in range(_STENCIL - 1, -1, -1):
+                if k < _EARLIER:
+                    value = work.earlier[c, horizon, k]
+                else:
+                    value = last.prediction[0, c, slots[k - _EARLIER]]
+                change = _present_or(value - anchor, change)
+                moved += work.weights[k] * change
+            out.prediction[row, c, horizon] = anchor + moved
+            _copy(last.errors[0, c, slots[0]], out.errors[row, c, horizon])
+        _copy(last.marks[0, c], out.marks[row, c])
+
+
+@bare
+def _keep_as_last(work: _Work, made: Forecasts, row: int) -> None:
+    last = work.last
+    for c in range(last.prediction.shape[1]):
+        for horizon, slots in enumerate(work.slots):
+            earlier = work.earlier[c, horizon]
+            _copy(earlier[1:], earlier)
+            earlier[-1] = last.prediction[0, c, slots[0]]
+        for slot in range(last.prediction.shape[2]):
+            last.prediction[0, c, slot] = made.prediction[row, c, slot]
+            _copy(made.errors[row, c, slot], last.errors[0, c, slot])
+        _copy(made.marks[row, c], last.marks[0, c])
+
+
+@bare
+def _copy(source: Array, target: Array) -> None:
+    for k in range(len(source)):
+        target[k] = source[k]
+
+
+@bare
+def _present_or(change: complex, later: complex) -> complex:
+    """A change that is missing is taken to be as the next one."""
+    return change if change == change else later
+
+
+@bare
+def _is_lost(packet: Array) -> bool:
+    present = 0
+    for value in packet:
+        present += value == value
+    return present == 0

@@ -6,8 +6,10 @@ from benchmarks.accuracy import channels as scenes
 from benchmarks.accuracy.channels import decibels
 from reference import gaussian
 from streamreg import Estimates, Forecaster, Status
-from streamreg.forecast.kriging import Kriging
+from streamreg.forecast.ensemble import Ensemble
 from streamreg.forecast.phase import aligned
+from streamreg.forecast.plan import ForecastPlan
+from streamreg.forecast.regrid import Regrid
 from streamreg.forecast.subspace import fit_subspace
 from streamreg.forecast.vector import LAGS, fit_vector, run_vector
 from streamreg.simulate import FadingChannel, MimoChannel
@@ -127,12 +129,12 @@ def test_kriging_finds_tones_between_their_samples(rng, real):
         values = np.exp(2j * np.pi * times[..., None] * [0.31, -0.12, 0.2]).sum(axis=-1)
         return values.real if real else values
 
-    kriging = Kriging(real)
-    kriging.learn((tones(np.arange(512)) + 1e-3 * gaussian(rng, 512, real=real))[:, None] + 0j)
-    known = np.cumsum(rng.uniform(0.7, 1.3, (5, 16)), axis=1)
-    wanted = rng.uniform(4, 12, (5, 3))
-    weights = kriging.weights(known, kriging.noise, wanted)
-    assert_allclose((tones(known)[:, None] @ weights)[:, 0], tones(wanted), atol=2e-3)
+    plan = ForecastPlan(64, np.arange(1, 4), real, 0)
+    even = Ensemble(plan, 1)
+    times = np.arange(900) + rng.uniform(-0.3, 0.3, 900)
+    packets = tones(times) + 1e-3 * gaussian(rng, 900, real=real)
+    Regrid(plan, np.array([1]), 1, even).run(packets[:, None] + 0j, times)
+    assert_allclose(even.recent(64)[:, 0], tones(np.arange(836, 900)), atol=0.02)
 
 
 def test_even_times_give_what_no_times_give():
