@@ -5,6 +5,7 @@ mean of several seasons at the same phase, and adds a ridge regression on the re
 which are the samples less their profile. That follows a level, a trend and a changing shape.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -148,7 +149,8 @@ def refit_season(
         energy = sums[_TERMS, _TERMS].real
         repeated = energy + (sums[_ANOMALIES, _ANOMALIES] - 2 * sums[_TERMS, _ANOMALIES]).real
         seasons.errors[slot, 0] = max(repeated, 0.0) / counts[slot]
-        seasons.errors[slot, 1] = _solve(sums, counts[slot], coefficients) * energy / counts[slot]
+        left = _solve(sums, counts[slot], seasons.horizons[slot], coefficients)
+        seasons.errors[slot, 1] = left * energy / counts[slot]
 
 
 @bare
@@ -159,7 +161,7 @@ def _add_products(row: Array, products: Array) -> None:
 
 
 @helper
-def _solve(products: Array, count: int, coefficients: Array) -> float:
+def _solve(products: Array, count: int, horizon: int, coefficients: Array) -> float:
     """Fill in the coefficients, and give the share of the target's energy that they leave."""
     energy = products[_TERMS, _TERMS].real
     for k in range(_TERMS):
@@ -174,7 +176,9 @@ def _solve(products: Array, count: int, coefficients: Array) -> float:
             gram[i, j] = products[i, j] * (1 / energy)
             gram[j, i] = gram[i, j].conjugate()
     left = 1.0
-    for k, value in enumerate(fit_normal(gram, cross, 1.0, count)[0]):
+    # Rows within a horizon of each other share much of their error.
+    independent = max(int(count / math.sqrt(horizon)), 2 * _TERMS)
+    for k, value in enumerate(fit_normal(gram, cross, 1.0, independent)[0]):
         coefficients[k] = value
         left -= (value * cross[k].conjugate()).real
     return max(left, 0.0)

@@ -83,3 +83,9 @@ def test_taxi_passengers_beat_last_week():
     assert forecaster.periods == [336]
     for slot, (horizon, most) in enumerate(seasons.HORIZONS.values()):
         assert seasons.over_last_week(y, made[targets - horizon, slot], targets) < most
+
+
+def test_a_short_season_on_a_wild_level_is_not_overfitted_far_ahead():
+    drawn = scenes(series, "a season", 40, 11000, 8000)
+    scene = next(each for each in drawn if each.notes == ["season 43", "prices"])
+    assert max(series.score(scene).ratios) < 1.4
