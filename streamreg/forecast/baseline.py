@@ -6,8 +6,12 @@ luck. The vote is therefore itself tried against a baseline, on forecasts that i
 The baseline is the last sample, drawn towards the mean as far as the stream has been seen to return
 there. That is measured over a fraction of the horizon, which holds more independent errors, and
 carried on as a first-order autoregression would.
+
+A sample far beyond the recent range is a *swing*, of which those errors say little. The forecast
+follows it as far as earlier swings have lasted.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -24,23 +28,24 @@ _LEAST_HOLD = 0.2  # a smaller weight gains too little over the mean
 _LOUD = 100.0  # times the squared errors in the record: tallies this large are out of date
 _HUGE = 1e300
 
-HOLD, MEAN, BASELINE, VOTE = range(4)
-_RETURN, _SLOW, _FAST = range(3)
+HOLD, MEAN, MIX, SWING, BASELINE, VOTE = range(6)
+_SWINGS, _RETURN, _SLOW, _FAST = range(4)
 # For each of those: the samples over which it fades, and how many more for each step ahead.
-_MEMORIES = ((256.0, 64.0), (64.0, 16.0), (8.0, 0.5))
-_SQUARES, _VOTE_SQUARES, _PRODUCTS, _COUNT = range(4)
+_MEMORIES = ((32.0, 1.0), (256.0, 64.0), (64.0, 16.0), (8.0, 0.5))
+_SQUARES, _VOTE_SQUARES, _PRODUCTS, _SIZES, _COUNT = range(5)
 
 
 class Trial(NamedTuple):
     """Of one channel at one horizon. That of a stream has those two axes first."""
 
     made: Array
-    """(ring, 4): the forecasts `HOLD`, `MEAN`, `BASELINE` and `VOTE`, by index. Once scored, a vote
-    gives way to its error."""
+    """(ring, 6), by index: the forecasts `HOLD`, `MEAN`, `BASELINE` and `VOTE`, the `MIX` of the
+    last two, and the `SWING` from that or NaN. Once scored, a vote gives way to its error."""
     tallies: Floats
-    """(3, 4): fading sums. `_RETURN` has the squares of departures from the mean, and their
-    products with those a lag later. `_SLOW` and `_FAST` have the squared errors of the baseline and
-    of the vote, and the products of the vote's successive errors."""
+    """(4, 5): fading sums. `_SWINGS` and `_RETURN` have the squares of swings and of departures
+    from the mean, and their products with what followed. `_SLOW` and `_FAST` have the squared
+    errors of the baseline and of the vote, the products of the vote's successive errors, and the
+    size of both errors."""
 
 
 def new_trials(channels: int, horizons: Ints) -> Trial:
@@ -57,17 +62,21 @@ def score(trial: Trial, sample: complex, index: int, horizon: int) -> None:
     near = made[(index - _lag(horizon)) % len(made)]
     departure = near[HOLD] - near[MEAN]
     product = ((sample - near[MEAN]) * departure.conjugate()).real
-    _add(tallies, _RETURN, horizon, (abs2(departure), 0.0, product, 1.0))
+    _add(tallies, _RETURN, horizon, (abs2(departure), 0.0, product, 0.0, 1.0))
 
     due = (index - horizon) % len(made)
+    swing = made[due, SWING]
+    product = ((sample - made[due, MIX]) * swing.conjugate()).real
+    _add(tallies, _SWINGS, horizon, (abs2(swing), 0.0, product, 0.0, 1.0))
+
     error = sample - made[due, VOTE]
     made[due, VOTE] = error
     product = (error * made[due - 1, VOTE].conjugate()).real
     product = product if product == product else 0.0
+    square = abs2(sample - made[due, BASELINE])
+    size = math.sqrt(square + abs2(error))
     for which in range(_SLOW, _FAST + 1):
-        _add(
-            tallies, which, horizon, (abs2(sample - made[due, BASELINE]), abs2(error), product, 1.0)
-        )
+        _add(tallies, which, horizon, (square, abs2(error), product, size, 1.0))
 
 
 @bare
@@ -81,7 +90,7 @@ def _add(tallies: Floats, which: int, horizon: int, terms: tuple[float, ...]) ->
 @bare
 def forget_loud_past(trial: Trial, usual: float) -> None:
     """Drop tallies far above the `usual` squared error, which would take very long to fade."""
-    for tally in trial.tallies:
+    for tally in trial.tallies[_RETURN:]:
         size = tally[_SQUARES] + tally[_VOTE_SQUARES] + abs(tally[_PRODUCTS])
         if size > _LOUD * usual * tally[_COUNT]:
             for k in range(len(tally)):
@@ -102,13 +111,25 @@ def hold_weight(trial: Trial, horizon: int, real: bool) -> float:
 
 
 @bare
+def swing_share(trial: Trial, swing: complex, presumed: float) -> float:
+    """How far a forecast follows a swing. What is `presumed` counts as one earlier like it."""
+    tally = trial.tallies[_SWINGS]
+    size = abs2(swing) + 1e-300
+    kept = (tally[_PRODUCTS] + presumed * size) / (tally[_SQUARES] + size)
+    return float(min(max(kept, 0.0), 1.0))
+
+
+@bare
 def vote_share(trial: Trial, horizon: int, real: bool) -> float:
     """The vote's weight in the forecast. The baseline has the rest."""
     evidence = _DISPROOF
     for tally in trial.tallies[_SLOW:]:
         errors = tally[_VOTE_SQUARES] + 1e-300
         alike = min((tally[_PRODUCTS] / errors) ** 2, 1.0)
-        independent = tally[_COUNT] * (0.5 if real else 1.0) / (1 + alike * 2 / 3 * (horizon - 1))
+        # Where a few errors make most of the sums, only those are evidence. Gaussian ones all are.
+        telling = math.pi / 2 * tally[_SIZES] ** 2 / (tally[_SQUARES] + errors)
+        count = min(tally[_COUNT], telling)
+        independent = count * (0.5 if real else 1.0) / (1 + alike * 2 / 3 * (horizon - 1))
         evidence = max(evidence, independent * (tally[_SQUARES] / errors - 1))
     return min((evidence - _DISPROOF) / (_PROOF - _DISPROOF), 1.0)
 

@@ -12,7 +12,7 @@ import numpy as np
 from streamreg._simd.jit import abs2, bare
 from streamreg.core.types import Array, Floats, Ints
 from streamreg.forecast import baseline
-from streamreg.forecast.baseline import BASELINE, HOLD, MEAN, VOTE, Trial
+from streamreg.forecast.baseline import BASELINE, HOLD, MEAN, MIX, SWING, VOTE, Trial
 from streamreg.forecast.seasonal import MODELS as SEASON_MODELS
 
 BLOCK = 4
@@ -24,6 +24,7 @@ _DECISIVE = 8.0  # the ratio by which a season must beat holding and the mean, t
 _RECENT_BLOCKS = 8  # their errors make half of an interval's variance
 _FADED_BLOCKS = 128  # by this age, unless the record is longer, an error counts for nothing
 _BOLDEST = 3.0  # how far from the mean a forecast goes unchecked, in the mean's RMS errors
+_LASTING = 0.95  # the share of a swing beyond that, once borne out, that lasts one more sample
 _AMPLE = 30.0  # independent errors, with which the record needs no help from the long run
 _SWAY = 1.5  # the most that the long run changes the log of a score by
 _OUTDATED = 0.1  # what an error counts for, once new models have joined
@@ -134,7 +135,9 @@ def combine(record: Record, contest: Contest, history: Array, index: int) -> tup
     fallback = contest.values[contest.mean]
     place = index % len(history)
     departure = _vote(record, contest, made)
-    limit = _farthest(record, contest, history, index)
+    tried_range = _tried_range(record, contest, made)
+    borne_out = _borne_out(history, place, fallback)
+    limit = max(tried_range, borne_out)
     forecast = fallback + _within(departure, limit)
     if _on_trial(contest):
         baseline.score(contest.trial, history[place], index, horizon)
@@ -148,6 +151,14 @@ def combine(record: Record, contest: Contest, history: Array, index: int) -> tup
         tried[BASELINE] = fallback + figures[_HOLD_WEIGHT] * held
         tried[VOTE] = forecast
         forecast += (1 - figures[_VOTE_SHARE]) * (tried[BASELINE] - forecast)
+        tried[MIX] = forecast
+        tried[SWING] = np.nan
+        if abs2(history[place] - fallback) > tried_range and not figures[_PROVEN]:
+            swing = history[place] - forecast
+            tried[SWING] = swing
+            # A level may stay where it went, but a radio signal's phase turns.
+            presumed = _LASTING**horizon if contest.real and borne_out > tried_range else 0.0
+            forecast += baseline.swing_share(contest.trial, swing, presumed) * swing
     made[-1] = forecast
     _score(record, contest, history[place + min(horizon, 0)], index)
 
@@ -171,27 +182,26 @@ def _on_trial(contest: Contest) -> bool:
 
 
 @bare
-def _farthest(record: Record, contest: Contest, history: Array, index: int) -> float:
-    """The squared distance from the mean that a forecast may go.
-
-    The record says nothing of a swing far beyond those in it. It may be a spike, so it is followed
-    only as far as two samples in a row bear it out, or as the last season does.
-    """
+def _tried_range(record: Record, contest: Contest, made: Array) -> float:
+    """The squared distance from the mean within which the record, or the last season, speaks."""
     figures = record.figures
-    made = record.pending[index % len(record.pending)]
-    mean = contest.values[contest.mean]
-    place = index % len(history)
-    limit = (_BOLDEST * figures[_MEAN_ERROR]) ** 2
-    last = abs2(history[place] - mean)
-    before = abs2(history[place - 1] - mean)
-    # The screen leaves out a step's first sample, and believes the second because of it.
-    before = before if before == before else last
-    limit = min(last, before) if last > limit and before > limit else limit
+    distance = _BOLDEST * figures[_MEAN_ERROR]
     if figures[LEADER] >= contest.seasonal:
         season = (int(figures[LEADER]) - contest.seasonal) // SEASON_MODELS
         repeated = made[contest.seasonal + SEASON_MODELS * season]
-        limit = (math.sqrt(limit) + abs(repeated - mean)) ** 2
-    return float(limit)
+        distance += abs(repeated - contest.values[contest.mean])
+    return float(distance**2)
+
+
+@bare
+def _borne_out(history: Array, place: int, mean: complex) -> float:
+    """The squared distance from the mean that the last two samples reach. One may be a spike."""
+    last = abs2(history[place] - mean)
+    before = abs2(history[place - 1] - mean)
+    if last != last:
+        return 0.0
+    # The screen leaves out a step's first sample, and believes the second because of it.
+    return float(min(last, before) if before == before else last)
 
 
 @bare

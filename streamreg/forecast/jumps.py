@@ -2,7 +2,8 @@
 
 A jump is the start of a run of outliers. Waiting to see whether it lasts costs a forecast dearly,
 so it passes at once if like ones have come at regular intervals, or if jumps have lately been
-steps.
+steps. Without such a record, the run's shape decides: it passes once it has ramped up, or has
+settled at a new level.
 """
 
 import math
@@ -16,19 +17,41 @@ from streamreg.core.types import Array, Ints
 _STEP_PATIENCE = 12  # outliers in a row that make a step, if they are all off by about as much
 _BURST_PATIENCE = 32
 _SHORTEST_TREAD = 6  # samples for each further step within a run
+_GENTLE = 25.0  # times the outliers' bound: the square of an error that may start a ramp
+_RAMP = 1.4  # the least growth from one error of a ramp to the next
+_LEVEL_IN_HINDSIGHT = 2  # outliers level with the one before, in a run that has ended
+_LEVEL_SO_FAR = 5  # and in one that may yet turn
+_SPIKE_LIKE = 10.0  # times the largest recent spike's square
 _MOST_TRUST = 3
 _FAMILIAR = 100.0  # times the largest recent step's square
+_FADING = 0.9  # of the largest step or spike, at each later one
 _REMEMBERED = 64  # jumps
 _COINCIDENCE = 1e-3  # the chance that jumps at random look regular
 
 (
     RUN,  # outliers since a sample was kept
-    PASSING,  # whether they are let through
-    SEEN,  # jumps so far
+    PASSING,  # whether they are let through, for what earlier jumps were
     _ERRATIC,  # how many of them differed from the one before
+    _TURNED,  # whether any lay on the other side from the first
+    _GENTLE_START,  # whether the first was gentle, and the second unlike recent spikes
+    _CLIMBS,  # how many in a row, from the second on, grew from the one before
+    _LEVELLED,  # how many were level with the one before
+    SEEN,  # jumps so far
     _TRUST,  # rises with each jump that was a step, and falls with each that was not
-) = range(5)
-_FIRST_ERROR, _LAST_ERROR, _LARGEST_STEP = range(3)
+) = range(9)
+_FIRST_ERROR, _LAST_ERROR, _LAST_SAMPLE, _LARGEST_SPIKE, _LARGEST_STEP = range(5)
+
+
+class Surprise(NamedTuple):
+    """An outlier."""
+
+    position: int
+    sample: complex
+    error: complex
+    bound: float
+    """The squared error from which it is an outlier."""
+    rough: bool
+    """Whether the stream is a noisy reading of some level, and no waveform."""
 
 
 class Jumps(NamedTuple):
@@ -37,7 +60,7 @@ class Jumps(NamedTuple):
     counts: Ints
     """Indexed by `RUN` and the names after it."""
     errors: Array
-    """The run's `_FIRST_ERROR` and `_LAST_ERROR`, and the square of the `_LARGEST_STEP`."""
+    """Indexed by `_FIRST_ERROR` and the names after it. The largest are squares."""
     indices: Ints
     """A ring, of the latest jumps."""
     sizes: Array
@@ -77,32 +100,82 @@ def patience(jumps: Jumps, error: complex, likely_step: float) -> int:
 
 
 @bare
-def extend_run(jumps: Jumps, error: complex, index: int) -> None:
-    """Take an outlier, and decide whether it is `PASSING`."""
+def extend_run(jumps: Jumps, outlier: Surprise) -> None:
     counts = jumps.counts
+    error = outlier.error
     if counts[RUN] == 0:
         jumps.errors[_FIRST_ERROR] = error
-        counts[PASSING] = _is_regular(jumps, error, index) or _is_familiar(jumps, error)
-    elif not _carries_on(jumps, error):
-        counts[_ERRATIC] += 1
-    if abs2(error) > 25 * abs2(jumps.errors[_FIRST_ERROR]):
-        counts[PASSING] = 0
+        counts[PASSING] = _is_regular(jumps, error, outlier.position) or _is_familiar(jumps, error)
+        counts[_GENTLE_START] = abs2(error) < _GENTLE * outlier.bound
+    else:
+        _note_shape(jumps, outlier)
     jumps.errors[_LAST_ERROR] = error
+    jumps.errors[_LAST_SAMPLE] = outlier.sample
     counts[RUN] += 1
+
+
+@bare
+def _note_shape(jumps: Jumps, outlier: Surprise) -> None:
+    counts = jumps.counts
+    error = outlier.error
+    last = jumps.errors[_LAST_ERROR]
+    counts[_ERRATIC] += not _carries_on(jumps, error)
+    counts[_TURNED] |= (error * jumps.errors[_FIRST_ERROR].conjugate()).real < 0
+    if counts[_CLIMBS] == counts[RUN] - 1:
+        counts[_CLIMBS] += (error * last.conjugate()).real > _RAMP * abs2(last)
+    if counts[RUN] == 1:
+        counts[_GENTLE_START] &= abs2(error) > _SPIKE_LIKE * jumps.errors[_LARGEST_SPIKE].real
+    elif abs2(error) > _FAMILIAR * abs2(last):
+        counts[_CLIMBS] = 0  # a spike has come on top
+    # A fill value repeats exactly, but so does the zero of what is switched off.
+    change = abs2(outlier.sample - jumps.errors[_LAST_SAMPLE])
+    if outlier.rough and change < outlier.bound and (change > 0 or outlier.sample == 0):
+        counts[_LEVELLED] += 1
+
+
+@bare
+def passes(jumps: Jumps) -> bool:
+    """Whether the run's latest outlier is let through."""
+    error = jumps.errors[_LAST_ERROR]
+    in_keeping = abs2(error) <= 25 * abs2(jumps.errors[_FIRST_ERROR])
+    if jumps.counts[PASSING] and (in_keeping or _is_familiar(jumps, error)):
+        return True
+    return _is_excursion(jumps, _LEVEL_SO_FAR) and (in_keeping or _is_ramp(jumps))
 
 
 @bare
 def end_run(jumps: Jumps, error: complex, changed: bool) -> None:
     """Learn from the sample that was kept after a run, which may have `changed` the signal."""
     counts = jumps.counts
-    stayed = abs2(error - jumps.errors[_LAST_ERROR]) < abs2(error)
-    if _is_steady(jumps) if changed else stayed:
-        counts[_TRUST] = min(counts[_TRUST] + 1, _MOST_TRUST)
-        jumps.errors[_LARGEST_STEP] = max(abs2(error), 0.9 * jumps.errors[_LARGEST_STEP].real)
+    last = jumps.errors[_LAST_ERROR]
+    stayed = abs2(error - last) < abs2(error)
+    size = max(abs2(error), abs2(last))
+    excursion = _is_excursion(jumps, _LEVEL_IN_HINDSIGHT)
+    if excursion or (_is_steady(jumps) if changed else stayed):
+        counts[_TRUST] = min(max(counts[_TRUST] + 1, excursion), _MOST_TRUST)
+        jumps.errors[_LARGEST_STEP] = max(size, _FADING * jumps.errors[_LARGEST_STEP].real)
     else:
         counts[_TRUST] = max(counts[_TRUST] - 1, -1)
-    counts[RUN] = 0
-    counts[_ERRATIC] = 0
+        jumps.errors[_LARGEST_SPIKE] = max(size, _FADING * jumps.errors[_LARGEST_SPIKE].real)
+    drop_run(jumps)
+
+
+@bare
+def drop_run(jumps: Jumps) -> None:
+    for k in range(SEEN):
+        jumps.counts[k] = 0
+
+
+@bare
+def _is_excursion(jumps: Jumps, levelled: int) -> bool:
+    """Whether the run is shaped like a shutdown or a surge. A fault is abrupt and ragged."""
+    counts = jumps.counts
+    return bool(not counts[_TURNED] and (_is_ramp(jumps) or counts[_LEVELLED] >= levelled))
+
+
+@bare
+def _is_ramp(jumps: Jumps) -> bool:
+    return bool(jumps.counts[_CLIMBS] >= (1 if jumps.counts[_GENTLE_START] else 2))
 
 
 @bare

@@ -34,7 +34,8 @@ def find_period(samples: Array, current: int = 0) -> int:
     here = differences[lags]
     depths = here / usual
     # Where differences grow with the lag, neighbouring pairs are alike and count for less.
-    errors = (pairs[lags] * np.minimum(2 * differences[1] / here, 1)) ** -0.5
+    telling = pairs[lags] * _evenness(samples)
+    errors = (telling * np.minimum(2 * differences[1] / here, 1)) ** -0.5
     # A wandering level may also come back by chance, once or twice.
     errors = np.maximum(errors, _FEW_CYCLES * lags / pairs[lags])
     dips = (here <= differences[lags - 1]) & (here <= differences[lags + 1])
@@ -54,6 +55,18 @@ def find_period(samples: Array, current: int = 0) -> int:
     if current in lags[near] and differences[current] <= 1.05 * differences[period]:
         return int(current)
     return period
+
+
+def _evenness(samples: Array) -> float:
+    """The share of the steps that make up their power: 1 if they are Gaussian.
+
+    Any two great events repeat at the lag between them, so they count as two and no more.
+    """
+    steps = np.abs(np.diff(samples[~np.isnan(samples)]))
+    if not steps.any():
+        return 1.0
+    steps /= steps.max()
+    return float(min(np.pi / 2 * steps.mean() ** 2 / np.mean(steps**2), 1))
 
 
 def _differences(samples: Array, present: Array) -> tuple[Floats, Floats]:

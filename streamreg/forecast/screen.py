@@ -19,13 +19,14 @@ from streamreg.core.status import Status
 from streamreg.core.types import Array, Floats, Ints, State
 from streamreg.forecast import burg, jumps
 from streamreg.forecast.burg import AGE, LEVEL, MOTION, VARIANCE, ShortPredictor
-from streamreg.forecast.jumps import PASSING, RUN, SEEN, Jumps
+from streamreg.forecast.jumps import PASSING, RUN, SEEN, Jumps, Surprise
 from streamreg.forecast.plan import ForecastPlan, entry_point, restore_all
 
 _FEWEST_VOTES = 4  # channels whose outliers condemn a packet
 _FEWEST_EVENTS = 3  # jumps among zeros, from which they are the signal
 _DOUBT_KEPT = 0.7  # of an uneven step's effect, after one more sample
 _WANDERING = 0.7  # a stream wanders if the predictor leaves this share of holding's squared error
+_ROUGH = 0.35  # and is no waveform if it leaves this share
 _WANDER_REACH = 50.0  # times its variance: the square of a step that such a stream may well take
 _EVEN = np.empty(0)
 _OUTLIER = int(Status.OUTLIER)
@@ -217,13 +218,17 @@ def _rejects(work: _Work, channel: _Channel, sample: complex, index: int) -> boo
     verdict = REJECT
     if not filled and limit < square < limit + 25 * work.doubts[c]:
         verdict = KEEP
-        channel.jumps.counts[RUN] = 0
+        jumps.drop_run(channel.jumps)
     elif not (missing or filled):
         error = sample - prediction
         patience = jumps.patience(channel.jumps, error, _likely_step(predictor, gate, prediction))
         patience = min(patience, work.patience)
         verdict = outliers.judge(gate, sample, prediction, spread, patience, work.real)
-        _follow_run(channel, verdict, error, index)
+        if verdict == REJECT:
+            rough = work.real and outliers.scale(gate) > _ROUGH * predictor.moments[MOTION].real
+            _extend_run(channel, Surprise(index, sample, error, limit, rough))
+        elif channel.jumps.counts[RUN]:
+            jumps.end_run(channel.jumps, error, verdict == CHANGE)
 
     if burg.append(predictor, prediction if verdict == REJECT else sample, verdict == REJECT):
         count = burg.refit(predictor, work.spare)
@@ -233,7 +238,7 @@ def _rejects(work: _Work, channel: _Channel, sample: complex, index: int) -> boo
     work.absent[c] = work.absent[c] + 1 if missing else 0
     if work.absent[c] >= 2 * work.window:
         predictor.counts[AGE] = 0
-    return filled or (verdict == REJECT and not missing and not channel.jumps.counts[PASSING])
+    return filled or (verdict == REJECT and not missing and not jumps.passes(channel.jumps))
 
 
 @bare
@@ -255,15 +260,12 @@ def _likely_step(predictor: ShortPredictor, gate: Floats, prediction: complex) -
 
 
 @bare
-def _follow_run(channel: _Channel, verdict: int, error: complex, index: int) -> None:
+def _extend_run(channel: _Channel, outlier: Surprise) -> None:
     counts = channel.jumps.counts
-    if verdict == REJECT:
-        jumps.extend_run(channel.jumps, error, index)
-        # Rainfall and rare sales are flat but for their events.
-        if counts[RUN] == 1 and counts[SEEN] >= _FEWEST_EVENTS:
-            counts[PASSING] |= burg.mostly_zero(channel.predictor)
-    elif counts[RUN]:
-        jumps.end_run(channel.jumps, error, verdict == CHANGE)
+    jumps.extend_run(channel.jumps, outlier)
+    # Rainfall and rare sales are flat but for their events.
+    if counts[RUN] == 1 and counts[SEEN] >= _FEWEST_EVENTS:
+        counts[PASSING] |= burg.mostly_zero(channel.predictor)
 
 
 @bare

@@ -93,6 +93,43 @@ def test_steps_in_quick_succession_are_no_burst(rng):
     assert forecaster.rejected <= 13
 
 
+def test_a_real_flow_with_shutdowns_is_forecast_as_well_as_by_holding():
+    datasets = pytest.importorskip("river.datasets")
+    y = np.array([flow for _, flow in datasets.WaterFlow()])
+    forecaster = Forecaster(1)
+    assert rms(forecaster.update(y).prediction, y, 1, 50) < 1.05 * rms(y, y, 1, 50)
+    assert not len(forecaster.periods)
+
+
+@pytest.mark.parametrize(
+    ("shares", "late"),
+    [([0.02, 0.5, 1, 1], 1), ([0.25, 0.5, 0.75, 1], 2), ([1, 1, 1, 1], 5)],
+    ids=["gentle", "ramp", "abrupt"],
+)
+def test_a_first_shutdown_is_believed_by_its_shape_and_the_next_at_once(rng, shares, late):
+    y = 100 + 0.2 * rng.normal(size=COUNT)
+    for start in (400, 900):
+        y[start : start + 9] -= 80 * np.array([*shares, 1, 1, 1, 1, 1])
+    estimates = Forecaster(1).update(y)
+    assert np.flatnonzero(estimates.status & Status.OUTLIER).tolist() == [*range(400, 400 + late)]
+    np.testing.assert_allclose(estimates.prediction[[406, 904]], 20, atol=8)
+
+
+@pytest.mark.parametrize(("value", "believed"), [(0, True), (65535, False), (-32768, False)])
+def test_a_reading_that_stays_at_zero_is_switched_off_and_no_fill_value(rng, value, believed):
+    y = 100 + rng.normal(size=600)
+    y[300:] = value
+    made = Forecaster(1).update(y).prediction[320:]
+    np.testing.assert_allclose(made, 0 if believed else 100, atol=5)
+
+
+def test_pulses_are_not_taken_to_last(rng):
+    beats = np.isin(np.arange(4000), rng.integers(70, 110, 50).cumsum())
+    pulse = np.exp(-((np.arange(-8, 9) / 2) ** 2))
+    y = np.convolve(beats, pulse, "same") + 0.01 * rng.normal(size=4000)
+    assert rms(Forecaster(4).update(y).prediction, y, 4, 1000) < 1.05 * y.std()
+
+
 def test_rare_events_among_zeros_are_kept(rng):
     y = (rng.random(COUNT) < 0.05) * rng.exponential(5, COUNT)
     assert not (Forecaster(1, 256).update(y).status[400:] & Status.OUTLIER).any()
