@@ -94,6 +94,8 @@ class Estimates:
     """A phasor's magnitude."""
     angle_deg: Array | None = None
     """A phasor's angle, against a cosine at the nominal frequency from time 0."""
+    utc_angle_deg: Array | None = None
+    """The same from the UTC second, where the samples are dated."""
     frequency: Array | None = None
     rocof: Array | None = None
     """The rate of change of `centre_frequency`, or of a phasor's `frequency`."""

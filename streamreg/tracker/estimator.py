@@ -129,7 +129,8 @@ class SinusoidTracker(TrackerSettings, Estimator["FixedEngine | ShardedEngine | 
             refers to time 0, and a horizon is `horizon / sample_rate` of time. Dates are counted
             in seconds from the first.
         """
-        if self.tides and self._form is None and times is not None and np.size(times):
+        by_date = self.tides or self.phasor
+        if by_date and self._form is None and times is not None and np.size(times):
             self.start_time = read_times(times, np.size(times), None)[1].epoch or self.start_time
         return self._series(y, index, times)
 
@@ -186,7 +187,7 @@ class SinusoidTracker(TrackerSettings, Estimator["FixedEngine | ShardedEngine | 
             flags[known] = inflations(self._model(form, tones[known], seen)) > UNRESOLVED_INFLATION
         return flags
 
-    def window_for(self, form: Form) -> int:
+    def window_for(self, form: Form, cycles: int = _DEFAULT_CYCLES) -> int:
         """The window that was given, or else the default for a stream of that form."""
         if self.window is not None:
             return self.window
@@ -194,7 +195,7 @@ class SinusoidTracker(TrackerSettings, Estimator["FixedEngine | ShardedEngine | 
         speeds = np.abs(self.tones[np.abs(self.tones) > 0])
         # Uneven times with no sample rate say nothing of how many samples make a cycle.
         if form.real and len(speeds) and not (form.timed and self.sample_rate == 1):
-            needed = _DEFAULT_CYCLES * self.sample_rate / speeds.min()
+            needed = cycles * self.sample_rate / speeds.min()
             length = max(
                 length, math.ceil(min(needed * (1 - 1e-12), _LONGEST_DEFAULT // len(speeds)))
             )

@@ -18,6 +18,7 @@ from streamreg.core.state import pack, unpack
 from streamreg.core.types import Array, Floats, Ints, State
 from streamreg.tracker.estimator import SinusoidTracker
 
+_DEFAULT_CYCLES = 50  # in a window; with fewer, the notch takes much of the signal beside the tone
 _FITS_IN_A_WINDOW = 16
 _FEWEST_FITS = 4
 _PIECE = 2**18  # samples × channels × tones that are worked out at a time
@@ -37,14 +38,14 @@ class Rows(NamedTuple):
 def tracker_for_removal(settings: dict[str, Any], form: Form) -> SinusoidTracker:
     """With these settings, and defaults that suit removal for the others."""
     plain = SinusoidTracker(**settings)
-    window = plain.window_for(form)
-    usual: dict[str, Any] = {"window": window, "hop": max(window // _FITS_IN_A_WINDOW, 1)}
+    window = plain.window_for(form, _DEFAULT_CYCLES)
+    usual: dict[str, Any] = {"hop": max(window // _FITS_IN_A_WINDOW, 1)}
     if not (plain.tides or isinstance(plain.frequencies, str)):
         # A penalty would leave the share of each tone that it shrinks away.
         usual |= {"penalty": 0.0, "noise": "coloured", "outliers": "reject", "taper": "hann"}
     if plain.phasor:
         raise ValueError("remove and phasor each decide the output: give one")
-    tracker = SinusoidTracker(**usual | settings)
+    tracker = SinusoidTracker(**usual | settings | {"window": window})
     assert tracker.hop
     if tracker.hop > (longest := max(window // _FEWEST_FITS, 1)):
         raise ValueError(f"with remove, hop must be at most {longest}: a quarter of the window")

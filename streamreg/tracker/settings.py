@@ -69,6 +69,26 @@ class _Taper(Numbers):
             return [name, *parameters]
 
 
+class _Covariance(Numbers):
+    """A config has no complex numbers, so it gives them as text, like "1+2j"."""
+
+    plain_type = list[float] | list[list[float | str]]
+
+    def _checked(self, name: str, value: Any) -> Any:
+        if isinstance(value, list):
+            try:
+                value = [_with_complex(row) for row in value]
+            except ValueError:
+                raise ValueError(f'{name} must hold numbers, or text like "1+2j"') from None
+        return super()._checked(name, value)
+
+
+def _with_complex(row: Any) -> Any:
+    if not isinstance(row, list):
+        return row
+    return [complex(each.replace(" ", "")) if isinstance(each, str) else each for each in row]
+
+
 class _Date(Domain):
     """In its standard form it is text."""
 
@@ -157,7 +177,7 @@ class TrackerSettings(Settings):
         _Names(), "A name for each frequency, which its columns of results get.", default=None
     )
     prior_cov: "ArrayLike | None" = setting(
-        Numbers(axes=(1, 2)),
+        _Covariance(),
         "The variances of the tones' amplitudes, or their covariance, up to a factor.",
         default=None,
     )
@@ -187,7 +207,8 @@ class TrackerSettings(Settings):
     )
     start_time: "str | datetime | datetime64 | None" = setting(
         _Date(),
-        "The date of time 0, for samples that have no dates. With no zone, tides take it as UTC.",
+        "The date of time 0, for samples that have no dates. "
+        "With no zone, tides and phasors take it as UTC.",
         default=None,
     )
     phasor: str | None = setting(

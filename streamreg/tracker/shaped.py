@@ -134,8 +134,10 @@ class ShapedEngine(FixedEngine):
         values = (arrays["amplitudes"] * shaping.scales).reshape(*shape, shaping.copies, len(tones))
         arrays["amplitudes"] = values[..., 0, :].copy()
         if "amplitude_std" in arrays:
-            bars = arrays["amplitude_std"][..., : len(tones)]
-            arrays["amplitude_std"] = bars * shaping.scales[: len(tones)]
+            bars = arrays["amplitude_std"][..., : len(tones)] * shaping.scales[: len(tones)]
+            for each in shaping.model.shapes:
+                bars = each.bars(bars, values)
+            arrays["amplitude_std"] = bars
         half = np.full((shape[0], self._channels), (self._model.window - 1) / 2 / tones.sample_rate)
         centre = arrays["time"][:, None] - half
         while self._frames:

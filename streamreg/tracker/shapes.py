@@ -55,6 +55,10 @@ class Shape:
         """From the coefficients to as many values. The first ones are the amplitudes."""
         return readout
 
+    def bars(self, bars: Floats, values: Array) -> Floats:
+        """The amplitudes' standard deviations. The values are as for `fields`."""
+        return bars
+
     def fields(self, values: Array, frequencies: Floats, frames: Frames) -> dict[str, Array]:
         """What it adds to `Estimates`. The values are (..., copies, tones)."""
         return {}

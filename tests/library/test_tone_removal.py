@@ -4,11 +4,19 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
-from scipy.signal import get_window, iirnotch, lfilter
+from scipy.signal import filtfilt, get_window, iirnotch, lfilter
 
 import gauges
 from benchmarks.accuracy.presets import cleaning
 from streamreg import remove_tones
+
+
+def test_the_default_window_spares_audio_better_than_a_notch_filter(rng):
+    sound = lfilter([1], [1, -0.9], rng.normal(scale=0.01, size=24_000))
+    hummed = sound + 0.1 * np.cos(2 * np.pi * 50.02 * np.arange(24_000) / 8000)
+    notched = filtfilt(*iirnotch(50, 30, 8000), hummed)
+    cleaned = remove_tones(hummed, [50], sample_rate=8000, window=None)
+    assert (cleaned - sound).std() < (notched - sound).std()
 
 
 def test_each_sample_loses_the_tone_of_the_window_centred_on_it(rng):

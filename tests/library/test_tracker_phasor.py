@@ -47,6 +47,44 @@ def test_a_few_missing_samples_are_bridged_and_a_long_gap_gives_no_values(rng):
     assert_allclose(frames.rms[given], 230, rtol=0.02)
 
 
+@pytest.mark.parametrize("lost", [1, 3])
+def test_harmonics_do_not_make_a_short_gap_unbridgeable(lost):
+    angle = 2 * np.pi * 50 * np.arange(1500) / 3125
+    volts = np.cos(angle) + 0.05 * np.cos(5 * angle)
+    volts[700 : 700 + lost] = np.nan
+    frames = SinusoidTracker([50], sample_rate=3125, phasor="P").update(volts)
+    assert set(frames.status) == {0, Status.MISSING}
+    assert_allclose(frames.rms, 0.5**0.5, rtol=0.01)
+
+
+def test_a_phasor_that_a_wild_sample_spoils_is_flagged():
+    volts = mains(3000, 1)
+    volts[1500] = -999
+    frames = SinusoidTracker([60], sample_rate=3000, phasor="P").update(volts)
+    spoilt = abs(frames.rms / 230 - 1) > 0.01
+    assert frames.status[spoilt].tolist() == [Status.MISFIT]
+    assert not frames.status[abs(frames.centre_time - 0.5) > 0.03].any()
+
+
+@pytest.mark.parametrize("nominal", [50, 60, 16.7])
+@pytest.mark.parametrize(("rate", "late"), [(1000, 0.0), (3125, 0.00224), (2000, 1.987654)])
+def test_recorders_that_start_apart_give_the_same_frames_against_utc(nominal, rate, late):
+    seconds = late + np.arange(rate) / rate
+    volts = np.cos(2 * np.pi * (nominal + 0.1) * seconds)
+    dates = np.datetime64("2025-03-01T12:00") + np.rint(seconds * 1e9).astype("m8[ns]")
+    settings = {"frequencies": [nominal], "sample_rate": rate, "phasor": "P"}
+    for frames in (
+        SinusoidTracker(**settings).update(volts, times=dates),
+        SinusoidTracker(**settings, start_time=dates[0]).update(volts),
+    ):
+        centres = late + frames.centre_time
+        cycles = np.round(centres[0] * nominal) + np.arange(len(frames))
+        assert_allclose(centres, cycles / nominal, atol=0.501 / rate)
+        assert_allclose(frames.utc_angle_deg, 36 * centres, atol=1e-3)
+        from_time_0 = 36 * centres + 360 * nominal * late
+        assert_allclose(np.exp(1j * np.radians(frames.angle_deg - from_time_0)), 1, atol=1e-4)
+
+
 def test_uneven_times_are_fitted_where_they_are(rng):
     times = (np.arange(1000) + rng.uniform(-0.3, 0.3, 1000)) / 1000
     tracker = SinusoidTracker([50], sample_rate=1000, phasor="P")

@@ -250,3 +250,19 @@ def test_a_faint_steady_tone_loses_nothing_to_the_empty_orders_of_its_envelope()
         for penalty in ("auto", 0)
     )
     assert np.linalg.norm(default) < 0.9 * np.linalg.norm(least_squares)
+
+
+@pytest.mark.parametrize(
+    ("order", "taper", "cycles_off"),
+    [(1, "hann", 0.6), (2, "hann", 0.8), (3, None, 0.4), (3, "hann", 0.4), (3, "hann", 1)],
+)
+def test_an_envelopes_bars_cover_a_tone_that_it_cannot_quite_follow(rng, order, taper, cycles_off):
+    offset = cycles_off / 200
+    y = rng.normal(np.cos(2 * np.pi * (0.11 + offset) * np.arange(1600)), 1e-3)
+    errors = []
+    for penalty in (0, "auto"):
+        tracker = SinusoidTracker([0.11], 200, penalty, hop=50, envelope=order, taper=taper)
+        rows = tracker.update(y)[4:]
+        errors.append(abs(rows.amplitudes[:, 0] - np.exp(2j * np.pi * offset * rows.centre_time)))
+        assert 0.2 < np.quantile(errors[-1] / rows.amplitude_std[:, 0], 0.9) < 1.73
+    assert errors[1].mean() < 1.1 * errors[0].mean()

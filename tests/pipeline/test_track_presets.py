@@ -4,7 +4,7 @@ import io
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +15,9 @@ from test_dashboard_board import views_of, watched
 
 import gauges
 from command_line import streamreg
-from streamreg import remove_tones
+from streamreg import SinusoidTracker, remove_tones
 from streamreg.io.samples import Description, Piece
+from streamreg.io.writers.base import joined
 from streamreg.views import report as report_module
 from streamreg_nodes.cli.examples import write_inputs
 from streamreg_nodes.dashboard import watching
@@ -128,6 +129,7 @@ def test_phasors_are_against_the_inputs_own_clock(run, tmp_path, reports):
     table = pl.read_csv(tmp_path / "out.csv")
     assert_allclose(table["angle_deg"], 36 * table["centre_time"] - 360, atol=1e-3)
     assert "60.1000 Hz" in summary
+    assert "residual" not in table.columns
     run("report out.csv --input in.csv -o b.png")
     for views in reports:
         assert_allclose(views["frequency"].series[0].x, table["centre_time"] - 12.345)
@@ -142,6 +144,59 @@ def test_live_phasors_go_by_the_stamps_of_a_clock_that_strays(run):
         table = printed(run(f"track {address} {options}"))[-50:]
     assert_allclose(table["frequency"], 50.02, atol=1e-3)
     assert_allclose(table["angle_deg"], 7.2 * table["centre_time"], atol=0.05)
+
+
+def dated_lines(seconds, values):
+    dates = np.datetime64("2025-03-01T12:00") + np.rint(seconds * 1e6).astype("m8[us]")
+    return [
+        "date,volts",
+        *(f"{date}Z,{each:.7f}" for date, each in zip(dates, values, strict=True)),
+    ]
+
+
+def seconds_of(dates):
+    return (dates.str.to_datetime(time_zone="UTC").dt.epoch("us").to_numpy() % 60_000_000) / 1e6
+
+
+@pytest.mark.parametrize("live", [False, True])
+def test_a_config_gives_utc_phasors_and_cleaned_samples_across_a_clock_that_is_set_back(cli, live):
+    seconds = 1.2345 + np.arange(3000) / 1000
+    if live:
+        seconds[2000:] -= 0.7773
+    lines = dated_lines(seconds, 3 + np.cos(2 * np.pi * 50.02 * seconds))
+    (cli.folder / "in.csv").write_text("\n".join(lines) + "\n")
+    mains = {"kind": "sinusoids", "input": "volts", "frequencies": [50.0]}
+    with feed(lines) if live else nullcontext() as address:
+        source = {"kind": "live", "url": address, "duration": 3000}
+        config = cli.config(
+            volts=source if live else {"kind": "replay", "path": "in.csv"},
+            phasors={**mains, "phasor": "P", "process": "one"},
+            clean={**mains, "remove": True, "window": 200, "process": "one"},
+            first={"kind": "file", "input": "phasors", "path": "phasors.csv", "process": "one"},
+            second={"kind": "file", "input": "clean", "path": "clean.csv", "process": "one"},
+        )
+        cli("run", config)
+    frames = pl.read_csv(cli.folder / "phasors.csv")
+    assert len(frames) >= 140
+    assert_allclose(frames["rms"], 0.5**0.5, rtol=1e-5)
+    assert_allclose(frames["frequency"], 50.02, atol=1e-4)
+    assert_allclose(frames["utc_angle_deg"], 7.2 * seconds_of(frames["centre_date"]), atol=0.02)
+    clean = pl.read_csv(cli.folder / "clean.csv")
+    assert_allclose(seconds_of(clean["date"]), seconds, atol=1e-5)
+    assert_allclose(clean[:, -1], 3, atol=0.02)
+
+
+def test_a_config_takes_a_complex_prior(cli, rng):
+    np.save(cli.folder / "in.npy", samples := rng.normal(size=50))
+    keys = {"frequencies": [0.1, 0.101], "window": 50, "hop": 50, "penalty": 1.0}
+    config = cli.config(
+        source={"kind": "replay", "path": "in.npy"},
+        fit={"kind": "sinusoids", "input": "source", "prior_cov": [[2, "1j"], ["-1j", 1]], **keys},
+        out={"kind": "file", "input": "fit", "path": "out.npy"},
+    )
+    cli("run", config)
+    expected = SinusoidTracker(**keys, prior_cov=[[2, 1j], [-1j, 1]]).update(samples)
+    assert_allclose(np.load(cli.folder / "out.npy")["amplitudes"], expected.amplitudes)
 
 
 def test_remove_gives_a_cleaned_sample_for_each_that_came(run, tmp_path):
@@ -171,28 +226,45 @@ def test_remove_gives_the_same_through_shards_and_links(run, cli, rng):
     assert_allclose(np.load(cli.folder / "out.npy"), remove_tones(samples, **keys), atol=1e-9)
 
 
-@pytest.mark.parametrize("error", [0, 0.004])
-def test_remove_loses_no_sample_to_a_break_a_restore_or_a_clock_that_strays(error):
-    times = np.arange(4000) / 500 * (1 + error)
-    hum = 3 + np.cos(2 * np.pi * 60 * times)
+def through_a_break_and_restores(samples, times, **keys):
+    """What a node gives for a feed that loses 100 rows, if it is restored before each block."""
     stream = Stream.of_samples(Description(True, [], 500.0, follows="stamps"))
-    keys = {"kind": "sinusoids", "input": "in", "frequencies": [60.0], "window": 200}
-    nodes = {"in": {"kind": "live", "url": "-"}, "it": {**keys, "remove": True}}
+    node = {"kind": "sinusoids", "input": "in", "frequencies": [60.0], **keys}
+    nodes = {"in": {"kind": "live", "url": "-"}, "it": node}
     graph = Graph(Path.cwd() / "command", nodes, written=False)
-    runs = [Piece(0, hum[:1500], times[:1500]), Piece(1600, hum[1600:], times[1600:], True)]
+    runs = [Piece(0, samples[:1500], times[:1500]), Piece(1600, samples[1600:], times[1600:], True)]
     blocks = [Block.of_samples(piece) for run in runs for piece in run.cut(170)]
     stage = Stage(graph, "it", {"input": stream}, None)
     results = []
-    for block in [*blocks, Block(4000, {}, last=True)]:
+    for block in [*blocks, Block(len(samples), {}, last=True)]:
         state = json.loads(json.dumps(stage.get_state()))
         stage = Stage(graph, "it", {"input": stream}, None)
         stage.set_state(state)
         with suppress(IndexError):  # when it asks for the next block
             results.extend(stage.blocks(lambda _, waiting=[block]: waiting.pop()))
+    return results
+
+
+@pytest.mark.parametrize(("error", "keys"), [(0, {"window": 200}), (0.004, {}), (-0.02, {})])
+def test_remove_loses_no_sample_to_a_break_a_restore_or_a_clock_that_strays(error, keys):
+    times = np.arange(4000) / 500 * (1 + error)
+    hum = 3 + np.cos(2 * np.pi * 60 * times)
+    results = through_a_break_and_restores(hum, times, remove=True, **keys)
     index = np.concatenate([np.arange(each.start, each.stop) for each in results])
     assert_array_equal(index, np.r_[0:1500, 1600:4000])
     assert [each.start for each in results if each.restart] == [1600]
     assert_allclose(results[-1].arrays["samples"], 3, atol=1e-3)
+
+
+@pytest.mark.parametrize("error", [0, 0.004])
+def test_phasors_go_on_through_a_break_a_restore_and_a_clock_that_strays(error):
+    times = np.arange(4000) / 500 * (1 + error)
+    results = through_a_break_and_restores(np.cos(2 * np.pi * 60.02 * times), times, phasor="M")
+    frames = joined([each.arrays for each in results if each.arrays])
+    steps = np.diff(frames["centre_time"]) * 60
+    assert_allclose(np.sort(steps)[:-1], 1, atol=0.55)
+    assert_allclose(frames["angle_deg"], 7.2 * frames["centre_time"], atol=0.02)
+    assert_allclose(frames["frequency"][-100:], 60.02, atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -222,7 +222,10 @@ class ToneDating(RowDating):
     def _retuned(self, renew: Renew, rate: float, count: int) -> Node[Any]:
         """A node for that rate, which has seen the window of the rows before `count`."""
         self._rate = rate
-        node = renew({**self._inputs, "input": replace(self._stream, sample_rate=rate)})
+        # A default window would change with the rate, and so would the samples that are held back.
+        details = {**self._stream.details, "window": self._window}
+        stream = replace(self._stream, sample_rate=rate, details=details)
+        node = renew({**self._inputs, "input": stream})
         index = self._rows["index"][count - self._window : count]
         samples = self._rows["samples"][count - self._window : count]
         edges = [0, *(np.flatnonzero(np.diff(index) != 1) + 1), len(index)]
@@ -251,7 +254,8 @@ class ToneDating(RowDating):
         else:
             return arrays
         if "angle_deg" in arrays:
-            return arrays | {"angle_deg": turned(arrays["angle_deg"], cycles[..., 0])}
+            angles = {"angle_deg", "utc_angle_deg"} & set(arrays)
+            return arrays | {name: turned(arrays[name], cycles[..., 0]) for name in angles}
         return arrays | {"amplitudes": arrays["amplitudes"] * np.exp(2j * np.pi * cycles)}
 
     def _mean_lead(self, index: Array, counts: Array) -> Floats:

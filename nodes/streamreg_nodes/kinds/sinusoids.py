@@ -55,7 +55,11 @@ class Sinusoids(Predictor[SinusoidsSettings, SinusoidTracker]):
             if not samples.start_time:
                 raise ValueError("tides need dates: give the first sample's with --start-time")
             given["start_time"] = samples.start_time
+        # A feed that is dated by its arrival is far too rough for an angle.
+        if given.get("phasor") and samples.start_time and (samples.dated or not samples.follows):
+            given["start_time"] = samples.start_time
         if self.settings.remove:
+            given["window"] = given.get("window") or samples.details.get("window")
             return tracker_for_removal(given, self.form(samples)).settings()
         return given
 
@@ -73,7 +77,8 @@ class Sinusoids(Predictor[SinusoidsSettings, SinusoidTracker]):
             return estimates
         # The input's clock did not read 0 at the first sample.
         cycles = self.estimator.tones[0] * self.results.origin
-        return replace(estimates, angle_deg=turned(estimates.angle_deg, -cycles))
+        angles = turned(estimates.angle_deg, -cycles)
+        return Estimates.of(estimates.arrays() | {"angle_deg": angles})
 
     def step(self, port: str, block: Block) -> Iterator[Block]:
         if not self._remover:
