@@ -45,7 +45,8 @@ def tracker_for_removal(settings: dict[str, Any], form: Form) -> SinusoidTracker
         usual |= {"penalty": 0.0, "noise": "coloured", "outliers": "reject", "taper": "hann"}
     if plain.phasor:
         raise ValueError("remove and phasor each decide the output: give one")
-    tracker = SinusoidTracker(**usual | settings | {"window": window})
+    chosen: dict[str, Any] = usual | settings | {"window": window}
+    tracker = SinusoidTracker(**chosen)
     assert tracker.hop
     if tracker.hop > (longest := max(window // _FEWEST_FITS, 1)):
         raise ValueError(f"with remove, hop must be at most {longest}: a quarter of the window")

@@ -127,7 +127,7 @@ class Frames(Wrapper):
         """The samples from a frame's place to sample 0."""
         if tracker.start_time:
             date = str(tracker.start_time)
-            self._utc_cycles = _cycles_at(date, float(np.ravel(tracker.frequencies)[0]))
+            self._utc_cycles = _cycles_at(date, np.asarray(tracker.frequencies).item())
             self._lead = _cycles_at(date, round(self._rate / spacing, 9)) * spacing
 
     def _ends(self, chunk: Chunk) -> Ints:
