@@ -145,6 +145,16 @@ def test_bars_narrow_again_once_a_gentle_step_has_passed(rng, step):
     assert widening[found.index > step + 576 * 2.25].max() < 1.2
 
 
+@pytest.mark.parametrize(("window", "period"), [(32, 32), (64, 64), (200, 100), (1000, 1000)])
+def test_a_comb_of_harmonics_that_looks_white_shrinks_no_tone(rng, window, period):
+    cycle = rng.normal(size=(period, 4))
+    y = cycle[N % period] + 1e-3 * rng.normal(size=(len(N), 4))
+    truth = np.fft.fft(cycle, axis=0)[1] * 2 / period
+    auto, plain = (SinusoidTracker([1 / period], window, p).update(y) for p in ("auto", 0))
+    errors = [rms(each.amplitudes[4 * window :, :, 0] - truth) for each in (auto, plain)]
+    assert errors[0] < 1.12 * errors[1]
+
+
 def test_many_unlisted_harmonics_cost_nothing_over_whole_cycles(rng):
     y = sum(tone(k / 50, N + rng.uniform(0, 50)) for k in range(1, 17))
     y += 0.01 * rng.normal(size=len(N))

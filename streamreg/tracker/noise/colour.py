@@ -37,6 +37,7 @@ from streamreg.tracker.noise.span import (
 # out most of the noise. The ratios make up for a mild colour that is left in.
 _WORTHWHILE = 0.25
 _BETTER = 0.9  # times a filter's variance at the tones, for least squares to take its place
+_COMB = 0.03  # a ratio that white noise does not fall to by chance
 _NOTCH_WIDTH = 1.5  # bins of the window, to each side of a tone
 
 
@@ -149,21 +150,31 @@ def calls_for_colour(
     loading = fit.floor + 1e-13 * room.covariance[0, 0].real
     carry = room.filters[0]
     order = fit_filter(room.covariance, most, loading, freedom, room.lower, carry)
-    if not order and not held:
-        return False
     _project_lags(span, room, most)
     for i in range(most + 1):
         room.covariance[i, i] += loading
+    if not order and not held:
+        return _is_comb(span, room, carry[:1], target)
     order = fit_filter(room.covariance, most, 0.0, freedom, room.lower, carry)
     if most < held or _outdated(room, colours, channel, order, freedom):
         return True
-    if highest_ratio(colours, channel) <= HIGH:
-        return False
     measure_ratios(span, room, colours.whitening[channel, : colours.order[channel] + 1], target)
     for tone, ratio in enumerate(colours.ratios[channel]):
-        if ratio > HIGH * max(room.ratios[tone], 1.0):
+        now = room.ratios[tone]
+        comb_came_or_went = min(ratio, now) < _COMB * min(max(ratio, now), 1.0)
+        if ratio > HIGH * max(now, 1.0) or comb_came_or_went:
             return True
     return False
+
+
+@stage
+def _is_comb(span: Span, room: Room, taps: Array, target: Target) -> bool:
+    """Whether noise that looks white misses a tone, as harmonics do over whole cycles."""
+    measure_ratios(span, room, taps, target)
+    missed = False
+    for ratio in room.ratios[: len(target.cycles)]:
+        missed |= ratio < _COMB
+    return missed
 
 
 @bare
@@ -185,6 +196,8 @@ def adopt_colour(
     freedom = float(fit.rows - fit.columns)
     make_white(colours, channel)
     order = fit_filter(room.covariance, most, 0.0, freedom, room.lower, room.filters[0])
+    if not order and _is_comb(span, room, room.filters[0, :1], target):
+        order = 1  # with a tap of 0, so that the ratios count
     colours.evidence[channel] = freedom
     colours.carry_order[channel] = order
     if not order:
