@@ -20,6 +20,8 @@ class Colours(NamedTuple):
     """One over the whitening filter's gain at each tone."""
     ratios: Floats
     """The variance of each tone's whitened amplitude, over what it would be in white noise."""
+    quietest: Floats
+    """The least of the ratios of late, or 1 if that is less. λ is chosen for it."""
     variance: Floats
     """Of the whitened noise."""
     misfit: Floats
@@ -47,6 +49,7 @@ class Colours(NamedTuple):
             covariance=np.zeros((channels, most + 1, most + 1), dtype),
             inverse_gains=np.ones((channels, tones), complex),
             ratios=np.ones((channels, tones)),
+            quietest=np.ones(channels),
             variance=np.ones(channels),
             misfit=np.ones(channels),
             carry_order=np.zeros(channels, np.int64),
@@ -68,7 +71,6 @@ class Corrections(NamedTuple):
     variance: Floats
     misfit: Floats
     quietest: Floats
-    """The least of a channel's ratios, or 1 if that is less."""
     taps: Array
     """As (channels, steps, order): the weights of the latest residuals in a forecast of one."""
     floors: Floats

@@ -30,7 +30,7 @@ def correct(corrections: Corrections, colours: Colours, channel: int, steps: Int
     taps = corrections.taps[channel]
     floors = corrections.floors[channel]
     corrections.coloured[channel] = order > 0
-    corrections.quietest[channel] = min(colours.ratios[channel].min(), 1)
+    corrections.quietest[channel] = colours.quietest[channel]
     taps.fill(0)
     floors.fill(1)
     if order:

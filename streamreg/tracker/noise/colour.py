@@ -107,6 +107,7 @@ def make_white(colours: Colours, channel: int) -> None:
     colours.order[channel] = 0
     colours.depth[channel] = 0
     colours.carry_order[channel] = 0
+    colours.quietest[channel] = 1
     for i in range(1, colours.carry.shape[1]):
         colours.whitening[channel, i] = 0
         colours.carry[channel, i] = 0
@@ -194,9 +195,11 @@ def adopt_colour(
     """Give a channel the colour of the covariance that `calls_for_colour` left in `room`."""
     most = fit.depth
     freedom = float(fit.rows - fit.columns)
+    # A step in the span hides a comb for a while, so λ is slow to forget one.
+    remembered = colours.quietest[channel] / _COMB
     make_white(colours, channel)
     order = fit_filter(room.covariance, most, 0.0, freedom, room.lower, room.filters[0])
-    if not order and _is_comb(span, room, room.filters[0, :1], target):
+    if not order and (remembered < 1 or _is_comb(span, room, room.filters[0, :1], target)):
         order = 1  # with a tap of 0, so that the ratios count
     colours.evidence[channel] = freedom
     colours.carry_order[channel] = order
@@ -225,6 +228,8 @@ def adopt_colour(
         whitening[1:].fill(0)
         for tone in range(len(target.cycles)):
             colours.ratios[channel, tone] = room.ratios[tone]
+    for ratio in colours.ratios[channel]:
+        colours.quietest[channel] = min(colours.quietest[channel], ratio, remembered)
     taps = whitening[: order + 1]
     colours.order[channel] = order
     colours.depth[channel] = most if order else 0
