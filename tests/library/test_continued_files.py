@@ -8,6 +8,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import soundfile
 from numpy.testing import assert_array_equal
 
 from streamreg.core.columns import Layout
@@ -75,6 +76,16 @@ def test_a_resumed_parquet_file_is_byte_for_byte_an_unbroken_one(tmp_path, saved
     write(resumed, blocks(saved, 20, 31), state, channels=names)
     assert resumed.read_bytes() == unbroken.read_bytes()
     assert pq.read_table(resumed)["channel"].to_pylist() == names * 31
+
+
+def test_a_wav_file_is_continued_from_its_saved_state(tmp_path):
+    def samples(start, stop):
+        return rows(start, stop, ["samples"], names)
+
+    names = ["x", "y"]
+    state = write(path := tmp_path / "out.wav", [samples(0, 13), samples(13, 40)], channels=names)
+    write(path, [samples(13, 20)], state, channels=names)
+    assert_array_equal(soundfile.read(path)[0], samples(0, 20)["samples"])
 
 
 def test_a_parquet_file_from_an_ordinary_writer_is_continued(tmp_path):

@@ -123,7 +123,7 @@ def test_a_file_is_the_same_whether_or_not_its_blocks_had_to_wait(suffix):
         writer.close()
         contents.append(file.getvalue())
     assert contents[0] == contents[1]
-    assert len(contents[0]) > TONE[:40].nbytes
+    assert len(contents[0]) > TONE[:40].astype(np.complex64).nbytes
 
 
 def test_a_parquet_file_with_no_rows_is_readable():

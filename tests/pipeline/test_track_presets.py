@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+import soundfile
 from numpy.testing import assert_allclose, assert_array_equal
 from test_dashboard_board import views_of, watched
 
@@ -211,6 +212,17 @@ def test_remove_gives_a_cleaned_sample_for_each_that_came(run, tmp_path):
     errors = clean[:, -1].to_numpy() - (samples - 0.1 * np.cos(2 * np.pi * 60 * time))
     assert errors.std() < 0.005
     assert "a quarter" in run(f"track gappy.csv {options} --hop 1s", status=2)[1]
+
+
+def test_cleaned_audio_is_written_as_audio(run, tmp_path, rng):
+    hum = np.cos(2 * np.pi * 50 * np.arange(3000) / 2000)[:, None] * [0.1, 0.2]
+    soundfile.write(tmp_path / "in.wav", sound := rng.normal(hum, 0.01), 2000, "DOUBLE")
+    run("track in.wav --frequencies 50Hz --remove -o out.wav")
+    cleaned, rate = soundfile.read(tmp_path / "out.wav")
+    assert rate == 2000
+    assert_allclose(cleaned, remove_tones(sound, [50], sample_rate=2000), atol=1e-8)
+    assert "holds samples" in run("track in.wav --frequencies 50Hz -o a.wav", status=2)[1]
+    assert "whole hertz" in run("record tides.csv -o a.wav", status=2)[1]
 
 
 def test_remove_gives_the_same_through_shards_and_links(run, cli, rng):

@@ -65,8 +65,8 @@ class Common:
             "--output",
             "-o",
             metavar="PATH",
-            help="A .csv, .jsonl, .npy, .parquet or .srec file, or an mqtt://, gnuradio+tcp:// or "
-            "zmq+tcp:// address. By default, standard output.",
+            help="A .csv, .jsonl, .npy, .parquet, .wav or .srec file, or an mqtt://, "
+            "gnuradio+tcp:// or zmq+tcp:// address. By default, standard output.",
         ),
     ] = None
     format: Format = TextFormat.csv

@@ -1,5 +1,6 @@
-"""`file`: writes a stream as NumPy, CSV, JSON Lines, Parquet or an exact recording."""
+"""`file`: writes a stream as NumPy, CSV, JSON Lines, Parquet, WAV or an exact recording."""
 
+import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,11 +21,13 @@ from streamreg_nodes.graph.node import ConfigPath, ConsumerSettings, Host, Node
 from streamreg_nodes.wire.messages import Block, Stream
 
 _GAP_ROWS = 4096  # written at a time
+_UNINDEXED = (".npy", ".wav")
+"""These hold samples as a plain array."""
 
 
 class FileSettings(ConsumerSettings):
     path: ConfigPath
-    """Its suffix picks the format: .npy, .csv, .jsonl, .parquet or .srec."""
+    """Its suffix picks the format: .npy, .csv, .jsonl, .parquet, .wav or .srec."""
 
     def writes(self) -> list[Path]:
         return [self.path]
@@ -46,10 +49,15 @@ class File(Node[FileSettings]):
         if not settings.path.parent.is_dir():
             raise ValueError(f"path is in {settings.path.parent}, which is not a folder")
         samples = self._stream.type == "samples"
-        if self._suffix == ".srec" and not samples:
-            raise ValueError(f"path ends in .srec, which holds samples, not {self._stream.type}")
-        if self._suffix == ".npy" and samples and self._stream.uneven:
-            raise ValueError("path ends in .npy, which would lose the uneven times; use .srec")
+        ends = f"path ends in {self._suffix}, which"
+        if self._suffix in (".srec", ".wav") and not samples:
+            raise ValueError(f"{ends} holds samples, not {self._stream.type}")
+        if self._suffix in _UNINDEXED and samples and self._stream.uneven:
+            raise ValueError(f"{ends} would lose the uneven times; use .srec")
+        rate = self._stream.sample_rate
+        whole = self._stream.rated and rate < 2**31 and math.isclose(rate, round(rate))
+        if self._suffix == ".wav" and not whole:
+            raise ValueError(f"{ends} needs a sample rate in whole hertz; use .srec")
         if self._suffix == ".parquet":
             require("pyarrow.parquet", "parquet")
         self._saved: State = {"rows": 0}
@@ -79,7 +87,7 @@ class File(Node[FileSettings]):
                 raise lacking from None
 
     def step(self, port: str, block: Block) -> Iterator[Block]:
-        if "samples" in block.arrays and self._suffix == ".npy":
+        if "samples" in block.arrays and self._suffix in _UNINDEXED:
             # A plain array has no index, so a gap must take up its rows.
             gap = block.start - self._writer.rows
             limits.check("a gap's length", gap, limits.FILLED_GAP, "a .srec file has no such limit")
