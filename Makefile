@@ -7,6 +7,7 @@ demo: .venv/installed
 	$(BIN)/streamreg demo
 
 test: .venv/installed-dev
+	$(BIN)/streamreg compile
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 bounds lowest: .venv/installed-dev

@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from command_line import streamreg
 from streamreg_nodes.cli.compile import Estimators
 from streamreg_nodes.cli.workloads import WORKLOADS
@@ -49,6 +51,7 @@ def test_a_first_run_after_it_compiles_nothing(tmp_path):
     assert set(tmp_path.rglob("*.nbc")) == stored
 
 
+@pytest.mark.timeout(1200)  # with nothing cached, it compiles every kernel
 def test_the_workloads_reach_every_kernel_that_python_calls(tmp_path):
     assert set(WORKLOADS) == set(Estimators)
     ended = python(tmp_path, "-c", IDLE_KERNELS)
