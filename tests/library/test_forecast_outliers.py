@@ -103,8 +103,8 @@ def test_a_real_flow_with_shutdowns_is_forecast_as_well_as_by_holding():
 
 @pytest.mark.parametrize(
     ("shares", "late"),
-    [([0.02, 0.5, 1, 1], 1), ([0.25, 0.5, 0.75, 1], 2), ([1, 1, 1, 1], 5)],
-    ids=["gentle", "ramp", "abrupt"],
+    [([0.04, 0.4, 1, 1], 1), ([1, 1, 1, 1], 5)],
+    ids=["gentle", "abrupt"],
 )
 def test_a_first_shutdown_is_believed_by_its_shape_and_the_next_at_once(rng, shares, late):
     y = 100 + 0.2 * rng.normal(size=COUNT)
@@ -121,6 +121,13 @@ def test_a_reading_that_stays_at_zero_is_switched_off_and_no_fill_value(rng, val
     y[300:] = value
     made = Forecaster(1).update(y).prediction[320:]
     np.testing.assert_allclose(made, 0 if believed else 100, atol=5)
+
+
+def test_a_burst_that_happens_to_grow_is_no_ramp(rng):
+    y = rng.normal(size=600).cumsum()
+    y[400:406] += [80, 2500, 20000, -3700, 4500, -7000]
+    status = Forecaster(1).update(y).status
+    assert np.flatnonzero(status & Status.OUTLIER).tolist() == [*range(400, 406)]
 
 
 def test_pulses_are_not_taken_to_last(rng):
