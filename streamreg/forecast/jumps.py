@@ -18,7 +18,7 @@ _STEP_PATIENCE = 12  # outliers in a row that make a step, if they are all off b
 _BURST_PATIENCE = 32
 _SHORTEST_TREAD = 6  # samples for each further step within a run
 _GENTLE = 25.0  # times the outliers' bound: the square of an error that may start a ramp
-_RAMP = 1.4  # the least growth from a ramp's first error to its second
+_RAMP = 1.4  # the least growth from one error of a ramp to the next
 _STEEPEST = 256.0  # the most growth in a ramp, from one squared error to the next
 _LEVEL_IN_HINDSIGHT = 2  # outliers level with the one before, in a run that has ended
 _LEVEL_SO_FAR = 5  # and in one that may yet turn
@@ -34,11 +34,12 @@ _COINCIDENCE = 1e-3  # the chance that jumps at random look regular
     PASSING,  # whether they are let through, for what earlier jumps were
     _ERRATIC,  # how many of them differed from the one before
     _TURNED,  # whether any lay on the other side from the first
-    _RAMPING,  # whether the first was gentle, and the second grew from it, unlike recent spikes
+    _GENTLE_START,  # whether the first was gentle, and the second unlike recent spikes
+    _CLIMBS,  # how many in a row, from the second on, grew from the one before
     _LEVELLED,  # how many were level with the one before
     SEEN,  # jumps so far
     _TRUST,  # rises with each jump that was a step, and falls with each that was not
-) = range(8)
+) = range(9)
 _FIRST_ERROR, _LAST_ERROR, _LAST_SAMPLE, _LARGEST_SPIKE, _LARGEST_STEP = range(5)
 
 
@@ -49,7 +50,7 @@ class Surprise(NamedTuple):
     sample: complex
     error: complex
     bound: float
-    """The squared error from which it is an outlier."""
+    """The squared error that makes an outlier, with nothing left out before it."""
     rough: bool
     """Whether the stream is a noisy reading of some level, and no waveform."""
 
@@ -106,7 +107,7 @@ def extend_run(jumps: Jumps, outlier: Surprise) -> None:
     if counts[RUN] == 0:
         jumps.errors[_FIRST_ERROR] = error
         counts[PASSING] = _is_regular(jumps, error, outlier.position) or _is_familiar(jumps, error)
-        counts[_RAMPING] = abs2(error) < _GENTLE * outlier.bound
+        counts[_GENTLE_START] = abs2(error) < _GENTLE * outlier.bound
     else:
         _note_shape(jumps, outlier)
     jumps.errors[_LAST_ERROR] = error
@@ -121,10 +122,12 @@ def _note_shape(jumps: Jumps, outlier: Surprise) -> None:
     last = jumps.errors[_LAST_ERROR]
     counts[_ERRATIC] += not _carries_on(jumps, error)
     counts[_TURNED] |= (error * jumps.errors[_FIRST_ERROR].conjugate()).real < 0
+    if counts[_CLIMBS] == counts[RUN] - 1:
+        counts[_CLIMBS] += (error * last.conjugate()).real > _RAMP * abs2(last)
     if counts[RUN] == 1:
-        grows = (error * last.conjugate()).real > _RAMP * abs2(last)
-        counts[_RAMPING] &= grows and abs2(error) > _SPIKE_LIKE * jumps.errors[_LARGEST_SPIKE].real
-    counts[_RAMPING] &= abs2(error) < _STEEPEST * abs2(last)
+        counts[_GENTLE_START] &= abs2(error) > _SPIKE_LIKE * jumps.errors[_LARGEST_SPIKE].real
+    if abs2(error) > _STEEPEST * abs2(last):
+        counts[_CLIMBS] = 0
     # A fill value repeats exactly, but so does the zero of what is switched off.
     change = abs2(outlier.sample - jumps.errors[_LAST_SAMPLE])
     if outlier.rough and change < outlier.bound and (change > 0 or outlier.sample == 0):
@@ -168,12 +171,13 @@ def drop_run(jumps: Jumps) -> None:
 def _is_excursion(jumps: Jumps, levelled: int) -> bool:
     """Whether the run is shaped like a shutdown or a surge. A fault is abrupt and ragged."""
     counts = jumps.counts
-    return bool(not counts[_TURNED] and (_is_ramp(jumps) or counts[_LEVELLED] >= levelled))
+    settled = counts[_LEVELLED] >= max(levelled, counts[RUN] // 2)
+    return bool(not counts[_TURNED] and (_is_ramp(jumps) or settled))
 
 
 @bare
 def _is_ramp(jumps: Jumps) -> bool:
-    return bool(jumps.counts[_RAMPING] and jumps.counts[RUN] > 1)
+    return bool(jumps.counts[_CLIMBS] >= (1 if jumps.counts[_GENTLE_START] else 2))
 
 
 @bare

@@ -226,7 +226,7 @@ def _rejects(work: _Work, channel: _Channel, sample: complex, index: int) -> boo
         verdict = outliers.judge(gate, sample, prediction, spread, patience, work.real)
         if verdict == REJECT:
             rough = work.real and outliers.scale(gate) > _ROUGH * predictor.moments[MOTION].real
-            _extend_run(channel, Surprise(index, sample, error, limit, rough))
+            _extend_run(channel, Surprise(index, sample, error, outliers.bound(gate), rough))
         elif channel.jumps.counts[RUN]:
             jumps.end_run(channel.jumps, error, verdict == CHANGE)
 

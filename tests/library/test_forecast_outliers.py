@@ -103,8 +103,8 @@ def test_a_real_flow_with_shutdowns_is_forecast_as_well_as_by_holding():
 
 @pytest.mark.parametrize(
     ("shares", "late"),
-    [([0.04, 0.4, 1, 1], 1), ([1, 1, 1, 1], 5)],
-    ids=["gentle", "abrupt"],
+    [([0.04, 0.4, 1, 1], 1), ([0.25, 0.5, 0.75, 1], 2), ([1, 1, 1, 1], 5)],
+    ids=["gentle", "ramp", "abrupt"],
 )
 def test_a_first_shutdown_is_believed_by_its_shape_and_the_next_at_once(rng, shares, late):
     y = 100 + 0.2 * rng.normal(size=COUNT)
