@@ -131,7 +131,10 @@ class SinusoidTracker(TrackerSettings, Estimator["FixedEngine | ShardedEngine | 
         """
         by_date = self.tides or self.phasor
         if by_date and self._form is None and times is not None and np.size(times):
-            self.start_time = read_times(times, np.size(times), None)[1].epoch or self.start_time
+            seconds, clock = read_times(times, np.size(times), None)
+            if clock.epoch:
+                self.start_time = clock.epoch
+                self.preset.meet(seconds)
         return self._series(y, index, times)
 
     def _completed(self, estimates: Estimates, chunk: Chunk, follows: bool) -> Estimates:

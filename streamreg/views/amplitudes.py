@@ -149,6 +149,8 @@ def _cut_where_empty(phases: list[Series]) -> tuple[tuple[float, float], list[Se
 
 def _now(track: Track, latest: Latest) -> Iterator[View]:
     found = latest.largest(MOST_CONSTITUENTS if latest.greenwich else len(latest.values))
+    if latest.greenwich:
+        found = found[np.argsort(-np.abs(latest.values[found]), kind="stable")]
     values = latest.values[found]
     spread = None if latest.spread is None else latest.spread[found]
     names = None

@@ -15,12 +15,15 @@ from streamreg.views.amplitudes import (
     size_of,
 )
 from streamreg.views.flags import plain_flags
-from streamreg.views.forecasts import forecast_name, forecast_series
+from streamreg.views.forecasts import forecast_name, forecast_series, latest_curve
 from streamreg.views.quantities import QUANTITIES
 from streamreg.views.track import Track
+from streamreg.views.view import labelled
 
 _MOST_ROWS = 32
 _SILENT_SAMPLES = 10
+_MOST_TURNS = 12
+_WIDEST_STEP = 3700  # seconds between forecasts, for a tide's turn to be placed
 
 
 @dataclass(frozen=True)
@@ -60,12 +63,13 @@ def _amplitudes(track: Track) -> Iterator[Figures]:
     for values, spread in columns.values():
         for row, place in zip(rows, shown, strict=True):
             row.append(measured(values[place], None if spread is None else spread[place]))
-    title = f"{'Tones' if latest.tonal else 'Coefficients'} at {track.clock.moment(latest.time)}"
+    kind = "Constituent" if latest.greenwich else "Tone" if latest.tonal else "Regressor"
+    title = f"{kind if latest.tonal else 'Coefficient'}s at {track.clock.moment(latest.time)}"
     if len(shown) < len(found):
         title += f", largest {len(shown)} of {len(found)}"
     if latest.spread is not None:
         title += ", with 95% intervals"
-    yield Figures(title, rows, ["Tone" if latest.tonal else "Regressor", *columns])
+    yield Figures(title, rows, [kind, *columns])
 
 
 def _forecasts(track: Track) -> Iterator[list[str]]:
@@ -81,6 +85,28 @@ def _forecasts(track: Track) -> Iterator[list[str]]:
     if "scored" in rows and (count := rows["scored"].sum()):
         for name, power in (("forecast", "error_power"), ("holding the last sample", "hold_power")):
             yield [f"RMS error of {name}", f"{np.sqrt(rows[power].sum() / count):.3g}{unit}"]
+
+
+def _high_and_low_waters(track: Track) -> Iterator[Figures]:
+    """Each is the vertex of the parabola through the three forecasts about it."""
+    if not (track.layout.greenwich and (found := latest_curve(track))):
+        return
+    _, curve = found
+    rises = np.diff(curve.y)
+    rows = []
+    for before in np.flatnonzero(rises[:-1] * rises[1:] < 0):
+        times = curve.x[before : before + 3]
+        if np.diff(times).max() > _WIDEST_STEP:
+            continue
+        parabola = np.polyfit(times - times[1], curve.y[before : before + 3], 2)
+        offset = -parabola[1] / (2 * parabola[0])
+        spread = None if curve.spread is None else curve.spread[before + 1]
+        level = measured(float(np.polyval(parabola, offset)), spread)
+        moment = track.clock.moment(60 * round((times[1] + offset) / 60))
+        rows.append(["High" if rises[before] > 0 else "Low", moment, level])
+    if rows:
+        headings = ["Water", "Time", labelled("Level", track.unit)]
+        yield Figures("Next high and low waters", rows[:_MOST_TURNS], headings)
 
 
 def _has_gone_silent(track: Track) -> bool:
@@ -135,4 +161,4 @@ def _flags(track: Track) -> Iterator[Figures]:
 
 
 def main_figures(track: Track) -> list[Figures]:
-    return [*_amplitudes(track), _overview(track), *_flags(track)]
+    return [*_amplitudes(track), _overview(track), *_high_and_low_waters(track), *_flags(track)]

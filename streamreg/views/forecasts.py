@@ -11,6 +11,7 @@ from streamreg.views.view import COLOURS, GREY, RED, Axis, Series, View, labelle
 
 _CLOSE_UP = 240  # samples
 _FEWEST_FORECASTS = 20  # in a close-up
+_MOST_FORECASTS = 60  # of the past, in a close-up where each has its own error bar
 _SPARSE_HOP = 4  # from which each forecast has room for its own error bar
 _GROUPS = 8  # of rows, in a running error
 _HOLDING = "holding the last sample"
@@ -77,6 +78,9 @@ def forecast_view(track: Track) -> View:
     made = forecast.x[np.isfinite(forecast.y)]
     last = max(made[-1] if len(made) else forecast.x[-1], rows["time"][-1])
     samples = max(_CLOSE_UP, 6 * abs(furthest_horizon(track.layout)), _FEWEST_FORECASTS * rows.hop)
+    if rows.hop >= _SPARSE_HOP:
+        ahead = abs(furthest_horizon(track.layout))
+        samples = min(samples, max(_CLOSE_UP, ahead + _MOST_FORECASTS * rows.hop))
     first = max(last - samples * rows.step, min(rows["time"][0], forecast.x[0]) - rows.step)
     x = replace(track.time_axis, range=(first, last + 0.01 * (last - first)))
     title = "Signal and forecast" if len(track.signal) else "Forecast"
@@ -84,13 +88,13 @@ def forecast_view(track: Track) -> View:
     return View("forecast", title, x, value_axis(rows["prediction"], track.unit), series)
 
 
-def curve_view(track: Track) -> Iterator[View]:
-    """The latest row's forecasts for all its horizons."""
+def latest_curve(track: Track) -> tuple[float, Series] | None:
+    """The latest row's time, and its forecasts for all its horizons."""
     rows = track.latest
-    if len(track.layout.horizons) < 2 or rows["prediction"].ndim < 2:
-        return
+    if len(track.layout.horizons) < 2 or np.ndim(rows.rows.get("prediction", 0)) < 2:
+        return None
     if not len(made := np.flatnonzero(np.isfinite(rows["prediction"]).any(axis=1))):
-        return
+        return None
     order = np.argsort(track.layout.horizons)
     now = rows["time"][made[-1]]
     time = now + np.array(track.layout.horizons)[order] * rows["prediction_step"][made[-1]]
@@ -99,14 +103,22 @@ def curve_view(track: Track) -> Iterator[View]:
     if "prediction_std" in rows:
         spread = half_interval(rows["prediction_std"][made[-1], order], guess)
         curve = replace(curve, name="forecast, 95% interval", spread=spread)
-    if np.diff(time).max() > 1.5 * rows.step and len(time) < _FEWEST_FORECASTS:
+    return now, curve
+
+
+def curve_view(track: Track) -> Iterator[View]:
+    if not (found := latest_curve(track)):
+        return
+    now, curve = found
+    time = curve.x
+    if np.diff(time).max() > 1.5 * track.latest.step and len(time) < _FEWEST_FORECASTS:
         curve = replace(curve, style="points")
     reach = max(time[-1], now) - min(time[0], now)
     first = min(time[0], now) - (1.5 if len(track.signal) else 0.05) * reach
     x = replace(track.time_axis, range=(first, max(time[-1], now) + 0.05 * reach))
     title = f"Forecast made at {track.clock.moment(now)}"
     series = [*signal_series(track.latest_signal), curve]
-    yield View("curve", title, x, value_axis(guess, track.unit), series)
+    yield View("curve", title, x, value_axis(curve.y, track.unit), series)
 
 
 def _running_sum(values: Array, size: int) -> Array:

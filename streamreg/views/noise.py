@@ -26,6 +26,8 @@ def residual_view(track: Track) -> Iterator[View]:
     line = rows.broken(Series("", rows["time"], rows["residual"].real))
     y = value_axis(rows["residual"], track.unit)
     title = "Residual: the signal less its tones"
+    if track.layout.greenwich:
+        title = "Residual: the mean level and the surge"
     yield View("residual", title, track.time_axis, y, [line, *rejected_marks(rows)])
 
 

@@ -177,3 +177,14 @@ def test_five_hourly_years_need_little_memory():
     tracemalloc.stop()
     assert peak < 100e6
     assert_allclose(later, tide(dates[-1] + 1000 * HOUR * np.arange(9)), atol=0.02)
+
+
+def test_dates_give_the_sample_rate_and_refuse_a_wrong_one(rng):
+    dates = START + np.timedelta64(10, "m") * np.arange(300)
+    levels = rng.normal(tide(dates), 0.02)
+    tracker = SinusoidTracker(hop=300, **PLACE)
+    found = tracker.update(levels, times=dates)
+    assert tracker.window == SinusoidTracker.from_state(tracker.get_state()).window == 30 * 144
+    assert found.prediction[0] == pytest.approx(tide(dates + np.timedelta64(10, "m"))[-1], abs=0.05)
+    with pytest.raises(ValueError, match="600 s apart"):
+        SinusoidTracker(sample_rate=1 / 3600, **PLACE).update(levels, times=dates)

@@ -35,11 +35,12 @@ def run(tmp_path):
 
 @pytest.fixture
 def reports(monkeypatch):
-    """The views of each report that is made, by their keys."""
+    """The views and tables of each report that is made, by their keys and titles."""
     made = []
 
     def note(path, title, sections, notes):
         made.append({view.key: view for view in sections[0].views})
+        made[-1] |= {table.title: table for table in sections[0].figures}
 
     for module in (watching, report_module):
         monkeypatch.setattr(module, "write_report", note)
@@ -120,6 +121,19 @@ def test_tides_are_alike_from_a_file_a_config_and_a_feed(run, cli, reports):
         lags = views["latest phases"]
         shown = lags.series[0].y[lags.names.index("M2")]
         assert shown == pytest.approx(expected["greenwich_deg_M2"][-1])
+
+
+def test_a_report_lists_high_and_low_waters_between_the_samples(run, tmp_path, reports):
+    minutes = np.datetime64("2020-03-01T00:00") + np.arange(60 * 372)
+    levels = gauges.waves(minutes, 50, ["M2"])[:, 0].real
+    hourly = slice(0, 60 * 360, 60)
+    gauge = {"date": minutes[hourly].astype("M8[ms]"), "level": levels[hourly].round(3)}
+    pl.DataFrame(gauge).write_csv(tmp_path / "in.csv")
+    options = "--tides --latitude 50 --window 15d --hop 5d --horizon 1h-13h"
+    assert "mean level" in run(f"track in.csv {options} -o out.csv --plot a.png")[1]
+    high = minutes[60 * 360 + levels[60 * 360 :].argmax()]
+    times = {water: time for water, time, _ in reports[0]["Next high and low waters"].rows}
+    assert abs(np.datetime64(times["High"][:16]) - high) <= np.timedelta64(1, "m")
 
 
 def test_phasors_are_against_the_inputs_own_clock(run, tmp_path, reports):

@@ -147,13 +147,15 @@ class Summary:
 
     def text(self, source: Stream, samples: Stream, report: Report | None) -> str:
         self._score()
-        if self._output and self._output.type == "samples":
+        if cleaned := bool(self._output and self._output.type == "samples"):
             # The node has sent samples, and kept the estimates.
             self._output = self.node().results
             self.see_estimates(self.node().latest)
-            self._estimates = self._stop // self._estimator().hop
         lines = [*self._input_lines(source, report or Report()), *self._setting_lines(samples)]
         lines += self._result_lines(samples, self._output) if self._output else []
+        if cleaned:
+            # The last fit's window reaches past the end, so its status says nothing of the input.
+            lines = [line for line in lines if line[0] not in ("estimates", "last status")]
         lines += [("note", note) for note in report.notes] if report else []
         return "\n".join(f"{label:<17}{text}" for label, text in lines)
 
@@ -172,7 +174,7 @@ class Summary:
         if self._missing:
             yield "missing values", f"{self._missing:,}"
         if rejected := getattr(self._estimator(), "rejected", 0):
-            yield "outliers", f"{rejected:,} left out; --outliers keep would keep them"
+            yield "outliers", f"{rejected:,} left out of the fit; --outliers keep would keep them"
 
     def _estimator(self) -> Any:
         return getattr(self.node(), "estimator", None)
@@ -217,6 +219,8 @@ class Summary:
                 notes.setdefault(unresolved, []).append(name)
         if "amplitudes" in last and "amplitude_std" in last:
             yield "", "± is one standard deviation"
+        if output.details.get("greenwich") and "intercept" in last:
+            yield "mean level", _listed(last["intercept"], names)
         for tones, channels in notes.items():
             where = f" in {', '.join(channels)}" if len(channels) < len(names[:_LISTED]) else ""
             yield "unresolved", f"{tones}{where}: the window is too short to tell them apart"

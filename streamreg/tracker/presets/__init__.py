@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from streamreg.core.columns import Layout
 from streamreg.core.estimator import Form
+from streamreg.core.types import Floats
 from streamreg.tracker.settings import TrackerSettings
 
 if TYPE_CHECKING:
@@ -42,6 +43,9 @@ class Preset:
     def defaults(self) -> dict[str, Any]:
         """The settings that it decides, unless a user has."""
         return {"hop": 1}
+
+    def meet(self, seconds: Floats) -> None:
+        """Learn from the dates of the first samples, before any is taken."""
 
     def check(self, form: Form) -> None:
         """Refuse a stream that does not suit it."""

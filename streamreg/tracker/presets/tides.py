@@ -4,6 +4,8 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
+import numpy as np
+
 from streamreg.core.columns import Layout
 from streamreg.core.estimates import Estimates
 from streamreg.core.estimator import Chunk, Form
@@ -19,8 +21,15 @@ from streamreg.tracker.stream import FixedEngine
 
 _USUAL_WINDOW = 30 * DAY
 _SHORTEST_WINDOW = DAY
+_FEWEST_DATES = 16  # that can contradict a sample rate
 _SCREENED = 24  # the largest constituents
+_SCREENED_IN_A_SEASON = 40
+_SEASON = 90 * DAY
 _ROWS_IN_A_WINDOW = 720  # at least, by default, as far as there are samples
+
+
+def _most_samples() -> int:
+    return LARGEST_DESIGN // len(standard().names)
 
 
 class Tides(Preset):
@@ -42,18 +51,37 @@ class Tides(Preset):
 
     def defaults(self) -> dict[str, Any]:
         rate = self.tracker.sample_rate
-        window = self.tracker.window or max(round(_USUAL_WINDOW * rate), 1)
-        if window > (most := LARGEST_DESIGN // len(standard().names)):
-            raise ValueError(
-                f"tides take a window of at most {most:,} samples, not {window:,}: check "
-                "sample_rate, which is counted per second, or decimate"
-            )
+        window = self.tracker.window or min(max(round(_USUAL_WINDOW * rate), 1), _most_samples())
         hop = max(min(round(HOUR * rate), window // _ROWS_IN_A_WINDOW), 1)
         # The prior carries the constituents that a slow gauge aliases.
         return {"window": window, "hop": hop, "allow_aliasing": True, "residual": True}
 
+    def meet(self, seconds: Floats) -> None:
+        """The first dates give the sample rate, if there is none."""
+        tracker = self.tracker
+        steps = np.diff(np.unique(seconds))
+        if not len(steps):
+            return
+        step = float(np.median(steps))
+        if tracker.sample_rate == 1:
+            tracker.sample_rate = 1 / step
+            vars(tracker).update(self.replaced)
+            Preset.__init__(self, tracker)
+        elif "window" in self.replaced and len(seconds) >= _FEWEST_DATES:
+            if not 0.5 < step * tracker.sample_rate < 2:
+                raise ValueError(
+                    f"the dates are {step:g} s apart, but sample_rate is one in "
+                    f"{1 / tracker.sample_rate:g} s: leave it out, or give the window in samples"
+                )
+
     def check(self, form: Form) -> None:
         tracker = self.tracker
+        usual = round(_USUAL_WINDOW * tracker.sample_rate)
+        if "window" in self.replaced and usual > _most_samples():
+            raise ValueError(
+                f"tides take a window of at most {_most_samples():,} samples, not {usual:,}: check "
+                "sample_rate, which is counted per second, or decimate"
+            )
         if not form.real:
             raise ValueError("tides need real samples: give a current's components as two channels")
         if tracker.start_time is None:
@@ -72,7 +100,9 @@ class Tides(Preset):
         prior = AmplitudePrior(prior_covariance(), len(standard().names))
         # All of them would take all the noise of their bands, and the slow ones the surge. The
         # noise's filter would learn those holes, and trust those bands too much.
-        prior.screened_tones = _SCREENED
+        # In a long window the holes are narrow, and what is left out would widen the intervals.
+        long = (self.tracker.window or 0) >= _SEASON * self.tracker.sample_rate
+        prior.screened_tones = _SCREENED_IN_A_SEASON if long else _SCREENED
         return [Modulation(self._factors), prior]
 
     def engine(self, fitting: FixedEngine, form: Form) -> "Constants":
