@@ -14,6 +14,7 @@ from streamreg.tracker.noise.screen import longest_span
 from streamreg.tracker.windows import Readout
 
 _WIDE_BAND = 1.4  # cycles per window
+_ALLOWED = 3.0  # times the noise's variance, before correlated residuals are a misfit
 _MARGIN = 1.25  # on a noise level that is read from a short filter, beside the band that it is for
 
 
@@ -72,16 +73,19 @@ class Shaping:
     def no_corrections(self, colours: Colours, steps: int) -> Corrections:
         """As `carry.no_corrections`, with a gain and a ratio for each coefficient."""
         ones = np.ones((len(colours.order), len(self.owners)))
-        return no_corrections(colours, steps)._replace(inverse_gains=ones + 0j, ratios=ones)
+        shared = no_corrections(colours, steps)
+        return shared._replace(inverse_gains=ones + 0j, ratios=ones, misfit=colours.misfit.copy())
 
     def correct(
         self, corrections: Corrections, colours: Colours, channel: int, steps: Array
     ) -> None:
         """As `carry.correct`. A stated prior is on the true amplitudes, not the whitened ones."""
         correct(corrections, colours, channel, steps)
+        corrections.misfit[channel] = colours.misfit[channel]
         if colours.ratios.shape[1] < len(self.model.tones):
             # The screen took some tones for noise, so its ratios are not those of the fit.
             corrections.quietest[channel] = 1
+            corrections.misfit[channel] = _ALLOWED * colours.variance[channel]
             return
         corrections.ratios[channel] = colours.ratios[channel, self.owners]
         if self._band and corrections.coloured[channel]:

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import gauges
 from gauges import HOUR
-from streamreg import SinusoidTracker
+from streamreg import SinusoidTracker, Status
 from streamreg.tracker import long
 from streamreg.tracker.presets import constituents
 
@@ -188,3 +188,10 @@ def test_dates_give_the_sample_rate_and_refuse_a_wrong_one(rng):
     assert found.prediction[0] == pytest.approx(tide(dates + np.timedelta64(10, "m"))[-1], abs=0.05)
     with pytest.raises(ValueError, match="600 s apart"):
         SinusoidTracker(sample_rate=1 / 3600, **PLACE).update(levels, times=dates)
+
+
+def test_a_fortnight_of_an_estuary_is_no_misfit():
+    gauge = gauges.simulated("shallow estuary", 0, 1500)
+    assert not (
+        gauge.tracker(window=360, hop=48).update(gauge.levels).status[8:] & Status.MISFIT
+    ).any()
