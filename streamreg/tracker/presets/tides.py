@@ -63,16 +63,16 @@ class Tides(Preset):
         if not len(steps):
             return
         step = float(np.median(steps))
+        agrees = len(seconds) < _FEWEST_DATES or 0.5 < step * tracker.sample_rate < 2
         if tracker.sample_rate == 1:
             tracker.sample_rate = 1 / step
             vars(tracker).update(self.replaced)
             Preset.__init__(self, tracker)
-        elif "window" in self.replaced and len(seconds) >= _FEWEST_DATES:
-            if not 0.5 < step * tracker.sample_rate < 2:
-                raise ValueError(
-                    f"the dates are {step:g} s apart, but sample_rate is one in "
-                    f"{1 / tracker.sample_rate:g} s: leave it out, or give the window in samples"
-                )
+        elif "window" in self.replaced and not agrees:
+            raise ValueError(
+                f"the dates are {step:g} s apart, but sample_rate is one in "
+                f"{1 / tracker.sample_rate:g} s: leave it out, or give the window in samples"
+            )
 
     def check(self, form: Form) -> None:
         tracker = self.tracker
