@@ -84,6 +84,62 @@ def test_tones_keep_their_slots_as_they_drift_appear_and_die(rng, real):
     assert set(np.flatnonzero(~np.isnan(found[t > 2260]).all(axis=0))) == {0, newcomer}
 
 
+def refits(estimates):
+    """The indices of the rows that have new frequencies."""
+    changes = np.diff(np.nan_to_num(estimates.frequencies), axis=0).any(axis=-1)
+    return estimates.index[1:][changes]
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("real", [False, True])
+def test_refits_rest_on_steady_tones_and_wake_at_a_step(mode, real):
+    y = scene(2400, real)
+    y[2000:] += (tone(0.102, 400) - tone(0.1, 400)).real if real else 0
+    y[2000:] *= 1 if real else tone(0.002, 400)
+    estimates = SinusoidTracker(**MODES[mode], window=64).update(y)
+    made = refits(estimates)
+    assert ((made > 1200) & (made < 2000)).sum() < 40
+    assert ((made > 2000) & (made < 2064)).sum() >= 5
+    for t in 1500, 1999:
+        slots = ~np.isnan(estimates.frequencies[t])
+        rows = phasors(estimates.frequencies[t, slots], range(t - 63, t + 1))
+        expected = ToneWindow(rows, y[t - 63 : t + 1]).amplitudes(estimates.penalty[t])
+        np.testing.assert_allclose(estimates.amplitudes[t, slots], expected, 1e-8)
+
+
+@pytest.mark.parametrize("errors_a_window", [0.3, 1, 30])
+def test_a_slow_chirp_is_followed_to_its_standard_error(rng, errors_a_window):
+    error = 0.01 * np.sqrt(6 / 64**3) / (2 * np.pi)
+    frequency = 0.1 + errors_a_window * error * np.arange(4000) / 64
+    y = tone(frequency, 4000) + 0.01 * gaussian(rng, 4000)
+    followed = SinusoidTracker([0.1], 64, follow=True, hop=8).update(y)[8:]
+    misses = followed.frequencies[:, 0] - frequency[followed.index - 31]
+    assert np.sqrt(np.mean(misses**2)) < 1.25 * error
+
+
+def test_a_faint_new_tone_ends_a_rest(rng):
+    y = tone(0.1, 2600) + 0.1 * gaussian(rng, 2600)
+    y[2400:] += 0.07 * tone(0.3, 200)
+    estimates = SinusoidTracker("auto", 64, hop=8).update(y)
+    assert (np.abs(estimates.frequencies[estimates.index > 2470] - 0.3) < 0.005).any(axis=1).all()
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_rests_outlast_chunking_and_restoring(mode):
+    y = np.column_stack([scene(900, True, seed) for seed in (0, 1)])
+    y[600, 1] = np.nan
+    y[800, 0] = 50
+    tracker = SinusoidTracker(**MODES[mode], window=64, hop=2)
+    whole = SinusoidTracker(**MODES[mode], window=64, hop=2).update(y)
+    parts = []
+    for part in np.split(y, [301, 439, 440, 555, 610, 777, 801]):
+        tracker = SinusoidTracker.from_state(json.loads(json.dumps(tracker.get_state())))
+        parts.append(tracker.update(part))
+    assert_same(Estimates.concatenate(parts), whole, 1e-6)
+    assert whole.status[400, 0] & Status.OUTLIER
+    assert len(np.unique(whole.frequencies[200:, 0, 0])) < 50
+
+
 def test_tones_closer_than_the_window_resolves(rng):
     y = tone(0.1, 600) + 1j * tone(0.102, 600) + 0.03 * gaussian(rng, 600)
     found = np.sort(SinusoidTracker("auto", hop=100).update(y).frequencies[2:])

@@ -1,7 +1,6 @@
 """The engine on moving frequencies: between refits, each channel has one at fixed frequencies."""
 
 from collections.abc import Callable
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +19,7 @@ from streamreg.tracker.frequencies import fewest_samples, with_harmonics
 from streamreg.tracker.frequencies.identity import find, follow
 from streamreg.tracker.frequencies.record import Record, widen
 from streamreg.tracker.frequencies.refine import Window
+from streamreg.tracker.frequencies.watch import Watch
 from streamreg.tracker.intake import Intake
 from streamreg.tracker.model import Model
 from streamreg.tracker.noise.screen import Duties, highest_order
@@ -41,6 +41,14 @@ class Search(NamedTuple):
     harmonics: int
 
 
+class _Judged(NamedTuple):
+    """A chunk after the screen, as (channels, time)."""
+
+    kept: Array
+    rejected: Array
+    """The flag of the row that ends at each sample."""
+
+
 class MovingEngine:
     """Outliers are left out before frequencies are fitted, so by predictions that know no tones."""
 
@@ -60,6 +68,12 @@ class MovingEngine:
         self._ages = np.where(np.isnan(self._known), 0, 1)
         self._clearances = np.full(self._known.shape, np.inf)
         self._engines: list[FixedEngine] = []
+        slots = len(search.initial) * search.harmonics
+        self._finding = bool(np.isnan(search.initial).all())
+        self._watches = [
+            Watch(slots, model.window, self._stride, form.real, self._finding)
+            for _ in range(form.channels)
+        ]
         self._record: Record | None = None
         if method.rule.penalty == "auto" and method.error_bars and not form.timed:
             instant = np.zeros(form.channels, model.dtype)
@@ -77,6 +91,8 @@ class MovingEngine:
     def skip(self, count: int) -> None:
         self._intake.skip(count)
         self._engines = []
+        for watch in self._watches:
+            watch.end()
 
     def noise_model(self, channel: int) -> NoiseModel:
         return self._engines[channel].noise_model(0)
@@ -89,38 +105,49 @@ class MovingEngine:
 
     def advance(self, chunk: Chunk) -> Estimates:
         count = len(chunk.samples)
-        refits = multiples(self._stride, chunk.start, chunk.start + count) - chunk.start
+        channels = range(self._form.channels)
+        self._engines = self._engines or [self._new_engine(c, chunk.start) for c in channels]
+        judged = _Judged(
+            kept=np.empty((len(channels), count), self._toneless.dtype),
+            rejected=np.zeros((len(channels), count), bool),
+        )
         parts: list[Estimates] = []
-        for first, stop in pairwise([0, *refits.tolist(), count]):
-            piece = _cut(chunk, first, stop)
-            kept = np.empty((self._form.channels, stop - first), self._toneless.dtype)
-            rejected = np.zeros(kept.shape, bool)
-            # The sample that a refit falls on is the first to use its frequencies.
-            seen = 1 if parts else 0
-            if seen:
-                self._screen(_cut(piece, 0, 1), kept, rejected)
-                self._refit()
-            if seen or not self._engines:
-                self._engines = [self._new_engine(c, piece.start) for c in range(len(kept))]
-            self._screen(_cut(piece, seen, stop - first), kept[:, seen:], rejected[:, seen:])
-            parts.append(self._estimate(piece, kept, rejected))
+        screened = 0
+        estimated = 0
+        for end in multiples(self._stride, chunk.start, chunk.start + count).tolist():
+            place = end - chunk.start
+            self._screen(chunk, slice(screened, place + 1), judged)
+            screened = place + 1
+            samples, _ = self._history.between(end + 1 - self._toneless.window, end + 1)
+            if due := [c for c in channels if not self._watches[c].rests(samples[c])]:
+                # The sample that a refit falls on is the first to use its frequencies.
+                if estimated < place:
+                    parts.append(self._estimate(chunk, slice(estimated, place), judged))
+                estimated = place
+                self._refit(due)
+        self._screen(chunk, slice(screened, count), judged)
+        parts.append(self._estimate(chunk, slice(estimated, count), judged))
         return Estimates.concatenate(parts)
 
-    def _screen(self, chunk: Chunk, kept: Array, rejected: Array) -> None:
-        """Fill in the chunk's samples as they were judged, and the flags of the rows they end."""
+    def _screen(self, chunk: Chunk, part: slice, judged: _Judged) -> None:
         hop = self._method.hop
-        for channels, start, stop in self._intake.take(chunk):
-            samples, _ = self._history.between(start, stop)
-            kept[channels, start - chunk.start : stop - chunk.start] = samples[channels]
-            if self._method.rejects and len(ends := multiples(hop, start, stop)):
-                flags = self._history.rejections(channels, ends, min(hop, self._toneless.window))
-                rejected[np.ix_(channels, ends - chunk.start)] = flags
+        history = self._history
+        for channels, start, stop in self._intake.take(_cut(chunk, part)):
+            samples, _ = history.between(start, stop)
+            judged.kept[channels, start - chunk.start : stop - chunk.start] = samples[channels]
+            gappy = self._method.rejects and history.newest_gap > start - hop
+            if gappy and len(ends := multiples(hop, start, stop)):
+                flags = history.rejections(channels, ends, min(hop, self._toneless.window))
+                judged.rejected[np.ix_(channels, ends - chunk.start)] = flags
 
-    def _refit(self) -> None:
+    def _refit(self, channels: list[int]) -> None:
+        """Give these channels new frequencies and engines, from the latest sample on."""
         history = self._history
         window = self._toneless.window
         samples, times = history.between(history.stop - window, history.stop)
         seen = history.stop - self._form.began
+        # A watch over moving tones ends at once, so one is begun only now and then.
+        may_watch = times is None and history.stop % window < self._stride
         if times is None:
             times = np.arange(float(window))
             unit = 1 / self._toneless.tones.sample_rate
@@ -130,21 +157,27 @@ class MovingEngine:
             unit = float(np.median(steps[steps > 0])) if steps.any() else 1.0
             times /= unit
         usable = checks.present(samples) & (times > times[-1] - _SPARSEST * window)
-        finding = np.isnan(self._search.initial).all()
-        for c, rows in enumerate(usable):
-            if rows.sum() < fewest_samples(0 if finding else self._frequencies(c).size):
-                self._ages[c] = 0 if finding else 1
-                continue
-            recent = Window(samples[c, rows], times[rows], self._search.harmonics)
-            if finding:
-                known, self._ages[c] = find(recent, self._known[c] * unit, self._ages[c])
+        for c in channels:
+            rows = usable[c]
+            if rows.sum() < fewest_samples(0 if self._finding else self._frequencies(c).size):
+                self._ages[c] = 0 if self._finding else 1
             else:
-                place = self._known[c] * unit, self._clearances[c] * unit
-                known, clearance = follow(recent, *place, min(seen / window, 1))
-                self._clearances[c] = clearance / unit
-            self._known[c] = np.where(known == self._known[c] * unit, self._known[c], known / unit)
-            if screen := self._intake.screen:
-                screen.retune(c, self._known[c])
+                recent = Window(samples[c, rows], times[rows], self._search.harmonics)
+                self._move(c, recent, unit, min(seen / window, 1))
+            self._watches[c].refitted(samples[c], self._frequencies(c) * unit, may_watch)
+            self._engines[c] = self._new_engine(c, history.stop - 1)
+
+    def _move(self, channel: int, recent: Window, unit: float, filled: float) -> None:
+        """`unit` is the time between samples."""
+        before = self._known[channel] * unit
+        if self._finding:
+            known, self._ages[channel] = find(recent, before, self._ages[channel])
+        else:
+            known, clearance = follow(recent, before, self._clearances[channel] * unit, filled)
+            self._clearances[channel] = clearance / unit
+        self._known[channel] = np.where(known == before, self._known[channel], known / unit)
+        if screen := self._intake.screen:
+            screen.retune(channel, self._known[channel])
 
     def _frequencies(self, channel: int) -> Floats:
         known = np.where(self._ages[channel] > 0, self._known[channel], np.nan)
@@ -170,7 +203,9 @@ class MovingEngine:
         engine.intake.preload(start, samples[channel, None], times, since)
         return engine
 
-    def _estimate(self, piece: Chunk, kept: Array, rejected: Array) -> Estimates:
+    def _estimate(self, chunk: Chunk, part: slice, judged: _Judged) -> Estimates:
+        piece = _cut(chunk, part)
+        kept = judged.kept[:, part].copy()
         tables = []
         for c, engine in enumerate(self._engines):
             arrays = engine.advance(piece._replace(samples=kept[c, :, None])).arrays()
@@ -183,7 +218,7 @@ class MovingEngine:
                 spread[..., slots] = arrays[name][..., : len(slots)]
                 arrays[name] = spread
             status = arrays["status"]
-            status[rejected[c, arrays["index"] - piece.start]] |= int(Status.OUTLIER)
+            status[judged.rejected[c, arrays["index"] - chunk.start]] |= int(Status.OUTLIER)
             arrays["amplitudes"][status & Status.EMPTY > 0] = np.nan
             if not len(slots):
                 arrays["penalty"][:] = np.inf
@@ -206,6 +241,7 @@ class MovingEngine:
             "known": self._known,
             "ages": self._ages,
             "clearances": self._clearances,
+            "watches": [watch.get_state() for watch in self._watches],
             "record": self._record and self._record.arrays(),
             "engines": [engine.get_state() for engine in self._engines],
         }
@@ -217,6 +253,8 @@ class MovingEngine:
         else:
             self._intake.set_state(state["intake"])
             restore(self._clearances, state["clearances"], "clearances")
+            for watch, saved in zip(self._watches, state["watches"], strict=True):
+                watch.set_state(saved)
             for name, array in self._record.arrays().items() if self._record else ():
                 restore(array, state["record"][name], name)
         restore(self._known, state["known"], "known")
@@ -228,6 +266,6 @@ class MovingEngine:
             self._engines[channel].set_state(saved)
 
 
-def _cut(chunk: Chunk, first: int, stop: int) -> Chunk:
-    times = None if chunk.times is None else chunk.times[first:stop]
-    return Chunk(chunk.start + first, chunk.samples[first:stop], times)
+def _cut(chunk: Chunk, part: slice) -> Chunk:
+    times = None if chunk.times is None else chunk.times[part]
+    return Chunk(chunk.start + part.start, chunk.samples[part], times)
