@@ -132,10 +132,13 @@ class FixedEngine:
         method = self._method
         self._regular = RegularWindows(model, form.channels, method.rule.penalty, method.error_bars)
         self._sums = self._regular.sums
-        self._irregular = IrregularWindows(model, self.intake.design)
         # Where sums cannot slide, a long window is cheaper to factor than to project.
         cheap = self._sums is not None or model.window < 12 * model.width**2 + 2000
         return cheap and not form.timed
+
+    @cached_property
+    def _irregular(self) -> IrregularWindows:
+        return IrregularWindows(self._model, self.intake.design)
 
     @property
     def missing(self) -> int:
