@@ -26,6 +26,7 @@ _FILLING_CYCLES = 3.0
 _FILLING_CAPTURE = 0.25  # cells of the full window: a short one cannot tell a tone from the next
 _RIVAL = 0.05  # of a followed tone's energy: a weaker peak beside it is ignored
 _SIDEBAND = 0.003  # of a neighbour's energy
+_CREEP = 0.25  # of the clearance
 _APART = 1.5  # cells: a closer peak is the same tone, drifting
 
 
@@ -109,6 +110,9 @@ def follow(
         elif abs(peak - known[tone]) > clearance[tone]:
             fit = both
             seen[tone] = clearance[tone]
+            # The two are not told apart now, so long steps towards the neighbour are suspect.
+            if abs(peak - fit.frequencies[tone]) < abs(peak - known[tone]):
+                capture[tone] = min(capture[tone], _CREEP * clearance[tone])
         else:
             tones = fit.tones.copy()
             tones[tone] = peak
