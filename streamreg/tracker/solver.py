@@ -332,6 +332,9 @@ def _solve(
     if len(bases.own.right) or len(bases.gaps.counts):
         present = load(bases.counts, at) if len(bases.own.right) else count
         lacking = 1 - present / work.setup.window
+    if work.setup.wary and some(lacking > 0):
+        # A fit that passes through the few samples so far says nothing of the noise.
+        freedom = where((lacking > 0) & (freedom < 0.1), 0.0, freedom)
     return _Fit(penalty, noise, widened(noise, freedom, work.setup.widening), lacking)
 
 

@@ -285,3 +285,10 @@ def test_a_month_at_honolulu_is_flagged_and_covered(data):
     errors = months.amplitudes - year
     assert covered(errors, months.amplitude_std) > 0.9
     assert covered(errors[:, strongest], months.amplitude_std[:, strongest]) > 0.9
+
+
+def test_bars_cover_while_there_are_no_more_samples_than_parameters(rng):
+    y = np.cos(0.23 * np.arange(4))[:, None] + 0.1 * rng.normal(size=(4, 400))
+    found = SinusoidTracker([0.23 / (2 * np.pi)]).update(y[:3])
+    assert np.mean(abs(found.amplitudes[2] - 1) < 1.731 * found.amplitude_std[2]) > 0.9
+    assert np.mean(abs(found.prediction[2] - y[3]) < 1.96 * found.prediction_std[2]) > 0.9
