@@ -113,3 +113,47 @@ def test_spikes_go_again_once_the_pulses_have_stopped(rng):
     spikes = (rng.random(len(N)) < 0.01) & (N > 1500)
     found = SinusoidTracker([1 / 73.3], 300).update(y + 5 * spikes)
     assert (found.status & Status.OUTLIER > 0)[5000:].tolist() == spikes[5000:].tolist()
+
+
+@pytest.mark.parametrize(("period", "duty"), [(40, 0.5), (40.37, 0.05), (200, 0.2), (7.3, 0.05)])
+@pytest.mark.parametrize("exact", ["dark", "light"])
+def test_chopped_light_may_sit_at_a_limit_of_its_converter(rng, period, duty, exact):
+    light = N / period % 1 < duty
+    y = 4095 * light + rng.normal(size=len(N)) * (light if exact == "dark" else ~light)
+    found = SinusoidTracker([1 / period], 400, hop=100).update(y)[20:]
+    assert not (found.status & Status.MISSING).any()
+    whole = 2 * np.mean(y * np.exp(-2j * np.pi * N / period))
+    assert found.amplitudes.mean() == pytest.approx(whole, rel=0.02)
+
+
+@pytest.mark.parametrize("fill", [-999, np.float32(99.9), -32768, 9.97e36])
+@pytest.mark.parametrize(("share", "start"), [(0.15, 0), (0.6, 0), (0.3, 500)])
+def test_a_fill_value_is_as_good_as_missing_however_often_it_comes(rng, fill, share, start):
+    y = np.cos(0.23 * N[:1500]) + 0.01 * rng.normal(size=1500)
+    lost = (rng.random(1500) < share) & (N[:1500] >= start)
+    y[lost] = fill
+    whole = SinusoidTracker([0.23 / (2 * np.pi)], hop=10)
+    found = whole.update(y)
+    assert found.amplitudes[45:] == pytest.approx(1, abs=0.01)
+    assert whole.rejected == lost.sum()
+    pieces = SinusoidTracker([0.23 / (2 * np.pi)], hop=10)
+    for block in np.array_split(y, 37):
+        last = pieces.update(block)
+        pieces = SinusoidTracker.from_state(pieces.get_state())
+    assert last.amplitudes[-1] == pytest.approx(found.amplitudes[-1], abs=1e-7)
+
+
+@pytest.mark.parametrize("lost", [slice(0, 300), slice(0, None, 2), slice(3, None, 10)])
+def test_nines_go_if_the_stream_starts_with_them_or_they_keep_time(rng, lost):
+    y = np.cos(0.23 * N[:600]) + 0.01 * rng.normal(size=600)
+    y[lost] = -999
+    found = SinusoidTracker([0.23 / (2 * np.pi)]).update(y)
+    assert found.amplitudes[430:] == pytest.approx(1, abs=0.01)  # a refit may wait 128 samples
+
+
+def test_a_spike_beyond_the_range_of_a_waveform_with_edges_is_rejected(rng):
+    y = wave(rng, "narrow pulses", 100.14)
+    spikes = [2050, 3070, 4030, 5080]
+    y[spikes] += [2, -1.5, -2, 1.8]
+    status = SinusoidTracker([1 / 100.14], 400).update(y).status
+    assert (np.flatnonzero(status[2000:] & Status.OUTLIER) + 2000).tolist() == spikes

@@ -1,5 +1,6 @@
 """Judging each sample by its prediction from the earlier ones that were kept."""
 
+import math
 from typing import Any
 
 from streamreg._simd import WIDTH, load, packs, store
@@ -8,6 +9,7 @@ from streamreg._simd.stages import stage
 from streamreg.core.outliers import KEEP, REJECT, bound, judge, keep_all, scale, suspicious
 from streamreg.tracker.history import FILLED, KEPT, RAW, UNEXPLAINED
 from streamreg.tracker.noise.autoregression import filter_around_gaps
+from streamreg.tracker.noise.fills import is_fill
 from streamreg.tracker.noise.work import (
     FIRST_FIT,
     NEVER,
@@ -73,6 +75,7 @@ def judge_samples(work: Work, tape: Tape, channel: int, start: int, stop: int) -
     unexplained = versions[UNEXPLAINED, channel]
     taps = work.predictors.filter[channel, : work.predictors.order[channel] + 1]
     expected = work.predictors.expected[channel]
+    fill = work.fills[channel]
     earliest = marks.fitted[channel] + plan.span // 4
     left_out = start - len(taps)
     subtract_fit(work, tape, channel, RAW, start, stop)
@@ -87,7 +90,9 @@ def judge_samples(work: Work, tape: Tape, channel: int, start: int, stop: int) -
         for lag in range(1, len(taps)):
             errors += taps[lag] * load(unexplained, (at[0] - lag, at[1]))
         before = load(raw, (at[0] - 1, at[1]))
-        if expected and at[1] == WIDTH and keep_all(gate, load(raw, at), before, errors):
+        # The gate has not seen a known fill value, so it cannot step from one.
+        whole = at[1] == WIDTH and not (fill != 0 and raw[at[0] - 1] == fill)
+        if expected and whole and keep_all(gate, load(raw, at), before, errors):
             marks.newest[channel] = last - 1
             first = last
         for now in range(first, last):
@@ -104,8 +109,11 @@ def judge_samples(work: Work, tape: Tape, channel: int, start: int, stop: int) -
                 if _is_outlier(work, tape, channel, now, prediction, spread) and plan.rejects:
                     leave_out(work, tape, channel, place, prediction)
                     left_out = now
+                    fill = work.fills[channel]
             else:
                 marks.newest[channel] = now
+                if fill != 0 and sample == fill:
+                    leave_out(work, tape, channel, place, math.nan)
                 if marks.since[channel] == NEVER:
                     marks.since[channel] = now
                     marks.latest_change[channel] = now
@@ -120,6 +128,21 @@ def judge_samples(work: Work, tape: Tape, channel: int, start: int, stop: int) -
 
 
 @stage
+def _is_fill(work: Work, tape: Tape, channel: int, place: int) -> bool:
+    """Whether a surprise is the fill value, which one that repeats the last may prove to be."""
+    start = place - work.plan.span
+    raw = tape.versions[RAW, channel, start : place + 1]
+    sample = raw[-1]
+    if sample == 0 or sample == work.fills[channel]:
+        return bool(sample != 0)
+    repeats = sample == work.rhythms.began_at[channel] and sample != raw[-2]
+    kept = tape.versions[KEPT, channel, start : place + 1]
+    if repeats and is_fill(sample, raw, kept, work.rhythms.cycles[channel]):
+        work.fills[channel] = sample
+    return bool(sample == work.fills[channel])
+
+
+@stage
 def _is_outlier(
     work: Work, tape: Tape, channel: int, now: int, prediction: Any, spread: float
 ) -> bool:
@@ -130,6 +153,8 @@ def _is_outlier(
     place = now - tape.offset
     error = raw[place] - prediction
     surprising = abs2(error) > spread * bound(gate)
+    if surprising and work.plan.rejects and _is_fill(work, tape, channel, place):
+        return True
     if surprising and is_edge(work, tape, channel, (now - work.plan.span, now), error):
         return False
     under_way = suspicious(gate)

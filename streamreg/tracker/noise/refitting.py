@@ -13,6 +13,7 @@ from streamreg.tracker.noise.colour import (
     highest_ratio,
     make_white,
 )
+from streamreg.tracker.noise.fills import kept_fill
 from streamreg.tracker.noise.predictor import fit_predictor, hindsight_bound
 from streamreg.tracker.noise.ratios import HIGH, Target
 from streamreg.tracker.noise.span import Span
@@ -36,15 +37,20 @@ _ALIKE = 100.0  # times the typical squared error of a change: a larger one is n
 
 
 @bare
-def _forget(work: Work, channel: int) -> None:
-    """Become as before the first sample."""
+def _unlearn(work: Work, channel: int) -> None:
     work.gates[channel].fill(0)
     work.predictors.expected[channel] = 0
     work.predictors.order[channel] = 0
+    make_white(work.colours, channel)
+
+
+@bare
+def _forget(work: Work, channel: int) -> None:
+    """Become as before the first sample."""
+    _unlearn(work, channel)
     work.marks.since[channel] = NEVER
     work.marks.due[channel] = NEVER
     work.marks.changed[channel] = 0
-    make_white(work.colours, channel)
 
 
 @bare
@@ -108,6 +114,25 @@ def _reject_in_hindsight(work: Work, tape: Tape, channel: int, now: int, limit: 
             _accept_change(work, tape, channel, now)
             return
         leave_out(work, tape, channel, start + t - tape.offset, samples[t] - error)
+
+
+@stage
+def _reject_fills(work: Work, tape: Tape, channel: int, now: int, may_revise: bool) -> bool:
+    """Leave out a fill value that was taken for signal. Returns False if it may not."""
+    stop = now - tape.offset
+    start = stop - work.plan.span
+    kept = tape.versions[KEPT, channel]
+    raw = tape.versions[RAW, channel]
+    fill = kept_fill(raw[start:stop], kept[start:stop], work.rhythms.cycles[channel])
+    if fill == 0 or not may_revise:
+        return bool(fill == 0)
+    for place in range(start, stop):
+        if kept[place] == fill:
+            leave_out(work, tape, channel, place, math.nan)
+    work.fills[channel] = fill
+    work.marks.revised[channel] = 1
+    _unlearn(work, channel)
+    return True
 
 
 @stage
@@ -188,6 +213,8 @@ def refit(work: Work, tape: Tape, channel: int, now: int, may_revise: bool) -> b
         return True
     if marks.changed[channel]:
         _accept_change(work, tape, channel, now)
+    if plan.rejects and not _reject_fills(work, tape, channel, now, may_revise):
+        return False
     span = _span(work, tape, channel, now)
     length = len(span.samples)
     settled = length == plan.span

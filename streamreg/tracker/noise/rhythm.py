@@ -8,7 +8,7 @@ one sample to the next.
 
 Once the evidence is enough, and the latest cycles do have an edge at that phase, errors of that
 size are *tolerated* at any phase, since an edge upsets the predictions that follow it too. The
-same goes for a signal that is clipped.
+same goes for a signal that is clipped. Such a sample must still lie about where others have.
 """
 
 import math
@@ -34,6 +34,7 @@ _REPEATS = 3  # cycles that must have the edge
 _FULLEST = 0.6  # of their samples may have been left out
 _LEAST_JUMP = 0.04  # of the squared error: the tones explain much of a short waveform's edge
 _TOLERANCE = 6.0  # times an edge's squared error
+_OVERSHOOT = 0.25  # of its error, by which a tolerated sample may pass all that were kept
 _FADING = 0.93  # of the tolerance, at each surprise that it lets through
 _LIFE = 4  # spans for which it lasts without a new edge
 
@@ -48,9 +49,8 @@ class Rhythms(NamedTuple):
     instants: Floats
     """When each run of surprises began, in nominal samples."""
     errors: Array
-    samples: Array
-    steps: Array
-    """From the sample before."""
+    began_at: Array
+    """The first sample of the latest run."""
     latest: Ints
     """The index of the latest surprise."""
     tolerance: Floats
@@ -65,8 +65,7 @@ class Rhythms(NamedTuple):
             evidence=np.zeros((channels, len(cycles) + 1)),
             instants=np.zeros((channels, _REMEMBERED)),
             errors=np.zeros((channels, _REMEMBERED), dtype),
-            samples=np.zeros((channels, _REMEMBERED), dtype),
-            steps=np.zeros((channels, _REMEMBERED), dtype),
+            began_at=np.zeros(channels, dtype),
             latest=np.zeros(channels, np.int64),
             tolerance=np.zeros(channels),
             expiry=np.zeros(channels, np.int64),
@@ -99,7 +98,7 @@ def is_waveform(rhythms: Rhythms, surprise: Surprise, span: int) -> bool:
     square = abs2(surprise.error)
     if surprise.now > rhythms.expiry[channel]:
         rhythms.tolerance[channel] = 0
-    tolerated = square <= rhythms.tolerance[channel]
+    tolerated = square <= rhythms.tolerance[channel] and not _overshoots(surprise)
     begins = surprise.now > rhythms.latest[channel] + 1
     rhythms.latest[channel] = max(rhythms.latest[channel], surprise.now)
     if tolerated and begins:
@@ -111,6 +110,17 @@ def is_waveform(rhythms: Rhythms, surprise: Surprise, span: int) -> bool:
     if begins:
         _remember(rhythms, surprise)
     return bool(tolerated)
+
+
+@bare
+def _overshoots(surprise: Surprise) -> bool:
+    """Whether the sample is well beyond all that were kept, in the direction of its error."""
+    error = surprise.error
+    margin = _OVERSHOOT * abs2(error)
+    for t in range(len(surprise.kept) - 1, -1, -1):
+        if ((surprise.samples[-1] - surprise.kept[t]) * error.conjugate()).real <= margin:
+            return False
+    return True
 
 
 @bare
@@ -134,12 +144,9 @@ def _remember(rhythms: Rhythms, surprise: Surprise) -> None:
     for age in range(_REMEMBERED - 1, 0, -1):
         rhythms.instants[channel, age] = rhythms.instants[channel, age - 1]
         rhythms.errors[channel, age] = rhythms.errors[channel, age - 1]
-        rhythms.samples[channel, age] = rhythms.samples[channel, age - 1]
-        rhythms.steps[channel, age] = rhythms.steps[channel, age - 1]
     rhythms.instants[channel, 0] = surprise.instant
     rhythms.errors[channel, 0] = surprise.error
-    rhythms.samples[channel, 0] = surprise.samples[-1]
-    rhythms.steps[channel, 0] = surprise.samples[-1] - surprise.samples[-2]
+    rhythms.began_at[channel] = surprise.samples[-1]
 
 
 @stage
@@ -162,11 +169,6 @@ def _keeps_time(rhythms: Rhythms, surprise: Surprise) -> bool:
     evidence = rhythms.evidence[channel]
     last = _next_alike(rhythms.errors[channel], surprise.error, -1)
     if last == _REMEMBERED:
-        return False
-    # Only a fill value comes again exactly where the sample before it does not.
-    sample = surprise.samples[-1]
-    step = sample - surprise.samples[-2]
-    if sample == rhythms.samples[channel, last] and step != rhythms.steps[channel, last]:
         return False
     earlier = _next_alike(rhythms.errors[channel], surprise.error, last)
     own = 0.0
@@ -252,12 +254,14 @@ def _cycles_in(tones: Floats, period: float) -> int:
 def _has_edges(surprise: Surprise, period: float) -> bool:
     """Whether the signal had a jump like the error at each of the last few periods."""
     now = len(surprise.kept)
-    recent = surprise.kept[int(max(now - _REPEATS * period, 0.0)) :]
+    start = int(max(now - _REPEATS * period, 1.0))
     left_out = 0
-    for sample in recent:
-        left_out += sample != sample
+    for t in range(start, now):
+        # A level that repeats exactly is left out for as long as it lasts.
+        moves = surprise.samples[t] != surprise.samples[t - 1]
+        left_out += moves and surprise.kept[t] != surprise.kept[t]
     # The errors after a step in a tone keep to its phase too, but they fill its cycles.
-    if left_out > _FULLEST * len(recent):
+    if left_out > _FULLEST * (now - start):
         return False
     for repeat in range(1, _REPEATS + 1):
         slack = 1.5 + 0.002 * repeat * period

@@ -75,6 +75,7 @@ class Screen:
         self.marks.due[:] = NEVER
         self.colours = Colours.white(channels, most, len(tones), model.dtype)
         self._gates = np.zeros((channels, GATE_SIZE))
+        self._fills = np.zeros(channels, model.dtype)
         self._predictors = Predictors.unfitted(channels, model.width, most, model.dtype)
         room = Room.sized(plan.span, model.width, most, model.dtype)
         self._sample_rate = tones.sample_rate
@@ -82,7 +83,16 @@ class Screen:
             channels, duties.frequencies[:count] / tones.sample_rate, model.dtype
         )
         self._work = pin(
-            Work(plan, self.marks, self._gates, self._predictors, self._rhythms, self.colours, room)
+            Work(
+                plan,
+                self.marks,
+                self._gates,
+                self._fills,
+                self._predictors,
+                self._rhythms,
+                self.colours,
+                room,
+            )
         )
         self._everyone = np.arange(channels)
         self._sift: Callable[..., bool] | None = None
@@ -157,7 +167,7 @@ class Screen:
             "rhythms": self._rhythms,
             "colours": self.colours,
         }
-        arrays: dict[str, Array] = {"gates": self._gates}
+        arrays: dict[str, Array] = {"gates": self._gates, "fills": self._fills}
         for title, part in parts.items():
             arrays |= {f"{title}.{name}": array for name, array in part._asdict().items()}
         return arrays

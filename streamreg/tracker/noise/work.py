@@ -65,6 +65,8 @@ class Work(NamedTuple):
     plan: Plan
     marks: Marks
     gates: Floats
+    fills: Array
+    """Each channel's fill value, or 0 while none is known."""
     predictors: Predictors
     rhythms: Rhythms
     colours: Colours
