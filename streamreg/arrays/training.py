@@ -8,7 +8,7 @@ import numpy as np
 from streamreg.core import checks
 from streamreg.core.estimator import Form
 from streamreg.core.state import restore
-from streamreg.core.status import Status
+from streamreg.core.status import EMPTY, FILLING, MISSING
 from streamreg.core.types import Array, Ints, State
 from streamreg.linalg.memories import Sliding
 from streamreg.linalg.svd import Svd, decompose
@@ -16,9 +16,6 @@ from streamreg.linalg.svd import Svd, decompose
 WIDEST = 1e12
 """Beside a snapshot with this many times their energy, an SVD loses the others' digits."""
 _FAILING = 4  # snapshots in a row that lack a sensor, for it to count as failed
-_FILLING = int(Status.FILLING)
-_MISSING = int(Status.MISSING)
-_EMPTY = int(Status.EMPTY)
 
 
 class Training(NamedTuple):
@@ -36,9 +33,9 @@ class Training(NamedTuple):
         if not checks.all_present(block):
             usable = np.where(failed_sensors(block), 0, block)
             usable = usable[checks.present(usable).all(axis=1)]
-        status = _MISSING if len(usable) < len(block) else 0
+        status = MISSING if len(usable) < len(block) else 0
         if not len(usable):
-            return cls(usable, None, status | _EMPTY)
+            return cls(usable, None, status | EMPTY)
         return cls(usable, decompose(usable.T), status)
 
 
@@ -159,11 +156,11 @@ class HoppedWindow:
         seen = self.settled - self._began
         count = self._memory.weight()
         usable = len(self._mended.indices) if self._mended else count
-        status = 0 if usable else _EMPTY
+        status = 0 if usable else EMPTY
         if seen < self.window:
-            status |= _FILLING
+            status |= FILLING
         if count < min(seen, self.window):
-            status |= _MISSING
+            status |= MISSING
         return status
 
     def snapshots(self) -> Array:
@@ -183,7 +180,7 @@ class HoppedWindow:
         status = self.status()
         if self._mended:
             return Training.of(self._mended.snapshots)._replace(status=status)
-        return Training(self.snapshots(), None if status & _EMPTY else self._memory.svd(), status)
+        return Training(self.snapshots(), None if status & EMPTY else self._memory.svd(), status)
 
     def get_state(self) -> State:
         return {

@@ -7,10 +7,8 @@ import numpy as np
 
 from streamreg._simd import Pack, where
 from streamreg._simd.jit import bare
-from streamreg.core.status import Status
+from streamreg.core.status import MISFIT
 from streamreg.core.types import Floats
-
-_MISFIT = int(Status.MISFIT)
 
 # Student's 95% point over the normal one, as series in 1/ν: Cornish-Fisher for real data, and for
 # complex data the exact squared radius, ν (20^(1/ν) − 1) / log 20.
@@ -55,4 +53,4 @@ def judge_correlation(
     evidence = (count - count * fitted) * (re * re + im * im)
     # White noise gives evidence near 1, and should leave the bars alone.
     belief = where(evidence > 6, 1 - 36 / (evidence * evidence), 0.0)
-    return re * belief, im * belief, where(evidence > 16, _MISFIT, 0)
+    return re * belief, im * belief, where(evidence > 16, MISFIT, 0)

@@ -34,3 +34,18 @@ class Status(IntFlag):
 
     For weights: something inside the main beam is being nulled.
     """
+
+
+# Kernels need plain integers.
+FILLING = int(Status.FILLING)
+MISSING = int(Status.MISSING)
+EMPTY = int(Status.EMPTY)
+AT_LOWER = int(Status.AT_LOWER)
+AT_UPPER = int(Status.AT_UPPER)
+NO_SOLUTION = int(Status.NO_SOLUTION)
+RANK_DEFICIENT = int(Status.RANK_DEFICIENT)
+FORWARD = int(Status.FORWARD)
+MISFIT = int(Status.MISFIT)
+UNPREDICTABLE = int(Status.UNPREDICTABLE)
+OUTLIER = int(Status.OUTLIER)
+UNRESOLVED = int(Status.UNRESOLVED)

@@ -16,9 +16,13 @@ def numbers(values: ArrayLike) -> str:
     """To five digits, and only the ends of a long array."""
     brief = "{:.5g}".format
     return np.array2string(
-        np.asarray(values), 80, threshold=8, edgeitems=2, separator=", ",
+        np.asarray(values),
+        80,
+        threshold=8,
+        edgeitems=2,
+        separator=", ",
         formatter={"float_kind": brief, "complex_kind": brief},
-    )  # fmt: skip
+    )
 
 
 def listing(heading: str, lines: dict[str, str]) -> str:

@@ -13,7 +13,7 @@ import numpy as np
 
 from streamreg._simd.jit import abs2, bare, lean_kernel
 from streamreg._simd.pinned import pin
-from streamreg.core.status import Status
+from streamreg.core.status import UNPREDICTABLE
 from streamreg.core.types import Array, Floats, Ints, State
 from streamreg.forecast.plan import (
     RANK,
@@ -33,7 +33,6 @@ _CLEAR = 4.0  # and that which shows it to be of use
 _FARTHEST = 50.0  # times their usual squared distance, the rival is not believed
 _SETTLING = 32  # samples that new models take to find their weights
 _HUGE = 1e300
-_UNPREDICTABLE = int(Status.UNPREDICTABLE)
 
 # The first three also index a row of pending forecasts.
 _OWN, _RIVAL, _RESULT, _CROSS, _PAIRS, _RESULTS, _LAGGED = range(7)
@@ -163,7 +162,7 @@ def _blend(work: _Work, own: Forecasts, rival: Rival, samples: Array, start: int
                     stretched = figures[_STD] * (1 + rival.gaps[row] / horizon)
                     errors[STD] = max(figures[_STD], min(stretched, errors[STD]))
                     if figures[_FOR_RIVAL] > 2 * _CLEAR:
-                        own.marks[row, c, STATUS] &= ~_UNPREDICTABLE
+                        own.marks[row, c, STATUS] &= ~UNPREDICTABLE
                 errors[RUNNING_ERROR] = figures[_ERROR]
                 made[_RESULT] = own.prediction[row, c, slot]
                 _score(record, samples[row, c], index, horizon, index >= work.compared_from[c])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamreg._simd.jit import bare, lean_kernel
-from streamreg.core.status import Status
+from streamreg.core.status import EMPTY, FILLING, MISSING, UNPREDICTABLE
 from streamreg.core.types import Array, Floats, Ints
 from streamreg.forecast import seasonal
 from streamreg.forecast.baseline import Trial
@@ -35,10 +35,6 @@ from streamreg.forecast.plan import (
 from streamreg.forecast.seasonal import Seasons, run_seasons
 
 _IDLE_BLOCK = 8 * BLOCK  # samples between two weighings, in a channel without fitted models
-_FILLING = int(Status.FILLING)
-_MISSING = int(Status.MISSING)
-_EMPTY = int(Status.EMPTY)
-_UNPREDICTABLE = int(Status.UNPREDICTABLE)
 
 
 class Models(NamedTuple):
@@ -73,10 +69,10 @@ def advance(
             row = index - start
             seen = min(index - work.began + 1, window)
             count = _run_models(work, c, index, samples[row, c], seen)
-            status = _FILLING if seen < window else 0
-            status |= _MISSING if count < seen else 0
-            status |= _EMPTY if count == 0 else 0
-            status |= _UNPREDICTABLE
+            status = FILLING if seen < window else 0
+            status |= MISSING if count < seen else 0
+            status |= EMPTY if count == 0 else 0
+            status |= UNPREDICTABLE
             for slot in range(len(work.filters.horizons)):
                 figures = work.record.figures[c, slot]
                 (made, std) = _combined(work, c, slot, index)
@@ -85,7 +81,7 @@ def advance(
                 out.errors[row, c, slot, RUNNING_ERROR] = figures[RESULT_ERROR]
                 out.errors[row, c, slot, HOLD_ERROR] = figures[LAST_SAMPLE_ERROR]
                 if leader(figures) != NO_LEADER:
-                    status &= ~_UNPREDICTABLE
+                    status &= ~UNPREDICTABLE
             out.marks[row, c, STATUS] = status
             out.marks[row, c, RANK] = 0
             out.marks[row, c, WINDOW] = _leading_window(work, c)

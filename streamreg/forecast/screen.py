@@ -15,7 +15,7 @@ from streamreg._simd.pinned import pin
 from streamreg.core import outliers
 from streamreg.core.checks import LARGEST_SAMPLE
 from streamreg.core.outliers import CHANGE, KEEP, REJECT
-from streamreg.core.status import Status
+from streamreg.core.status import OUTLIER
 from streamreg.core.types import Array, Floats, Ints, State
 from streamreg.forecast import burg, jumps
 from streamreg.forecast.burg import AGE, LEVEL, MOTION, VARIANCE, ShortPredictor
@@ -29,7 +29,6 @@ _WANDERING = 0.7  # a stream wanders if the predictor leaves this share of holdi
 _ROUGH = 0.35  # and is no waveform if it leaves this share
 _WANDER_REACH = 50.0  # times its variance: the square of a step that such a stream may well take
 _EVEN = np.empty(0)
-_OUTLIER = int(Status.OUTLIER)
 
 MISSING, REJECTED = range(2)
 
@@ -119,7 +118,7 @@ class ScreenStage:
         news = np.diff(so_far[np.append(rows, -1)], axis=0, prepend=0) > 0
         unreported[:] = news[-1]
         status = np.zeros(rejected.shape, np.int64)
-        status[rows] = np.where(news[:-1], _OUTLIER, 0)
+        status[rows] = np.where(news[:-1], OUTLIER, 0)
         return status
 
     def continue_counts(self, old: "ScreenStage", rejected: Array) -> None:

@@ -110,9 +110,16 @@ def solve(spectrum: Spectrum, penalty: Floats) -> Solution:
 
 @kernel
 def _solve(
-    singular: Floats, samples: Floats, projection: Floats, power: Floats, penalty: Floats,
-    shrunk: Floats, inverse: Floats, noise_variance: Floats, freedom: Floats,
-) -> None:  # fmt: skip
+    singular: Floats,
+    samples: Floats,
+    projection: Floats,
+    power: Floats,
+    penalty: Floats,
+    shrunk: Floats,
+    inverse: Floats,
+    noise_variance: Floats,
+    freedom: Floats,
+) -> None:
     (bases, n) = singular.shape
     lanes = len(penalty)
     sigmas = cells(n)
@@ -136,9 +143,15 @@ def _solve(
 
 @bare
 def solve_pack(
-    sigmas: Floats, samples: Pack, projection: Floats, power: Floats, at: tuple[int, int],
-    lam: Pack, shrunk: Floats, inverse: Floats,
-) -> tuple[Pack, Pack]:  # fmt: skip
+    sigmas: Floats,
+    samples: Pack,
+    projection: Floats,
+    power: Floats,
+    at: tuple[int, int],
+    lam: Pack,
+    shrunk: Floats,
+    inverse: Floats,
+) -> tuple[Pack, Pack]:
     """A pack's `Solution`: fills in the first two fields as cells, and returns the others."""
     rss = load(power, len(sigmas), at)
     whole = samples

@@ -7,15 +7,13 @@ import numpy as np
 from streamreg._simd import load, packs, store
 from streamreg._simd.jit import bare, helper
 from streamreg._simd.stages import stage
-from streamreg.core.status import Status
+from streamreg.core.status import MISFIT
 from streamreg.core.types import Array, Floats
 from streamreg.linalg import ldl
 from streamreg.linalg.padded import clear, copy, dot, load_until
 from streamreg.regression import colour
 from streamreg.regression.colour import ROUNDING, Extent, Geometry
 from streamreg.regression.memory import ENERGY, PIVOTS, Memory
-
-_MISFIT = int(Status.MISFIT)
 
 
 @bare
@@ -162,7 +160,7 @@ def _learn_colour(memory: Memory, w: int, t: int, index: int, extent: Extent) ->
         fit = memory.fits[w, t]
         fit.quietness = found.quietness
         fit.colour = found.fitted
-        fit.misfit = _MISFIT if found.misfit else 0
+        fit.misfit = MISFIT if found.misfit else 0
 
 
 @bare

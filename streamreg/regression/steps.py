@@ -4,7 +4,7 @@ import numpy as np
 
 from streamreg._simd.jit import abs2, bare, lean_kernel
 from streamreg.core.checks import LARGEST_SAMPLE
-from streamreg.core.status import Status
+from streamreg.core.status import EMPTY, FILLING, MISFIT, MISSING, OUTLIER, RANK_DEFICIENT
 from streamreg.core.types import Array, Floats
 from streamreg.linalg.padded import dot
 from streamreg.regression import bars
@@ -26,12 +26,6 @@ from streamreg.regression.solution import solve
 from streamreg.regression.spectrum import allow_for_noise, find_spectrum, guarded, select
 from streamreg.regression.window import lacks_free, move, rebuild
 
-_FILLING = int(Status.FILLING)
-_MISSING = int(Status.MISSING)
-_EMPTY = int(Status.EMPTY)
-_MISFIT = int(Status.MISFIT)
-_OUTLIER = int(Status.OUTLIER)
-_RANK_DEFICIENT = int(Status.RANK_DEFICIENT)
 _LARGEST_ENERGY = LARGEST_SAMPLE**2 * (1 + 1e-15)
 
 
@@ -251,15 +245,15 @@ def _status(memory: Memory, w: int, t: int) -> int:
     plan = memory.plan[0]
     progress = memory.progress[0]
     window = memory.windows[w]
-    flags = _FILLING if progress.index - plan.began + 1 < window.length else 0
-    flags |= _MISSING if progress.index - progress.last_left_out < window.length else 0
-    flags |= _OUTLIER if progress.index - progress.last_rejected < plan.hop else 0
+    flags = FILLING if progress.index - plan.began + 1 < window.length else 0
+    flags |= MISSING if progress.index - progress.last_left_out < window.length else 0
+    flags |= OUTLIER if progress.index - progress.last_rejected < plan.hop else 0
     if window.count < 1e-200:
-        return flags | _EMPTY
+        return flags | EMPTY
     if progress.index - memory.targets[t].changed_at + 1 < window.reach:
-        flags |= _MISFIT
+        flags |= MISFIT
     if window.dead or (lacks_free(window, plan.free) and window.count > plan.free - 0.5):
-        flags |= _RANK_DEFICIENT
+        flags |= RANK_DEFICIENT
     return int(flags | memory.fits[w, t].flags | memory.fits[w, t].misfit)
 
 

@@ -22,14 +22,13 @@ from streamreg._simd import (
 from streamreg._simd.jit import abs2, bare, kernel, plain
 from streamreg._simd.stages import stage
 from streamreg.core.state import restore
-from streamreg.core.status import Status
+from streamreg.core.status import FORWARD
 from streamreg.core.types import Array, Floats, Ints, State
 from streamreg.selection.search import GRID, fill_grid, growth, settle, vertex
 
 RULES = {"auto": 64, "forward": 256}
 """The most errors that each rule keeps. Longer windows and horizons score every few samples."""
 
-_FORWARD = int(Status.FORWARD)
 _NEVER = -(2**62)
 assert GRID == 3 * WIDTH
 
@@ -211,7 +210,7 @@ def _best(scores: Floats, lowest: float, grid: Floats, step: float) -> tuple[Pac
         g += 1
     g, status = settle(g, lowest, scores[0], scores[GRID - 1])
     if status:
-        return grid[g], status | _FORWARD
+        return grid[g], status | FORWARD
     shift = vertex(scores[g - 1], scores[g], scores[g + 1])
     if 1 < g < GRID - 2 and lowest > 0:
         # One Newton step from there, on the quartic through five log scores.
@@ -226,7 +225,7 @@ def _best(scores: Floats, lowest: float, grid: Floats, step: float) -> tuple[Pac
         bend = d2 + shift * (d3 + shift * d4 / 2)
         move = (d1 + shift * (d2 + shift * (d3 / 2 + shift * d4 / 6))) / bend
         shift -= move if bend > 0 and abs(move) < 0.5 else 0.0
-    return grid[g] * growth(shift * step), _FORWARD
+    return grid[g] * growth(shift * step), FORWARD
 
 
 @bare
@@ -379,5 +378,5 @@ def judge_forecasts(
                 if not flags:
                     chosen, flags = _best(scores, lowest, board.grid, step)
                 verdicts.penalty[lane] = chosen
-                verdicts.status[lane] = flags if board.always else verdicts.status[lane] | _FORWARD
+                verdicts.status[lane] = flags if board.always else verdicts.status[lane] | FORWARD
         records.due[channel] = due

@@ -7,9 +7,9 @@ import numpy as np
 
 from streamreg._simd import Pack, where
 from streamreg._simd.jit import bare, kernel
+from streamreg.core.status import AT_LOWER, AT_UPPER, NO_SOLUTION
 from streamreg.core.types import Floats, Ints
 from streamreg.linalg.spectrum import Spectrum
-from streamreg.selection.search import AT_LOWER, AT_UPPER, NO_SOLUTION
 from streamreg.selection.single import minimiser, search_range, tabulator
 
 RULES = ("discrepancy", "slope", "lcurve")

@@ -17,13 +17,10 @@ import numpy as np
 
 from streamreg._simd import Pack, get, some, where
 from streamreg._simd.jit import bare
-from streamreg.core.status import Status
+from streamreg.core.status import AT_LOWER, AT_UPPER, NO_SOLUTION
 from streamreg.core.types import Floats
 
 GRID = 48
-AT_LOWER = int(Status.AT_LOWER)
-AT_UPPER = int(Status.AT_UPPER)
-NO_SOLUTION = int(Status.NO_SOLUTION)
 
 TIE = 1e-10  # scores closer than this, relatively, differ only by rounding
 _CONVERGED = 1e-4  # a Newton step this short leaves an error near its square

@@ -33,7 +33,7 @@ from streamreg._simd import (
 from streamreg._simd.jit import abs2, bare, lean_kernel, plain
 from streamreg._simd.pinned import pin
 from streamreg._simd.stages import stage
-from streamreg.core.status import Status
+from streamreg.core.status import FORWARD, Status
 from streamreg.core.types import Array, Floats, Ints
 from streamreg.selection.criteria import Problems, ml_slope
 from streamreg.selection.penalty import auto_prior
@@ -56,7 +56,6 @@ from streamreg.tracker.solver import Choice
 from streamreg.tracker.windows import Gaps, Outputs, Windows
 
 _AT_A_BOUND = int(Status.AT_LOWER | Status.AT_UPPER | Status.NO_SOLUTION)
-_FORWARD = int(Status.FORWARD)
 _MOST_GAPS = 128
 _MOST_LOST = 1e4  # the factor by which eliminating the gaps may magnify rounding errors
 _CONVERGED = 1e-7  # λ is this near the best, relatively
@@ -180,7 +179,7 @@ def _eliminate(
         sound = _fit(work, filled, at, rank)
         moves = sound & (get(work.gaps.tallies, UNKNOWNS) > 0)
         moves = moves & (_flags(work, choice.status, at, _AT_A_BOUND) == 0)
-        overruled = _flags(work, choice.status, at, _FORWARD) > 0
+        overruled = _flags(work, choice.status, at, FORWARD) > 0
         put(work.numbers, _PENALTY, load(choice.penalty, at))
         converged = _search(work, rank, moves)
         store(doubtful, at, where(sound & converged, 0.0, 1.0))

@@ -23,7 +23,7 @@ from streamreg._simd.jit import abs2, bare, plain
 from streamreg._simd.pinned import pin
 from streamreg._simd.stages import stage
 from streamreg.core.error_bars import WIDENING, widened
-from streamreg.core.status import Status
+from streamreg.core.status import EMPTY, FILLING, MISSING, RANK_DEFICIENT, UNRESOLVED
 from streamreg.core.types import Array, Floats, Ints
 from streamreg.linalg.spectrum import Solution, load_bases, solve_pack
 from streamreg.tracker.bars import (
@@ -42,11 +42,6 @@ from streamreg.tracker.table import Columns
 from streamreg.tracker.tones import UNKNOWN, Clock, fill_phasors
 from streamreg.tracker.windows import UNRESOLVED_INFLATION, Gaps, Outputs, Readout, Windows
 
-_FILLING = int(Status.FILLING)
-_MISSING = int(Status.MISSING)
-_EMPTY = int(Status.EMPTY)
-_RANK_DEFICIENT = int(Status.RANK_DEFICIENT)
-_UNRESOLVED = int(Status.UNRESOLVED)
 _WHITE_ENOUGH = 0.1  # a squared lag-1 correlation that a short whitening filter may leave
 UNSOLVED = Solution(np.empty((0, 0, 0)), np.empty((0, 0)), np.empty(0), np.empty(0))
 _NO_NUMBERS = Readout(np.empty((0, 0, 0)), np.empty((0, 0, 0)))
@@ -541,14 +536,14 @@ def _status(work: _Work, bases: _Bases, at: tuple[int, int], count: Pack, bits: 
     own = len(bases.own.right) > 0
     if setup.wary:
         worst = load(bases.inflation, at) if own else packed(bases.inflation[0])
-        bits += where(worst > UNRESOLVED_INFLATION, _UNRESOLVED, 0)
+        bits += where(worst > UNRESOLVED_INFLATION, UNRESOLVED, 0)
     if not (own or len(bases.gaps.counts)) and bases.singular[0, len(cells.sigmas) - 1] > 0:
         return bits
     for lane in range(WIDTH):
         cells.spare[0, lane] = min(cells.plan[ENDS, lane] - setup.began + 1, setup.window)
     seen = get(cells.spare, 0)
-    bits += where(get(cells.sigmas, len(cells.sigmas) - 1) == 0, _RANK_DEFICIENT, 0)
+    bits += where(get(cells.sigmas, len(cells.sigmas) - 1) == 0, RANK_DEFICIENT, 0)
     present = load(bases.counts, at) if own else packed(bases.counts[0])
     present = count if len(bases.gaps.counts) else present
-    lacks = where(seen < setup.window, _FILLING, 0) + where(present < seen, _MISSING, 0)
-    return where(count > 0, bits, _EMPTY) + lacks
+    lacks = where(seen < setup.window, FILLING, 0) + where(present < seen, MISSING, 0)
+    return where(count > 0, bits, EMPTY) + lacks
