@@ -24,11 +24,11 @@ from streamreg._simd import (
 )
 from streamreg._simd.jit import bare, kernel, shared_kernel
 from streamreg._simd.stages import stage
+from streamreg.core.status import AT_LOWER
 from streamreg.core.types import Floats, Ints
 from streamreg.linalg.spectrum import Spectrum, load_bases
 from streamreg.selection.criteria import Problems, gcv_slope, gcv_weights, ml_slope, ml_weights
 from streamreg.selection.search import (
-    AT_LOWER,
     GRID,
     TIE,
     Grid,
