@@ -123,6 +123,15 @@ def test_a_huge_jump_allocates_nothing(rng):
     assert tracker.missing == 10**15 - 20
 
 
+@pytest.mark.parametrize("window", [16, 32, 64])
+def test_a_long_gap_is_not_taken_for_quiet_noise(rng, window):
+    noise = 0.1 * rng.normal(size=(12 * window, 50))
+    y = np.cos(2 * np.pi * 0.11 * np.arange(len(noise)))[:, None] + noise
+    y[3 * window : 6 * window] = np.nan
+    estimates = SinusoidTracker(TONES, window).update(y)
+    assert not (estimates.status[7 * window :] & Status.AT_LOWER).any()
+
+
 def test_a_whole_window_of_nan_is_flagged_and_later_output_is_clean(rng):
     clean = np.exp(2j * np.pi * 0.11 * np.arange(400)) + 0.1 * gaussian(rng, 400)
     y = np.ma.masked_array(clean, mask=(np.arange(400) // 100 == 1))

@@ -12,7 +12,7 @@ from streamreg._simd.jit import abs2, bare
 from streamreg._simd.stages import stage
 from streamreg.core.types import Array, Floats
 from streamreg.tracker.noise.algebra import inner
-from streamreg.tracker.noise.span import Room, Span, take_out
+from streamreg.tracker.noise.span import Room, Span, count_rows, take_out
 
 HIGH = 4.0
 """A ratio above this may come from a step in the span, and not from the noise."""
@@ -50,7 +50,11 @@ def measure_ratios(span: Span, room: Room, taps: Array, target: Target) -> None:
         store(whitened, (first, length - first), value)
     size = len(span.rows) - span.free
     take_out(span, room, size, whitened)
-    energy = inner(room.weights[:length], whitened, whitened).real + 1e-300
+    weights = room.weights[:length]
+    skip = len(room.lower)
+    energy = inner(weights, whitened, whitened).real + 1e-300
+    # The tones absorb the noise of a few samples beside a long gap, so it only seems quiet.
+    least = 1.0 if 2 * count_rows(weights) < length - skip else 1e-12
     half = max(min(target.window // 2, length // 8), 1)
     # Batches that overlap by half are worth a third more than those that do not.
     margin = math.exp(2 * math.sqrt(1.5 * half / length))
@@ -61,10 +65,10 @@ def measure_ratios(span: Span, room: Room, taps: Array, target: Target) -> None:
         scatter = 0.0
         for k in range(tone * size // tones, (tone + 1) * size // tones):
             column = span.rows[span.free + k, span.start : span.start + length]
-            powers = _batch_powers(room.weights[:length], column, whitened, half)
+            powers = _batch_powers(weights, column, whitened, half)
             whole += powers[0]
             late += powers[1]
-            scatter += _window_power(column[len(room.lower) :], whitened[len(room.lower) :], target)
+            scatter += _window_power(weights[skip:], column[skip:], whitened[skip:], target)
         absorbed = min(_absorbed(span, target, tone, 2 * half), _MOST_ABSORBED)
         ratio = whole / (energy * (1 - absorbed))
         if ratio > HIGH and _FALLEN * late < whole:
@@ -75,7 +79,7 @@ def measure_ratios(span: Span, room: Room, taps: Array, target: Target) -> None:
         absorbed = _absorbed(span, target, tone, target.window)
         if absorbed < _MOST_ABSORBED and scatter < math.inf:
             ratio = min(ratio, _SCATTER * scatter * length / (energy * (1 - absorbed)))
-        room.ratios[tone] = max(ratio, 1e-12)
+        room.ratios[tone] = max(ratio, least)
         room.scatter[tone] = scatter
 
 
@@ -100,10 +104,11 @@ def _batch_powers(weights: Floats, column: Array, values: Array, half: int) -> t
 
 
 @bare
-def _window_power(column: Array, values: Array, target: Target) -> float:
+def _window_power(weights: Floats, column: Array, values: Array, target: Target) -> float:
     """The variance of a sliding window's sum, over its length. Infinite if it can hardly slide.
 
-    It is measured on stretches, so that those which hold a step can be passed over.
+    It is measured on stretches, so that those which hold a step can be passed over. One
+    that is quiet because of a gap is never taken for the quietest.
     """
     window = target.window
     if 4 * len(values) < 5 * window:
@@ -125,7 +130,9 @@ def _window_power(column: Array, values: Array, target: Target) -> float:
             power += abs2(summed)
         variance = max(power - abs2(total) / count, 1e-12 * power) / (count * window)
         mean += variance / stretches
-        least = min(least, variance)
+        reach = weights[stretch * count : (stretch + 1) * count + window]
+        if 4 * count_rows(reach) > 3 * len(reach):
+            least = min(least, variance)
     return min(mean, _SCATTER * least)
 
 
