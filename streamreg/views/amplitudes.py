@@ -23,14 +23,14 @@ _LAGS = (0.0, 360.0)
 def phase_of(
     values: Array, spread: Array | None, greenwich: bool = False
 ) -> tuple[Array, Array | None]:
-    """In degrees. Where the interval takes in zero, the phase could be anything."""
+    """In degrees. Where the interval is unknown or takes in zero, the phase could be anything."""
     size = np.abs(values)
     phase = greenwich_lag(values) if greenwich else np.angle(values, deg=True)
     phase = np.where(size > 0, phase, np.nan)
     if spread is None:
         return phase, None
     share = np.divide(spread, size, out=np.ones(size.shape), where=spread < size)
-    return phase, np.where(spread >= size, 180, np.degrees(np.arcsin(share)))
+    return phase, np.where(spread < size, np.degrees(np.arcsin(share)), 180)
 
 
 def size_of(values: Array) -> Array:

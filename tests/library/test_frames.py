@@ -102,7 +102,7 @@ def test_dates_are_seconds_from_the_first(rng, convert):
     ("arguments", "estimate"),
     [
         (
-            ["track", "--frequencies", "0.1/sample", "--window", 20, "--horizon", "1,3"],
+            ["track", "--frequencies", "0.1=0.1/sample", "--window", 20, "--horizon", "1,3"],
             lambda frame: SinusoidTracker([0.1], 20, horizon=[1, 3]).update(frame),
         ),
         (
