@@ -153,7 +153,7 @@ def end_run(jumps: Jumps, error: complex, changed: bool) -> None:
     size = max(abs2(error), abs2(last))
     excursion = _is_excursion(jumps, _LEVEL_IN_HINDSIGHT)
     if excursion or (_is_steady(jumps) if changed else stayed):
-        counts[_TRUST] = min(max(counts[_TRUST] + 1, excursion), _MOST_TRUST)
+        counts[_TRUST] = min(max(counts[_TRUST] + 1, int(excursion)), _MOST_TRUST)
         jumps.errors[_LARGEST_STEP] = max(size, _FADING * jumps.errors[_LARGEST_STEP].real)
     else:
         counts[_TRUST] = max(counts[_TRUST] - 1, -1)
