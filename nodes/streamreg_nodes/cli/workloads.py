@@ -73,6 +73,8 @@ def track(real: bool) -> None:
     _feed(following, one)
     following.predict(_ROWS)
     _feed(streamreg.SinusoidTracker("auto", 100), one)
+    one.flags.writeable = False  # as the samples of a file are, which is another type to numba
+    _feed(streamreg.SinusoidTracker(_TONES, 100), one)
 
 
 def regress(real: bool) -> None:
