@@ -13,7 +13,7 @@ from streamreg.forecast.filters import Filters, bridge, centred
 from streamreg.forecast.normal import fit_normal
 
 
-class Predictor(NamedTuple):
+class PredictorFit(NamedTuple):
     model: int
     """Its place among the filters, where it has a tap for each lag."""
     window: int
@@ -23,7 +23,7 @@ class Predictor(NamedTuple):
 
 @kernel
 def refit_predictor(
-    predictor: Predictor, filters: Filters, history: Array, channels: Ints, stop: int
+    predictor: PredictorFit, filters: Filters, history: Array, channels: Ints, stop: int
 ) -> None:
     """Fit the window before `stop` in some channels of `history`, which is (channels, ring)."""
     window = predictor.window

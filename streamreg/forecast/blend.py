@@ -21,7 +21,7 @@ from streamreg.forecast.plan import (
     STATUS,
     STD,
     ForecastPlan,
-    Forecasts,
+    ForecastRows,
     restore_all,
 )
 
@@ -107,7 +107,7 @@ class Blend:
         clear = self._record.figures[..., _FOR_RIVAL] > _CLEAR
         return np.asarray(np.all(clear & (self.weights >= 0.6), axis=1))
 
-    def run(self, own: Forecasts, rival: Rival, samples: Array, start: int) -> None:
+    def run(self, own: ForecastRows, rival: Rival, samples: Array, start: int) -> None:
         """Replace `own` by the mixture. `samples` are (time, channels), from index `start`."""
         _blend(self._work, own[:], rival[:], samples, start)
 
@@ -141,7 +141,7 @@ class Blend:
 
 
 @lean_kernel
-def _blend(work: _Work, own: Forecasts, rival: Rival, samples: Array, start: int) -> None:
+def _blend(work: _Work, own: ForecastRows, rival: Rival, samples: Array, start: int) -> None:
     every = work.record
     for c in range(samples.shape[1]):
         for slot, horizon in enumerate(work.horizons):

@@ -41,7 +41,7 @@ NO_LEADER = -2
 """In place of the leading model: none beats the mean."""
 
 
-class Record(NamedTuple):
+class ErrorRecord(NamedTuple):
     """The past errors of one channel at one horizon. Rings go by the sample's index.
 
     The record of a whole stream has two more axes first: channels and horizons.
@@ -79,9 +79,9 @@ class Contest(NamedTuple):
     real: bool
 
 
-def new_record(channels: int, horizons: Ints, models: int, blocks: int) -> Record:
+def new_record(channels: int, horizons: Ints, models: int, blocks: int) -> ErrorRecord:
     lanes = (channels, len(horizons))
-    return Record(
+    return ErrorRecord(
         np.full((*lanes, max(horizons.max(), 0) + 2, models + 1), np.nan, complex),
         np.zeros((*lanes, blocks, 2 * models + 2)),
         np.zeros((*lanes, models)),
@@ -90,7 +90,7 @@ def new_record(channels: int, horizons: Ints, models: int, blocks: int) -> Recor
     )
 
 
-def level_with_best(record: Record, channel: int, newcomers: slice) -> None:
+def level_with_best(record: ErrorRecord, channel: int, newcomers: slice) -> None:
     """Give models that have just joined the best one's record, and let new errors outweigh it."""
     models = record.weights.shape[-1]
     for slot, squares in enumerate(record.squares[channel]):
@@ -103,7 +103,7 @@ def level_with_best(record: Record, channel: int, newcomers: slice) -> None:
         squares *= _OUTDATED
 
 
-def least_errors(record: Record, channel: int, models: int) -> Floats:
+def least_errors(record: ErrorRecord, channel: int, models: int) -> Floats:
     """At each horizon, the least mean squared error of the first few models, or infinity."""
     sums = record.squares[channel].sum(axis=1)
     counts = sums[:, record.weights.shape[-1] + 1]
@@ -111,7 +111,7 @@ def least_errors(record: Record, channel: int, models: int) -> Floats:
     return np.asarray(np.divide(least, counts, out=np.full(len(sums), np.inf), where=counts > 0))
 
 
-def presume_errors(record: Record, channel: int, first: int, errors: Floats) -> None:
+def presume_errors(record: ErrorRecord, channel: int, first: int, errors: Floats) -> None:
     """Give the models from `first` on a record of these mean squared errors (horizons, models)."""
     models = record.weights.shape[-1]
     for slot, squares in enumerate(record.squares[channel]):
@@ -127,7 +127,9 @@ def presume_errors(record: Record, channel: int, first: int, errors: Floats) -> 
 
 
 @bare
-def combine(record: Record, contest: Contest, history: Array, index: int) -> tuple[complex, float]:
+def combine(
+    record: ErrorRecord, contest: Contest, history: Array, index: int
+) -> tuple[complex, float]:
     """The forecast and its std, as sample `index` has joined the ring `history`."""
     figures = record.figures
     horizon = contest.horizon
@@ -182,7 +184,7 @@ def _on_trial(contest: Contest) -> bool:
 
 
 @bare
-def _tried_range(record: Record, contest: Contest, made: Array) -> float:
+def _tried_range(record: ErrorRecord, contest: Contest, made: Array) -> float:
     """The squared distance from the mean within which the record, or the last season, speaks."""
     figures = record.figures
     distance = _BOLDEST * figures[_MEAN_ERROR]
@@ -210,7 +212,7 @@ def _within(departure: complex, limit: float) -> complex:
 
 
 @bare
-def _vote(record: Record, contest: Contest, made: Array) -> complex:
+def _vote(record: ErrorRecord, contest: Contest, made: Array) -> complex:
     """How far the weighted forecast is from the mean. Each model's is noted in `made`."""
     fallback = contest.values[contest.mean]
     total = 0j
@@ -229,7 +231,7 @@ def _vote(record: Record, contest: Contest, made: Array) -> complex:
 
 
 @bare
-def _score(record: Record, contest: Contest, target: complex, index: int) -> None:
+def _score(record: ErrorRecord, contest: Contest, target: complex, index: int) -> None:
     models = len(record.weights)
     slot = (index - max(contest.horizon, 0)) % len(record.pending)
     due = record.pending[slot]
@@ -253,7 +255,7 @@ def _score(record: Record, contest: Contest, target: complex, index: int) -> Non
 
 
 @bare
-def begin_block(record: Record, index: int) -> None:
+def begin_block(record: ErrorRecord, index: int) -> None:
     """Drop the oldest errors, to make room."""
     sums = record.squares[index // BLOCK % len(record.squares)]
     for k in range(len(sums)):
@@ -261,7 +263,7 @@ def begin_block(record: Record, index: int) -> None:
 
 
 @bare
-def weigh(record: Record, contest: Contest, index: int, spare: Floats) -> None:
+def weigh(record: ErrorRecord, contest: Contest, index: int, spare: Floats) -> None:
     """Set the weights and figures from the errors. `spare` has room for two rows of `squares`."""
     figures = record.figures
     models = len(record.weights)
@@ -332,7 +334,7 @@ def _least(scores: Floats, preferred: int) -> int:
 
 
 @bare
-def _temper(record: Record, best: float, share: float) -> None:
+def _temper(record: ErrorRecord, best: float, share: float) -> None:
     """Draw the scores, which are in `weights`, that share of the way to the long run's.
 
     At a far horizon the record holds so few independent errors that any model may lead by luck.

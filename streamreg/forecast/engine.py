@@ -27,7 +27,7 @@ from streamreg.forecast.plan import (
     STD,
     WINDOW,
     ForecastPlan,
-    Forecasts,
+    ForecastRows,
     joined,
     new_forecasts,
     restore_all,
@@ -55,7 +55,7 @@ def plan_for(settings: ForecasterSettings, form: Form) -> ForecastPlan:
 
 
 class _Keys(NamedTuple):
-    """Index each field out of `Forecasts`, less the axes that the stream does not have."""
+    """Index each field out of `ForecastRows`, less the axes that the stream does not have."""
 
     prediction: Any
     std: Any
@@ -77,7 +77,7 @@ class _Batch(NamedTuple):
 
     start: int
     samples: Array
-    forecasts: Forecasts
+    forecasts: ForecastRows
     names: list[str]
     rows: Iterator[tuple[Array, ...]]
     """For each sample in turn: views of its fields, in the order of `names`."""
@@ -106,7 +106,7 @@ class _Stages:
             return self.screen.run(samples, start, self.regrid.steps(positions))
         return self.screen.run(samples, start)
 
-    def forecast(self, samples: Array, positions: Floats | None) -> Forecasts:
+    def forecast(self, samples: Array, positions: Floats | None) -> ForecastRows:
         """From samples that have been screened."""
         if self.aligner:
             self.aligner.run(samples)
@@ -185,7 +185,7 @@ class ForecastEngine:
         fields["prediction"] = np.ascontiguousarray(fields["prediction"])
         return Estimates.of(fields)
 
-    def _fields(self, made: Forecasts, index: Ints, time: Floats) -> dict[str, Array]:
+    def _fields(self, made: ForecastRows, index: Ints, time: Floats) -> dict[str, Array]:
         """Those of `Estimates`, as views."""
         (prediction, errors, marks) = made
         if len(self._form.shape) > 1:
@@ -235,7 +235,7 @@ class ForecastEngine:
         if not self._form.timed:  # or else the next time tells of the gap
             self._stages.even.skip(count)
 
-    def _take_in_pieces(self, chunk: Chunk) -> Forecasts:
+    def _take_in_pieces(self, chunk: Chunk) -> ForecastRows:
         parts = [new_forecasts(0, self._channels, self._slots)]
         done = 0
         while done < len(chunk.samples):
@@ -252,7 +252,7 @@ class ForecastEngine:
             done += count
         return joined(parts)
 
-    def _take(self, start: int, given: Array, times: Floats | None) -> Forecasts:
+    def _take(self, start: int, given: Array, times: Floats | None) -> ForecastRows:
         """Run some samples through the stages, and give the rows at the hops."""
         samples = given.astype(complex, "C").reshape(len(given), self._channels)
         positions = None

@@ -23,7 +23,7 @@ from streamreg.forecast.models import Models, advance, fill_means
 from streamreg.forecast.periods import find_period
 from streamreg.forecast.plan import (
     ForecastPlan,
-    Forecasts,
+    ForecastRows,
     entry_point,
     new_forecasts,
     restore_all,
@@ -109,13 +109,13 @@ class Ensemble:
         history = self._work.history
         return history[:, np.arange(self.stop - count, self.stop) % history.shape[1]].T
 
-    def run(self, samples: Array) -> Forecasts:
+    def run(self, samples: Array) -> ForecastRows:
         """Forecast from each of the next samples (time, channels), which may be NaN."""
         out = new_forecasts(len(samples), samples.shape[1], self._slots)
         self.fill(out, np.ascontiguousarray(samples, complex), self.stop, self.stop + len(samples))
         return out
 
-    def fill(self, out: Forecasts, samples: Array, start: int, end: int) -> None:
+    def fill(self, out: ForecastRows, samples: Array, start: int, end: int) -> None:
         """As `run`, up to index `end`. Row 0 of `out` and of `samples` has index `start`.
 
         The samples must be complex and C-contiguous.

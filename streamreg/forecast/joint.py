@@ -11,7 +11,7 @@ from streamreg.core.types import Array, Floats, State
 from streamreg.forecast.blend import Blend, Rival
 from streamreg.forecast.components import Components
 from streamreg.forecast.ensemble import Ensemble
-from streamreg.forecast.plan import ForecastPlan, Forecasts, joined
+from streamreg.forecast.plan import ForecastPlan, ForecastRows, joined
 from streamreg.forecast.subspace import Subspace, fit_subspace
 from streamreg.linalg.spectrum import squared
 
@@ -49,7 +49,7 @@ class Joint:
         errors[0][:, ahead] = self._blend.errors[:, ahead]
         return errors
 
-    def run(self, samples: Array) -> Forecasts:
+    def run(self, samples: Array) -> ForecastRows:
         """Forecast from each of the next samples (time, channels), which may be NaN."""
         parts = []
         while len(samples):
@@ -75,7 +75,7 @@ class Joint:
             wait = min(wait, max(1 << age.bit_length(), _YOUNGEST) - age)
         return wait
 
-    def _forecast(self, samples: Array) -> Forecasts:
+    def _forecast(self, samples: Array) -> ForecastRows:
         start = self.separate.stop
         forecasts = self.separate.run(samples)
         if self._components:

@@ -43,8 +43,8 @@ _COINCIDENCE = 1e-3  # the chance that jumps at random look regular
 _FIRST_ERROR, _LAST_ERROR, _LAST_SAMPLE, _LARGEST_SPIKE, _LARGEST_STEP = range(5)
 
 
-class Surprise(NamedTuple):
-    """An outlier."""
+class RunEntry(NamedTuple):
+    """One outlier of a run."""
 
     position: int
     sample: complex
@@ -101,7 +101,7 @@ def patience(jumps: Jumps, error: complex, likely_step: float) -> int:
 
 
 @bare
-def extend_run(jumps: Jumps, outlier: Surprise) -> None:
+def extend_run(jumps: Jumps, outlier: RunEntry) -> None:
     counts = jumps.counts
     error = outlier.error
     if counts[RUN] == 0:
@@ -116,7 +116,7 @@ def extend_run(jumps: Jumps, outlier: Surprise) -> None:
 
 
 @bare
-def _note_shape(jumps: Jumps, outlier: Surprise) -> None:
+def _note_shape(jumps: Jumps, outlier: RunEntry) -> None:
     counts = jumps.counts
     error = outlier.error
     last = jumps.errors[_LAST_ERROR]

@@ -26,7 +26,7 @@ _UNKNOWN_MEAN = 100.0  # its prior variance
 _CUBIC = np.linalg.inv(np.vander([-1, 0, 1, 2]))
 
 
-class Covariance(NamedTuple):
+class CovarianceTable(NamedTuple):
     """Of a signal with a power of 1."""
 
     cubics: Array
@@ -41,7 +41,9 @@ class Kriging:
         # Until they are learned: a flat spectrum to a fifth of the sample rate, and a little noise.
         self._spectrum = 1.0 * (np.abs(scipy.fft.fftfreq(MEMORY)) < 0.2)
         self.noise = np.array([0.02])
-        self.covariance = Covariance(np.empty((_RANGE * _FINENESS + 1, 4), complex), self.noise)
+        self.covariance = CovarianceTable(
+            np.empty((_RANGE * _FINENESS + 1, 4), complex), self.noise
+        )
         self._tabulate()
 
     def learn(self, samples: Array) -> None:
@@ -83,7 +85,7 @@ class Kriging:
 
 
 @bare
-def covariance_at(covariance: Covariance, lag: float) -> complex:
+def covariance_at(covariance: CovarianceTable, lag: float) -> complex:
     """`E y(t + lag) conj(y(t))`."""
     place = abs(lag) * _FINENESS if abs(lag) < _RANGE else float(_RANGE * _FINENESS)
     entry = int(place)
@@ -94,7 +96,7 @@ def covariance_at(covariance: Covariance, lag: float) -> complex:
 
 
 @bare
-def factor(covariance: Covariance, known: Floats, noise: Floats, system: Array) -> None:
+def factor(covariance: CovarianceTable, known: Floats, noise: Floats, system: Array) -> None:
     """The covariance of values at these positions, each with its own noise, as `L D L^H`.
 
     `L` is left below the diagonal of `system`, and the inverse of `D` on it.

@@ -15,7 +15,7 @@ from streamreg.forecast.combination import (
     NO_LEADER,
     RESULT_ERROR,
     Contest,
-    Record,
+    ErrorRecord,
     begin_block,
     combine,
     leader,
@@ -30,7 +30,7 @@ from streamreg.forecast.plan import (
     STATUS,
     STD,
     WINDOW,
-    Forecasts,
+    ForecastRows,
 )
 from streamreg.forecast.seasonal import Seasons, run_seasons
 
@@ -52,7 +52,7 @@ class Models(NamedTuple):
     means: Means
     filters: Filters
     seasons: Seasons
-    record: Record
+    record: ErrorRecord
     trials: Trial
     candidates: Candidates
     spare: Floats
@@ -60,7 +60,7 @@ class Models(NamedTuple):
 
 @lean_kernel
 def advance(
-    work: Models, samples: Array, start: int, first: int, stop: int, out: Forecasts
+    work: Models, samples: Array, start: int, first: int, stop: int, out: ForecastRows
 ) -> None:
     """Take indices `first` to `stop`. Row 0 of `samples` and of `out` has index `start`."""
     window = work.means.lengths[-1]
@@ -112,7 +112,7 @@ def _run_models(work: Models, channel: int, index: int, sample: complex, seen: i
 
 @bare
 def _combined(work: Models, channel: int, slot: int, index: int) -> tuple[complex, float]:
-    record = Record(
+    record = ErrorRecord(
         work.record.pending[channel, slot],
         work.record.squares[channel, slot],
         work.record.weights[channel, slot],

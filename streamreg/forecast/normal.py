@@ -1,6 +1,6 @@
 """Ridge fits, through the shared λ search, of problems given by their normal equations.
 
-A Gram matrix keeps half the digits. Forecasts need no more, and the models' are cheap to form.
+A Gram matrix keeps half the digits. ForecastRows need no more, and the models' are cheap to form.
 """
 
 import math

@@ -40,7 +40,7 @@ class ForecastPlan(NamedTuple):
         return 3 * self.window + 2 * self.farthest
 
 
-class Forecasts(NamedTuple):
+class ForecastRows(NamedTuple):
     """A row for each sample. What goes with a forecast is on the last axis."""
 
     prediction: Array
@@ -50,22 +50,22 @@ class Forecasts(NamedTuple):
     marks: Ints
     """(time, channels, 3): `STATUS`, `WINDOW` and `RANK`."""
 
-    def rows(self, which: slice | Array) -> "Forecasts":
-        return Forecasts(self.prediction[which], self.errors[which], self.marks[which])
+    def rows(self, which: slice | Array) -> "ForecastRows":
+        return ForecastRows(self.prediction[which], self.errors[which], self.marks[which])
 
 
-def new_forecasts(count: int, channels: int, horizons: int) -> Forecasts:
-    return Forecasts(
+def new_forecasts(count: int, channels: int, horizons: int) -> ForecastRows:
+    return ForecastRows(
         np.empty((count, channels, horizons), complex),
         np.empty((count, channels, horizons, 3)),
         np.empty((count, channels, 3), np.int64),
     )
 
 
-def joined(parts: list[Forecasts]) -> Forecasts:
+def joined(parts: list[ForecastRows]) -> ForecastRows:
     if len(parts) == 1:
         return parts[0]
-    return Forecasts(*map(np.concatenate, zip(*parts, strict=True)))
+    return ForecastRows(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def by_rows(rows: Array, matrix: Array) -> Array:

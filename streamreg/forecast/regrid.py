@@ -16,8 +16,15 @@ import numpy as np
 from streamreg._simd.jit import bare, lean_kernel
 from streamreg._simd.pinned import pin
 from streamreg.core.types import Array, Floats, Ints, State
-from streamreg.forecast.kriging import MEMORY, Covariance, Kriging, covariance_at, factor, solve
-from streamreg.forecast.plan import ForecastPlan, Forecasts, joined, new_forecasts, restore_all
+from streamreg.forecast.kriging import (
+    MEMORY,
+    CovarianceTable,
+    Kriging,
+    covariance_at,
+    factor,
+    solve,
+)
+from streamreg.forecast.plan import ForecastPlan, ForecastRows, joined, new_forecasts, restore_all
 
 _NEIGHBOURS = 16  # packets
 _WIDEST_HOLE = 4.0  # a longer step between packets leaves the grid missing
@@ -35,7 +42,7 @@ _TAKEN, _MADE = range(2)
 
 
 class EvenForecaster(Protocol):
-    def run(self, samples: Array) -> Forecasts: ...
+    def run(self, samples: Array) -> ForecastRows: ...
 
     def skip(self, count: int) -> None: ...
 
@@ -48,7 +55,7 @@ def stencils(horizons: Ints) -> Ints:
 
 
 class _Work(NamedTuple):
-    covariance: Covariance
+    covariance: CovarianceTable
     slots: Ints
     """(horizons, 1 + later): where their `stencils` are among the plan's horizons."""
     watched: Ints
@@ -60,7 +67,7 @@ class _Work(NamedTuple):
     """(ring, channels)"""
     points: Array
     """(ring, watched channels)"""
-    last: Forecasts
+    last: ForecastRows
     """One row, made at the last point."""
     earlier: Array
     """(channels, horizons, points): the forecasts made before that, oldest first."""
@@ -113,7 +120,7 @@ class Regrid:
             steps[1:] = np.diff(positions)
         return np.asarray(steps)
 
-    def run(self, packets: Array, positions: Floats) -> Forecasts:
+    def run(self, packets: Array, positions: Floats) -> ForecastRows:
         """Forecast for each horizon after each of the next packets (time, channels)."""
         parts = []
         done = 0
@@ -165,14 +172,14 @@ class Regrid:
         if gap > filled:
             self._even.skip(gap - filled)
 
-    def _forecast(self, packets: Array, positions: Floats) -> Forecasts:
+    def _forecast(self, packets: Array, positions: Floats) -> ForecastRows:
         count = round(positions.item(-1)) + 1 - self._counts.item(_MADE)
         values = np.empty((count, self._shape[0]), complex)
         _to_grid(self._work, packets, positions, values)
         made = self._even.run(values) if count else self._work.last.rows(slice(0))
         return self._moved(made, positions)
 
-    def _moved(self, made: Forecasts, positions: Floats) -> Forecasts:
+    def _moved(self, made: ForecastRows, positions: Floats) -> ForecastRows:
         out = new_forecasts(len(positions), *self._shape)
         _to_packets(self._work, made[:], positions, out[:])
         return out
@@ -254,7 +261,7 @@ def _make_point(work: _Work, point: int, start: int, values: Array) -> None:
 
 
 @lean_kernel
-def _to_packets(work: _Work, made: Forecasts, positions: Floats, out: Forecasts) -> None:
+def _to_packets(work: _Work, made: ForecastRows, positions: Floats, out: ForecastRows) -> None:
     """From the forecasts `made` at the latest points, to those for packets at these positions."""
     known = work.known[:_STENCIL]
     weights = work.weights[:_STENCIL]
@@ -278,7 +285,7 @@ def _to_packets(work: _Work, made: Forecasts, positions: Floats, out: Forecasts)
 
 
 @bare
-def _move_last(work: _Work, out: Forecasts, row: int) -> None:
+def _move_last(work: _Work, out: ForecastRows, row: int) -> None:
     """Write a row: the last point's forecasts, moved by the `weights`."""
     last = work.last
     for c in range(last.prediction.shape[1]):
@@ -299,7 +306,7 @@ def _move_last(work: _Work, out: Forecasts, row: int) -> None:
 
 
 @bare
-def _keep_as_last(work: _Work, made: Forecasts, row: int) -> None:
+def _keep_as_last(work: _Work, made: ForecastRows, row: int) -> None:
     last = work.last
     for c in range(last.prediction.shape[1]):
         for horizon, slots in enumerate(work.slots):

@@ -19,7 +19,7 @@ from streamreg.core.status import OUTLIER
 from streamreg.core.types import Array, Floats, Ints, State
 from streamreg.forecast import burg, jumps
 from streamreg.forecast.burg import AGE, LEVEL, MOTION, VARIANCE, ShortPredictor
-from streamreg.forecast.jumps import PASSING, RUN, SEEN, Jumps, Surprise
+from streamreg.forecast.jumps import PASSING, RUN, SEEN, Jumps, RunEntry
 from streamreg.forecast.plan import ForecastPlan, entry_point, restore_all
 
 _FEWEST_VOTES = 4  # channels whose outliers condemn a packet
@@ -225,7 +225,7 @@ def _rejects(work: _Work, channel: _Channel, sample: complex, index: int) -> boo
         verdict = outliers.judge(gate, sample, prediction, spread, patience, work.real)
         if verdict == REJECT:
             rough = work.real and outliers.scale(gate) > _ROUGH * predictor.moments[MOTION].real
-            _extend_run(channel, Surprise(index, sample, error, outliers.bound(gate), rough))
+            _extend_run(channel, RunEntry(index, sample, error, outliers.bound(gate), rough))
         elif channel.jumps.counts[RUN]:
             jumps.end_run(channel.jumps, error, verdict == CHANGE)
 
@@ -259,7 +259,7 @@ def _likely_step(predictor: ShortPredictor, gate: Floats, prediction: complex) -
 
 
 @bare
-def _extend_run(channel: _Channel, outlier: Surprise) -> None:
+def _extend_run(channel: _Channel, outlier: RunEntry) -> None:
     counts = channel.jumps.counts
     jumps.extend_run(channel.jumps, outlier)
     # Rainfall and rare sales are flat but for their events.

@@ -30,14 +30,14 @@ _BUDGET = 24  # trial fits: a stream that needs more is not a few steady tones
 _JITTER = 1e-12  # of the strongest line's energy: keeps a filter's equations regular
 
 
-class Model(NamedTuple):
+class SpectralFilters(NamedTuple):
     filters: Array
     """(horizons, window)"""
     filled: Array
     """The window, with the model's values for those missing."""
 
 
-class Sinusoids:
+class SinusoidFit:
     """A window's fit at some frequencies, each with a prior variance."""
 
     def __init__(self, values: Array, present: Array, frequencies: Floats, prior: Floats) -> None:
@@ -62,7 +62,7 @@ class Sinusoids:
         """Improve the prior variances by one of MacKay's updates."""
         self._fit(squared(self.amplitudes) / np.maximum(self.leverage, 1e-300))
 
-    def model(self, horizons: Ints) -> Model:
+    def model(self, horizons: Ints) -> SpectralFilters:
         root = self._root[:, None]
         window = len(self._values)
         ahead = np.exp(np.outer(2j * np.pi * self.frequencies, (window - 1) / 2 + horizons))
@@ -72,14 +72,14 @@ class Sinusoids:
         guesses = (self._adjoint[self._absent] @ self.amplitudes.conj()).conj()
         filled = self._values.copy()
         filled[self._absent] = guesses
-        return Model((self._adjoint @ gains).T, filled)
+        return SpectralFilters((self._adjoint @ gains).T, filled)
 
 
 def spectral_models(
     values: Array, present: Array, horizons: Ints, real: bool, brief: bool
-) -> Iterator[Model]:
+) -> Iterator[SpectralFilters]:
     """The grid with a sharp prior; a broad one, for a crowd of paths; and its tones, if few."""
-    grid = Sinusoids(values, present, *_occupied(values, present, real))
+    grid = SinusoidFit(values, present, *_occupied(values, present, real))
     grid.learn()
     broad = copy(grid)
     for _ in range(_UPDATES - 1):
@@ -87,7 +87,7 @@ def spectral_models(
     yield grid.model(horizons)
     yield broad.model(horizons)
     if len(tones := _tones(grid, values, present, real, _BUDGET // 2 if brief else _BUDGET)):
-        yield Sinusoids(values, present, tones, np.ones(len(tones))).model(horizons)
+        yield SinusoidFit(values, present, tones, np.ones(len(tones))).model(horizons)
 
 
 def _occupied(values: Array, present: Array, real: bool) -> tuple[Floats, Floats]:
@@ -109,7 +109,7 @@ def _occupied(values: Array, present: Array, real: bool) -> tuple[Floats, Floats
     return bins / size, smooth[bins]
 
 
-def _tones(grid: Sinusoids, values: Array, present: Array, real: bool, budget: int) -> Floats:
+def _tones(grid: SinusoidFit, values: Array, present: Array, real: bool, budget: int) -> Floats:
     """The peaks of the grid's amplitudes, refined by least squares."""
     size = np.abs(grid.amplitudes)
     cycles = grid.frequencies

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from reference import decibels, gaussian, minimise, score, solve
 from streamreg import Estimates, Forecaster, Status
 from streamreg._simd.pinned import pin
-from streamreg.forecast.autoregression import Predictor, refit_predictor
+from streamreg.forecast.autoregression import PredictorFit, refit_predictor
 from streamreg.forecast.ensemble import Ensemble
 from streamreg.forecast.filters import Filters
 from streamreg.forecast.plan import ForecastPlan
-from streamreg.forecast.spectral import Sinusoids
+from streamreg.forecast.spectral import SinusoidFit
 from streamreg.simulate import FadingChannel
 
 
@@ -99,7 +99,7 @@ def test_the_predictor_is_the_dense_ridge_fit_of_the_complete_rows(rng, real):
         series.append(taps @ series[-order:])
     arrays = (np.zeros(shape, complex) for shape in [(1, 2, order), (1, order), (1, 1, 2)])
     filters = Filters(np.array([4]), np.array([0, order]), *arrays)
-    refit_predictor(Predictor(0, 90, 1e5), pin(filters), y[None], np.array([0]), 90)
+    refit_predictor(PredictorFit(0, 90, 1e5), pin(filters), y[None], np.array([0]), 90)
     assert filters.taps[0, 0] @ filters.lines[0] == pytest.approx(series[-1], rel=1e-6)
 
 
@@ -110,7 +110,7 @@ def test_sinusoids_forecast_as_the_dense_ridge_fit_of_the_samples_present(rng, w
     y, present = A[:window] @ gaussian(rng, 5) + gaussian(rng, window), rng.random(window) > 0.2
     known = A[:window][present], y[present]
     expected = A @ solve(*known, minimise(lambda lam: score("ml", *known, lam), 1e-4, 1e4))
-    filters, filled = Sinusoids(y * present, present, cycles, prior).model(np.array([-3, 9]))
+    filters, filled = SinusoidFit(y * present, present, cycles, prior).model(np.array([-3, 9]))
     np.testing.assert_allclose(filled, np.where(present, y, expected[:window]), rtol=1e-6)
     np.testing.assert_allclose(filters @ filled, expected[[window - 4, -1]], rtol=1e-6)
 
