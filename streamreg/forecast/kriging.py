@@ -5,22 +5,26 @@ from typing import NamedTuple
 import numpy as np
 import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy.linalg import toeplitz
 from scipy.special import gammaincinv
 
-from streamreg._simd.jit import bare
-from streamreg.core.types import Array, Floats, State
+from streamreg._simd.jit import bare, dot
+from streamreg.core.types import Array, Floats, Ints, State
 from streamreg.forecast.plan import restore_all
 from streamreg.linalg.spectrum import squared
 
-MEMORY = 512
+MEMORY = 1024
 """Even samples that the spectrum is learned from."""
+NEIGHBOURS = (16, 32, 64, 96)
+"""How many packets to krige from. A signal that fills more of the band needs more."""
+_ENOUGH = 1.25  # times the squared error of a prediction from the most
 _FEWEST = 24
-_KAISER = 7.0
+_KAISER = 8.0
 _FLOOR_SHARE = 0.2  # of the frequencies, at least, are taken to hold only noise
 _FALSE_SIGNAL = 1e-3  # the chance that noise passes for signal at a frequency
-_RANGE = 224  # the lag at which the covariance ends
-_FINENESS = 32  # entries of its table for each sample
-_QUIETEST = 2e-6  # the least share of noise: the table is no more exact
+_RANGE = 640  # the lag at which the covariance ends
+_FINENESS = 48  # entries of its table for each sample
+_QUIETEST = 3e-7  # the least share of noise: the table is no more exact
 _UNKNOWN_MEAN = 100.0  # its prior variance
 # From four entries in a row to the cubic through them, highest power first.
 _CUBIC = np.linalg.inv(np.vander([-1, 0, 1, 2]))
@@ -33,6 +37,8 @@ class CovarianceTable(NamedTuple):
     """(entries, 4): the cubic from each entry of its table to the next."""
     noise: Floats
     """(1,)"""
+    neighbours: Ints
+    """(1,): one of `NEIGHBOURS`."""
 
 
 class Kriging:
@@ -41,9 +47,8 @@ class Kriging:
         # Until they are learned: a flat spectrum to a fifth of the sample rate, and a little noise.
         self._spectrum = 1.0 * (np.abs(scipy.fft.fftfreq(MEMORY)) < 0.2)
         self.noise = np.array([0.02])
-        self.covariance = CovarianceTable(
-            np.empty((_RANGE * _FINENESS + 1, 4), complex), self.noise
-        )
+        cubics = np.empty((_RANGE * _FINENESS + 1, 4), complex)
+        self.covariance = CovarianceTable(cubics, self.noise, np.array(NEIGHBOURS[:1]))
         self._tabulate()
 
     def learn(self, samples: Array) -> None:
@@ -63,9 +68,9 @@ class Kriging:
         signal = np.where(power > high * floor, power - floor, 0)
         if not signal.any():
             self.noise[0] = 10.0
-            return
-        self._spectrum[:] = signal
-        self.noise[0] = floor * MEMORY / signal.sum()
+        else:
+            self._spectrum[:] = signal
+            self.noise[0] = floor * MEMORY / signal.sum()
         self._tabulate()
 
     def _tabulate(self) -> None:
@@ -75,6 +80,15 @@ class Kriging:
         table = scipy.fft.fft(padded / padded.sum())[-entries] * _ending(entries / _FINENESS)
         values = table.real if self._real else table
         self.covariance.cubics[:] = sliding_window_view(values, 4) @ _CUBIC.T
+        self.covariance.neighbours[0] = self._enough_neighbours(values[1::_FINENESS])
+
+    def _enough_neighbours(self, covariances: Array) -> int:
+        """The fewest that predict the next sample about as well as the most do."""
+        system = toeplitz(covariances[: NEIGHBOURS[-1] + 1])
+        system += (self.noise[0] + _QUIETEST) * np.eye(len(system))
+        # A Cholesky factor's diagonal has the errors of predictions from ever more samples.
+        errors = squared(np.linalg.cholesky(system).diagonal())
+        return next(count for count in NEIGHBOURS if errors[count] <= _ENOUGH * errors[-1])
 
     def get_state(self) -> State:
         return {"spectrum": self._spectrum, "noise": self.noise}
@@ -99,15 +113,16 @@ def covariance_at(covariance: CovarianceTable, lag: float) -> complex:
 def factor(covariance: CovarianceTable, known: Floats, noise: Floats, system: Array) -> None:
     """The covariance of values at these positions, each with its own noise, as `L D L^H`.
 
-    `L` is left below the diagonal of `system`, and the inverse of `D` on it.
+    `L` is left below the diagonal of `system`, and the inverse of `D` on it. Its last row is
+    room to work.
     """
+    scaled = system[-1]
     for i in range(len(known)):
         pivot = covariance_at(covariance, 0.0).real + noise[i] + _QUIETEST
         for j in range(i):
             value = covariance_at(covariance, known[j] - known[i])
-            for k in range(j):
-                value -= system[k, i] * system[j, k].conjugate()
-            system[j, i] = value
+            value -= dot(system[j, :j], scaled).conjugate()
+            scaled[j] = value.conjugate()
             system[i, j] = value * system[j, j].real
             pivot -= (value * system[i, j].conjugate()).real
         system[i, i] = 1 / pivot

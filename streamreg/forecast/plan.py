@@ -78,6 +78,19 @@ def entry_point(kernel: Callable[..., Any], *examples: Any) -> Callable[..., Any
     return cast(Callable[..., Any], cast(Any, bind(kernel, *examples)).func)
 
 
+def saved_arrays(work: Any, without: tuple[str, ...] = ()) -> dict[str, Array]:
+    """The arrays of a named tuple and of those within it, but for some of its fields."""
+    arrays: dict[str, Array] = {}
+    for name, part in work._asdict().items():
+        if name in without:
+            continue
+        if isinstance(part, tuple):
+            arrays |= {f"{name}.{key}": array for key, array in saved_arrays(part).items()}
+        elif isinstance(part, np.ndarray):
+            arrays[name] = part
+    return arrays
+
+
 def restore_all(arrays: dict[str, Array], state: State) -> None:
     for name, array in arrays.items():
         restore(array, state[name], name)

@@ -18,27 +18,35 @@ from streamreg._simd.pinned import pin
 from streamreg.core.types import Array, Floats, Ints, State
 from streamreg.forecast.kriging import (
     MEMORY,
+    NEIGHBOURS,
     CovarianceTable,
     Kriging,
     covariance_at,
     factor,
     solve,
 )
-from streamreg.forecast.plan import ForecastPlan, ForecastRows, joined, new_forecasts, restore_all
+from streamreg.forecast.plan import (
+    ForecastPlan,
+    ForecastRows,
+    joined,
+    new_forecasts,
+    restore_all,
+    saved_arrays,
+)
 
-_NEIGHBOURS = 16  # packets
 _WIDEST_HOLE = 4.0  # a longer step between packets leaves the grid missing
 _WATCHED = 16  # channels that the covariance comes from
-_EARLIER = 12  # points whose forecasts help to move the latest
+_EARLIER = 24  # points whose forecasts help to move the latest
 _FORECAST_NOISE = 0.1  # over that of a packet
 _LOST = 1e12  # the noise of a packet that is missing
 _LATER = 2  # horizons beyond each, likewise
 _PAUSE = 96  # a longer step between packets is crossed without them
 _FIRST_STRIDE = 32  # packets between two lessons in the spectrum: at first, and in the end
-_LAST_STRIDE = 256
+_LAST_STRIDE = 512
 _OPENING = 256  # packets
 _STENCIL = _EARLIER + 1 + _LATER
 _TAKEN, _MADE = range(2)
+_UNSAVED = "covariance", "slots", "watched", "known", "noise", "weights", "system"
 
 
 class EvenForecaster(Protocol):
@@ -93,24 +101,24 @@ class Regrid:
         last = new_forecasts(1, channels, len(plan.horizons))
         for array in last:
             array.fill(0)
-        room = max(_NEIGHBOURS, _STENCIL)
-        self._work = pin(
-            _Work(
-                self._kriging.covariance,
-                np.searchsorted(plan.horizons, stencils(horizons)),
-                watched,
-                np.zeros(2, np.int64),
-                np.full(_OPENING, -1e6),
-                np.full((_OPENING, channels), np.nan, complex),
-                np.full((MEMORY, len(watched)), np.nan, complex),
-                last,
-                np.full((*self._shape, _EARLIER), np.nan, complex),
-                np.empty(room),
-                np.empty(room),
-                np.empty(room, complex),
-                np.empty((room, room), complex),
-            )
+        room = max(*NEIGHBOURS, _STENCIL)
+        work = _Work(
+            self._kriging.covariance,
+            np.searchsorted(plan.horizons, stencils(horizons)),
+            watched,
+            np.zeros(2, np.int64),
+            np.full(_OPENING, -1e6),
+            np.full((_OPENING, channels), np.nan, complex),
+            np.full((MEMORY, len(watched)), np.nan, complex),
+            last,
+            np.full((*self._shape, _EARLIER), np.nan, complex),
+            np.empty(room),
+            np.empty(room),
+            np.empty(room, complex),
+            np.empty((room + 1, room), complex),
         )
+        self._work = pin(work)
+        self._saved = saved_arrays(work, without=_UNSAVED)
         self._counts = self._work.counts
 
     def steps(self, positions: Floats) -> Floats:
@@ -150,10 +158,11 @@ class Regrid:
         """From the packets on both sides of each point. Better points give a better spectrum."""
         taken = self._counts.item(_TAKEN)
         points = self._latest_points()
-        starts = np.searchsorted(self._work.positions[:taken], points) - _NEIGHBOURS // 2
-        starts = starts.clip(0, taken - _NEIGHBOURS)
+        later = np.searchsorted(self._work.positions[:taken], points)
         values = np.empty((len(points), self._shape[0]), complex)
         for _ in range(2):
+            neighbours = self._work.covariance.neighbours.item(0)
+            starts = (later - neighbours // 2).clip(0, taken - neighbours)
             _remake(self._work, points, starts, values)
             self._learn()
         self._even.revise(values)
@@ -184,22 +193,11 @@ class Regrid:
         _to_packets(self._work, made[:], positions, out[:])
         return out
 
-    def _arrays(self) -> dict[str, Array]:
-        work = self._work
-        return {
-            "counts": work.counts,
-            "positions": work.positions,
-            "packets": work.packets,
-            "points": work.points,
-            "earlier": work.earlier,
-            **work.last._asdict(),
-        }
-
     def get_state(self) -> State:
-        return self._arrays() | self._kriging.get_state()
+        return self._saved | self._kriging.get_state()
 
     def set_state(self, state: State) -> None:
-        restore_all(self._arrays(), state)
+        restore_all(self._saved, state)
         self._kriging.set_state(state)
 
 
@@ -216,7 +214,8 @@ def _to_grid(work: _Work, packets: Array, positions: Floats, values: Array) -> N
         counts[_TAKEN] += 1
         while counts[_MADE] <= np.rint(position) and counts[_MADE] - first < len(values):
             point = counts[_MADE]
-            _make_point(work, point, counts[_TAKEN] - _NEIGHBOURS, values[point - first])
+            start = counts[_TAKEN] - work.covariance.neighbours[0]
+            _make_point(work, point, start, values[point - first])
             counts[_MADE] += 1
 
 
@@ -229,11 +228,12 @@ def _remake(work: _Work, points: Ints, starts: Ints, values: Array) -> None:
 @bare
 def _make_point(work: _Work, point: int, start: int, values: Array) -> None:
     """Fill in each channel's value, from the packets that begin with number `start`."""
-    offsets = work.known[:_NEIGHBOURS]
-    weights = work.weights[:_NEIGHBOURS]
+    neighbours = work.covariance.neighbours[0]
+    offsets = work.known[:neighbours]
+    weights = work.weights[:neighbours]
     nearest = 0
     hole = 0.0
-    for k in range(_NEIGHBOURS):
+    for k in range(neighbours):
         place = (start + k) % _OPENING
         offsets[k] = work.positions[place] - point
         work.noise[k] = _LOST if _is_lost(work.packets[place]) else work.covariance.noise[0]
@@ -241,7 +241,7 @@ def _make_point(work: _Work, point: int, start: int, values: Array) -> None:
         if k and offsets[k - 1] <= 0 < offsets[k]:
             hole = offsets[k] - offsets[k - 1]
     between = abs(offsets[nearest]) > 0.5
-    for k in range(_NEIGHBOURS):
+    for k in range(neighbours):
         weights[k] = covariance_at(work.covariance, -offsets[k])
         # A point with no packet of its own would share another's noise, so it is kriged alone.
         if not between:
@@ -252,7 +252,7 @@ def _make_point(work: _Work, point: int, start: int, values: Array) -> None:
         anchor = work.packets[(start + nearest) % _OPENING, c]
         change = 0j
         moved = 0j
-        for k in range(_NEIGHBOURS - 1, -1, -1):
+        for k in range(neighbours - 1, -1, -1):
             change = _present_or(work.packets[(start + k) % _OPENING, c] - anchor, change)
             moved += weights[k] * change
         values[c] = np.nan if between and hole > _WIDEST_HOLE else anchor + moved

@@ -119,8 +119,19 @@ def test_jitter_in_the_times_costs_little(shape):
     assert scenes.jitter_loss(channel, seed=8, count=900) < 3
 
 
-def test_jitter_costs_little_over_a_wide_band():
-    assert scenes.jitter_loss(scenes.wide_band(seed=8), seed=8) < 3
+@pytest.mark.parametrize("channel", [scenes.wide_band, scenes.dense])
+def test_jitter_costs_little_over_a_wide_band(channel):
+    assert scenes.jitter_loss(channel(seed=8), seed=8) < 3
+
+
+def test_a_dense_spectrum_is_kriged_alike_after_restoring():
+    times = np.cumsum(np.random.default_rng(0).uniform(0.7, 1.3, 700))
+    y = scenes.dense(seed=8).at(times)[:, 0, 0]
+    forecaster = Forecaster(2, 64)
+    forecaster.update(y[:600], times=times[:600])
+    restored = Forecaster.from_state(forecaster.get_state())
+    made = [each.update(y[600:], times=times[600:]).prediction for each in (forecaster, restored)]
+    np.testing.assert_array_equal(*made)
 
 
 @pytest.mark.parametrize("real", [False, True])

@@ -99,11 +99,16 @@ def wide_band(seed: int) -> MimoChannel:
     return MimoChannel(1, 1, doppler=0.3, clusters=8, rays=1, snr_db=30, seed=seed)
 
 
+def dense(seed: int) -> MimoChannel:
+    return MimoChannel(1, 1, doppler=0.4, clusters=30, rays=1, snr_db=40, seed=seed)
+
+
 def uneven(seed: int) -> Iterator[Row]:
     channels = {
         "one channel at 20 dB": MimoChannel(1, 1, clusters=8, rays=1, snr_db=20, seed=seed),
         "2 × 16 channels at 10 dB": MimoChannel(2, 16, doppler=0.08, seed=seed),
         "8 paths to 0.3 cycles a sample, at 30 dB": wide_band(seed),
+        "30 paths to 0.4 cycles a sample, at 40 dB": dense(seed),
     }
     for name, channel in channels.items():
         loss = jitter_loss(channel, seed)
