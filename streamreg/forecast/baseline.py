@@ -5,7 +5,9 @@ luck. The vote is therefore itself tried against a baseline, on forecasts that i
 
 The baseline is the last sample, drawn towards the mean as far as the stream has been seen to return
 there. That is measured over a fraction of the horizon, which holds more independent errors, and
-carried on as a first-order autoregression would.
+carried on as a first-order autoregression would. A smooth stream returns sooner than that, so what
+it has done over whole horizons sets a limit. The last season is the baseline once it has clearly
+beaten that.
 
 A sample far beyond the recent range is a *swing*, of which those errors say little. The forecast
 follows it as far as earlier swings have lasted.
@@ -24,14 +26,18 @@ _DISPROOF = -1.0  # and that with which it has none
 _LAGS_A_HORIZON = 8
 # A random walk seems to return by a few over the number of lags seen (Dickey and Fuller, 1979).
 _CHANCE_RETURN = 4.5
+_RARE_RETURN = 7.0  # and by this many, one time in twenty
 _LEAST_HOLD = 0.2  # a smaller weight gains too little over the mean
+_SEASON_PROOF = 16.0  # the share of the squared error that it saves, times the horizons seen
+_HARDLY = 0.7  # a vote has hardly won if it leaves this share of the baseline's squared error
+_LEEWAY = 9.0  # times that error
 _LOUD = 100.0  # times the squared errors in the record: tallies this large are out of date
 _HUGE = 1e300
 
-HOLD, MEAN, MIX, SWING, BASELINE, VOTE = range(6)
-_SWINGS, _RETURN, _SLOW, _FAST = range(4)
+HOLD, MEAN, LEVEL, SEASON, MIX, SWING, BASELINE, VOTE = range(8)
+_SWINGS, _RETURN, _FULL_RETURN, _SEASON, _SLOW, _FAST = range(6)
 # For each of those: the samples over which it fades, and how many more for each step ahead.
-_MEMORIES = ((32.0, 1.0), (256.0, 64.0), (64.0, 16.0), (8.0, 0.5))
+_MEMORIES = ((32.0, 1.0), (256.0, 64.0), (256.0, 64.0), (2048.0, 64.0), (64.0, 16.0), (8.0, 0.5))
 _SQUARES, _VOTE_SQUARES, _PRODUCTS, _SIZES, _COUNT = range(5)
 
 
@@ -39,13 +45,14 @@ class Trial(NamedTuple):
     """Of one channel at one horizon. That of a stream has those two axes first."""
 
     made: Array
-    """(ring, 6), by index: the forecasts `HOLD`, `MEAN`, `BASELINE` and `VOTE`, the `MIX` of the
-    last two, and the `SWING` from that or NaN. Once scored, a vote gives way to its error."""
+    """(ring, 8), by index: the forecasts `HOLD` and `MEAN`, the `LEVEL` between them, the last
+    `SEASON`, the `BASELINE` and the `VOTE`, the `MIX` of those two, and the `SWING` from that or
+    NaN. Once scored, a vote gives way to its error."""
     tallies: Floats
-    """(4, 5): fading sums. `_SWINGS` and `_RETURN` have the squares of swings and of departures
-    from the mean, and their products with what followed. `_SLOW` and `_FAST` have the squared
-    errors of the baseline and of the vote, the products of the vote's successive errors, and the
-    size of both errors."""
+    """(6, 5): fading sums. `_SWINGS` and the two returns have the squares of swings and of
+    departures from the mean, and their products with what followed. `_SLOW` and `_FAST` have the
+    squared errors of the baseline and of the vote, the products of the vote's successive errors,
+    and the size of both errors. `_SEASON` has the squared errors of `LEVEL` and `SEASON`."""
 
 
 def new_trials(channels: int, horizons: Ints) -> Trial:
@@ -59,15 +66,19 @@ def new_trials(channels: int, horizons: Ints) -> Trial:
 @bare
 def score(trial: Trial, sample: complex, index: int, horizon: int) -> None:
     (made, tallies) = trial
-    near = made[(index - _lag(horizon)) % len(made)]
-    departure = near[HOLD] - near[MEAN]
-    product = ((sample - near[MEAN]) * departure.conjugate()).real
-    _add(tallies, _RETURN, horizon, (abs2(departure), 0.0, product, 0.0, 1.0))
+    for which, lag in ((_RETURN, _lag(horizon)), (_FULL_RETURN, horizon)):
+        then = made[(index - lag) % len(made)]
+        departure = then[HOLD] - then[MEAN]
+        product = ((sample - then[MEAN]) * departure.conjugate()).real
+        _add(tallies, which, horizon, (abs2(departure), 0.0, product, 0.0, 1.0))
 
     due = (index - horizon) % len(made)
     swing = made[due, SWING]
     product = ((sample - made[due, MIX]) * swing.conjugate()).real
     _add(tallies, _SWINGS, horizon, (abs2(swing), 0.0, product, 0.0, 1.0))
+
+    level = abs2(sample - made[due, LEVEL])
+    _add(tallies, _SEASON, horizon, (level, abs2(sample - made[due, SEASON]), 0.0, 0.0, 1.0))
 
     error = sample - made[due, VOTE]
     made[due, VOTE] = error
@@ -104,10 +115,39 @@ def hold_weight(trial: Trial, horizon: int, real: bool) -> float:
     if not tally[_SQUARES] > 0:
         return 0.0 if tally[_COUNT] else 1.0
     lag = _lag(horizon)
-    lags = tally[_COUNT] / lag * (0.5 if real else 1.0)
-    kept = tally[_PRODUCTS] / tally[_SQUARES] + _CHANCE_RETURN / lags
-    weight = min(max(kept, 0.0), 1.0) ** (horizon / lag)
+    weight = _kept(tally, lag, _CHANCE_RETURN, real) ** (horizon / lag)
+    if trial.tallies[_FULL_RETURN, _SQUARES] > 0:
+        weight = min(weight, _kept(trial.tallies[_FULL_RETURN], horizon, _RARE_RETURN, real))
     return float(weight) if weight >= _LEAST_HOLD else 0.0
+
+
+@bare
+def _kept(tally: Floats, lag: int, chance: float, real: bool) -> float:
+    """The share of a departure that is left after the lag, allowing for a return by chance."""
+    lags = tally[_COUNT] / lag * (0.5 if real else 1.0)
+    return float(min(max(tally[_PRODUCTS] / tally[_SQUARES] + chance / lags, 0.0), 1.0))
+
+
+@bare
+def naive(trial: Trial, made: Array, horizon: int) -> complex:
+    """The baseline, from a row of `made`."""
+    tally = trial.tallies[_SEASON]
+    gain = tally[_SQUARES] - tally[_VOTE_SQUARES]
+    proven = gain * tally[_COUNT] > _SEASON_PROOF * horizon * tally[_SQUARES]
+    return complex(made[SEASON] if proven and made[SEASON] == made[SEASON] else made[LEVEL])
+
+
+@bare
+def leeway(trial: Trial) -> float:
+    """The squared distance from the baseline that is left to a vote which has hardly beaten it.
+
+    Models that have only echoed the last sample may go wild when it jumps.
+    """
+    slow = trial.tallies[_SLOW]
+    fast = trial.tallies[_FAST]
+    if not slow[_VOTE_SQUARES] > _HARDLY * slow[_SQUARES]:
+        return np.inf
+    return float(_LEEWAY * max(slow[_SQUARES] / slow[_COUNT], fast[_SQUARES] / fast[_COUNT]))
 
 
 @bare

@@ -25,6 +25,8 @@ LEVEL = 0
 VARIANCE = 1
 MOTION = 2
 """The mean squared change from one sample to the next."""
+MISFIT = 3
+"""The taps' mean squared error at one end of the line: the better, as a step may spoil one."""
 
 
 class ShortPredictor(NamedTuple):
@@ -41,7 +43,7 @@ class ShortPredictor(NamedTuple):
     counts: Ints
     """`AGE` and `_GAP`."""
     moments: Array
-    """The line's `LEVEL`, `VARIANCE` and `MOTION`, at the last fit."""
+    """The line's `LEVEL`, `VARIANCE`, `MOTION` and `MISFIT`, at the last fit."""
 
 
 def new_predictors(channels: int) -> ShortPredictor:
@@ -51,7 +53,7 @@ def new_predictors(channels: int) -> ShortPredictor:
         np.zeros((channels, _ORDER), complex),
         np.zeros((channels, _COASTING)),
         np.zeros((channels, _GAP + 1), np.int64),
-        np.zeros((channels, MOTION + 1), complex),
+        np.zeros((channels, MISFIT + 1), complex),
     )
 
 
@@ -133,6 +135,12 @@ def refit(predictor: ShortPredictor, spare: Array) -> int:
     predictor.moments[VARIANCE] = energy / count
     predictor.moments[MOTION] = motion / count
     _burg(forward[:count], backward[:count], FINEST**2 * energy, predictor.taps)
+    early = 0.0
+    late = 0.0
+    for t in range(_ORDER):
+        early += abs2(forward[_ORDER + t]) / _ORDER
+        late += abs2(forward[count - 1 - t]) / _ORDER
+    predictor.moments[MISFIT] = min(early, late)
     response = spare[0]
     total = 0.0
     for t in range(_COASTING):

@@ -12,7 +12,7 @@ import numpy as np
 from streamreg._simd.jit import abs2, bare
 from streamreg.core.types import Array, Floats, Ints
 from streamreg.forecast import baseline
-from streamreg.forecast.baseline import BASELINE, HOLD, MEAN, MIX, SWING, VOTE, Trial
+from streamreg.forecast.baseline import BASELINE, HOLD, LEVEL, MEAN, MIX, SEASON, SWING, VOTE, Trial
 from streamreg.forecast.seasonal import MODELS as SEASON_MODELS
 
 BLOCK = 4
@@ -25,6 +25,8 @@ _RECENT_BLOCKS = 8  # their errors make half of an interval's variance
 _FADED_BLOCKS = 128  # by this age, unless the record is longer, an error counts for nothing
 _BOLDEST = 3.0  # how far from the mean a forecast goes unchecked, in the mean's RMS errors
 _LASTING = 0.95  # the share of a swing beyond that, once borne out, that lasts one more sample
+_WANDERING = 0.5  # holding errs less than this beside the mean, in a stream whose swings last
+_BEARING = 0.01  # of a swing's square, which earlier samples must reach to bear it out
 _AMPLE = 30.0  # independent errors, with which the record needs no help from the long run
 _SWAY = 1.5  # the most that the long run changes the log of a score by
 _OUTDATED = 0.1  # what an error counts for, once new models have joined
@@ -111,6 +113,13 @@ def least_errors(record: ErrorRecord, channel: int, models: int) -> Floats:
     return np.asarray(np.divide(least, counts, out=np.full(len(sums), np.inf), where=counts > 0))
 
 
+def presume_forecasts(pending: Array, first: int, made: Array, stop: int) -> None:
+    """As if the models from `first` on had made these forecasts from the samples before `stop`."""
+    known = ~np.isnan(made)
+    places = np.arange(stop - len(made), stop)[known] % len(pending)
+    pending[places, first:-1] = made[known, None]
+
+
 def presume_errors(record: ErrorRecord, channel: int, first: int, errors: Floats) -> None:
     """Give the models from `first` on a record of these mean squared errors (horizons, models)."""
     models = record.weights.shape[-1]
@@ -150,7 +159,12 @@ def combine(
         tried = contest.trial.made[index % len(contest.trial.made)]
         tried[HOLD] = fallback + held
         tried[MEAN] = fallback
-        tried[BASELINE] = fallback + figures[_HOLD_WEIGHT] * held
+        tried[LEVEL] = fallback + figures[_HOLD_WEIGHT] * held
+        tried[SEASON] = contest.values[contest.seasonal]
+        tried[BASELINE] = baseline.naive(contest.trial, tried, horizon)
+        if figures[LEADER] < contest.seasonal:
+            leeway = baseline.leeway(contest.trial)
+            forecast = tried[BASELINE] + _within(forecast - tried[BASELINE], leeway)
         tried[VOTE] = forecast
         forecast += (1 - figures[_VOTE_SHARE]) * (tried[BASELINE] - forecast)
         tried[MIX] = forecast
@@ -159,7 +173,11 @@ def combine(
             swing = history[place] - forecast
             tried[SWING] = swing
             # A level may stay where it went, but a radio signal's phase turns.
-            presumed = _LASTING**horizon if contest.real and borne_out > tried_range else 0.0
+            lasting = contest.real and borne_out > max(tried_range, _BEARING * abs2(swing))
+            presumed = _LASTING**horizon if lasting else 0.0
+            wanders = 0 < figures[LAST_SAMPLE_ERROR] < _WANDERING * figures[_MEAN_ERROR]
+            if wanders and _BEARING * abs2(swing) < figures[_MEAN_ERROR] ** 2:
+                presumed = max(presumed, figures[_HOLD_WEIGHT])
             forecast += baseline.swing_share(contest.trial, swing, presumed) * swing
     made[-1] = forecast
     _score(record, contest, history[place + min(horizon, 0)], index)

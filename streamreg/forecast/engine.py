@@ -6,6 +6,7 @@ Samples pass through these stages, as far as they apply:
 2. `Aligner` removes each packet's random phase.
 3. `Regrid` moves uneven packets to an even grid, and its forecasts back.
 4. `Ensemble` forecasts each channel by itself, or `Joint` also by what the channels share.
+5. `hedge` moves a forecast towards a rejected sample that may be a step.
 """
 
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from streamreg.core.estimates import Estimates
 from streamreg.core.estimator import Chunk, Form
 from streamreg.core.types import Array, Floats, Ints, State
 from streamreg.forecast.ensemble import Ensemble
+from streamreg.forecast.hedge import hedge
 from streamreg.forecast.joint import Joint
 from streamreg.forecast.phase import Aligner
 from streamreg.forecast.plan import (
@@ -33,7 +35,7 @@ from streamreg.forecast.plan import (
     restore_all,
 )
 from streamreg.forecast.regrid import Regrid, stencils
-from streamreg.forecast.screen import MISSING, REJECTED, ScreenStage, far_from_the_rest
+from streamreg.forecast.screen import MISSING, REJECTED, Findings, ScreenStage, far_from_the_rest
 from streamreg.forecast.settings import ForecasterSettings
 
 _LARGEST_PIECE = 2**18  # forecasts made at once
@@ -100,7 +102,7 @@ class _Stages:
         self.separate = self.even.separate if isinstance(self.even, Joint) else self.even
         self.regrid = Regrid(plan, horizons, channels, self.even) if form.timed else None
 
-    def screened(self, samples: Array, start: int, positions: Floats | None) -> Ints | None:
+    def screened(self, samples: Array, start: int, positions: Floats | None) -> Findings | None:
         """As `ScreenStage.run`."""
         if self.regrid and positions is not None:
             return self.screen.run(samples, start, self.regrid.steps(positions))
@@ -215,10 +217,10 @@ class ForecastEngine:
         row = index - start
         sample = samples[row : row + 1]
         sample[:] = given if given.ndim < 3 else given.ravel()
-        flags = self._stages.screen.run(sample, index)
+        findings = self._stages.screen.run(sample, index)
         self._stages.separate.fill(forecasts, samples, start, index + 1)
-        if flags is not None:
-            forecasts.marks[row, :, STATUS] |= flags[0]
+        if findings is not None:
+            self._apply(findings, forecasts.rows(slice(row, row + 1)), index, given)
         return Estimates.of(dict(zip(names, next(rows), strict=False)))
 
     def _new_batch(self, start: int) -> _Batch:
@@ -260,22 +262,33 @@ class ForecastEngine:
             if start == self._form.began:
                 self._first_time[0] = times[0]
             positions = (times - self._first_time[0]) * self._settings.sample_rate
-        flags = self._stages.screened(samples, start, positions)
+        findings = self._stages.screened(samples, start, positions)
         if start < self._opened - 1:
             age = start - self._form.began
             rows = slice(age, age + len(samples))
             self._opening[rows] = samples[: _OPENING - age]
             self._opening_positions[rows] = 0 if positions is None else positions[: _OPENING - age]
         made = self._stages.forecast(samples, positions)
-        if flags is not None:
-            made.marks[..., STATUS] |= flags
+        if findings is not None:
+            self._apply(findings, made, start, given)
         hop = self._settings.hop
         return made if hop == 1 else made.rows(np.arange((-start - 1) % hop, len(samples), hop))
+
+    def _apply(self, findings: Findings, made: ForecastRows, start: int, given: Array) -> None:
+        made.marks[..., STATUS] |= findings.status
+        # A packet that was not aligned is in another frame than its forecast.
+        if not self._stages.aligner:
+            samples = given.reshape(len(given), self._channels)
+            horizons = np.ravel(self._settings.horizon)
+            hedge(made, samples, findings.verdicts, start - self._form.began, horizons)
 
     def _look_back(self, age: int) -> None:
         """If any of the first samples now prove to be outliers, start again without them."""
         samples = self._opening[:age]
         far = far_from_the_rest(samples, _HINDSIGHT[age])
+        if age > min(_HINDSIGHT):
+            # By now the screen can judge, so what it has let through to the end is a step.
+            far &= ~np.logical_and.accumulate((far | np.isnan(samples))[::-1])[::-1]
         if not far.any():
             return
         samples[far] = np.nan

@@ -213,13 +213,27 @@ class Ensemble:
         if not periods[0]:
             return
         refit_season(self._seasons, channel, 0, history, self.stop, held)
+        self._admit_season(channel, samples, new=periods[0] != before)
+
+    def _admit_season(self, channel: int, samples: Array, *, new: bool) -> None:
+        """Drop a season that is hopeless. Give a new one the record that it would have had."""
+        record = self._work.record
+        periods = self._work.seasons.periods[channel]
+        period = periods.item(0)
         first = len(self._work.windows)
         errors = self._seasons.errors
-        others = combination.least_errors(self._work.record, channel, first)
+        ahead = [(slot, each) for slot, each in enumerate(self._plan.horizons.tolist()) if each > 0]
+        for slot, horizon in ahead:
+            if np.isnan(errors[slot]).any():
+                errors[slot] = seasonal.repeating_error(samples, period, horizon)
+        others = combination.least_errors(record, channel, first)
         if not np.any(errors.min(axis=1) / _HOPELESS <= others):
             periods[0] = 0
-        elif periods[0] != before:
-            combination.presume_errors(self._work.record, channel, first, errors)
+        elif new:
+            combination.presume_errors(record, channel, first, errors)
+            for slot, horizon in ahead:
+                made = seasonal.last_season(samples, period, horizon)
+                combination.presume_forecasts(record.pending[channel, slot], first, made, self.stop)
 
     def arrays(self) -> dict[str, Array]:
         """All that changes as samples come. Each has an axis of channels first."""

@@ -22,6 +22,9 @@ _RAMP = 1.4  # the least growth from one error of a ramp to the next
 _STEEPEST = 256.0  # the most growth in a ramp, from one squared error to the next
 _LEVEL_IN_HINDSIGHT = 2  # outliers level with the one before, in a run that has ended
 _LEVEL_SO_FAR = 5  # and in one that may yet turn
+_FAR = 50.0  # times the outliers' bound: so far out, a ragged burst is seldom level by chance
+_LOUDER = 2.0  # times that bound: a squared change within a step, whose noise may be louder
+_SMOOTH = 0.01  # or times the squared error, for a step that goes on moving
 _SPIKE_LIKE = 10.0  # times the largest recent spike's square
 _MOST_TRUST = 3
 _FAMILIAR = 100.0  # times the largest recent step's square
@@ -35,11 +38,12 @@ _COINCIDENCE = 1e-3  # the chance that jumps at random look regular
     _ERRATIC,  # how many of them differed from the one before
     _TURNED,  # whether any lay on the other side from the first
     _GENTLE_START,  # whether the first was gentle, and the second unlike recent spikes
+    _FAR_START,  # whether the first was far out
     _CLIMBS,  # how many in a row, from the second on, grew from the one before
     _LEVELLED,  # how many were level with the one before
     SEEN,  # jumps so far
     _TRUST,  # rises with each jump that was a step, and falls with each that was not
-) = range(9)
+) = range(10)
 _FIRST_ERROR, _LAST_ERROR, _LAST_SAMPLE, _LARGEST_SPIKE, _LARGEST_STEP = range(5)
 
 
@@ -86,17 +90,18 @@ def forget(jumps: Jumps) -> None:
 
 
 @bare
-def patience(jumps: Jumps, error: complex, likely_step: float) -> int:
-    """How long the run must be, with this error next, to count as a change in the signal.
+def patience(jumps: Jumps, entry: RunEntry, likely_step: float) -> int:
+    """How long the run must be, with this entry next, to count as a change in the signal.
 
     A step with a square under `likely_step`, or like the stream's earlier ones, needs two samples.
     One that is so many times larger needs so many more.
     """
     counts = jumps.counts
+    error = entry.error
     if not (counts[RUN] and _is_steady(jumps)):
         return _BURST_PATIENCE
     expected = abs2(error) < counts[RUN] * likely_step or _is_familiar(jumps, error)
-    is_step = counts[RUN] >= _STEP_PATIENCE or (expected and _carries_on(jumps, error))
+    is_step = counts[RUN] >= _STEP_PATIENCE or (expected and _carries_on(jumps, entry))
     return 0 if is_step else _BURST_PATIENCE
 
 
@@ -107,6 +112,7 @@ def extend_run(jumps: Jumps, outlier: RunEntry) -> None:
     if counts[RUN] == 0:
         jumps.errors[_FIRST_ERROR] = error
         counts[PASSING] = _is_regular(jumps, error, outlier.position) or _is_familiar(jumps, error)
+        counts[_FAR_START] = abs2(error) > _FAR * outlier.bound
         counts[_GENTLE_START] = abs2(error) < _GENTLE * outlier.bound
     else:
         _note_shape(jumps, outlier)
@@ -120,17 +126,20 @@ def _note_shape(jumps: Jumps, outlier: RunEntry) -> None:
     counts = jumps.counts
     error = outlier.error
     last = jumps.errors[_LAST_ERROR]
-    counts[_ERRATIC] += not _carries_on(jumps, error)
+    counts[_ERRATIC] += not _carries_on(jumps, outlier)
     counts[_TURNED] |= (error * jumps.errors[_FIRST_ERROR].conjugate()).real < 0
     if counts[_CLIMBS] == counts[RUN] - 1:
         counts[_CLIMBS] += (error * last.conjugate()).real > _RAMP * abs2(last)
     if counts[RUN] == 1:
         counts[_GENTLE_START] &= abs2(error) > _SPIKE_LIKE * jumps.errors[_LARGEST_SPIKE].real
-    if abs2(error) > _STEEPEST * abs2(last):
+    # What starts abruptly is a ramp only on the scale of the reading itself, as a shutdown is.
+    wild = not counts[_GENTLE_START] and abs2(error) > 2 * abs2(outlier.sample - error)
+    if wild or abs2(error) > _STEEPEST * abs2(last):
         counts[_CLIMBS] = 0
-    # A fill value repeats exactly, but so does the zero of what is switched off.
+    # A fill value repeats exactly, but so do a coarse reading and the zero of what is switched off.
     change = abs2(outlier.sample - jumps.errors[_LAST_SAMPLE])
-    if outlier.rough and change < outlier.bound and (change > 0 or outlier.sample == 0):
+    reading = change > 0 or outlier.sample == 0 or abs2(error) < _GENTLE * outlier.bound
+    if outlier.rough and change < outlier.bound and reading:
         counts[_LEVELLED] += 1
 
 
@@ -141,7 +150,17 @@ def passes(jumps: Jumps) -> bool:
     in_keeping = abs2(error) <= 25 * abs2(jumps.errors[_FIRST_ERROR])
     if jumps.counts[PASSING] and (in_keeping or _is_familiar(jumps, error)):
         return True
-    return _is_excursion(jumps, _LEVEL_SO_FAR) and (in_keeping or _is_ramp(jumps))
+    unbroken = jumps.counts[_FAR_START] and may_be_step(jumps)
+    levelled = _LEVEL_IN_HINDSIGHT if unbroken else _LEVEL_SO_FAR
+    return _is_excursion(jumps, levelled) and (in_keeping or _is_ramp(jumps))
+
+
+@bare
+def may_be_step(jumps: Jumps) -> bool:
+    """Whether a short run has stayed where it began, and recent jumps were not mostly faults."""
+    counts = jumps.counts
+    stayed = counts[_LEVELLED] == counts[RUN] - 1
+    return bool(stayed and counts[RUN] <= _LEVEL_SO_FAR and counts[_TRUST] >= 0)
 
 
 @bare
@@ -152,8 +171,10 @@ def end_run(jumps: Jumps, error: complex, changed: bool) -> None:
     stayed = abs2(error - last) < abs2(error)
     size = max(abs2(error), abs2(last))
     excursion = _is_excursion(jumps, _LEVEL_IN_HINDSIGHT)
-    if excursion or (_is_steady(jumps) if changed else stayed):
-        counts[_TRUST] = min(max(counts[_TRUST] + 1, int(excursion)), _MOST_TRUST)
+    if excursion or (_is_steady(jumps) and (changed or stayed)):
+        # Small spikes say nothing against a shutdown.
+        novel = excursion and size > _SPIKE_LIKE * jumps.errors[_LARGEST_SPIKE].real
+        counts[_TRUST] = min(max(counts[_TRUST] + 1, int(novel)), _MOST_TRUST)
         jumps.errors[_LARGEST_STEP] = max(size, _FADING * jumps.errors[_LARGEST_STEP].real)
     else:
         counts[_TRUST] = max(counts[_TRUST] - 1, -1)
@@ -171,7 +192,7 @@ def drop_run(jumps: Jumps) -> None:
 def _is_excursion(jumps: Jumps, levelled: int) -> bool:
     """Whether the run is shaped like a shutdown or a surge. A fault is abrupt and ragged."""
     counts = jumps.counts
-    settled = counts[_LEVELLED] >= max(levelled, counts[RUN] // 2)
+    settled = counts[_LEVELLED] >= max(levelled, (counts[RUN] + 1) // 2)
     return bool(not counts[_TURNED] and (_is_ramp(jumps) or settled))
 
 
@@ -187,8 +208,11 @@ def _is_steady(jumps: Jumps) -> bool:
 
 
 @bare
-def _carries_on(jumps: Jumps, error: complex) -> bool:
-    return bool(abs2(error - jumps.errors[_LAST_ERROR]) < abs2(error) / 2)
+def _carries_on(jumps: Jumps, entry: RunEntry) -> bool:
+    """Whether it is near the last outlier. A burst is ragged on the scale of its own height."""
+    square = abs2(entry.error)
+    leeway = min(square / 2, max(_LOUDER * entry.bound, _SMOOTH * square))
+    return bool(abs2(entry.error - jumps.errors[_LAST_ERROR]) < leeway)
 
 
 @bare

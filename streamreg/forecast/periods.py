@@ -27,7 +27,7 @@ def find_period(samples: Array, current: int = 0) -> int:
     if np.count_nonzero(present) < _FEWEST:
         return 0
     first = present.argmax()
-    differences, pairs = _differences(samples[first:], present[first:])
+    differences, pairs, powers = _differences(samples[first:], present[first:])
     lags = np.arange(2, len(differences) - 1)
     running = np.cumsum(differences)
     usual = (running[lags - 1] - running[lags // 2 - 1]) / (lags - lags // 2)
@@ -41,6 +41,8 @@ def find_period(samples: Array, current: int = 0) -> int:
     dips = (here <= differences[lags - 1]) & (here <= differences[lags + 1])
     bounds = depths * np.exp(_CHANCE * np.minimum(errors, 10))
     dips &= (depths < _SHALLOWEST) & (bounds < 1)
+    # A lone event drops out at the lag that pairs it with a missing sample, which is no repetition.
+    dips &= powers[lags] > usual / 4
     if not dips.any():
         return 0
     best = np.flatnonzero(dips)[bounds[dips].argmin()]
@@ -69,8 +71,8 @@ def _evenness(samples: Array) -> float:
     return float(min(np.pi / 2 * steps.mean() ** 2 / np.mean(steps**2), 1))
 
 
-def _differences(samples: Array, present: Array) -> tuple[Floats, Floats]:
-    """By lag, up to half the length: the mean squared difference, and the number of pairs.
+def _differences(samples: Array, present: Array) -> tuple[Floats, Floats, Floats]:
+    """By lag, up to half the length: the pairs' mean squared difference, number and mean power.
 
     A steady rise adds nothing, for the differences are taken about their own mean.
     """
@@ -94,4 +96,4 @@ def _differences(samples: Array, present: Array) -> tuple[Floats, Floats]:
     products = scipy.fft.ifft(squared(spectrum))[:lags].real
     pairs = np.maximum(pairs, 1)
     differences = (energy - 2 * products) / pairs - squared(rise / pairs)
-    return np.maximum(differences, 1e-12), pairs
+    return np.maximum(differences, 1e-12), pairs, energy / pairs

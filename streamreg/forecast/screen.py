@@ -18,9 +18,10 @@ from streamreg.core.outliers import CHANGE, KEEP, REJECT
 from streamreg.core.status import OUTLIER
 from streamreg.core.types import Array, Floats, Ints, State
 from streamreg.forecast import burg, jumps
-from streamreg.forecast.burg import AGE, LEVEL, MOTION, VARIANCE, ShortPredictor
+from streamreg.forecast.burg import AGE, LEVEL, MISFIT, MOTION, VARIANCE, ShortPredictor
 from streamreg.forecast.jumps import PASSING, RUN, SEEN, Jumps, RunEntry
-from streamreg.forecast.plan import ForecastPlan, entry_point, restore_all
+from streamreg.forecast.markers import is_full_scale, is_marker
+from streamreg.forecast.plan import ForecastPlan, entry_point, restore_all, saved_arrays
 
 _FEWEST_VOTES = 4  # channels whose outliers condemn a packet
 _FEWEST_EVENTS = 3  # jumps among zeros, from which they are the signal
@@ -28,9 +29,20 @@ _DOUBT_KEPT = 0.7  # of an uneven step's effect, after one more sample
 _WANDERING = 0.7  # a stream wanders if the predictor leaves this share of holding's squared error
 _ROUGH = 0.35  # and is no waveform if it leaves this share
 _WANDER_REACH = 50.0  # times its variance: the square of a step that such a stream may well take
+_WORSE_FIT = 4.0
 _EVEN = np.empty(0)
 
 MISSING, REJECTED = range(2)
+TAKEN, FAULT, MAY_BE_STEP, STAYED = range(4)
+"""Verdicts. All but the first reject the sample. `STAYED` is level with one that `MAY_BE_STEP`."""
+
+
+class Findings(NamedTuple):
+    """Both are (time, channels)."""
+
+    verdicts: Ints
+    status: Ints
+    """To add to each sample's row."""
 
 
 class _Work(NamedTuple):
@@ -68,47 +80,48 @@ class ScreenStage:
         self.tally = np.zeros(2, np.int64)
         self._hop = hop
         self._quorum = max(_FEWEST_VOTES, channels // 3) if together else channels + 1
-        self._rejected: Array = np.zeros((0, channels), bool)
-        """All false between calls."""
-        self._work = pin(
-            _Work(
-                rejecting,
-                plan.real,
-                plan.window,
-                outliers.patience_for(plan.window),
-                burg.new_predictors(channels),
-                jumps.new_jumps(channels),
-                np.zeros((channels, outliers.GATE_SIZE)),
-                np.zeros(channels, np.int64),
-                np.zeros(channels),
-                np.zeros(channels, bool),
-                self.tally,
-                np.empty((2, burg.LINE), complex),
-            )
+        self._verdicts: Ints = np.zeros((0, channels), np.int64)
+        """All `TAKEN` between calls."""
+        work = _Work(
+            rejecting,
+            plan.real,
+            plan.window,
+            outliers.patience_for(plan.window),
+            burg.new_predictors(channels),
+            jumps.new_jumps(channels),
+            np.zeros((channels, outliers.GATE_SIZE)),
+            np.zeros(channels, np.int64),
+            np.zeros(channels),
+            np.zeros(channels, bool),
+            self.tally,
+            np.empty((2, burg.LINE), complex),
         )
+        self._work = pin(work)
+        self._saved = saved_arrays(work, without=("spare",))
 
-    def run(self, samples: Array, start: int, steps: Floats = _EVEN) -> Ints | None:
+    def run(self, samples: Array, start: int, steps: Floats = _EVEN) -> Findings | None:
         """Write NaN over what is to be left out of complex, C-contiguous samples (time, channels).
 
-        `steps` are the times since the samples before, in usual steps. Gives the status to add to
-        each sample's row, or None for nothing.
+        `steps` are the times since the samples before, in usual steps. Gives None if there is
+        nothing to report.
         """
-        if len(samples) > len(self._rejected):
-            self._rejected = np.zeros(samples.shape, bool)
-        if not self._screen(self._work, samples, start, steps, self._rejected):
+        if len(samples) > len(self._verdicts):
+            self._verdicts = np.zeros(samples.shape, np.int64)
+        if not self._screen(self._work, samples, start, steps, self._verdicts):
             return None
-        rejected = self._rejected[: len(samples)].copy()
-        self._rejected[: len(samples)] = False
+        verdicts = self._verdicts[: len(samples)].copy()
+        self._verdicts[: len(samples)] = TAKEN
+        rejected = verdicts != TAKEN
         outvoted = (rejected.sum(axis=1, keepdims=True) >= self._quorum) & ~np.isnan(samples)
         samples[outvoted] = np.nan
         rejected |= outvoted
         self.tally[REJECTED] += np.count_nonzero(rejected)
-        return self._flags(rejected, start)
+        return Findings(verdicts, self._flags(rejected, start))
 
     @cached_property
     def _screen(self) -> Callable[..., bool]:
         samples = np.empty((1, 1), complex)
-        return entry_point(_screen, self._work, samples, 0, _EVEN, self._rejected)
+        return entry_point(_screen, self._work, samples, 0, _EVEN, self._verdicts)
 
     def _flags(self, rejected: Array, start: int) -> Ints:
         """`OUTLIER` in each row at a hop that follows a rejected sample."""
@@ -128,19 +141,10 @@ class ScreenStage:
         self._work.unreported[:] = old._work.unreported | rejected.any(axis=0)
 
     def get_state(self) -> State:
-        work = self._work
-        return {
-            "tally": self.tally,
-            "gates": work.gates,
-            "absent": work.absent,
-            "doubts": work.doubts,
-            "unreported": work.unreported,
-            **work.predictors._asdict(),
-            **{f"jump_{name}": array for name, array in work.jumps._asdict().items()},
-        }
+        return dict(self._saved)
 
     def set_state(self, state: State) -> None:
-        restore_all(self.get_state(), state)
+        restore_all(self._saved, state)
         if min(self._work.predictors.counts.min(), self._work.jumps.counts[:, SEEN].min()) < 0:
             raise ValueError("a count is negative")
 
@@ -161,7 +165,7 @@ def far_from_the_rest(samples: Array, factor: float) -> Array:
 
 
 @lean_kernel
-def _screen(work: _Work, samples: Array, start: int, steps: Floats, rejected: Array) -> bool:
+def _screen(work: _Work, samples: Array, start: int, steps: Floats, verdicts: Ints) -> bool:
     """Says whether any sample was rejected, or one before them is still to be reported."""
     found = False
     for c in range(samples.shape[1]):
@@ -177,8 +181,8 @@ def _screen(work: _Work, samples: Array, start: int, steps: Floats, rejected: Ar
                 doubt = _DOUBT_KEPT * work.doubts[c] + moved
                 work.doubts[c] = min(doubt, 4 * moments[VARIANCE].real)
             if work.rejecting and _rejects(work, channel, samples[row, c], start + row):
+                verdicts[row, c] = _kind_of_outlier(channel.jumps, samples[row, c])
                 samples[row, c] = complex(np.nan, np.nan)
-                rejected[row, c] = True
                 found = True
         found |= work.unreported[c]
     return found
@@ -206,34 +210,40 @@ def _rejects(work: _Work, channel: _Channel, sample: complex, index: int) -> boo
     gate = work.gates[c]
     missing = sample != sample
     if predictor.counts[AGE] == 0:
-        if missing or _is_fill(sample):
+        if missing or is_marker(sample) or _opens_at_full_scale(predictor, sample):
             return not missing
         _begin(work, channel, sample)
         return False
     (prediction, spread) = burg.predict(predictor)
     square = abs2(sample - prediction)
     limit = outliers.bound(gate) * spread
-    filled = _is_fill(sample) and (square > limit or limit == np.inf) and square > 0
+    if limit < np.inf:
+        filled = square > limit and is_marker(sample)
+    else:
+        filled = is_marker(sample) or (is_full_scale(sample) and 4 * square > abs2(sample))
     verdict = REJECT
     if not filled and limit < square < limit + 25 * work.doubts[c]:
         verdict = KEEP
         jumps.drop_run(channel.jumps)
     elif not (missing or filled):
         error = sample - prediction
-        patience = jumps.patience(channel.jumps, error, _likely_step(predictor, gate, prediction))
+        rough = outliers.scale(gate) > _ROUGH * predictor.moments[MOTION].real
+        entry = RunEntry(index, sample, error, outliers.bound(gate), rough)
+        patience = jumps.patience(channel.jumps, entry, _likely_step(predictor, gate, prediction))
         patience = min(patience, work.patience)
         verdict = outliers.judge(gate, sample, prediction, spread, patience, work.real)
         if verdict == REJECT:
-            rough = work.real and outliers.scale(gate) > _ROUGH * predictor.moments[MOTION].real
-            _extend_run(channel, RunEntry(index, sample, error, outliers.bound(gate), rough))
+            _extend_run(channel, entry)
         elif channel.jumps.counts[RUN]:
             jumps.end_run(channel.jumps, error, verdict == CHANGE)
 
     if burg.append(predictor, prediction if verdict == REJECT else sample, verdict == REJECT):
         count = burg.refit(predictor, work.spare)
         finest = burg.FINEST * predictor.moments[VARIANCE].real
-        if outliers.scale(gate) < finest:
-            outliers.rescale(gate, finest, count, work.real)
+        # On a stream without noise, new taps may err far more than the old ones did.
+        misfit = predictor.moments[MISFIT].real
+        if outliers.scale(gate) < max(finest, misfit / _WORSE_FIT):
+            outliers.rescale(gate, max(finest, misfit), count, work.real)
     work.absent[c] = work.absent[c] + 1 if missing else 0
     if work.absent[c] >= 2 * work.window:
         predictor.counts[AGE] = 0
@@ -268,8 +278,15 @@ def _extend_run(channel: _Channel, outlier: RunEntry) -> None:
 
 
 @bare
-def _is_fill(sample: complex) -> bool:
-    """Whether it is one of the values that loggers write for no reading."""
-    value = -sample.real
-    nines = value == 999 or value == 9999 or value == 99999 or value == 999.9
-    return nines and sample.imag == 0
+def _opens_at_full_scale(predictor: ShortPredictor, sample: complex) -> bool:
+    """Whether there has been nothing but this one value. A swing to another is a clipped signal."""
+    before = predictor.line[0]
+    predictor.line[0] = sample
+    return is_full_scale(sample) and (sample == before or not is_full_scale(before))
+
+
+@bare
+def _kind_of_outlier(record: Jumps, sample: complex) -> int:
+    if is_marker(sample) or is_full_scale(sample) or not jumps.may_be_step(record):
+        return FAULT
+    return MAY_BE_STEP if record.counts[RUN] == 1 else STAYED

@@ -13,6 +13,7 @@ import numpy as np
 from streamreg._simd.jit import abs2, bare, dot, helper, kernel
 from streamreg.core.types import Array, Floats, Ints
 from streamreg.forecast.normal import fit_normal
+from streamreg.linalg.spectrum import squared
 
 MODELS = 2
 """For each season."""
@@ -49,6 +50,21 @@ def new_seasons(channels: int, periods: tuple[int, ...], horizons: Ints) -> Seas
         np.zeros((len(horizons), MODELS)),
         np.zeros(_TERMS, complex),
     )
+
+
+def last_season(samples: Array, period: int, horizon: int) -> Array:
+    """The last season's forecasts from each of the latest `horizon` samples.
+
+    Where that season lies before the samples, the first one stands in for it.
+    """
+    places = np.arange(len(samples) - horizon, len(samples)) - (-horizon) % period
+    return np.asarray(samples[np.maximum(places, places % period)])
+
+
+def repeating_error(samples: Array, period: int, horizon: int) -> float:
+    """The last season's mean squared error, at worst, for a horizon too far to measure it at."""
+    changes = squared(samples[period:] - samples[:-period])
+    return float(np.nanmean(changes)) * math.ceil(horizon / period)
 
 
 @bare

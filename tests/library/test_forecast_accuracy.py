@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
-from battery import scenes, series
+from battery import ideal, scenes, series
 from benchmarks.accuracy.forecaster import covered, shortwave_figures, simulated_errors
 from streamreg import Forecaster
 from streamreg.simulate import FadingChannel
@@ -41,6 +42,32 @@ def test_luck_does_not_draw_a_far_forecast_from_the_last_sample(rng, kind):
     steps = (moves[0] * (rng.random(8000) < 0.02)).cumsum() + 0.01 * moves[1]
     scene = series.Scene(moves[0].cumsum() if kind == "walk" else steps, [1, 100])
     assert max(series.score(scene).ratios) < series.MARGIN
+
+
+def test_smooth_pulses_are_not_held_for_longer_than_they_last(rng):
+    beats = np.isin(np.arange(4000), rng.integers(200, 400, 30).cumsum())
+    steps = np.arange(-40, 41) / 7
+    y = np.convolve(beats, (1 - steps**2) * np.exp(-(steps**2) / 2), "same")
+    y += 0.01 * rng.normal(size=4000)
+    assert series.over_naive(y, Forecaster(14).update(y).prediction, 14) < series.MARGIN
+
+
+def test_a_model_that_goes_wild_at_a_step_stays_near_the_last_sample():
+    *_, scene = scenes(series, "steps", 33, seed=2, longest=8000)
+    assert scene.notes == ["steps 14 0.006"]
+    assert series.score(scene).ratios[1] < series.MARGIN
+
+
+def test_the_ideal_learner_comes_to_the_forecast_of_one_who_knows_the_process(rng):
+    pole = ideal.POLES[8]
+    y = lfilter([1], [1, -pole], rng.normal(size=40_000))
+    learned = ideal.learning(y + 50) - 50
+    np.testing.assert_allclose(learned[-1000:], ideal.told(y, pole)[-1000:], atol=0.2)
+
+
+def test_ideal_forecasters_miss_the_margin_on_short_series_alone():
+    assert np.all(ideal.ratios(seed=0, independent=14, count=200).max(axis=0) > series.MARGIN)
+    assert ideal.ratios(seed=0, independent=series.LONG, count=200).max() < series.MARGIN
 
 
 def test_a_loud_spell_does_not_keep_the_models_out(rng):

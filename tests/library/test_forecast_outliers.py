@@ -55,6 +55,21 @@ def test_a_row_is_flagged_for_any_outlier_since_the_last(rng):
     assert estimates.index[estimates.status & Status.OUTLIER > 0].tolist() == [109]
 
 
+@pytest.mark.parametrize("value", [-999, -999.25, 9999, -32768, 65535, np.float32(1e30)])
+@pytest.mark.parametrize("length", [3, 20, 150])
+def test_a_leading_run_of_fill_values_is_as_if_missing(rng, value, length):
+    y = SIGNALS["tone"](rng)[:400]
+    y[:length] = np.nan
+    y[length + 2 : length + 9] = np.nan
+    made = Forecaster(3, 128).update(np.where(np.isnan(y), value, y)).prediction
+    np.testing.assert_array_equal(made, Forecaster(3, 128).update(y).prediction)
+
+
+def test_a_signal_that_is_clipped_from_the_start_is_no_fill_value():
+    y = np.where(STEPS % 20 < 10, 32767.0, -32768.0)
+    np.testing.assert_allclose(Forecaster(1).update(y).prediction[500:-1], y[501:], rtol=1e-6)
+
+
 def test_a_long_run_of_fill_values_is_never_believed(rng):
     y = rng.normal(size=900)
     y[300:600] = -999
@@ -86,6 +101,58 @@ def test_a_walk_is_believed_at_the_second_sample_of_a_jump_but_not_at_a_spike(rn
     assert np.flatnonzero(status & Status.OUTLIER).tolist() == [500, 1000]
 
 
+@pytest.mark.parametrize("size", [10, 18, 25])
+def test_a_first_jump_in_a_walk_costs_little_as_a_step_or_as_a_spike(rng, size):
+    y = rng.normal(size=COUNT).cumsum()
+    stepped = y + size * (STEPS >= 1300)
+    estimates = Forecaster(1).update(stepped)
+    assert estimates.status[1300] & Status.OUTLIER
+    assert rms(estimates.prediction, stepped, 1, 0) < 1.05 * rms(stepped, stepped, 1, 0)
+    spiked = Forecaster(1).update(y + size * (STEPS == 1300))
+    assert rms(spiked.prediction, y, 1, 0) < 1.25 * rms(y, y, 1, 0)
+    assert abs(spiked.prediction[1300] - y[1301]) < 1.96 * spiked.prediction_std[1300]
+
+
+@pytest.mark.parametrize(
+    "spikes", [{1300: 300}, {700: 20, 1300: 20}], ids=["too large", "not the first"]
+)
+def test_a_jump_that_is_likely_a_spike_moves_no_forecast(rng, spikes):
+    y = rng.normal(size=COUNT).cumsum()
+    y[list(spikes)] += list(spikes.values())
+    assert Forecaster(1).update(y).prediction[1300] == pytest.approx(y[1299], abs=1)
+
+
+def test_a_forecast_from_a_doubtful_sample_is_the_same_sample_by_sample(rng):
+    y = rng.normal(size=300).cumsum() + 10 * (STEPS[:300] == 290)
+    whole = Forecaster([0, 1, 4]).update(y).prediction
+    forecaster = Forecaster([0, 1, 4])
+    singly = [forecaster.update(sample[None]).prediction[0] for sample in y]
+    np.testing.assert_array_equal(singly, whole)
+    assert whole[290, 1] - y[289] > 5 > whole[290, 0] - y[289]
+
+
+def test_a_step_among_the_first_samples_is_not_taken_back(rng):
+    y = 10 * (STEPS[:60] >= 16) + 0.1 * rng.normal(size=60)
+    np.testing.assert_allclose(Forecaster(1).update(y).prediction[30:], 10, atol=1)
+
+
+def test_a_ragged_burst_on_one_side_is_no_step(rng):
+    y = rng.normal(size=600)
+    y[400:420] += 500 * rng.uniform(1, 2, 20)
+    status = Forecaster(1).update(y).status
+    assert np.flatnonzero(status & Status.OUTLIER).tolist() == [*range(400, 420)]
+
+
+def test_a_stream_without_noise_has_no_outliers():
+    y = np.resize([-0.83, -0.11, 0.58, -0.48, -0.12], COUNT)
+    assert not (Forecaster(1).update(y).status & Status.OUTLIER).any()
+
+
+def test_a_spike_on_a_constant_is_not_taken_to_last():
+    y = 5 + 1.0 * (STEPS == 296) + 1.5 * (STEPS == 399)
+    np.testing.assert_allclose(Forecaster(1).update(y).prediction, 5, atol=0.1)
+
+
 def test_steps_in_quick_succession_are_no_burst(rng):
     y = 10 * (STEPS >= 600) + 30 * (STEPS >= 607) + 0.1 * rng.normal(size=COUNT)
     forecaster = Forecaster(1)
@@ -103,7 +170,7 @@ def test_a_real_flow_with_shutdowns_is_forecast_as_well_as_by_holding():
 
 @pytest.mark.parametrize(
     ("shares", "late"),
-    [([0.04, 0.4, 1, 1], 1), ([0.25, 0.5, 0.75, 1], 2), ([1, 1, 1, 1], 5)],
+    [([0.04, 0.4, 1, 1], 1), ([0.25, 0.5, 0.75, 1], 2), ([1, 1, 1, 1], 2)],
     ids=["gentle", "ramp", "abrupt"],
 )
 def test_a_first_shutdown_is_believed_by_its_shape_and_the_next_at_once(rng, shares, late):
@@ -123,9 +190,10 @@ def test_a_reading_that_stays_at_zero_is_switched_off_and_no_fill_value(rng, val
     np.testing.assert_allclose(made, 0 if believed else 100, atol=5)
 
 
-def test_a_burst_that_happens_to_grow_is_no_ramp(rng):
+@pytest.mark.parametrize("start", [[80, 2500, 20000], [1900, 3400, 5800]])
+def test_a_burst_that_happens_to_grow_is_no_ramp(rng, start):
     y = rng.normal(size=600).cumsum()
-    y[400:406] += [80, 2500, 20000, -3700, 4500, -7000]
+    y[400:406] += [*start, -3700, 4500, -7000]
     status = Forecaster(1).update(y).status
     assert np.flatnonzero(status & Status.OUTLIER).tolist() == [*range(400, 406)]
 

@@ -1,7 +1,9 @@
+import zlib
+
 import numpy as np
 import pytest
 
-from battery import scenes, series
+from battery import series
 from benchmarks.accuracy import seasons
 from reference import gaussian
 from streamreg import Forecaster
@@ -59,10 +61,29 @@ def test_a_given_season_may_be_longer_than_any_that_is_sought(rng):
 
 
 def test_a_season_fitted_to_rounding_errors_gives_no_wild_forecast():
-    drawn = scenes(series, "intermittent demand", 40, seed=9000, longest=8000)
-    scene = next(each for each in drawn if len(each.y) == 791)  # flat for its first 227 samples
+    rng = np.random.default_rng([9000, 16, zlib.crc32(b"intermittent demand")])
+    scene = series.draw(rng, {"intermittent demand"}, longest=8000)
+    assert np.ptp(scene.y[:227]) == 0
     made = Forecaster(scene.horizons).update(scene.y).prediction
     assert np.ptp(made) < 3 * np.ptp(scene.y)
+
+
+@pytest.mark.parametrize(("period", "horizon"), [(4, 30), (13, 90), (36, 58)])
+def test_an_exact_season_is_exact_beyond_its_period_soon_after_it_is_found(rng, period, horizon):
+    y = rng.normal(size=period)[STEPS[:700] % period]
+    made = Forecaster(horizon).update(y).prediction
+    np.testing.assert_allclose(made[150:-horizon], y[150 + horizon :], atol=1e-6)
+
+
+def test_a_lone_event_and_a_missing_sample_make_no_season():
+    y = 1.0 * (STEPS[:640] == 570)
+    y[353] = np.nan
+    assert find_period(y + 0j) == 0
+
+
+def test_a_sawtooth_between_two_whole_periods_does_not_lose_to_the_last_season():
+    y = np.arange(8000) % 183.38
+    assert series.over_naive(y, Forecaster(1).update(y).prediction, 1, [183]) < series.MARGIN
 
 
 def test_memory_is_bounded(rng):
@@ -86,6 +107,8 @@ def test_taxi_passengers_beat_last_week():
 
 
 def test_a_short_season_on_a_wild_level_is_not_overfitted_far_ahead():
-    drawn = scenes(series, "a season", 40, 11000, 8000)
-    scene = next(each for each in drawn if each.notes == ["season 43", "prices"])
+    rng = np.random.default_rng([11000, 31, zlib.crc32(b"a season")])
+    rng.choice(12)
+    scene = series.draw(rng, {"a season", "prices"}, longest=8000)
+    assert scene.notes == ["season 43", "prices"]
     assert max(series.score(scene).ratios) < 1.4

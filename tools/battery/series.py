@@ -11,10 +11,13 @@ import numpy as np
 from scipy.signal import lfilter
 
 from battery import Family, covered, log_uniform, rms
+from battery.disturbances import gaps
 from streamreg import Forecaster
 from streamreg.core.types import Array
 
 MARGIN = 1.05
+LONG = 100
+"""Independent forecasts: from so many on, the forecasters of `ideal` never miss the margin."""
 _SHORTEST = 100
 _SEASONS_SEEN = 4  # before forecasts are scored
 _HORIZONS_SCORED = 20  # the least length of a series, in its farthest horizons
@@ -26,6 +29,8 @@ class Score(NamedTuple):
     scene: str
     ratios: list[float]
     """At each horizon: the default's RMS error over the best naive one."""
+    independent: list[int]
+    """At each horizon: how many horizons long the scored stretch is."""
     cover: float
 
 
@@ -36,22 +41,34 @@ class Summary(NamedTuple):
     """The geometric mean."""
     within: float
     """The share of ratios within `MARGIN`."""
-    worst_ratio: float
+    worst_long: float
+    """The worst ratio of those from `LONG` independent forecasts or more."""
+    worst_short: float
+    mean_short: float
+    """The mean of the other ratios, with each win counted as a tie."""
     cover: float
 
     @classmethod
     def of(cls, scores: Sequence[Score]) -> "Summary":
         ratios = np.concatenate([score.ratios for score in scores])
+        long = np.concatenate([score.independent for score in scores]) >= LONG
         return cls(
             np.exp(np.log(ratios).mean()),
             np.mean(ratios <= MARGIN),
-            ratios.max(),
+            ratios[long].max(initial=0),
+            ratios[~long].max(initial=0),
+            mean_loss(ratios[~long]),
             np.mean([score.cover for score in scores]),
         )
 
     @property
     def met(self) -> bool:
-        return bool(self.worst_ratio <= MARGIN)
+        return bool(max(self.worst_long, self.mean_short) <= MARGIN)
+
+
+def mean_loss(ratios: Array) -> float:
+    """No win makes up for a loss."""
+    return float(np.maximum(ratios, 1).mean())
 
 
 @dataclass
@@ -162,6 +179,47 @@ def _regimes(rng: np.random.Generator, scene: Scene) -> None:
     scene.add(rng, np.concatenate(parts), f"regimes {len(parts)}")
 
 
+def _waveforms(rng: np.random.Generator, scene: Scene) -> None:
+    """A sawtooth, a square wave or any profile, with little noise or none."""
+    count = len(scene.y)
+    period = int(log_uniform(rng, 4, count / 8))
+    exact = period + rng.choice([0, rng.uniform(-0.5, 0.5)])
+    phase = (np.arange(count) + rng.integers(period)) % exact / exact
+    shape = int(rng.integers(3))
+    profile = np.interp(phase, np.arange(period) / period, rng.random(period), period=1)
+    wave = [phase, 1.0 * (phase < rng.uniform(0.25, 0.75)), profile][shape]
+    noise = rng.choice([0, log_uniform(rng, 0.001, 0.3)])
+    note = f"waveform {shape} {exact:.2f} {noise:.3f}"
+    scene.add(rng, 10 * (wave + noise * scene.noise(rng)), note)
+    scene.periods.append(period)
+
+
+def _growing_season(rng: np.random.Generator, scene: Scene) -> None:
+    """The season and the noise are shares of the level."""
+    count = len(scene.y)
+    period = int(log_uniform(rng, 4, count / 8))
+    level = 10 * np.exp(np.linspace(0, rng.uniform(-2, 2), count))
+    profile = np.resize(1 + rng.random(period), count)
+    noise = 1 + log_uniform(rng, 0.003, 0.2) * scene.noise(rng)
+    scene.add(rng, level * profile * noise, f"growing season {period}")
+    scene.periods.append(period)
+
+
+def _rare_spikes(rng: np.random.Generator, scene: Scene) -> None:
+    """On a constant."""
+    count = len(scene.y)
+    share = log_uniform(rng, 4 / count, 0.05)
+    scene.add(rng, 10 * scene.noise(rng) * (rng.random(count) < share), f"spikes {share:.3f}")
+
+
+def _missing(rng: np.random.Generator, scene: Scene) -> None:
+    """Red noise with samples lost, singly or in runs."""
+    _red(rng, scene)
+    lost = gaps(rng, len(scene.y), min(len(scene.y) // 4, 250))
+    lost[0] = False
+    scene.add(rng, np.where(lost, np.nan, 0), f"missing {lost.mean():.2f}")
+
+
 FAMILIES: dict[str, Family] = {
     "white noise": _white,
     "red noise": _red,
@@ -175,6 +233,10 @@ FAMILIES: dict[str, Family] = {
     "a season": _season,
     "two seasons": _two_seasons,
     "regimes": _regimes,
+    "waveforms": _waveforms,
+    "a growing season": _growing_season,
+    "rare spikes": _rare_spikes,
+    "missing samples": _missing,
 }
 
 
@@ -191,25 +253,49 @@ def draw(rng: np.random.Generator, families: set[str], longest: int) -> Scene:
 
 
 def naive_forecasts(y: Array, origins: Array, horizon: int, periods: Sequence[int]) -> list[Array]:
-    """Holding, the mean of all samples so far, and the last season of each period."""
-    means = y.cumsum() / np.arange(1, len(y) + 1)
-    return [y[origins], means[origins], *(y[origins - (-horizon) % each] for each in periods)]
+    """Holding, the mean of all samples so far, and the last season of each period.
+
+    The latest sample that is present stands in for one that is missing.
+    """
+    present = ~np.isnan(y)
+    held = y[np.maximum.accumulate(np.arange(len(y)) * present)]
+    means = np.nancumsum(y) / present.cumsum()
+    seasons = (held[origins - (-horizon) % each] for each in periods)
+    return [held[origins], means[origins], *seasons]
+
+
+def _origins(y: Array, horizon: int, periods: Sequence[int]) -> Array:
+    """Of the forecasts that are scored: those in the last three quarters of the series."""
+    first = max(len(y) // 4, _SEASONS_SEEN * max(periods, default=0))
+    return first + np.flatnonzero(~np.isnan(y[first + horizon :]))
+
+
+def over_naive(y: Array, made: Array, horizon: int, periods: Sequence[int] = ()) -> float:
+    """The RMS error of the forecasts made at each sample, over that of the best naive ones."""
+    origins = _origins(y, horizon, periods)
+    truth = y[origins + horizon]
+    least = min(rms(each - truth) for each in naive_forecasts(y, origins, horizon, periods))
+    return max(rms(made[origins] - truth), _exact(y)) / max(least, _exact(y))
+
+
+def _exact(y: Array) -> float:
+    """Smaller errors are all alike, or a ratio might be 0 over 0."""
+    return 1e-6 * float(np.nanstd(y)) + 1e-12 * float(np.nanmax(np.abs(y)))
 
 
 def score(scene: Scene) -> Score:
-    """Over the last three quarters of the series."""
     y = scene.y
     estimates = Forecaster(scene.horizons).update(y)
-    first = max(len(y) // 4, _SEASONS_SEEN * max(scene.periods, default=0))
     ratios = []
+    independent = []
     covers = []
     for slot, horizon in enumerate(scene.horizons):
-        origins = np.arange(first, len(y) - horizon)
-        truth = y[origins + horizon]
-        errors = estimates.prediction[origins, slot] - truth
-        naive = naive_forecasts(y, origins, horizon, scene.periods)
-        ratios.append(round(rms(errors) / min(rms(each - truth) for each in naive), 4))
-        covers.append(covered(errors, estimates.prediction_std[origins, slot]))
+        made = estimates.prediction[:, slot]
+        origins = _origins(y, horizon, scene.periods)
+        errors = made[origins] - y[origins + horizon]
+        ratios.append(round(over_naive(y, made, horizon, scene.periods), 4))
+        independent.append(len(origins) // horizon)
+        covers.append(covered(errors, estimates.prediction_std[origins, slot] + _exact(y)))
     kind = "real" if np.isrealobj(y) else "complex"
     name = f"{len(y)} {kind}, {scene.horizons} ahead: {', '.join(scene.notes)}"
-    return Score(name, ratios, float(np.mean(covers)))
+    return Score(name, ratios, independent, float(np.mean(covers)))
