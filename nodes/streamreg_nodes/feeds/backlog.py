@@ -1,8 +1,10 @@
 """Where samples wait between a feed, which cannot be paused, and the pipeline."""
 
+import math
 import time
 from collections import deque
-from threading import Condition
+from queue import Empty, SimpleQueue
+from threading import Condition, Lock
 
 import numpy as np
 
@@ -23,7 +25,11 @@ class Backlog:
         self._capacity = capacity
         self._latency = latency
         self._pieces: deque[tuple[float, Piece]] = deque()
-        self._changed = Condition()
+        self._lock = Lock()
+        self._room = Condition(self._lock)
+        # Wakes the reader, for a fraction of what a condition costs.
+        self._bell: SimpleQueue[None] = SimpleQueue()
+        self._reader_waits = False
         self._bytes = 0
         self._rows = 0
         self._wanted = 0
@@ -46,9 +52,9 @@ class Backlog:
 
     def put(self, piece: Piece, wait: bool = False) -> None:
         """With `wait`, for a feed that can be paused, nothing is dropped."""
-        with self._changed:
+        with self._lock:
             if wait:
-                self._changed.wait_for(lambda: self._bytes < self._capacity or self._closed)
+                self._room.wait_for(lambda: self._bytes < self._capacity or self._closed)
             self._pieces.append((time.monotonic(), piece))
             self._tally(piece, 1)
             while self._bytes > self._capacity and len(self._pieces) > 1 and not wait:
@@ -57,27 +63,38 @@ class Backlog:
                 self._restart |= lost.restart
             # Waking the reader for each small piece would cost more than the piece.
             if len(self._pieces) == 1 or self._rows >= self._wanted:
-                self._changed.notify_all()
+                self._wake_reader()
 
     def close(self) -> None:
-        with self._changed:
+        with self._lock:
             self._closed = True
-            self._changed.notify_all()
+            self._room.notify_all()
+            self._wake_reader()
+
+    def _wake_reader(self) -> None:
+        if self._reader_waits:
+            self._reader_waits = False
+            self._bell.put(None)
 
     def take(self, size: int, timeout: float) -> Piece | None:
         """Up to `size` consecutive samples: at once if there are so many, else when due."""
         deadline = time.monotonic() + timeout
         self._wanted = size
-        with self._changed:
-            while self._rows < size and not self._closed:
-                due = self._pieces[0][0] + self._latency if self._pieces else np.inf
-                if (now := time.monotonic()) >= due:
-                    break
+        while True:
+            with self._lock:
+                due = self._pieces[0][0] + self._latency if self._pieces else math.inf
+                now = time.monotonic()
+                if now >= due or self._rows >= size or self._closed:
+                    if self._bytes >= self._capacity:
+                        self._room.notify_all()
+                    return self._gather(size) if self._pieces else None
                 if now >= deadline:
                     return None
-                self._changed.wait(min(due, deadline) - now)
-            self._changed.notify_all()
-            return self._gather(size) if self._pieces else None
+                self._reader_waits = True
+            try:
+                self._bell.get(True, min(due, deadline) - now)
+            except Empty:
+                continue
 
     def _gather(self, size: int) -> Piece:
         parts: list[Piece] = []
@@ -93,6 +110,8 @@ class Backlog:
                 piece = next(piece.cut(size))
             parts.append(piece)
             size -= len(piece.samples)
+        if len(parts) == 1 and not self._restart:
+            return parts[0]
         times = [part.times for part in parts if part.times is not None]
         restart = self._restart or parts[0].restart
         self._restart = False

@@ -25,6 +25,7 @@ from streamreg_nodes.feeds.broker import Broker
 from streamreg_nodes.feeds.urls import Url
 from streamreg_nodes.graph.addresses import bind, claim, connect
 from streamreg_nodes.graph.keys import client_options
+from streamreg_nodes.sockets.frames import POLLIN, readable
 
 Frames: TypeAlias = list[memoryview]
 Message: TypeAlias = tuple[str, Frames, float]
@@ -167,7 +168,7 @@ def _frames(receiver: zmq.Socket[bytes], report: Report) -> Frames | None:
     size = 0
     more = True
     while more:
-        frame = receiver.recv(zmq.NOBLOCK, copy=False)
+        frame = receiver.recv(0, False)
         size = size + len(frame)
         more = frame.more
         if len(frames) <= limits.MESSAGE_FRAMES:
@@ -199,10 +200,11 @@ def _receiver(url: Url) -> zmq.Socket[bytes]:
 
 def _batch(receiver: zmq.Socket[bytes], report: Report) -> list[Message]:
     batch = []
-    with suppress(zmq.Again):
-        for _ in range(_BATCH):
-            if frames := _frames(receiver, report):
-                batch.append(("", frames, time.time()))
+    for _ in range(_BATCH):
+        if not readable(receiver):
+            break
+        if frames := _frames(receiver, report):
+            batch.append(("", frames, time.time()))
     return batch
 
 
@@ -219,10 +221,14 @@ def _zeromq(url: Url, report: Report) -> Arrivals:
         except zmq.ZMQError as error:
             raise PipelineError(f"cannot use {url}: {zmq.strerror(error.errno or 0)}") from None
         senders = 0
+        polled = [(monitor, POLLIN), (receiver, POLLIN)]
         while True:
-            idle = not receiver.poll(int(TICK_SECONDS * 1000))
+            ready = zmq.zmq_poll(polled, int(TICK_SECONDS * 1000))
+            if not ready or ready[0][0] is receiver:
+                yield _batch(receiver, report)
+                continue
             # What a sender left behind is read before its going is told.
-            event = recv_monitor_message(monitor)["event"] if monitor.poll(0) else None
+            event = recv_monitor_message(monitor)["event"]
             if event == zmq.EVENT_HANDSHAKE_FAILED_AUTH:
                 raise PipelineError(f"the sensor at {url} does not allow this key")
             if event == zmq.EVENT_DISCONNECTED:
@@ -235,7 +241,6 @@ def _zeromq(url: Url, report: Report) -> Arrivals:
                 yield [BREAK]
             elif event == zmq.EVENT_ACCEPTED and (senders := senders + 1) > 1:
                 report.warn(f"{senders} flowgraphs send to {url}, and their samples are mixed")
-            yield [] if idle else _batch(receiver, report)
 
 
 CONNECTIONS: dict[str, Callable[[Url, Report], Arrivals]] = {

@@ -17,6 +17,7 @@ from streamreg.io.samples import Description, Piece, Report
 from streamreg_nodes.errors import PipelineError, WireError
 from streamreg_nodes.feeds.connections import Frames
 from streamreg_nodes.wire.codec import decode_data
+from streamreg_nodes.wire.messages import Stream
 
 if TYPE_CHECKING:
     from streamreg.io.tables.clock import TableClock
@@ -110,6 +111,7 @@ class Raw(Decoder):
 class Own(Decoder):
     """What a `Publisher`, or a `publish` node of samples, sends."""
 
+    _stream: Stream | None = None
     _stated: Description | None = None
 
     def decode(self, frames: Frames) -> None:
@@ -130,10 +132,18 @@ class Own(Decoder):
         if block.last:
             self.ended = True
             return
-        stated = stream.description()
-        checks.positive("sample_rate", stream.sample_rate)
-        samples, times = _checked(block.arrays, stated)
+        samples, times = _checked(block.arrays, stream)
         start = checks.whole("the index", block.start, least=0)
+        # The codec gives the same object for as long as the description stays the same.
+        afresh = stream is not self._stream and self._adopt(stream)
+        piece = Piece(start, self._choice(samples), times, block.restart)
+        self._ready.append(Decoded(piece, True, afresh))
+
+    def _adopt(self, stream: Stream) -> bool:
+        """True if its sender has started again."""
+        checks.positive("sample_rate", stream.sample_rate)
+        limits.check_channels(len(stream.channels))
+        stated = stream.description()
         if not self._stated:
             self._describe(stated)
             self._stated = stated
@@ -141,21 +151,18 @@ class Own(Decoder):
         if replace(stated, start_time=self._stated.start_time) != self._stated:
             raise ValueError("another rate or other channels than the stream began with")
         self._stated = stated
-        piece = Piece(start, self._choice(samples), times, block.restart)
-        self._ready.append(Decoded(piece, numbered=True, afresh=afresh))
+        self._stream = stream
+        return afresh
 
 
-def _checked(
-    arrays: dict[str, np.ndarray], stated: Description
-) -> tuple[np.ndarray, Floats | None]:
+def _checked(arrays: dict[str, np.ndarray], stated: Stream) -> tuple[np.ndarray, Floats | None]:
     """The samples and their times, if they are what the stream says."""
-    limits.check_channels(len(stated.channels))
     samples = arrays.get("samples")
     times = arrays.get("times")
     shape = (len(stated.channels),) if stated.channels else ()
     if samples is None or not samples.ndim or samples.shape[1:] != shape:
         raise ValueError("samples of another shape than the stream's")
-    if samples.dtype.kind != ("f" if stated.real else "c"):
+    if samples.dtype.kind != ("f" if stated.details.get("real") else "c"):
         raise ValueError("samples of another type than the stream's")
     if times is None:
         fitting = not stated.uneven

@@ -6,13 +6,18 @@ import time
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
 from threading import Event, Thread
 
 from streamreg.io.options import ReadOptions
 from streamreg.io.samples import Description, Piece, Report
 from streamreg_nodes.feeds.backlog import Backlog
-from streamreg_nodes.feeds.connections import BYTE_STREAMS, CONNECTIONS, TICK_SECONDS, Message
+from streamreg_nodes.feeds.connections import (
+    BREAK,
+    BYTE_STREAMS,
+    CONNECTIONS,
+    TICK_SECONDS,
+    Message,
+)
 from streamreg_nodes.feeds.decoders import Own, Raw
 from streamreg_nodes.feeds.radio import RadioDecoder
 from streamreg_nodes.feeds.resuming import Continuation, FeedMemory
@@ -117,12 +122,14 @@ class Feed:
                     return
 
     def _receive(self, batch: list[Message], now: float) -> None:
-        for whole, messages in groupby(batch, lambda message: bool(message[1])):
-            if whole:
-                self._roster.receive(list(messages), now)
-                self._connected = True
-            else:
-                self._interrupt()
+        while BREAK in batch:
+            at = batch.index(BREAK)
+            self._receive(batch[:at], now)
+            self._interrupt()
+            batch = batch[at + 1 :]
+        if batch:
+            self._roster.receive(batch, now)
+            self._connected = True
 
     def _interrupt(self) -> None:
         self._roster.interrupt()
@@ -141,15 +148,16 @@ class Feed:
             self.description = self._continuation.description if self._continuation else stated
         if self._continuation:
             pieces = list(map(self._continuation.place, pieces))
+        if pieces:
+            self._remember(pieces[-1])
+        self._tell()
+        # Last, since the node's thread wakes to them and must then wait for this one to rest.
         self._blocked = bool(pieces)
         for piece in pieces:
             self._backlog.put(piece, wait=self._url.protocol == "-")
         if pieces or self._roster.heard > heard:
             self._heard = time.monotonic()
         self._blocked = False
-        if pieces:
-            self._remember(pieces[-1])
-        self._tell()
 
     def _remember(self, piece: Piece) -> None:
         assert self.description
@@ -168,6 +176,8 @@ class Feed:
 
     def _tell(self) -> None:
         warnings = self._report.warnings
+        if not (warnings or self._report.skipped):
+            return
         for text in warnings[self._warned :]:
             _log.warning("%s", text)
         del warnings[:-_WARNINGS_KEPT]

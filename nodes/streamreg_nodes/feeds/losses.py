@@ -30,7 +30,7 @@ class Losses:
 
     @property
     def skipped(self) -> int:
-        return self.skipped_before + self._unread.total()
+        return self.skipped_before + (self._unread.total() if self._report.skipped else 0)
 
     @property
     def _unread(self) -> Counter[str]:
@@ -46,8 +46,9 @@ class Losses:
         """`position` is where the stream stood, and `dropped` the backlog's count so far."""
         self.kept += len(piece.samples)
         self.absent += piece.start - position if self._counts_gaps else 0
-        self._report.skip(_OVERLOAD, dropped - self._dropped)
-        self._dropped = dropped
+        if dropped > self._dropped:
+            self._report.skip(_OVERLOAD, dropped - self._dropped)
+            self._dropped = dropped
 
     def tell(self) -> None:
         """Warn if a real share was lost since the last look."""

@@ -49,6 +49,10 @@ class _Sender:
     unread: bool = False
 
 
+def _full_name(sender: str, series: str) -> str:
+    return f"{sender}/{series}" if sender and series else sender or series
+
+
 class Roster:
     """The sensors that are heard at the start make the stream. Later ones are named and counted."""
 
@@ -83,15 +87,9 @@ class Roster:
         self.description: Description | None = None
         self.lead: Sensor | None = None
         """The sensor whose first sample is the stream's."""
-
-    @property
-    def ended(self) -> bool:
-        return any(sender.decoder.ended for sender in self._senders.values())
-
-    @property
-    def heard(self) -> float:
+        self.ended = False
+        self.heard = 0.0
         """When the latest samples came."""
-        return max((sensor.heard for sensor in self._sensors.values()), default=0.0)
 
     @property
     def step(self) -> float | None:
@@ -113,6 +111,7 @@ class Roster:
                 sender.decoder.decode(frames)
             except ValueError as error:
                 self._report.skip(f"malformed message ({error})")
+            self.ended |= sender.decoder.ended
 
     def _new_sender(self, name: str, arrival: float) -> _Sender | None:
         if name in self._refused or len(self._senders) >= limits.CHANNELS:
@@ -130,7 +129,8 @@ class Roster:
     def take(self, now: float, idle: bool = True) -> list[Piece]:
         """The samples that can be placed by now. At a `now` of infinity, all."""
         final = now == math.inf
-        self.receive([], now)
+        if self._ports:
+            self.receive([], now)
         for name, sender in list(self._senders.items()):
             if final or (sender.unread and now - sender.first >= self._manner.gathering):
                 self._read(name, sender, final)
@@ -170,9 +170,9 @@ class Roster:
                 self._hear(name, sender.decoder, decoded, arrived)
 
     def _hear(self, sender: str, decoder: Decoder, decoded: Decoded, arrived: Arrived) -> None:
-        aliases = self._aliases_of(sender, decoded.series)
-        key = aliases[-1]
+        key = _full_name(sender, decoded.series)
         if not (sensor := self._sensors.get(key)):
+            aliases = self._aliases_of(sender, decoded.series)
             sensor = Sensor(decoder, self._options, self._report, self._manner.live)
             if self.columns and not self._admit(aliases, sensor):
                 self._report.skip(f"row from {key}, which is left out", len(decoded.piece.samples))
@@ -180,6 +180,7 @@ class Roster:
             self._sensors[key] = sensor
             self._aliases[key] = aliases
         sensor.hear(decoded, arrived)
+        self.heard = max(self.heard, sensor.heard)
         self.silent.pop(key, None)
         if not self.lead:
             self._head_bytes += decoded.piece.samples.nbytes + _OVERHEAD
@@ -187,7 +188,7 @@ class Roster:
     def _aliases_of(self, sender: str, series: str) -> list[str]:
         """What a sensor may be called: by its series, without its port, or in full."""
         place = host_of(sender) if self._manner.by_port else sender
-        return [series, *("/".join(filter(None, [name, series])) for name in (place, sender))]
+        return [series, _full_name(place, series), _full_name(sender, series)]
 
     def _admit(self, aliases: list[str], sensor: Sensor) -> bool:
         """Whether a sensor has a place in a stream whose channels are settled."""

@@ -64,6 +64,7 @@ class Live(Source[LiveSettings]):
         self._losses = Losses(self.report, counts_gaps=self._url.protocol != "-")
         self._end = self._end_at(1.0)
         self._memory = FeedMemory()
+        self._latest: Piece | None = None
         self._feed = self._new_feed(settings)
 
     def _new_feed(self, settings: LiveSettings) -> Feed:
@@ -137,11 +138,10 @@ class Live(Source[LiveSettings]):
         position = self.position
         self.position = min(piece.stop, self._end)
         if piece.start < self._end:
-            piece = next(piece.cut(self._end - piece.start))
+            if piece.stop > self._end:
+                piece = next(piece.cut(self._end - piece.start))
             self._losses.see(piece, position, self._backlog.dropped)
-            grid = (piece.stop - 1) / self.output.sample_rate
-            drift = 0.0 if piece.times is None else float(piece.times[-1]) - grid
-            self._memory = replace(self._feed.memory, drift=drift, stop=piece.stop)
+            self._latest = piece
             yield Block.of_samples(piece)
 
     def finish(self) -> None:
@@ -160,6 +160,10 @@ class Live(Source[LiveSettings]):
         return {"skipped": self._losses.skipped, "warning": warning or None}
 
     def get_state(self) -> State:
+        if piece := self._latest:
+            grid = (piece.stop - 1) / self.output.sample_rate
+            drift = 0.0 if piece.times is None else float(piece.times[-1]) - grid
+            self._memory = replace(self._feed.memory, drift=drift, stop=piece.stop)
         losses = self._losses
         counts = [losses.kept, losses.absent, losses.skipped]
         return {"position": self.position, "memory": asdict(self._memory), "counts": counts}

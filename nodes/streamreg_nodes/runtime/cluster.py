@@ -1,6 +1,5 @@
 """Node processes on the workers of a Dask cluster. Samples still go node to node over ZeroMQ."""
 
-import json
 import sys
 import time
 from collections import Counter
@@ -16,7 +15,7 @@ from streamreg_nodes.graph import keys
 from streamreg_nodes.graph.config import Graph
 from streamreg_nodes.runtime import agent
 from streamreg_nodes.runtime.processes import Assignment, Process
-from streamreg_nodes.state import records
+from streamreg_nodes.state import health
 from streamreg_nodes.state.folder import StateFolder
 
 _ASK_SECONDS = 0.25  # between reports
@@ -194,9 +193,7 @@ class _RemoteProcess:
         """Keep a copy here for `streamreg status`, in case the state folder is not shared."""
         for name, status in self._statuses.items():
             if status:
-                records.replace(
-                    self._folder.file(name, "seen"), json.dumps(status).encode(), sync=False
-                )
+                health.write(self._folder.file(name, "seen"), status)
 
     def status(self, name: str) -> dict[str, Any] | None:
         self.poll()

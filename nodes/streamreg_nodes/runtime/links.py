@@ -13,6 +13,7 @@ from streamreg_nodes.graph.config import Graph
 from streamreg_nodes.graph.keys import Options, gate_of, reader_options
 from streamreg_nodes.graph.node import ConsumerSettings
 from streamreg_nodes.runtime.transport import LINK_OPTIONS, OUTLET_OPTIONS, Inlet, Outlet
+from streamreg_nodes.sockets.frames import POLLIN
 from streamreg_nodes.state.checkpoint import Checkpoint
 
 POLL_MS = 50  # how soon a waiting node notices that it should stop
@@ -53,7 +54,7 @@ class Links:
             connect(socket, address)
             self.inlets[port] = inlet
             self._handlers |= {socket: inlet.serve, inlet.connections: inlet.note_connection}
-        self._polled = [(socket, int(zmq.POLLIN)) for socket in self._handlers]
+        self._polled = [(socket, POLLIN) for socket in self._handlers]
         self._leads_allowed = False
         if saved.late:
             self.allow_leads()

@@ -13,6 +13,7 @@ from typing import Any
 
 from streamreg.core.types import State
 from streamreg_nodes.runtime.links import Links
+from streamreg_nodes.runtime.transport import Inlet
 from streamreg_nodes.state.checkpoint import Checkpoint
 from streamreg_nodes.state.spool import Spool
 
@@ -61,7 +62,7 @@ class Checkpointer:
         if self.pending:
             return False
         # A producer that cannot do without one stops sending, which leaves this node idle.
-        if (idle or now >= self._affordable) and any(inlet.owes_checkpoint() for inlet in inlets):
+        if (idle or now >= self._affordable) and any(map(Inlet.owes_checkpoint, inlets)):
             return True
         if now < max(self._due, self._affordable):
             return False
@@ -88,13 +89,18 @@ class Checkpointer:
         self._affordable = began + (time.monotonic() - began) / _MOST_OVERHEAD
         self.commit_if_ready()
 
+    def _write(self, pending: Checkpoint) -> None:
+        self._save(pending)
+        if self._spool:
+            self._spool.trim(pending.sequence)
+
     def commit_if_ready(self) -> None:
         outlet = self._links.outlet
         pending = self.pending
         if pending is None or (outlet and outlet.sender.durable < pending.sequence):
             return
         if not self.writing:
-            self._saving.append(self._disk.submit(self._save, pending))
+            self._saving.append(self._disk.submit(self._write, pending))
             self.writing = True
         if not (pending.done or self._saving[-1].done()):
             return
@@ -103,8 +109,6 @@ class Checkpointer:
         self.saved = replace(pending, stage=None, output=self.saved.output)
         self.pending = None
         self.writing = False
-        if self._spool:
-            self._spool.trim(pending.sequence)
         for port, inlet in self._links.inlets.items():
             inlet.receiver.durable = pending.consumed[port]
             inlet.report()

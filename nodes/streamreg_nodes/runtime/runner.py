@@ -196,6 +196,7 @@ class Runner:
         while not inlet.receiver.waiting:
             self._checkpoint(stage, idle=True)
             self._serve()
+            self._attended = self._health.alive
         block = inlet.take()
         self._more_at_hand = bool(inlet.receiver.waiting)
         if not self._links.outlet:

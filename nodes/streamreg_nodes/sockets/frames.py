@@ -9,18 +9,18 @@ import zmq.backend
 
 from streamreg_nodes.wire.codec import Frames
 
+POLLIN = int(zmq.POLLIN)
 _COPIED_BYTES = 2**19  # A frame that is lent wakes a thread when it comes back, which costs more.
 _BUFFER_BYTES = 2**20
 _SMALL_BYTES = 2**16
 _QUEUE_BYTES = 2**27
 _EVENTS = int(zmq.EVENTS)
-_POLLIN = int(zmq.POLLIN)
 _SNDMORE = int(zmq.SNDMORE)
 _send = zmq.backend.Socket.send
 
 
 def readable(socket: zmq.Socket[bytes]) -> bool:
-    return bool(int(socket.get(_EVENTS)) & _POLLIN)
+    return bool(int(socket.get(_EVENTS)) & POLLIN)
 
 
 def receive(socket: zmq.Socket[bytes]) -> list[memoryview]:

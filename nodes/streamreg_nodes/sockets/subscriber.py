@@ -17,14 +17,13 @@ from streamreg_nodes.errors import ConfigError, WireError
 from streamreg_nodes.graph import config
 from streamreg_nodes.graph.addresses import address_of, connect
 from streamreg_nodes.graph.keys import Options, client_options, key_file
-from streamreg_nodes.sockets.frames import readable, receive, shorten_queue
+from streamreg_nodes.sockets.frames import POLLIN, readable, receive, shorten_queue
 from streamreg_nodes.wire.codec import LAST_PREFIX, decode_published
 from streamreg_nodes.wire.messages import Data, Stream
 
 MAX_AGE_SECONDS = 2.0
 _QUEUED_MS = 5  # for the next message to come up from the kernel's buffers
 _SKIPPING_SECONDS = 0.25  # Longer than that, and it is the link that is slow.
-_POLLIN = int(zmq.POLLIN)
 _DRAIN_MS = 1000  # how long the messages before the end may lag behind it
 
 
@@ -135,7 +134,7 @@ class Subscriber:
         """The next message that is fresh or, failing that, the newest that has come."""
         skipping_until = math.inf
         while True:
-            polled = [(self._socket, _POLLIN), (self._ending, _POLLIN)]
+            polled = [(self._socket, POLLIN), (self._ending, POLLIN)]
             if not (ready := zmq.zmq_poll(polled, self._timeout_ms)):
                 raise TimeoutError("the publisher has been silent for longer than the timeout")
             flowing = ready[0][0] is self._socket or self._socket.poll(_DRAIN_MS)

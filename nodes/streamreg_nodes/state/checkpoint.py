@@ -49,7 +49,7 @@ def save(folder: StateFolder, node: str, checkpoint: Checkpoint) -> None:
     path = folder.file(node, "checkpoint")
     try:
         contents = {"format": FORMAT, **_CHECKPOINT.dump_python(checkpoint)}
-        records.replace(path, records.record(contents), sync=True)
+        records.replace(path, records.record(contents))
     except OSError as error:
         raise PipelineError(
             f"{path} cannot be written: {error.strerror}; once it can, the same command resumes"

@@ -4,6 +4,7 @@ import json
 import math
 import os
 import time
+import zlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +13,6 @@ from threading import Event, Thread
 from typing import Any, Self
 
 from streamreg.core import checks
-from streamreg_nodes.state import records
 from streamreg_nodes.wire.messages import Block
 
 FORMAT = 1
@@ -20,14 +20,37 @@ _COUNTS = ("gaps", "lost", "rejected")
 _HEARTBEAT_SECONDS = 0.5
 _STALE_SECONDS = 5.0
 _REAL_SHARE = 0.01
+_CHECKSUM_KEY = b', "crc32": '
+_READINGS = 3  # since one may meet a write
+
+
+def write(path: Path, status: dict[str, Any]) -> None:
+    """In place, with a checksum: to replace a file makes ext4 start writing it to the disk."""
+    body = json.dumps(status).encode()[:-1]
+    contents = b"%b%b%d}" % (body, _CHECKSUM_KEY, zlib.crc32(body))
+    file = os.open(path, os.O_WRONLY | os.O_CREAT, 0o666)
+    try:
+        os.pwrite(file, contents.ljust(os.lseek(file, 0, os.SEEK_END)), 0)
+    finally:
+        os.close(file)
 
 
 def read(path: Path) -> dict[str, Any] | None:
-    try:
-        status = json.loads(path.read_bytes())
-    except (OSError, ValueError):
-        return None
-    return status if isinstance(status, dict) and status.get("format") == FORMAT else None
+    for _ in range(_READINGS):
+        try:
+            contents = path.read_bytes()
+            status = json.loads(contents)
+        except OSError:
+            return None
+        except ValueError:
+            continue
+        if not isinstance(status, dict) or status.get("format") != FORMAT:
+            return None
+        checksum = zlib.crc32(contents.rpartition(_CHECKSUM_KEY)[0])
+        # Release 0.1.0 stored none.
+        if status.pop("crc32", checksum) == checksum:
+            return status
+    return None
 
 
 def loss(status: dict[str, Any]) -> str | None:
@@ -132,4 +155,4 @@ class Health:
         }
         # A full disk is for the checkpoints to report.
         with suppress(OSError):
-            records.replace(self._path, json.dumps(status).encode(), sync=False)
+            write(self._path, status)

@@ -31,18 +31,16 @@ def records(stored: bytes) -> Iterator[tuple[Any, int]]:
         yield msgpack.unpackb(body), at
 
 
-def replace(path: Path, contents: bytes, sync: bool) -> None:
+def replace(path: Path, contents: bytes) -> None:
     """A reader, or a crash, finds the old contents or the new and never a mixture."""
     draft = path.with_name(f"{path.name}~")
     with draft.open("wb") as file:
         file.write(contents)
-        if sync:
-            file.flush()
-            os.fsync(file.fileno())
+        file.flush()
+        os.fsync(file.fileno())
     draft.replace(path)
-    if sync:
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)

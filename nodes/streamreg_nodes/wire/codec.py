@@ -17,6 +17,8 @@ _DTYPES = {name: np.dtype(name) for name in ("<f4", "<f8", "<c8", "<c16", "<i8",
 _NAMES = {dtype: name for name, dtype in _DTYPES.items()}
 _STREAM = TypeAdapter(Stream)
 _MALFORMED = (ValueError, TypeError, LookupError)
+_STREAM_KEY = msgpack.packb("stream")
+_NIL = msgpack.packb(None)
 
 Frames: TypeAlias = Sequence[Any]
 """Anything with the buffer protocol."""
@@ -32,10 +34,15 @@ def layout_of(arrays: dict[str, Array]) -> Layout | None:
         return None
 
 
-def encode_data(message: Data, sent: float | None = None) -> Frames:
+def encode_stream(stream: Stream | None) -> bytes:
+    return _pack(vars(stream)) if stream else _NIL
+
+
+def encode_data(message: Data, sent: float | None = None, stream: bytes = b"") -> Frames:
     """The frames share the arrays' memory, so those must not change afterwards.
 
-    `sent` is the time on a publisher's own steady clock.
+    `sent` is the time on a publisher's own steady clock. `stream` is the message's own, from
+    `encode_stream`, which spares a publisher from encoding it every time.
     """
     block = message.block
     arrays = []
@@ -48,7 +55,6 @@ def encode_data(message: Data, sent: float | None = None) -> Frames:
         "last": block.last,
         "version": VERSION,
         "sequence": message.sequence,
-        "stream": message.stream and vars(message.stream),
         "stop": block.stop,
         "restart": block.restart,
         "rows_before": message.rows_before,
@@ -57,7 +63,9 @@ def encode_data(message: Data, sent: float | None = None) -> Frames:
     # Not in the last message: subscribers know that one by its first bytes, which count the keys.
     if sent is not None and not block.last:
         header["sent"] = sent
-    return [_pack(header), *arrays]
+    # Last, so that its bytes can be put on here and taken off by `_published`.
+    header["stream"] = None
+    return [_pack(header)[:-1] + (stream or encode_stream(message.stream)), *arrays]
 
 
 def encode_batch(
@@ -68,7 +76,7 @@ def encode_batch(
 
 
 def _pack(header: dict[str, Any]) -> bytes:
-    frame: bytes = msgpack.packb(header)
+    frame: bytes = msgpack.Packer().pack(header)
     return frame
 
 
@@ -89,24 +97,39 @@ def decode_data(frames: Frames) -> Data:
 def decode_published(frames: Frames) -> tuple[Data, float | None]:
     """A message, and when it was sent, if its publisher tells."""
     try:
-        header = _header(frames[0])
+        header, stream = _published(bytes(frames[0]))
         sent = header.get("sent")
-        return _data(header, frames), None if sent is None else float(sent)
+        message = Data(
+            _count(header["sequence"]),
+            stream,
+            _block(header, frames),
+            _count(header["rows_before"]),
+        )
+        return message, None if sent is None else float(sent)
     except _MALFORMED as error:
         raise WireError(f"not a streamreg message: {error}") from error
+
+
+def _published(frame: bytes) -> tuple[dict[str, Any], Stream | None]:
+    """A header, and its stream. One that comes last is known by its bytes, and not parsed again."""
+    before, key, stream = frame.partition(_STREAM_KEY)
+    try:
+        return _header(before + key + _NIL), _stream(stream)
+    except _MALFORMED:
+        header = _header(frame)
+        return header, _stream_in(header)
 
 
 def decode_link(frames: Frames) -> Batch | Notice:
     try:
         header = _header(frames[0])
         if "notice" in header:
-            stream = _stream(_pack(header["stream"])) if header.get("stream") else None
+            stream = _stream_in(header) if "stream" in header else None
             late = bool(header.get("late"))
             return Notice(str(header["notice"]), _count(header["sequence"]), stream, late)
         if "blocks" in header:
             return Batch(_count(header["sequence"]), None, _batched(header, frames[1]))
-        data = _data(header, frames)
-        return Batch(data.sequence, data.stream, [data.block])
+        return Batch(_count(header["sequence"]), _stream_in(header), [_block(header, frames)])
     except _MALFORMED as error:
         raise WireError(f"not a streamreg message: {error}") from error
 
@@ -126,20 +149,22 @@ def _batched(header: dict[str, Any], contents: memoryview) -> list[Block]:
     return blocks
 
 
-def _data(header: dict[str, Any], frames: Frames) -> Data:
+def _block(header: dict[str, Any], frames: Frames) -> Block:
     arrays = {}
     for (name, dtype, shape), frame in zip(header["arrays"], frames[1:], strict=True):
         array = np.frombuffer(frame, _DTYPES[dtype]).reshape(shape)
         arrays[str(name)] = array if array.flags.aligned else array.copy()
-    stream = _stream(_pack(header["stream"])) if header["stream"] else None
-    block = Block(_count(header["stop"]), arrays, bool(header["last"]), bool(header.get("restart")))
-    return Data(_count(header["sequence"]), stream, block, _count(header["rows_before"]))
+    return Block(_count(header["stop"]), arrays, bool(header["last"]), bool(header.get("restart")))
+
+
+def _stream_in(header: dict[str, Any]) -> Stream | None:
+    return _stream(_pack(header["stream"])) if header["stream"] else None
 
 
 @lru_cache(maxsize=8)
-def _stream(packed: bytes) -> Stream:
+def _stream(packed: bytes) -> Stream | None:
     """Cached, since a publisher repeats it in every message."""
-    return _STREAM.validate_python(msgpack.unpackb(packed))
+    return None if packed == _NIL else _STREAM.validate_python(msgpack.unpackb(packed))
 
 
 def encode_request(request: Request) -> bytes:

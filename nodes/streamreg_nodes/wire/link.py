@@ -78,8 +78,10 @@ class Sender(Generic[_Message]):
     def due(self) -> Iterator[tuple[str, _Message]]:
         """What may be sent now, and to whom: a message goes once its first block has credit."""
         for consumer, cursor in self._cursors.items():
-            while cursor.next < min(cursor.limit, self.sequence):
-                place = bisect_right(self._kept, cursor.next, key=_END)
+            while cursor.next < self.sequence and cursor.next < cursor.limit:
+                # A consumer that keeps up wants the newest, which needs no search.
+                is_newest = cursor.next == self.sequence - 1
+                place = -1 if is_newest else bisect_right(self._kept, cursor.next, key=_END)
                 cursor.next, _, message = self._kept[place]
                 yield consumer, message
 
