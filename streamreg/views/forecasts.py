@@ -45,14 +45,14 @@ def signal_series(signal: Table, name: str = "signal", colour: str = GREY) -> li
     return [line, *rejected_marks(signal)]
 
 
-def signal_view(track: Track) -> Iterator[View]:
+def signal_view(track: Track, title: str = "Signal") -> Iterator[View]:
     if not len(track.latest_signal):
         return
     # While all of it is at hand, a zoom can show every sample.
     whole = track.latest_signal["index"][0] <= track.signal["index"][0]
     series = signal_series(track.latest_signal if whole else track.signal, "", COLOURS[0])
     axis = value_axis(track.latest_signal["value"], track.unit)
-    yield View("signal", "Signal", track.time_axis, axis, series)
+    yield View("signal", title, track.time_axis, axis, series)
 
 
 def forecast_series(track: Track) -> Series:

@@ -56,10 +56,35 @@ def test_track_gives_what_the_library_gives_and_reports_its_error(run, tmp_path)
     output, errors = run("track", "x.npy", "--frequencies", "0.01,-0.01", "--horizon", 10)
     table, expected = printed(output), SinusoidTracker([0.01, -0.01], horizon=10).update(samples)
     assert_allclose(table["prediction_re"], expected.prediction.real, atol=1e-6)
-    error = np.sqrt(np.mean(np.abs(expected.prediction[255:-10] - samples[265:]) ** 2))
+    error = np.sqrt(np.nanmean(np.abs(expected.prediction[:-10] - samples[10:]) ** 2))
     said = summary(errors)
     assert float(said["prediction error"].split()[0]) == pytest.approx(error, rel=1e-3)
     assert float(said["last λ"]) == pytest.approx(expected.penalty[-1], rel=1e-3)
+
+
+@pytest.mark.parametrize("horizons", ["3", "3,40", "40,3"])
+def test_the_prediction_error_says_which_forecasts_it_is_over(run, tmp_path, rng, horizons):
+    samples = np.cos(2 * np.pi * 0.05 * np.arange(600)) + 0.1 * rng.standard_normal(600)
+    samples[400] += 30
+    np.save(tmp_path / "x.npy", samples)
+    output, said = run(f"track x.npy --frequencies 0.05 --window 100 --horizon {horizons}")
+    table = printed(output)
+    errors = table.get("prediction_3", table.get("prediction")).to_numpy()[:-3] - samples[3:]
+    lines = [line[17:].split() for line in said.splitlines()]
+    first = next(k for k, words in enumerate(lines) if words[-3:] == ["3", "samples", "ahead"])
+    every, settled = lines[first : first + 2]
+    assert float(every[0]) == pytest.approx(np.sqrt(np.nanmean(errors**2)), rel=1e-3)
+    assert every[1:5] == ["rms", "over", str(np.isfinite(errors).sum()), "forecasts,"]
+    errors = np.delete(errors, 400 - 3)[99:]
+    assert float(settled[0]) == pytest.approx(np.sqrt(np.mean(errors**2)), rel=1e-3)
+    assert " ".join(settled[1:]) == "rms over the 497 from a full window, outliers left out"
+
+
+def test_the_plot_of_a_removal_says_that_it_is_of_the_cleaned_signal(run, tmp_path):
+    np.save(tmp_path / "x.npy", np.cos(2 * np.pi * 0.05 * np.arange(600)))
+    run("track x.npy --frequencies 0.05 --window 100 --remove -o clean.csv --plot clean.html")
+    page = (tmp_path / "clean.html").read_text()
+    assert "<figcaption>Cleaned signal: the input less its tones</figcaption>" in page
 
 
 def test_uneven_times_are_fitted_where_they_are(run, tmp_path, rng):

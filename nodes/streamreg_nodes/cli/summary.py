@@ -12,6 +12,7 @@ from streamreg.core.text import flag_names
 from streamreg.core.types import Array
 from streamreg.io import units
 from streamreg.io.samples import Piece, Report
+from streamreg_nodes.cli.scoring import HorizonErrors
 from streamreg_nodes.wire.messages import Block, Stream
 
 _LISTED = 6
@@ -32,41 +33,6 @@ def _both_forms(count: int, stream: Stream) -> str:
     return f"{count:,} sample{'s' * (count != 1)}{time}"
 
 
-class _Errors:
-    """Holds forecasts at one horizon until the samples that they are for have come."""
-
-    def __init__(self, horizon: int, place: int) -> None:
-        self.horizon = horizon
-        self.place = place
-        """Among the horizons."""
-        self._waiting: list[tuple[Array, Array, Array]] = []
-        # For windows that are full, then for those still filling.
-        self._sums: dict[bool, Array] = {}
-
-    def expect(self, index: Array, predictions: Array, filling: Array) -> None:
-        self._waiting.append((index + self.horizon, predictions, filling))
-
-    def score(self, start: int, samples: Array) -> None:
-        while self._waiting and self._waiting[0][0][0] < start + len(samples):
-            index, predictions, filling = self._waiting.pop(0)
-            first, stop = np.searchsorted(index, [start, start + len(samples)])
-            with np.errstate(over="ignore", invalid="ignore"):
-                squares = np.abs(predictions[first:stop] - samples[index[first:stop] - start]) ** 2
-            for early in (False, True):
-                used = checks.present(squares) & (filling[first:stop] == early)
-                sums = np.array([np.sum(squares, axis=0, where=used), used.sum(axis=0)])
-                self._sums[early] = self._sums.get(early, 0) + sums
-            if stop < len(index):
-                self._waiting.insert(0, (index[stop:], predictions[stop:], filling[stop:]))
-
-    def rms(self) -> tuple[Array, bool] | None:
-        """For each channel, and whether it had to be taken from windows still filling."""
-        for early, (total, count) in self._sums.items():
-            if count.any():
-                return np.sqrt(total / np.where(count, count, np.nan)), early
-        return None
-
-
 class Summary:
     def __init__(self) -> None:
         self.spans: dict[str, list[int]] = {}
@@ -81,8 +47,9 @@ class Summary:
         self._missing = 0
         self._restarts = 0
         self._output: Stream | None = None
-        self._errors: list[_Errors] = []
-        self._samples: tuple[int, Array] | None = None
+        self._errors: list[HorizonErrors] = []
+        self._samples: tuple[int, Array, Array] | None = None
+        """The latest block's start, its samples, and which of them were rejected."""
         self.last: dict[str, Array] = {}
         """The latest row that has values."""
         self._estimates = 0
@@ -94,7 +61,7 @@ class Summary:
         horizons = estimates.details.get("horizons", [])
         if samples.follows or not samples.uneven:
             places = np.linspace(0, len(horizons) - 1, min(len(horizons), _LISTED), dtype=int)
-            self._errors = [_Errors(horizons[place], place) for place in places]
+            self._errors = [HorizonErrors(horizons[place], place) for place in places]
 
     def counted(self, pieces: Iterator[Piece]) -> Iterator[Piece]:
         """Each is counted once it has been used."""
@@ -115,21 +82,19 @@ class Summary:
         if block.arrays and self._errors:
             self._score()
             samples = block.arrays["samples"]
-            self._samples = block.start, samples.reshape(len(samples), -1)[:, self.targets]
+            samples = samples.reshape(len(samples), -1)[:, self.targets]
+            self._samples = block.start, samples, np.zeros(samples.shape, bool)
 
     def _score(self) -> None:
         for errors in self._errors:
             if self._samples:
                 errors.score(*self._samples)
 
-    def _leave_out(self, index: Array, rejected: Array) -> None:
-        """No forecast is to blame for missing an outlier."""
+    def _mark_rejected(self, index: Array, rejected: Array) -> None:
         if self._samples and rejected.any():
-            start, samples = self._samples
+            start, samples, marks = self._samples
             inside = (start <= index) & (index < start + len(samples))
-            dropped = np.zeros(samples.shape, bool)
-            dropped[index[inside] - start] = rejected[inside]
-            self._samples = start, np.where(dropped, np.nan, samples)
+            marks[index[inside] - start] = rejected[inside]
 
     def see_estimates(self, block: Block) -> None:
         if not (rows := len((arrays := block.arrays).get("index", ()))):
@@ -142,7 +107,7 @@ class Summary:
         for errors in self._errors if self._samples and "prediction" in arrays else ():
             predictions = arrays["prediction"].reshape(*status.shape, -1)[:, :, errors.place]
             errors.expect(arrays["index"], predictions, status & Status.FILLING != 0)
-        self._leave_out(arrays["index"], status & Status.OUTLIER != 0)
+        self._mark_rejected(arrays["index"], status & Status.OUTLIER != 0)
         self._score()
 
     def text(self, source: Stream, samples: Stream, report: Report | None) -> str:
@@ -233,10 +198,15 @@ class Summary:
         elif "amplitude_std" in last:
             yield "noise level", f"{_listed(last['amplitude_std'], names)} rms in the amplitude"
         for errors in self._errors:
-            if scored := errors.rms():
+            every, settled = errors.scores()
+            if every.forecasts:
                 ahead = f", {_both_forms(errors.horizon, samples)} ahead" * (errors.horizon != 0)
-                early = ", before the window had filled" * scored[1]
-                yield "prediction error", f"{_listed(scored[0], names)} rms{ahead}{early}"
+                over = f"over {every.forecasts:,} forecast{'s' * (every.forecasts > 1)}"
+                yield "prediction error", f"{_listed(every.rms, names)} rms {over}{ahead}"
+            if 0 < settled.forecasts < every.forecasts:
+                over = f"over the {settled.forecasts:,} from a full window"
+                kept = ", outliers left out" * bool(getattr(self._estimator(), "rejected", 0))
+                yield "", f"{_listed(settled.rms, names)} rms {over}{kept}"
         if "detected" in last:
             yield "detections", f"{self._detections:,}"
         if flags := flag_names(last["status"]):

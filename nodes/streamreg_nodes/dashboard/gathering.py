@@ -15,6 +15,7 @@ from streamreg_nodes.runtime.recent import Recent
 from streamreg_nodes.wire.messages import Block, Stream
 
 _CRITERION_BYTES = 2**23  # of the latest samples
+_CLEANED = "Cleaned signal: the input less its tones"
 
 
 def _timed(block: Block, sample_rate: float) -> tuple[Array, Array, Array]:
@@ -27,7 +28,9 @@ def _timed(block: Block, sample_rate: float) -> tuple[Array, Array, Array]:
 class SampleGathering:
     """Some channels of a stream of samples."""
 
-    def __init__(self, stream: Stream, channels: Sequence[int]) -> None:
+    def __init__(self, stream: Stream, channels: Sequence[int], kind: str) -> None:
+        """`kind` is that of the node that gives them."""
+        self._title = _CLEANED if kind == "sinusoids" else "Signal"
         self._stream = stream
         self._histories = {k: History(stream.layout(), k, stream.timing, True) for k in channels}
 
@@ -40,7 +43,7 @@ class SampleGathering:
     def sections(self) -> list[Section]:
         names = self._stream.channels
         return [
-            Section(_heading(names, channel), views=list(signal_view(history.track())))
+            Section(_heading(names, channel), views=list(signal_view(history.track(), self._title)))
             for channel, history in self._histories.items()
         ]
 

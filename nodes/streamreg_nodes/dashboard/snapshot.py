@@ -53,7 +53,7 @@ class Snapshot:
         if stream.type == "covariance":
             return Section(views=list(self._eigenvalues(name)))
         if stream.type == "samples":
-            signals = SampleGathering(stream, [channel])
+            signals = SampleGathering(stream, [channel], self.graph.settings(name).kind)
             for block in joined(blocks, stream):
                 signals.see(block)
             return signals.sections()[0]

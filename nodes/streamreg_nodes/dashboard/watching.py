@@ -91,7 +91,7 @@ def plotted(pipeline: Inline, name: str, path: Path, title: str) -> Iterator[Non
 
 
 def _watch_samples(pipeline: Inline, name: str, channels: range) -> Callable[[], list[Section]]:
-    signals = SampleGathering(pipeline.output(name), channels)
+    signals = SampleGathering(pipeline.output(name), channels, pipeline.graph.settings(name).kind)
     pipeline.watch(name, signals.see)
     return signals.sections
 
