@@ -16,7 +16,7 @@ from pydantic.fields import FieldInfo
 
 from streamreg.io.options import ReadOptions
 from streamreg_nodes.graph.kinds import KINDS, node_class
-from streamreg_nodes.graph.node import ConsumerSettings, Settings, SourceSettings
+from streamreg_nodes.graph.node import ConsumerSettings, NodeSettings, SourceSettings
 from streamreg_nodes.kinds._monitors import MonitoredSettings
 
 PAGE = Path(__file__).parent.parent / "docs" / "config.md"
@@ -26,7 +26,7 @@ Every kind of node, with every key and its default. [Pipelines](pipeline.md) exp
 and names the guide to each kind. A key with no default shown is optional.
 `python tools/config_reference.py` writes this page from the code."""
 SHARED: dict[type[BaseModel], str] = {
-    Settings: "Keys of every node",
+    NodeSettings: "Keys of every node",
     SourceSettings: "Keys of a source",
     ConsumerSettings: "Keys of a node with an input",
     MonitoredSettings: "Keys of a node that predicts",

@@ -4,14 +4,14 @@ from functools import partial
 
 import numpy as np
 
-from streamreg.arrays.design import Design, Origin
+from streamreg.arrays.design import BeamDesign, Origin
 from streamreg.arrays.loading import protection
 from streamreg.arrays.loading.held_out import fair_hold_out
 from streamreg.arrays.loading.sample import Sample
 from streamreg.arrays.loading.separation import separating_weights
 from streamreg.arrays.loading.symmetry import mirrored
 from streamreg.arrays.settings import HALF_POWER, NEAR
-from streamreg.arrays.solution import Solution, heaviest
+from streamreg.arrays.solution import MvdrSolution, heaviest
 from streamreg.core.status import Status
 from streamreg.core.types import Array, Ints
 from streamreg.linalg.spectrum import squared
@@ -29,8 +29,8 @@ _PLENTY = 5  # with so many snapshots for each degree of freedom, the mirror gai
 
 
 def best_solution(
-    plain: Solution, vector: Array, design: Design, opposite: Ints | None
-) -> Solution:
+    plain: MvdrSolution, vector: Array, design: BeamDesign, opposite: Ints | None
+) -> MvdrSolution:
     """`plain` is the solution for the one `vector`, and `opposite` the array's symmetry."""
     if not plain.sample.rank:
         return plain
@@ -51,7 +51,9 @@ def best_solution(
     return best
 
 
-def _better_of_separated(plain: Solution, best: Solution, design: Design) -> Solution:
+def _better_of_separated(
+    plain: MvdrSolution, best: MvdrSolution, design: BeamDesign
+) -> MvdrSolution:
     """Its output is nearly all the target's, so `best` still gives its error bars."""
     sample = plain.sample
     unit = plain.units[0]
@@ -70,10 +72,10 @@ def _better_of_separated(plain: Solution, best: Solution, design: Design) -> Sol
     return best
 
 
-def _better_of_mirror(plain: Solution, vector: Array, opposite: Ints) -> Solution:
+def _better_of_mirror(plain: MvdrSolution, vector: Array, opposite: Ints) -> MvdrSolution:
     sample = plain.sample
     doubled = sample.once(opposite.tobytes(), partial(mirrored, sample, opposite))
-    both = Solution(doubled, vector[None], "auto")
+    both = MvdrSolution(doubled, vector[None], "auto")
     gamma = both.gammas[0]
     same = gamma * (doubled.scale / sample.scale) ** 2
     # Correlated snapshots tell less, and are often of sources that do not keep still.
@@ -85,7 +87,7 @@ def _better_of_mirror(plain: Solution, vector: Array, opposite: Ints) -> Solutio
 
 
 def _cancelled_target(
-    whole: Sample, unmirrored: Solution, best: Solution, design: Design
+    whole: Sample, unmirrored: MvdrSolution, best: MvdrSolution, design: BeamDesign
 ) -> list[Array]:
     """Estimates of the signature of a source to spare, the sharpest first, if `best` weakens one.
 
@@ -112,23 +114,23 @@ def _cancelled_target(
     return []
 
 
-def _sparing(sample: Sample, vector: Array, signatures: list[Array]) -> Solution:
+def _sparing(sample: Sample, vector: Array, signatures: list[Array]) -> MvdrSolution:
     """Weights that give a source delay-and-sum's gain, having no part along its mismatch."""
     # The blunter estimate goes first: its mismatch is clear of the jammers, so costs no nulls.
     for signature in reversed(signatures):
         aside = signature - vector * (np.vdot(vector, signature) / np.vdot(vector, vector))
         reduced = sample.without(aside[:, None] / np.linalg.norm(aside))
-        solution = Solution(reduced, vector[None], "auto")
+        solution = MvdrSolution(reduced, vector[None], "auto")
         if _gain(solution, signatures[0]) > _ENOUGH:
             break
     # Held-out power is then mostly the source's, and falls by chance where a jammer is let in.
-    unadapted = Solution(reduced, vector[None], "auto", heaviest(reduced))
+    unadapted = MvdrSolution(reduced, vector[None], "auto", heaviest(reduced))
     chance = 1 + _CHANCE_GAIN * reduced.correlation_time / reduced.count
     gained = unadapted.held_out[0].mean() > chance * solution.held_out[0].mean()
     return solution if gained else unadapted
 
 
-def _short_of_snapshots(plain: Solution) -> bool:
+def _short_of_snapshots(plain: MvdrSolution) -> bool:
     sample = plain.sample
     if sample.real or sample.count < 2:
         return False
@@ -147,13 +149,13 @@ def _output_all_round(sample: Sample, gamma: float) -> float:
     return float(np.linalg.norm(residuals) * sample.scale / gain)
 
 
-def _gain(solution: Solution, signature: Array) -> float:
+def _gain(solution: MvdrSolution, signature: Array) -> float:
     """On a source, beside delay-and-sum's."""
     passed = np.vdot(solution.weights[0], signature) * solution.lengths[0]
     return float(abs(passed) / abs(np.vdot(solution.units[0], signature)))
 
 
-def _is_target(signature: Array, share: float, lone: bool, design: Design) -> bool:
+def _is_target(signature: Array, share: float, lone: bool, design: BeamDesign) -> bool:
     """`share` of the signature's power lies along the steering vector."""
     if not isinstance(design.mismatch, str):
         return bool(design.mismatch and share >= protection.least_share(design.mismatch))

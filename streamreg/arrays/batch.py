@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from streamreg.arrays import output
 from streamreg.arrays.beams import Beams
-from streamreg.arrays.design import Design, SingularError
+from streamreg.arrays.design import BeamDesign, SingularError
 from streamreg.arrays.reference_prior import sample_amplitudes
 from streamreg.arrays.settings import RULES, BeamformerSettings
 from streamreg.arrays.snapshots import sensor_block
@@ -71,7 +71,7 @@ def beamform(
     """
     rule = checks.number_or_rule("loading", loading, (*RULES, "reference"))
     chosen = 0 if rule == "reference" else rule
-    design = Design(
+    design = BeamDesign(
         BeamformerSettings(
             steering, loading=chosen, joint=joint, mismatch=mismatch, outliers=outliers
         )
@@ -110,7 +110,7 @@ def beamform(
     return BeamFit(missing=len(noise) - len(usable.snapshots), **fixed)
 
 
-def _check_for_testing(design: Design, block: Array, noise: Array) -> None:
+def _check_for_testing(design: BeamDesign, block: Array, noise: Array) -> None:
     if not len(block):
         raise ValueError("Y has no snapshot")
     if len(design.vectors) > 1 and not design.joint:
@@ -124,7 +124,7 @@ def _described(beams: Beams) -> dict[str, Array]:
 
 
 def _own_weights(
-    design: Design, usable: Training, snapshot: Array, rate: float | None
+    design: BeamDesign, usable: Training, snapshot: Array, rate: float | None
 ) -> dict[str, Array]:
     beams = Beams(design, usable, snapshot if checks.present(snapshot).all() else None)
     described = {name: array[None] for name, array in _described(beams).items()}

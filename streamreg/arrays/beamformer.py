@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from streamreg.arrays import format_1, output
 from streamreg.arrays.beams import Beams
-from streamreg.arrays.design import Design, SingularError
+from streamreg.arrays.design import BeamDesign, SingularError
 from streamreg.arrays.engine import BeamEngine
 from streamreg.arrays.settings import BeamformerSettings
 from streamreg.arrays.snapshots import check_window, sensor_block
@@ -32,7 +32,7 @@ class Beamformer(BeamformerSettings, Estimator[BeamEngine]):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._design = Design(self)
+        self._design = BeamDesign(self)
         self._applying = True
         check_window(self.window, self._design.sensors)
 

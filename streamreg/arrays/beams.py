@@ -7,10 +7,10 @@ import numpy as np
 
 from streamreg.arrays import screening
 from streamreg.arrays.automatic import best_solution
-from streamreg.arrays.design import Design, SingularError, independent
+from streamreg.arrays.design import BeamDesign, SingularError, independent
 from streamreg.arrays.loading.sample import Sample
 from streamreg.arrays.output import Row, blank_row, texture_fields
-from streamreg.arrays.solution import HELD_OUT, Solution, choose
+from streamreg.arrays.solution import HELD_OUT, MvdrSolution, choose
 from streamreg.arrays.texture import Texture, Textures
 from streamreg.arrays.training import Training
 from streamreg.core.status import Status
@@ -23,7 +23,7 @@ _DEAD = 1e-6  # of the median sensor's power
 class _Part(NamedTuple):
     """The weights of one target, or of several that share everything."""
 
-    solution: Solution
+    solution: MvdrSolution
     outlying: Array
     """Which of the screened snapshots it left out too."""
     texture: Texture | None = None
@@ -37,7 +37,7 @@ class Beams:
     With `test`, "ml" and "bayes" count that snapshot in; all the rows of steering may be in it.
     """
 
-    def __init__(self, design: Design, training: Training, test: Array | None = None) -> None:
+    def __init__(self, design: BeamDesign, training: Training, test: Array | None = None) -> None:
         if training.svd is None:
             raise SingularError("training has no snapshot that is not missing")
         self._design = design
@@ -61,7 +61,7 @@ class Beams:
         if design.automatic or design.rejects or design.joint:
             self._parts = [self._target(k) for k in range(len(self._vectors))]
         else:
-            solution = Solution(self._sample, self._vectors, design.rule, self._choice)
+            solution = MvdrSolution(self._sample, self._vectors, design.rule, self._choice)
             self._parts = [_Part(solution, np.zeros(sample.count, bool))]
         self.weights = self._joined([part.solution.weights for part in self._parts])
         if len(self.dead_sensors):
@@ -113,7 +113,7 @@ class Beams:
         if np.count_nonzero(outlying):
             sample = sample.only(~outlying)
             choice = choice and choose(design.rule, sample, vector[None], None)
-        solution = Solution(sample, vector[None], design.rule, choice)
+        solution = MvdrSolution(sample, vector[None], design.rule, choice)
         if design.automatic:
             opposite = None if len(self.dead_sensors) else design.opposites[k]
             solution = best_solution(solution, vector, design, opposite)
@@ -124,7 +124,7 @@ class Beams:
         texture, terms = self._textures.fit(targets, ~outlying, self._outputs(part))
         return _Part(solution, outlying, texture, terms)
 
-    def _outputs(self, part: _Part) -> screening.Outputs:
+    def _outputs(self, part: _Part) -> screening.HeldOutPowers:
         """Of one target, over `sample.scale²`, or over their own variance where that is fitted."""
         sample = self._sample
         solution = part.solution
@@ -136,8 +136,8 @@ class Beams:
             powers[~part.outlying] = held_out
         if part.texture and part.terms is not None:
             variance, freedoms = part.texture.variance(part.terms)
-            return screening.Outputs(powers / variance, np.median(freedoms), sample.real)
-        return screening.Outputs(powers, freedom, sample.real)
+            return screening.HeldOutPowers(powers / variance, np.median(freedoms), sample.real)
+        return screening.HeldOutPowers(powers, freedom, sample.real)
 
     def _joined(self, parts: list[Array]) -> Array:
         whole = np.concatenate(parts) if len(parts) > 1 else parts[0]
@@ -208,7 +208,7 @@ class Beams:
         return row
 
 
-def row_of(design: Design, training: Training) -> Row:
+def row_of(design: BeamDesign, training: Training) -> Row:
     """`Beams.row`, or `no_weights` where there are none."""
     try:
         return Beams(design, training).row
@@ -216,7 +216,7 @@ def row_of(design: Design, training: Training) -> Row:
         return no_weights(design, training.status)
 
 
-def no_weights(design: Design, status: int) -> Row:
+def no_weights(design: BeamDesign, status: int) -> Row:
     """NaN, with the reason in `status`: snapshots that give no weights lack rank."""
     if not status & Status.EMPTY:
         status |= Status.RANK_DEFICIENT

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamreg.arrays import format_1, scan
-from streamreg.arrays.design import Design
-from streamreg.arrays.frames import Framed, Frames, Framing, centred
+from streamreg.arrays.design import BeamDesign
+from streamreg.arrays.frames import Framed, Framer, Framing, centred
 from streamreg.arrays.settings import BeamformerSettings, BearingSettings
 from streamreg.arrays.snapshots import check_window
 from streamreg.arrays.sources import Places, strongest
@@ -35,14 +35,14 @@ class _Waves(NamedTuple):
         return len(self.bearings), len(self.speeds)
 
 
-class _Engine:
+class _BearingEngine:
     def __init__(
         self, settings: BearingSettings, framing: Framing, waves: _Waves, form: Form
     ) -> None:
         self._settings = settings
         self._framing = framing
         self._waves = waves
-        self._frames = Frames(framing, form.began)
+        self._frames = Framer(framing, form.began)
         # A row of the window holds a frame's snapshots in all the bins.
         rows = Form((len(framing.bins) * framing.sensors,), False, self._frames.next)
         self._window = HoppedWindow(settings.window, settings.hop, rows)
@@ -116,7 +116,7 @@ class _Engine:
         restore(self.spectrum, state["spectrum"], "spectrum")
 
 
-class BearingTracker(BearingSettings, Framed, Estimator[_Engine]):
+class BearingTracker(BearingSettings, Framed, Estimator[_BearingEngine]):
     """The bearings and speeds of the strongest waves that cross an array.
 
     Each frequency bin has its own covariance and Capon spectrum, and the sources are the peaks of
@@ -142,7 +142,7 @@ class BearingTracker(BearingSettings, Framed, Estimator[_Engine]):
         cycles = self.frequencies[:, None, None] * times.reshape(-1, times.shape[-1])
         self._waves = _Waves(bearings, self.speeds, np.exp(2j * np.pi * cycles))
         any_bin = BeamformerSettings(self._waves.steering[0, 0], loading=self.loading)
-        Design(any_bin).check_window(self.window)
+        BeamDesign(any_bin).check_window(self.window)
 
     def update(self, samples: ArrayLike, index: int | None = None) -> Estimates:
         """Take real samples of shape (time, sensors), and give an estimate for each hop."""
@@ -158,5 +158,5 @@ class BearingTracker(BearingSettings, Framed, Estimator[_Engine]):
         """The latest estimate's mean over the bins, in dB, as (bearings, speeds)."""
         return self._engine.spectrum if self._engine else np.full(self._waves.shape, np.nan)
 
-    def _new_engine(self, form: Form) -> _Engine:
-        return _Engine(self, self._framing, self._waves, form)
+    def _new_engine(self, form: Form) -> _BearingEngine:
+        return _BearingEngine(self, self._framing, self._waves, form)

@@ -20,7 +20,7 @@ def no_rows() -> Estimates:
     return Estimates.of({"index": nothing, "time": nothing, "status": nothing})
 
 
-class _Engine:
+class _CovarianceEngine:
     reach = 0  # a memory can skip at any time
 
     def __init__(self, memory: Sliding | Fading) -> None:
@@ -44,7 +44,7 @@ class _Engine:
         self.memory.set_state(state["memory"])
 
 
-class SnapshotCovariance(CovarianceSettings, Estimator[_Engine]):
+class SnapshotCovariance(CovarianceSettings, Estimator[_CovarianceEngine]):
     """The mean of `z z^H` over recent snapshots z, and their SVD.
 
     Both are brought up to date when read, at a cost that follows what has arrived since.
@@ -97,7 +97,7 @@ class SnapshotCovariance(CovarianceSettings, Estimator[_Engine]):
             raise ValueError("there is no snapshot to estimate from: none came, or all are missing")
         return self._engine.memory
 
-    def _new_engine(self, form: Form) -> _Engine:
+    def _new_engine(self, form: Form) -> _CovarianceEngine:
         memory: Sliding | Fading
         if self.forgetting:
             memory = Fading(form.channels, form.dtype, self.forgetting)
@@ -105,4 +105,4 @@ class SnapshotCovariance(CovarianceSettings, Estimator[_Engine]):
             memory = Sliding(form.channels, form.dtype, self.window or DEFAULT_WINDOW)
         if form.began:
             memory.skip(form.began)
-        return _Engine(memory)
+        return _CovarianceEngine(memory)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from streamreg.arrays import output
 from streamreg.arrays.beams import row_of
 from streamreg.arrays.cells import GUARD_CELLS, Neighbours, as_snapshots, in_order
-from streamreg.arrays.design import Design, Origin
+from streamreg.arrays.design import BeamDesign, Origin
 from streamreg.arrays.settings import DEFAULT_WINDOW, BeamformerSettings
 from streamreg.arrays.training import Training
 from streamreg.core.estimates import Estimates
@@ -39,7 +39,7 @@ def beamform_cube(
     settings = BeamformerSettings(
         steering, loading=loading, joint=joint, mismatch=mismatch, outliers=outliers
     )
-    design = Design(settings, Origin.CELLS)
+    design = BeamDesign(settings, Origin.CELLS)
     _, ranges, antennas, pulses = ordered.shape
     if design.sensors != antennas * pulses:
         raise ValueError(

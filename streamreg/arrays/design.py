@@ -28,7 +28,7 @@ class Origin(Enum):
     """The range cells on both sides of the one under test, in no order of time."""
 
 
-class Design:
+class BeamDesign:
     def __init__(self, settings: BeamformerSettings, origin: Origin = Origin.SEPARATE) -> None:
         self.steering = np.asarray(settings.steering)
         if not self.steering.ndim or not self.steering.size or not self.steering.any(axis=-1).all():

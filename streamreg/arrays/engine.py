@@ -8,7 +8,7 @@ import numpy as np
 from streamreg.arrays import output
 from streamreg.arrays.beams import Beams, no_weights
 from streamreg.arrays.covariance import no_rows
-from streamreg.arrays.design import Design, Origin, SingularError
+from streamreg.arrays.design import BeamDesign, Origin, SingularError
 from streamreg.arrays.settings import BeamformerSettings
 from streamreg.arrays.training import HoppedWindow
 from streamreg.core.estimates import Estimates
@@ -20,7 +20,7 @@ _UNTRAINED = Status.FILLING | Status.EMPTY
 
 
 class BeamEngine:
-    def __init__(self, settings: BeamformerSettings, design: Design, form: Form) -> None:
+    def __init__(self, settings: BeamformerSettings, design: BeamDesign, form: Form) -> None:
         self.applying = True
         """Whether chunks are estimated from, or only trained on."""
         self.reach = settings.window

@@ -62,7 +62,7 @@ def _bins(every: Floats, given: Sequence[float] | None) -> Array:
     return bins
 
 
-class Frames:
+class Framer:
     """Cuts consecutive samples into frames, whatever their blocks."""
 
     def __init__(self, framing: Framing, began: int) -> None:

@@ -7,7 +7,7 @@ exactly. Arrays lead with an axis of independent chains.
 
 import numpy as np
 
-from streamreg.arrays.design import Design, SingularError
+from streamreg.arrays.design import BeamDesign, SingularError
 from streamreg.arrays.loading.sample import Sample
 from streamreg.core import checks
 from streamreg.core.status import Status
@@ -21,7 +21,7 @@ _WARM_UP = 20  # steps for each sensor
 
 
 def sample_amplitudes(
-    svd: Svd, design: Design, block: Array, draws: int, seed: int
+    svd: Svd, design: BeamDesign, block: Array, draws: int, seed: int
 ) -> dict[str, Array]:
     """Each snapshot's posterior mean and standard deviation, and the split R̂ of its chains."""
     draws = checks.whole("draws", draws, least=4)

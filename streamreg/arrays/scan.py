@@ -10,7 +10,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from streamreg.arrays.beams import Beams
-from streamreg.arrays.design import Design, SingularError
+from streamreg.arrays.design import BeamDesign, SingularError
 from streamreg.arrays.settings import BeamformerSettings
 from streamreg.arrays.training import Training
 from streamreg.core.types import Array, Floats
@@ -45,7 +45,7 @@ def by_rule(frames: Array, steering: Array, loading: float | str) -> Scan | None
         if (svd := training.svd) and svd.S[0] > 0:
             with suppress(SingularError):
                 loudest = waves[(squared(waves @ svd.U.conj()) @ (svd.S / svd.S[0]) ** 2).argmax()]
-                beams = Beams(Design(BeamformerSettings(loudest, loading=loading)), training)
+                beams = Beams(BeamDesign(BeamformerSettings(loudest, loading=loading)), training)
                 power = beams.spectrum_along(waves)
                 powers.append(power + _FLOOR * power.max())
                 loadings[k] = beams.loading

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri, fdtri
 
-from streamreg.arrays.design import Design, Origin
+from streamreg.arrays.design import BeamDesign, Origin
 from streamreg.arrays.loading.sample import Sample
 from streamreg.arrays.loading.sizes import ENERGY, RESIDUAL, Sizes, sizes
 from streamreg.arrays.training import WIDEST
@@ -44,7 +44,7 @@ class Screened(NamedTuple):
     """Whether the noise has heavy tails."""
 
 
-def screen(design: Design, snapshots: Array, sample: Sample) -> Screened:
+def screen(design: BeamDesign, snapshots: Array, sample: Sample) -> Screened:
     """`sample` is that of all the snapshots."""
     as_given = Screened(sample, np.ones(sample.count), np.zeros(sample.count, bool))
     if sample.count < FEWEST or not sample.rank or not (design.rejects or design.automatic):
@@ -81,7 +81,7 @@ def screen(design: Design, snapshots: Array, sample: Sample) -> Screened:
     return Screened(sample, weights, outlying, heavy=True)
 
 
-class Outputs(NamedTuple):
+class HeldOutPowers(NamedTuple):
     """For each snapshot, the output power of weights that were not trained on it."""
 
     powers: Floats

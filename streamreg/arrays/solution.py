@@ -17,7 +17,7 @@ HELD_OUT = ("auto", "loo", "kfold")
 _HEAVIEST = 1e6  # times the largest eigenvalue, which is where the search for λ ends
 
 
-class Choice(NamedTuple):
+class LoadingChoice(NamedTuple):
     """A γ that does not depend on the steering vector, or several with their probabilities."""
 
     gammas: Floats
@@ -27,7 +27,7 @@ class Choice(NamedTuple):
     """γ is in units of its square."""
 
 
-def choose(rule: float | str, sample: Sample, vectors: Array, test: Array | None) -> Choice:
+def choose(rule: float | str, sample: Sample, vectors: Array, test: Array | None) -> LoadingChoice:
     """With `test`, "ml" and "bayes" count that snapshot in; all the `vectors` may be in it."""
     if not isinstance(rule, str):
         gamma = sample.gamma(rule)
@@ -44,20 +44,20 @@ def choose(rule: float | str, sample: Sample, vectors: Array, test: Array | None
             data = evidence.with_test(sample, np.linalg.qr(vectors.T).Q, test)
         gamma, status = evidence.most_likely(data)
         if rule == "bayes":
-            return Choice(*evidence.posterior(data, gamma), status, sample.scale)
-    return Choice(np.array([gamma]), np.ones(1), int(status), sample.scale)
+            return LoadingChoice(*evidence.posterior(data, gamma), status, sample.scale)
+    return LoadingChoice(np.array([gamma]), np.ones(1), int(status), sample.scale)
 
 
-def heaviest(sample: Sample) -> Choice:
+def heaviest(sample: Sample) -> LoadingChoice:
     """The loading that gives delay-and-sum."""
-    return Choice(np.array([_HEAVIEST]), np.ones(1), int(Status.AT_UPPER), sample.scale)
+    return LoadingChoice(np.array([_HEAVIEST]), np.ones(1), int(Status.AT_UPPER), sample.scale)
 
 
-class Solution:
+class MvdrSolution:
     """For steering vectors that share one sample. Arrays have a row for each."""
 
     def __init__(
-        self, sample: Sample, vectors: Array, rule: float | str, choice: Choice | None = None
+        self, sample: Sample, vectors: Array, rule: float | str, choice: LoadingChoice | None = None
     ) -> None:
         """A rule that is not one of `HELD_OUT` comes with its `choice`."""
         self.sample = sample
@@ -65,7 +65,7 @@ class Solution:
         self.units = vectors / self.lengths[:, None]
         self.aims = aims = sample.split(self.units)
         self._rule = rule
-        self.unspared: Solution | None = None
+        self.unspared: MvdrSolution | None = None
         """If this one spares a source, the one that did not, whose spectrum is Capon's."""
         self.status: Ints
         if choice is None:

@@ -14,7 +14,7 @@ import numpy as np
 from streamreg.arrays.loading.held_out import fair_hold_out
 from streamreg.arrays.loading.sample import Sample
 from streamreg.arrays.loading.sizes import reference_gamma
-from streamreg.arrays.screening import Outputs
+from streamreg.arrays.screening import HeldOutPowers
 from streamreg.core.types import Array, Floats
 from streamreg.linalg.spectrum import squared
 
@@ -57,7 +57,7 @@ class Textures:
         self._rows = np.stack([residuals, sample.coordinates.T]) @ sample.basis.T
         self._scatter = np.array([0, _scatter(residuals), _scatter(sample.coordinates.T)])
 
-    def fit(self, targets: Array, used: Array, outputs: Outputs) -> tuple[Texture, Floats]:
+    def fit(self, targets: Array, used: Array, outputs: HeldOutPowers) -> tuple[Texture, Floats]:
         """The fit to the outputs of the `used` snapshots, and the terms of all the snapshots.
 
         `targets` has a row for each steering vector whose echo may be in a snapshot.

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamreg.arrays import format_1
-from streamreg.arrays.design import Design
+from streamreg.arrays.design import BeamDesign
 from streamreg.arrays.engine import BeamEngine
-from streamreg.arrays.frames import Framed, Frames, Framing, centred
+from streamreg.arrays.frames import Framed, Framer, Framing, centred
 from streamreg.arrays.main_beam import TURNS, MainBeam
 from streamreg.arrays.output import beam_output
 from streamreg.arrays.settings import BeamformerSettings, WidebandSettings
@@ -28,13 +28,13 @@ _SHARED = {each.name for each in WidebandSettings.declared()} & {
 }
 
 
-_Bin = tuple[BeamformerSettings, Design]
+_Bin = tuple[BeamformerSettings, BeamDesign]
 
 
-class _Engine:
+class _WidebandEngine:
     def __init__(self, framing: Framing, bins: list[_Bin], form: Form) -> None:
         self._framing = framing
-        self._frames = Frames(framing, form.began)
+        self._frames = Framer(framing, form.began)
         self._plain = [design.steering / framing.sensors for _, design in bins]
         spectra = Form(form.shape, False, self._frames.next)
         self.bins = [BeamEngine(*each, spectra) for each in bins]
@@ -113,7 +113,7 @@ class _Engine:
         restore(self._last_output, state["last_output"], "last_output")
 
 
-class WidebandBeamformer(WidebandSettings, Framed, Estimator[_Engine]):
+class WidebandBeamformer(WidebandSettings, Framed, Estimator[_WidebandEngine]):
     """A `Beamformer` for each frequency bin, trained on the stream's own past.
 
     The output is the wave as it would be at the sensors' centre. A bin with no weights yet delays
@@ -134,7 +134,7 @@ class WidebandBeamformer(WidebandSettings, Framed, Estimator[_Engine]):
         self._bins: list[_Bin] = []
         for frequency in self.frequencies:
             settings = BeamformerSettings(np.exp(2j * np.pi * frequency * times), **shared)
-            design = Design(settings)
+            design = BeamDesign(settings)
             design.in_beam = partial(main_beam.holds, frequency)
             self._bins.append((settings, design))
 
@@ -157,5 +157,5 @@ class WidebandBeamformer(WidebandSettings, Framed, Estimator[_Engine]):
             return np.full(len(self._bins), np.nan)
         return np.array([beam.row()["loading"] for beam in self._engine.bins])
 
-    def _new_engine(self, form: Form) -> _Engine:
-        return _Engine(self._framing, self._bins, form)
+    def _new_engine(self, form: Form) -> _WidebandEngine:
+        return _WidebandEngine(self._framing, self._bins, form)

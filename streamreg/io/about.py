@@ -21,11 +21,11 @@ _STRETCHES = 64
 _STRETCH_BYTES = 2**16
 
 
-class _Model(BaseModel):
+class _FrozenModel(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
-class Input(_Model):
+class Input(_FrozenModel):
     """The files that a run read, known by their contents, so that they may move."""
 
     name: str
@@ -61,7 +61,7 @@ def _digest(paths: Sequence[Path], sizes: Sequence[int]) -> str:
     return digest.hexdigest()[:32]
 
 
-class Provenance(_Model):
+class Provenance(_FrozenModel):
     """What a stream was made from."""
 
     input: Input | None = None
@@ -72,7 +72,7 @@ class Provenance(_Model):
     """Its `kind` and settings."""
 
 
-class Mark(_Model):
+class Mark(_FrozenModel):
     """Sizes of values in one row, by which to tell that a description is that of its file."""
 
     index: int
@@ -95,7 +95,7 @@ Timing = Literal["even", "uneven", "arrivals"]
 their arrivals, while its phases go by its own count."""
 
 
-class About(_Model):
+class About(_FrozenModel):
     format: Literal[1] = 1
     layout: Layout
     timing: Timing = "even"

@@ -43,7 +43,7 @@ class Results:
         if (suffix := path.suffix.lower()) not in _FORMATS:
             raise ValueError(f"{path} holds no results, which end in {', '.join(_FORMATS)}")
         with self._reading():
-            self._file = _Records(path) if suffix == ".npy" else _Table(path)
+            self._file = _NpyRecords(path) if suffix == ".npy" else _Table(path)
         names = self._file.names
         with self._reading():
             # A node of the user's own may give no status.
@@ -96,7 +96,7 @@ class Results:
         return True
 
 
-class _Records:
+class _NpyRecords:
     """A .npy file, which has a field for each array."""
 
     def __init__(self, path: Path) -> None:

@@ -71,7 +71,7 @@ class _Meta(BaseModel):
     captures: list[_Capture] = []
 
 
-class _Samples(NamedTuple):
+class _Dataset(NamedTuple):
     """Where the dataset is: a file of its own, or a stretch of an archive."""
 
     path: Path
@@ -122,16 +122,16 @@ def pair_of(path: Path) -> tuple[Path, Path]:
     return meta_path, data_path
 
 
-def _pair(path: Path) -> tuple[_Meta, _Samples]:
+def _pair(path: Path) -> tuple[_Meta, _Dataset]:
     meta_path, data_path = pair_of(path)
     for part in (meta_path, data_path):
         if not part.is_file():
             raise ValueError(f"{part} does not exist")
     with meta_path.open("rb") as file:
-        return _metadata(file, meta_path), _Samples(data_path, 0, data_path.stat().st_size)
+        return _metadata(file, meta_path), _Dataset(data_path, 0, data_path.stat().st_size)
 
 
-def _archive(path: Path) -> tuple[_Meta, _Samples]:
+def _archive(path: Path) -> tuple[_Meta, _Dataset]:
     """An archive is a plain tar file, so its samples are read where they lie."""
     try:
         with tarfile.open(path, "r:") as archive:
@@ -146,13 +146,13 @@ def _archive(path: Path) -> tuple[_Meta, _Samples]:
             file = archive.extractfile(f"{names[0]}meta")
             if not (dataset and file) or dataset.issparse():
                 raise ValueError(f"{path} holds no plain {names[0]}data")
-            return _metadata(file, path), _Samples(path, dataset.offset_data, dataset.size)
+            return _metadata(file, path), _Dataset(path, dataset.offset_data, dataset.size)
     except tarfile.TarError as error:
         raise ValueError(f"{path} is not a whole SigMF archive: {error}") from None
 
 
 def _segments(
-    meta: _Meta, stored: _Samples, form: RawFormat
+    meta: _Meta, stored: _Dataset, form: RawFormat
 ) -> tuple[list[_Capture], list[Segment]]:
     """The captures that hold samples, and where each lies. Gaps are still to be added."""
     captures = meta.captures or [_Capture.model_validate({})]

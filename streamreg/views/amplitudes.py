@@ -8,7 +8,7 @@ import numpy as np
 
 from streamreg.core.columns import greenwich_lag
 from streamreg.core.types import Array
-from streamreg.views.track import Table, Track, half_interval
+from streamreg.views.track import TimedRows, Track, half_interval
 from streamreg.views.view import COLOURS, Axis, Series, View, labelled
 
 _MOST_LINES = 5
@@ -38,7 +38,7 @@ def size_of(values: Array) -> Array:
     return np.abs(values) if values.dtype.kind == "c" else values
 
 
-def _spread(rows: Table) -> Array | None:
+def _spread(rows: TimedRows) -> Array | None:
     if "amplitude_std" not in rows:
         return None
     return half_interval(rows["amplitude_std"], rows["amplitudes"])

@@ -45,7 +45,7 @@ def _span_unit(seconds: float) -> tuple[str, float]:
 
 
 @dataclass(frozen=True)
-class Clock:
+class TimeScale:
     """How to tell a time, which is counted from the stream's sample 0."""
 
     unit: str = "samples"

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streamreg.views.clock import Clock
-from streamreg.views.track import Table
+from streamreg.views.clock import TimeScale
+from streamreg.views.track import TimedRows
 from streamreg.views.view import COLOURS, RED, Axis, Series, View
 
 FEWEST_CHANNELS = 3
@@ -16,7 +16,7 @@ _MOST_LINES = 3
 _ROUNDING = 1e-12
 
 
-def component_views(samples: Table, clock: Clock, rank: int = 0) -> Iterator[View]:
+def component_views(samples: TimedRows, clock: TimeScale, rank: int = 0) -> Iterator[View]:
     """`samples` has a `value` for each channel. `rank` is how many components are forecast."""
     values = samples["value"]
     present = np.isfinite(values)

@@ -33,7 +33,7 @@ def row_bytes(rows: Rows) -> int:
     return 8 * sum(values[:1].size for values in rows.values())
 
 
-class Envelope:
+class Thinned:
     """Keeps every row while they are few. After that, two rows stand for each stretch.
 
     One has its lowest values and its first time, the other its highest and its last time. How the

@@ -11,7 +11,7 @@ from streamreg.core import checks
 from streamreg.core.columns import Layout
 from streamreg.core.estimates import Estimates
 from streamreg.core.types import Array
-from streamreg.views.results import Run, section_of
+from streamreg.views.results import RunHistory, section_of
 from streamreg.views.view import View
 
 
@@ -32,7 +32,7 @@ def estimate_views(
     index = estimates.index
     steps = np.diff(estimates.time) / np.diff(index)
     even = np.allclose(steps, 1 / layout.sample_rate, rtol=1e-3, atol=0)
-    run = Run(layout, [channel], "even" if even else "uneven", with_signal=y is not None)
+    run = RunHistory(layout, [channel], "even" if even else "uneven", with_signal=y is not None)
     run.add_rows(estimates.arrays())
     if y is not None:
         samples = checks.numbers("y", y)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from streamreg.core.types import Array
-from streamreg.views.track import Table, Track, furthest, furthest_horizon, half_interval
+from streamreg.views.track import TimedRows, Track, furthest, furthest_horizon, half_interval
 from streamreg.views.view import COLOURS, GREY, RED, Axis, Series, View, labelled
 
 _CLOSE_UP = 240  # samples
@@ -32,13 +32,13 @@ def forecast_name(track: Track) -> str:
     return f"forecast, {track.clock.duration(abs(lead))} {'ahead' if lead > 0 else 'back'}"
 
 
-def rejected_marks(table: Table) -> list[Series]:
+def rejected_marks(table: TimedRows) -> list[Series]:
     if "rejected" not in table or not (marked := np.isfinite(table["rejected"])).any():
         return []
     return [Series("rejected", table["time"][marked], table["rejected"][marked], RED, "crosses")]
 
 
-def signal_series(signal: Table, name: str = "signal", colour: str = GREY) -> list[Series]:
+def signal_series(signal: TimedRows, name: str = "signal", colour: str = GREY) -> list[Series]:
     if not len(signal):
         return []
     line = signal.broken(Series(name, signal["time"], signal["value"].real, colour))

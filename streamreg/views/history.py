@@ -12,8 +12,8 @@ from streamreg.core.columns import BY_HORIZON, STEP, Layout
 from streamreg.core.status import Status
 from streamreg.core.types import Array
 from streamreg.io.about import Timing
-from streamreg.views.envelope import Envelope, Rows, joined, part, row_bytes
-from streamreg.views.track import Table, Track, furthest, furthest_horizon
+from streamreg.views.envelope import Rows, Thinned, joined, part, row_bytes
+from streamreg.views.track import TimedRows, Track, furthest, furthest_horizon
 
 _SAMPLES = 2**15  # that are kept in full
 _LATEST_ROWS = 2**13
@@ -34,7 +34,7 @@ def unit_of(layout: Layout, channel: int) -> str:
     return layout.units[0] if len(set(layout.units)) == 1 else ""
 
 
-class History:
+class ChannelHistory:
     def __init__(self, layout: Layout, channel: int, timing: Timing, with_signal: bool) -> None:
         self._layout = layout
         self._unit = unit_of(layout, channel)
@@ -53,8 +53,8 @@ class History:
         self._samples_reach = (-1, -np.inf)
         self._samples_shown = -1
         self._latest: Rows = {}
-        self._whole = Envelope(self._step)
-        self._signal = Envelope(self._step)
+        self._whole = Thinned(self._step)
+        self._signal = Thinned(self._step)
         self._count = 0
         self._flagged: Counter[Status] = Counter()
 
@@ -86,10 +86,12 @@ class History:
             self._layout,
             self._unit,
             self._uneven,
-            whole=Table(self._whole.rows, self._step, hop, self._whole.grain),
-            latest=Table(self._latest, self._step, hop),
-            signal=Table(self._signal.rows, self._step, 1, self._signal.grain),
-            latest_signal=Table(_shown(part(self._samples, slice(-_SAMPLES, None))), self._step),
+            whole=TimedRows(self._whole.rows, self._step, hop, self._whole.grain),
+            latest=TimedRows(self._latest, self._step, hop),
+            signal=TimedRows(self._signal.rows, self._step, 1, self._signal.grain),
+            latest_signal=TimedRows(
+                _shown(part(self._samples, slice(-_SAMPLES, None))), self._step
+            ),
             count=self._count,
             flagged=+self._flagged,
         )

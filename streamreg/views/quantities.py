@@ -9,7 +9,7 @@ import numpy as np
 from streamreg.core.estimates import Estimates
 from streamreg.core.types import Array
 from streamreg.views.envelope import SUMS
-from streamreg.views.track import Table, Track
+from streamreg.views.track import TimedRows, Track
 from streamreg.views.view import (
     COLOURS,
     GREY,
@@ -64,7 +64,7 @@ QUANTITIES = {
 }
 
 
-def _places(track: Track, rows: Table) -> tuple[Array, Axis]:
+def _places(track: Track, rows: TimedRows) -> tuple[Array, Axis]:
     """Where along the x axis the rows stand."""
     if "range" in rows:
         return rows["index"], Axis("Range cell, counted through the cubes")

@@ -14,10 +14,10 @@ from streamreg.views.amplitudes import amplitude_views
 from streamreg.views.envelope import Rows, joined, part
 from streamreg.views.figures import Figures, main_figures
 from streamreg.views.forecasts import forecast_views, signal_view
-from streamreg.views.history import History
+from streamreg.views.history import ChannelHistory
 from streamreg.views.noise import residual_view, spectrum_view
 from streamreg.views.quantities import beam_view, quantity_views
-from streamreg.views.track import Table, Track
+from streamreg.views.track import TimedRows, Track
 from streamreg.views.view import View, aligned
 
 
@@ -44,14 +44,14 @@ def section_of(track: Track, heading: str = "", window: int | None = None) -> Se
     return Section(heading, figures, aligned([view for view in views if not view.is_blank()], ends))
 
 
-class Run:
+class RunHistory:
     """Gathers some channels of a stream of results, with the samples that they predict."""
 
     def __init__(
         self, layout: Layout, channels: Sequence[int], timing: Timing, with_signal: bool
     ) -> None:
         self.layout = layout
-        self.histories = {k: History(layout, k, timing, with_signal) for k in channels}
+        self.histories = {k: ChannelHistory(layout, k, timing, with_signal) for k in channels}
         self._all_channels: Rows = {}
 
     def add_samples(self, index: Array, time: Array, samples: Array) -> None:
@@ -74,7 +74,7 @@ class Run:
         if not (self._all_channels and "running_error" in track.latest):
             return []
         values = checks.numbers("samples", self._all_channels["value"])
-        samples = Table(self._all_channels | {"value": values}, track.latest.step)
+        samples = TimedRows(self._all_channels | {"value": values}, track.latest.step)
         rank = int(track.latest["rank"][-1]) if "rank" in track.latest else 0
         with np.errstate(all="ignore"):
             return list(components.component_views(samples, track.clock, rank))

@@ -9,7 +9,7 @@ import numpy as np
 from streamreg.core.columns import Layout
 from streamreg.core.status import Status
 from streamreg.core.types import Array
-from streamreg.views.clock import Clock
+from streamreg.views.clock import TimeScale
 from streamreg.views.envelope import Rows, part
 from streamreg.views.view import Axis, Series
 
@@ -17,7 +17,7 @@ _UNEVEN_STEPS = 10  # of the usual length, which even random arrivals seldom lea
 
 
 @dataclass(frozen=True)
-class Table:
+class TimedRows:
     """Rows in order of time, perhaps with gaps."""
 
     rows: Rows
@@ -37,7 +37,7 @@ class Table:
     def __getitem__(self, name: str) -> Array:
         return self.rows[name]
 
-    def only(self, kept: Array | slice) -> "Table":
+    def only(self, kept: Array | slice) -> "TimedRows":
         return replace(self, rows=part(self.rows, kept))
 
     @property
@@ -45,7 +45,7 @@ class Table:
         """The moment that each row's amplitudes are for."""
         return self.rows.get("centre_time", self["time"])
 
-    def settled(self) -> "Table":
+    def settled(self) -> "TimedRows":
         """Without the rows of a filling window, which would set the scale for all the rest."""
         full = self["status"] & Status.FILLING == 0
         return self.only(full) if full.sum() > 1 else self
@@ -72,21 +72,21 @@ class Track:
     unit: str
     """Of the samples, or "" if it is unknown."""
     uneven: bool
-    whole: Table
-    """The fields of `Estimates` with no channel axis, and what `History` adds to them."""
-    latest: Table
+    whole: TimedRows
+    """The fields of `Estimates` with no channel axis, and what `ChannelHistory` adds to them."""
+    latest: TimedRows
     """The last of those rows, none of them left out."""
-    signal: Table
+    signal: TimedRows
     """What the predictions are of, as `value`, over the whole run. Empty if it is not at hand."""
-    latest_signal: Table
+    latest_signal: TimedRows
     count: int
     """Of rows."""
     flagged: Counter[Status]
     """How many of them have each flag."""
 
     @cached_property
-    def clock(self) -> Clock:
-        return Clock.of(self.layout)
+    def clock(self) -> TimeScale:
+        return TimeScale.of(self.layout)
 
     @property
     def time_axis(self) -> Axis:

@@ -6,7 +6,7 @@ from typing import Literal, Self, TypeAlias
 import numpy as np
 
 from streamreg.core.types import Array
-from streamreg.views.clock import Clock, Ticks
+from streamreg.views.clock import Ticks, TimeScale
 
 POINTS = 600
 """The most that a thinned series keeps, beside those that mark its gaps."""
@@ -105,7 +105,7 @@ class Axis:
     log: bool = False
     range: Range | None = None
     ticks: Ticks | None = None
-    clock: Clock | None = None
+    clock: TimeScale | None = None
     """Makes it an axis of time, whose label and ticks follow its range."""
 
 

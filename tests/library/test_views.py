@@ -12,7 +12,7 @@ from streamreg import Estimates, SinusoidTracker, Status, WindowRidge, ridge
 from streamreg.core.columns import Layout
 from streamreg.steering import line, space_time
 from streamreg.views.arrays import pattern_view
-from streamreg.views.clock import Clock
+from streamreg.views.clock import TimeScale
 from streamreg.views.drawing import figure, svg
 from streamreg.views.envelope import part
 from streamreg.views.estimates import estimate_views
@@ -20,7 +20,7 @@ from streamreg.views.figures import Figures, measured
 from streamreg.views.flags import plain_flags
 from streamreg.views.noise import noise_spectrum
 from streamreg.views.report import write_report
-from streamreg.views.results import Run, Section, section_of
+from streamreg.views.results import RunHistory, Section, section_of
 from streamreg.views.view import GAPS, POINTS, Axis, Series, View
 
 
@@ -99,7 +99,7 @@ def test_patterns_peak_where_the_weights_point():
     ],
 )
 def test_time_is_told_by_the_calendar_or_in_a_unit_that_suits(start, zone, span, label, texts):
-    shown, ticks = Clock("s", 0, start, zone).ticks(0, span)
+    shown, ticks = TimeScale("s", 0, start, zone).ticks(0, span)
     assert shown.startswith(label)
     assert ",".join(text for _, text in ticks).startswith(texts)
 
@@ -107,15 +107,19 @@ def test_time_is_told_by_the_calendar_or_in_a_unit_that_suits(start, zone, span,
 @given(st.floats(-6, 10), st.floats(0, 1e9), st.sampled_from([None, "2020-02-28T23:00:00Z"]))
 def test_any_span_has_a_few_ticks_inside_it(power, low, start):
     high = low + max(10**power, 1e-13 * low)
-    _, ticks = Clock("s", 0, start, "America/Halifax").ticks(low, high)
+    _, ticks = TimeScale("s", 0, start, "America/Halifax").ticks(low, high)
     assert 1 <= len(ticks) <= 7
     assert all(low - 1e-6 <= place <= high + 1e-6 for place, _ in ticks)
 
 
 def test_tones_and_figures_read_as_people_write_them():
-    assert [Clock("s").tone(f) for f in (1 / 44714.16, 50, 2e4)] == ["12.4206 h", "50 Hz", "20 kHz"]
-    assert [Clock("s").duration(t) for t in (0.002, 90, 600)] == ["2 ms", "90 s", "10 min"]
-    assert Clock().tone(0.1) == "0.1 cycles/sample"
+    assert [TimeScale("s").tone(f) for f in (1 / 44714.16, 50, 2e4)] == [
+        "12.4206 h",
+        "50 Hz",
+        "20 kHz",
+    ]
+    assert [TimeScale("s").duration(t) for t in (0.002, 90, 600)] == ["2 ms", "90 s", "10 min"]
+    assert TimeScale().tone(0.1) == "0.1 cycles/sample"
     assert measured(0.67012, 0.0281) == "0.670 ± 0.028"
     assert measured(1.23456e-11, 3.1e-14) == "1.2346e-11 ± 3.1e-14"
     assert measured(2.5, np.inf) == "2.5"
@@ -178,7 +182,7 @@ def made_up(rng, count):
 
 
 def gathered(rows, signal, size):
-    run = Run(Layout(10, frequencies=[3 / 2 / np.pi], horizons=[3]), [0], "even", True)
+    run = RunHistory(Layout(10, frequencies=[3 / 2 / np.pi], horizons=[3]), [0], "even", True)
     for start in range(0, len(signal), size):
         piece = part(rows, slice(start, start + size))
         run.add_samples(piece["index"], piece["time"], signal[start : start + size, None])
@@ -222,7 +226,7 @@ def test_a_rejected_sample_is_marked_and_sets_no_scale(rng):
 
 def test_a_zoom_shows_every_point_in_its_range(rng):
     y = rng.standard_normal(10_000)
-    view = View("x", "", Axis(clock=Clock()), Axis(), [Series("", np.arange(10_000), y)])
+    view = View("x", "", Axis(clock=TimeScale()), Axis(), [Series("", np.arange(10_000), y)])
     np.testing.assert_array_equal(view.framed((500, 700)).series[0].y, y[499:701])
 
 
@@ -255,7 +259,7 @@ def test_a_sensor_that_has_died_is_seen_to_stop(rng):
     y = np.cos(0.2 * np.pi * np.arange(1000)) + 0.1 * rng.standard_normal(1000)
     y[800:] = np.nan
     estimates = SinusoidTracker([0.1], window=400).update(y)
-    run = Run(estimates.layout, [0], "even", True)
+    run = RunHistory(estimates.layout, [0], "even", True)
     run.add_samples(estimates.index, estimates.time, y[:, None])
     run.add_rows(estimates.arrays())
     section = section_of(run.histories[0].track())

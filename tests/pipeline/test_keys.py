@@ -11,7 +11,7 @@ from runs import FILE, REPLAY, SAMPLES, supervised
 from streamreg_nodes import Subscriber
 from streamreg_nodes.graph import keys
 from streamreg_nodes.wire.codec import encode_request
-from streamreg_nodes.wire.messages import Request
+from streamreg_nodes.wire.messages import LinkRequest
 
 
 @pytest.fixture
@@ -52,7 +52,9 @@ def test_a_client_with_no_key_or_the_wrong_one_gets_nothing_and_injects_nothing(
                 client.connect(guarded[name])
                 if name == "radio":
                     # Heard, this would take over the sink's link and skip all its samples.
-                    client.send(encode_request(Request("out.input", 2**63, 10**6, 10**7, 10**6)))
+                    client.send(
+                        encode_request(LinkRequest("out.input", 2**63, 10**6, 10**7, 10**6))
+                    )
                 assert refusals.poll(60_000)
                 client.disable_monitor()
         with Subscriber.from_config(config, timeout=60) as friend:

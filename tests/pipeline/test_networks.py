@@ -20,7 +20,7 @@ from streamreg_nodes.graph import keys
 from streamreg_nodes.runtime import transport
 from streamreg_nodes.runtime.inline import Inline
 from streamreg_nodes.wire import codec, pieces
-from streamreg_nodes.wire.messages import Block, Request
+from streamreg_nodes.wire.messages import Block, LinkRequest
 
 
 @pytest.mark.parametrize(("rate", "block"), [(1e5, 8192), (1e6, 2_400_000)])
@@ -36,7 +36,7 @@ def test_a_large_block_crosses_a_network_in_frames_that_outpace_the_heartbeat():
         outlet.put(Block(2**20, {"samples": np.arange(2.0**20)}), hold=False)
         with context.socket(zmq.DEALER) as dealer:
             dealer.connect("inproc://link")
-            dealer.send(codec.encode_request(Request("a", 0, 0, 1, 0, largest_frame=2**16)))
+            dealer.send(codec.encode_request(LinkRequest("a", 0, 0, 1, 0, largest_frame=2**16)))
             router.poll()
             outlet.serve()
             frames = dealer.recv_multipart()

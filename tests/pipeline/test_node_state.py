@@ -6,7 +6,7 @@ import pytest
 
 from streamreg_nodes.graph import config
 from streamreg_nodes.graph.check import build
-from streamreg_nodes.graph.node import Source
+from streamreg_nodes.graph.node import BaseSource
 from streamreg_nodes.wire.messages import Block
 
 
@@ -34,7 +34,7 @@ def run_in_process(graph, crash):
                 node = build(graph, name, inputs)
                 node.set_state(msgpack.unpackb(state))
                 node.open(Host())
-            if isinstance(node, Source) and (block := next(node.blocks(), None)):
+            if isinstance(node, BaseSource) and (block := next(node.blocks(), None)):
                 output.append(block)
             elif ports := [port for port in queues if queues[port]]:
                 port = node.wants(ports)

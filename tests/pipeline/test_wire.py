@@ -11,7 +11,7 @@ from streamreg_nodes.errors import WireError
 from streamreg_nodes.wire import codec, pieces
 from streamreg_nodes.wire.batches import Batcher
 from streamreg_nodes.wire.link import Receiver, Sender
-from streamreg_nodes.wire.messages import Block, Data, Notice, Request, Stream
+from streamreg_nodes.wire.messages import Block, Data, LinkRequest, Notice, Stream
 
 ARRAYS = hnp.arrays(
     st.sampled_from(["<f4", ">f8", "<c8", ">c16", "<i8", "?"]), hnp.array_shapes(min_side=0)
@@ -164,13 +164,13 @@ def test_a_consumer_that_starts_again_gets_all_that_was_not_durable():
     sender = Sender(["a"])
     for number in range(5):
         sender.offer(number)
-    sender.hear(Request("a", 0, 0, 5, 0))
+    sender.hear(LinkRequest("a", 0, 0, 5, 0))
     assert len(list(sender.due())) == 5
-    sender.hear(Request("a", 0, 5, 10, 2))
-    sender.hear(Request("a", 1, 2, 10, 2))
-    assert not sender.hear(Request("a", 0, 5, 10, 5))
+    sender.hear(LinkRequest("a", 0, 5, 10, 2))
+    sender.hear(LinkRequest("a", 1, 2, 10, 2))
+    assert not sender.hear(LinkRequest("a", 0, 5, 10, 5))
     assert [number for _, number in sender.due()] == [2, 3, 4]
-    assert not sender.hear(Request("a", 2, 0, 10, 0))
+    assert not sender.hear(LinkRequest("a", 2, 0, 10, 0))
     assert sender.earliest("a") == 2
 
 
@@ -192,6 +192,6 @@ def test_the_last_message_begins_as_subscribers_of_the_first_release_expect():
 
 def test_a_request_and_a_notice_of_the_first_release_are_understood():
     request = {"version": 1, "consumer": "a", "epoch": 1, "wanted": 2, "limit": 3, "durable": 0}
-    assert codec.decode_request([msgpack.packb(request)]) == Request("a", 1, 2, 3, 0)
+    assert codec.decode_request([msgpack.packb(request)]) == LinkRequest("a", 1, 2, 3, 0)
     notice = {"version": 1, "notice": "done", "sequence": 0}
     assert codec.decode_link([msgpack.packb(notice)]) == Notice("done")

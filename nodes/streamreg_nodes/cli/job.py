@@ -27,7 +27,7 @@ from streamreg_nodes.cli.summary import Summary
 from streamreg_nodes.errors import INTERRUPTED, ConfigError, PipelineError
 from streamreg_nodes.feeds.connections import COPIERS, UNREAD
 from streamreg_nodes.feeds.urls import is_live
-from streamreg_nodes.graph.node import Source
+from streamreg_nodes.graph.node import BaseSource
 from streamreg_nodes.kinds.file import File
 from streamreg_nodes.kinds.live import Live
 from streamreg_nodes.kinds.replay import Replay
@@ -203,7 +203,7 @@ class Job(Inline):
         self._read("training", replace(common, **not_live))
         name = self._resampled("training")
         source = self.node("training")
-        assert isinstance(source, Source)
+        assert isinstance(source, BaseSource)
         stop = max((piece.stop for piece in source.pieces(0)), default=0)
         if (factor := common.decimate or 1) > 1:
             from streamreg.io.resample import SPAN
@@ -264,7 +264,7 @@ class Job(Inline):
         """Run, sending a node's stream to the output."""
         common = self._common
         source = self.node("input")
-        assert isinstance(source, Source)
+        assert isinstance(source, BaseSource)
         self._add_output(name)
         if isinstance(source, Replay):
             source.regroup = partial(self._regroup, source)
@@ -312,7 +312,7 @@ class Job(Inline):
         window = reader.get("window")
         return bridged(pieces, replay.block, window - 1 if isinstance(window, int) else _SHORT_GAP)
 
-    def _work(self, source: Source[Any]) -> None:
+    def _work(self, source: BaseSource[Any]) -> None:
         common = self._common
         # Rows on the terminal are their own sign of progress.
         hidden = common.quiet or (common.output in (None, "-") and sys.stdout.isatty())

@@ -6,8 +6,8 @@ from functools import cached_property
 from streamreg.core.types import Array
 from streamreg.io.about import About
 from streamreg.views.forecasts import signal_view
-from streamreg.views.history import History
-from streamreg.views.results import Run, Section, section_of
+from streamreg.views.history import ChannelHistory
+from streamreg.views.results import RunHistory, Section, section_of
 from streamreg.views.track import Track
 from streamreg_nodes.dashboard.criteria import current_criterion
 from streamreg_nodes.feeds.dating import dated_table
@@ -32,7 +32,9 @@ class SampleGathering:
         """`kind` is that of the node that gives them."""
         self._title = _CLEANED if kind == "sinusoids" else "Signal"
         self._stream = stream
-        self._histories = {k: History(stream.layout(), k, stream.timing, True) for k in channels}
+        self._histories = {
+            k: ChannelHistory(stream.layout(), k, stream.timing, True) for k in channels
+        }
 
     def see(self, block: Block) -> None:
         if block.arrays:
@@ -59,7 +61,7 @@ class Gathering:
         self._about = about
         self._columns = _predicted_columns(about, samples) if samples else []
         self._samples = Recent(samples, _CRITERION_BYTES) if samples and self._columns else None
-        self.run = Run(about.layout, channels, about.timing, self._samples is not None)
+        self.run = RunHistory(about.layout, channels, about.timing, self._samples is not None)
 
     def see_samples(self, block: Block) -> None:
         if self._samples and block.arrays:

@@ -15,7 +15,7 @@ from streamreg.core.columns import STEP
 from streamreg.core.state import pack, unpack
 from streamreg.core.types import Array, Floats, State
 from streamreg.tracker.presets.phasor import turned
-from streamreg_nodes.graph.node import Node
+from streamreg_nodes.graph.node import BaseNode
 from streamreg_nodes.wire.messages import Block, Stream
 
 _BASELINE = 1024  # rows, at least, over which the clock's rate is measured
@@ -23,7 +23,7 @@ _FIRST_CHECK = 64  # rows
 _DETUNING = 0.01  # cycles in a window, which cost 0.02% of an amplitude
 _MOST_KEPT = 2**24  # rows
 
-Renew: TypeAlias = Callable[[dict[str, Stream]], Node[Any]]
+Renew: TypeAlias = Callable[[dict[str, Stream]], BaseNode[Any]]
 """Replaces the node by a new one, for these inputs."""
 
 
@@ -33,7 +33,7 @@ def dated_table(block: Block, sample_rate: float) -> dict[str, Array]:
     return table | {STEP: block.arrays[STEP]} if STEP in block.arrays else table
 
 
-def dating_for(node: Node[Any], inputs: dict[str, Stream]) -> "Dating":
+def dating_for(node: BaseNode[Any], inputs: dict[str, Stream]) -> "Dating":
     stream = inputs.get("input")
     if stream is None or stream.type != "samples" or node.output is None:
         return Dating()
@@ -46,7 +46,7 @@ def dating_for(node: Node[Any], inputs: dict[str, Stream]) -> "Dating":
 class Dating:
     """For a node that needs none, since it uses the times itself or is given no samples."""
 
-    def step(self, node: Node[Any], port: str, block: Block, renew: Renew) -> Iterator[Block]:
+    def step(self, node: BaseNode[Any], port: str, block: Block, renew: Renew) -> Iterator[Block]:
         return node.step(port, block)
 
     def get_state(self) -> State | None:
@@ -57,7 +57,7 @@ class Dating:
 
 
 class RowDating(Dating):
-    def __init__(self, node: Node[Any], inputs: dict[str, Stream]) -> None:
+    def __init__(self, node: BaseNode[Any], inputs: dict[str, Stream]) -> None:
         assert node.output
         self._inputs = inputs
         self._stream = inputs["input"]
@@ -74,7 +74,7 @@ class RowDating(Dating):
         self._baseline = _BASELINE
         self._least_kept = self._baseline + 2 if self._looks_ahead else 1
 
-    def step(self, node: Node[Any], port: str, block: Block, renew: Renew) -> Iterator[Block]:
+    def step(self, node: BaseNode[Any], port: str, block: Block, renew: Renew) -> Iterator[Block]:
         if port == "input" and block.arrays:
             if self._rows or "times" in block.arrays:
                 self._remember(block)
@@ -85,7 +85,7 @@ class RowDating(Dating):
         return node.step(port, block)
 
     def _dated_results(
-        self, node: Node[Any], port: str, block: Block, renew: Renew
+        self, node: BaseNode[Any], port: str, block: Block, renew: Renew
     ) -> Iterator[Block]:
         reached = None
         for result in self._results(node, port, block, renew):
@@ -94,7 +94,9 @@ class RowDating(Dating):
         if reached is not None and self._rows:
             self._forget(reached * self._stream.sample_rate / self._output.sample_rate)
 
-    def _results(self, node: Node[Any], port: str, block: Block, renew: Renew) -> Iterator[Block]:
+    def _results(
+        self, node: BaseNode[Any], port: str, block: Block, renew: Renew
+    ) -> Iterator[Block]:
         return node.step(port, block)
 
     def _columns(self, block: Block) -> dict[str, Array]:
@@ -183,7 +185,7 @@ class ToneDating(RowDating):
     Arrival times are too rough for that, so by them a hertz remains the sensor's own.
     """
 
-    def __init__(self, node: Node[Any], inputs: dict[str, Stream]) -> None:
+    def __init__(self, node: BaseNode[Any], inputs: dict[str, Stream]) -> None:
         super().__init__(node, inputs)
         tracker = vars(node)["estimator"]
         self._window: int = tracker.window
@@ -201,7 +203,9 @@ class ToneDating(RowDating):
             columns["samples"] = samples.astype(np.result_type(samples, float))
         return columns
 
-    def _results(self, node: Node[Any], port: str, block: Block, renew: Renew) -> Iterator[Block]:
+    def _results(
+        self, node: BaseNode[Any], port: str, block: Block, renew: Renew
+    ) -> Iterator[Block]:
         """A tracker of fixed tones is built anew when the true rate would blur them."""
         if self._highest and block.arrays:
             every = max(self._window, _FIRST_CHECK)
@@ -219,7 +223,7 @@ class ToneDating(RowDating):
                     block = Block(block.stop, {"samples": after})
         yield from node.step(port, block)
 
-    def _retuned(self, renew: Renew, rate: float, count: int) -> Node[Any]:
+    def _retuned(self, renew: Renew, rate: float, count: int) -> BaseNode[Any]:
         """A node for that rate, which has seen the window of the rows before `count`."""
         self._rate = rate
         # A default window would change with the rate, and so would the samples that are held back.

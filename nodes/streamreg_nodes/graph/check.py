@@ -8,13 +8,13 @@ from streamreg.io import limits
 from streamreg_nodes.errors import OwnNodeError
 from streamreg_nodes.graph.addresses import address_of
 from streamreg_nodes.graph.config import Graph
-from streamreg_nodes.graph.node import Node
+from streamreg_nodes.graph.node import BaseNode
 from streamreg_nodes.wire.messages import Stream
 
 UNREAD = "its output would be lost: make it the input of another node"
 
 
-def build(graph: Graph, name: str, inputs: dict[str, Stream]) -> Node[Any]:
+def build(graph: Graph, name: str, inputs: dict[str, Stream]) -> BaseNode[Any]:
     """The node, ready to open, or a ConfigError."""
     settings = graph.settings(name)
     kind = graph.kind(name)

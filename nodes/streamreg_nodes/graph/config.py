@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from streamreg.core.spelling import suggest
 from streamreg_nodes.errors import ConfigError, OwnNodeError
 from streamreg_nodes.graph.kinds import KINDS, is_own, node_class
-from streamreg_nodes.graph.node import Node, Settings
+from streamreg_nodes.graph.node import BaseNode, NodeSettings
 from streamreg_nodes.graph.own.versions import version
 from streamreg_nodes.graph.refusals import explain
 
@@ -67,7 +67,7 @@ class Graph:
             loop = error.args[1]
             raise self.error(loop[0], f"input makes a loop: {' → '.join(loop)}") from None
 
-    def kind(self, name: str) -> type[Node[Any]]:
+    def kind(self, name: str) -> type[BaseNode[Any]]:
         table = self.nodes[name]
         if "kind" not in table:
             typo = get_close_matches("kind", list(table), n=1)
@@ -87,7 +87,7 @@ class Graph:
             raise self.error(name, f"kind {table['kind']!r} is unknown; {choices}")
         return node_class(table["kind"])
 
-    def settings(self, name: str) -> Settings:
+    def settings(self, name: str) -> NodeSettings:
         model = self.kind(name).settings_class
         try:
             return model.model_validate(self.nodes[name], context={"folder": self.path.parent})

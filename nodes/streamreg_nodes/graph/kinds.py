@@ -4,7 +4,7 @@ from importlib import import_module
 from pkgutil import iter_modules
 from typing import Any
 
-from streamreg_nodes.graph.node import Node
+from streamreg_nodes.graph.node import BaseNode
 
 _PACKAGE = "streamreg_nodes.kinds"
 
@@ -20,7 +20,7 @@ def is_own(kind: object) -> bool:
     return isinstance(kind, str) and ":" in kind
 
 
-def node_class(kind: str) -> type[Node[Any]]:
+def node_class(kind: str) -> type[BaseNode[Any]]:
     """Imported on demand, so that a process loads only what its own nodes need."""
-    found: type[Node[Any]] = import_module(f"{_PACKAGE}.{kind}").KIND
+    found: type[BaseNode[Any]] = import_module(f"{_PACKAGE}.{kind}").KIND
     return found

@@ -34,7 +34,7 @@ ConfigPath = Annotated[Path, Field(strict=False), AfterValidator(_beside_config)
 """A path relative to the config file."""
 
 
-class Settings(BaseModel):
+class NodeSettings(BaseModel):
     """The keys that every node has."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, defer_build=True)
@@ -62,14 +62,14 @@ class Settings(BaseModel):
         return []
 
 
-class ConsumerSettings(Settings):
+class ConsumerSettings(NodeSettings):
     input: str
     """The node to read. Any number of nodes may read the same one."""
     credit: int | None = Field(None, ge=1, le=512)
     """How many blocks may be on their way to each input; by default about 4 MB of them."""
 
 
-class SourceSettings(Settings):
+class SourceSettings(NodeSettings):
     sample_rate: Annotated[Hertz, Field(gt=0)] | None = None
     """In hertz, or text like "1MHz". By default the input's own, or else 1."""
     block: PositiveInt = 1024
@@ -92,18 +92,18 @@ class Host(Protocol):
     def winding_down(self) -> bool: ...
 
 
-_Settings = TypeVar("_Settings", bound=Settings)
+_Settings = TypeVar("_Settings", bound=NodeSettings)
 _SourceSettings = TypeVar("_SourceSettings", bound=SourceSettings)
 
 
-class Node(Generic[_Settings]):
+class BaseNode(Generic[_Settings]):
     """A node is deterministic: its output follows from its state and its inputs' blocks.
 
     The constructor only checks, raising ValueError with the key at fault, since it is also run to
     vet a config. Whatever touches the world begins in `open`.
     """
 
-    settings_class: ClassVar[type[Settings]]
+    settings_class: ClassVar[type[NodeSettings]]
     ports: ClassVar[dict[str, tuple[str, ...]]] = {}
     """The keys that name inputs, with the stream types that each accepts."""
     takes_times: ClassVar[bool] = False
@@ -158,7 +158,7 @@ class Node(Generic[_Settings]):
         """Called before `open`."""
 
 
-class Source(Node[_SourceSettings]):
+class BaseSource(BaseNode[_SourceSettings]):
     output: Stream
     position = 0
     report: Report | None = None

@@ -10,7 +10,7 @@ from streamreg.core import settings as library
 from streamreg.core.estimates import Estimates
 from streamreg.core.estimator import Estimator, Form
 from streamreg.core.types import Array, State
-from streamreg_nodes.graph.node import ConsumerSettings, Node
+from streamreg_nodes.graph.node import BaseNode, ConsumerSettings
 from streamreg_nodes.wire.messages import Block, Stream
 
 _Keys = TypeVar("_Keys", bound=ConsumerSettings)
@@ -49,7 +49,7 @@ def arguments(keys: ConsumerSettings, declared: type[library.Settings]) -> dict[
     return {name: getattr(keys, name) for name in keys.model_fields_set & names}
 
 
-class EstimatorNode(Node[_Keys], Generic[_Keys, _Estimator]):
+class EstimatorNode(BaseNode[_Keys], Generic[_Keys, _Estimator]):
     """Gives each block of samples to `update`, and sends the estimates on."""
 
     ports: ClassVar = {"input": ("samples",)}

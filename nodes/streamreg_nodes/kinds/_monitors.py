@@ -40,7 +40,7 @@ class MonitoredSettings(ConsumerSettings):
     """Samples between reports of the metrics. There is always one at the end."""
 
 
-class _Channel:
+class _ChannelMonitor:
     def __init__(self, settings: MonitoredSettings) -> None:
         from river import drift, metrics
 
@@ -83,7 +83,7 @@ class Monitor:
         self._names = channels or [""]
         self._horizon = horizon
         self._on = bool(settings.metrics or settings.drift)
-        self._channels: list[_Channel] = []
+        self._channels: list[_ChannelMonitor] = []
         none = np.empty((0, len(self._names)))
         self._waiting: tuple[Array, ...] = (np.empty(0, np.int64), none, none.astype(np.int64))
         self._recent = none
@@ -124,7 +124,7 @@ class Monitor:
             return
         width = len(self._names)
         stop = start + len(observed)
-        self._channels = self._channels or [_Channel(self._settings) for _ in self._names]
+        self._channels = self._channels or [_ChannelMonitor(self._settings) for _ in self._names]
         if len(estimates) and estimates.prediction is not None:
             guesses = estimates.prediction.reshape(len(estimates), width, -1)[..., 0]
             new = (estimates.index + self._horizon, guesses, estimates.status.reshape(-1, width))
@@ -179,7 +179,7 @@ _Settings = TypeVar("_Settings", bound=MonitoredSettings)
 _Estimator = TypeVar("_Estimator", bound=Estimator[Any])
 
 
-class Predictor(EstimatorNode[_Settings, _Estimator]):
+class MonitoredNode(EstimatorNode[_Settings, _Estimator]):
     """The node around an estimator that predicts, with a monitor of its errors."""
 
     def __init__(self, settings: _Settings, inputs: dict[str, Stream]) -> None:

@@ -10,21 +10,21 @@ from streamreg.arrays.output import Schedule, blank_row, cube_places
 from streamreg.core import checks
 from streamreg.core.state import pack, unpack
 from streamreg.core.types import State
-from streamreg_nodes.graph.node import ConsumerSettings, Node
+from streamreg_nodes.graph.node import BaseNode, ConsumerSettings
 from streamreg_nodes.kinds._beams import with_beam_settings
 from streamreg_nodes.wire.messages import Block, Stream
 
 
-class BeamformerSettings(ConsumerSettings):
+class BeamformerNodeSettings(ConsumerSettings):
     weights: str
     """The `loading` node."""
 
 
-class Beamformer(Node[BeamformerSettings]):
-    settings_class = with_beam_settings(BeamformerSettings, "guard", "false_alarm")
+class BeamformerNode(BaseNode[BeamformerNodeSettings]):
+    settings_class = with_beam_settings(BeamformerNodeSettings, "guard", "false_alarm")
     ports: ClassVar = {"input": ("samples",), "weights": ("weights",)}
 
-    def __init__(self, settings: BeamformerSettings, inputs: dict[str, Stream]) -> None:
+    def __init__(self, settings: BeamformerNodeSettings, inputs: dict[str, Stream]) -> None:
         super().__init__(settings, inputs)
         samples = inputs["input"]
         weights = inputs["weights"]
@@ -98,4 +98,4 @@ class Beamformer(Node[BeamformerSettings]):
         self._trained = math.inf if state["trained"] is None else state["trained"]
 
 
-KIND = Beamformer
+KIND = BeamformerNode

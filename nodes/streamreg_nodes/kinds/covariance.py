@@ -14,23 +14,23 @@ from streamreg.core.estimator import Form
 from streamreg.core.state import pack, refusing_damage, unpack
 from streamreg.core.types import State
 from streamreg.linalg.spectrum import squared
-from streamreg_nodes.graph.node import ConsumerSettings, Node
+from streamreg_nodes.graph.node import BaseNode, ConsumerSettings
 from streamreg_nodes.kinds._beams import with_beam_settings
 from streamreg_nodes.wire.messages import Block, Stream
 
 
-class CovarianceSettings(ConsumerSettings):
+class CovarianceNodeSettings(ConsumerSettings):
     guard: int | None = None
     """For radar cubes: the cells on each side that are kept out of the training."""
 
 
-class Covariance(Node[CovarianceSettings]):
+class CovarianceNode(BaseNode[CovarianceNodeSettings]):
     """A report's index is its last training snapshot or, in a cube, the first cell it serves."""
 
-    settings_class = with_beam_settings(CovarianceSettings, "window", "hop")
+    settings_class = with_beam_settings(CovarianceNodeSettings, "window", "hop")
     ports: ClassVar = {"input": ("samples",)}
 
-    def __init__(self, settings: CovarianceSettings, inputs: dict[str, Stream]) -> None:
+    def __init__(self, settings: CovarianceNodeSettings, inputs: dict[str, Stream]) -> None:
         super().__init__(settings, inputs)
         if not inputs["input"].channels:
             raise ValueError("input must have a channel for each sensor, not be a single series")
@@ -97,4 +97,4 @@ def _report(index: int, stop: int, training: Training) -> Block:
     return Block(stop, marks | factors)
 
 
-KIND = Covariance
+KIND = CovarianceNode

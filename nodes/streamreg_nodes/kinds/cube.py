@@ -6,7 +6,7 @@ from pathlib import Path
 from streamreg.arrays.cells import as_snapshots, in_order
 from streamreg.core.types import Array
 from streamreg.io.recording import map_numpy
-from streamreg_nodes.graph.node import ConfigPath, Source, SourceSettings
+from streamreg_nodes.graph.node import BaseSource, ConfigPath, SourceSettings
 from streamreg_nodes.wire.messages import Stream
 
 
@@ -20,7 +20,7 @@ class CubeSettings(SourceSettings):
         return [self.path]
 
 
-class Cube(Source[CubeSettings]):
+class Cube(BaseSource[CubeSettings]):
     settings_class = CubeSettings
 
     def __init__(self, settings: CubeSettings, inputs: dict[str, Stream]) -> None:

@@ -17,7 +17,7 @@ from streamreg.io.about import PARQUET_KEY, Mark, about_path, write_beside
 from streamreg.io.writers import WRITERS
 from streamreg.io.writers.base import naming
 from streamreg_nodes.feeds.dating import dated_table
-from streamreg_nodes.graph.node import ConfigPath, ConsumerSettings, Host, Node
+from streamreg_nodes.graph.node import BaseNode, ConfigPath, ConsumerSettings, Host
 from streamreg_nodes.wire.messages import Block, Stream
 
 _GAP_ROWS = 4096  # written at a time
@@ -33,7 +33,7 @@ class FileSettings(ConsumerSettings):
         return [self.path]
 
 
-class File(Node[FileSettings]):
+class File(BaseNode[FileSettings]):
     settings_class = FileSettings
     ports: ClassVar = {"input": ("estimates", "samples", "weights")}
     takes_times = True

@@ -6,11 +6,11 @@ from streamreg.core.estimator import Form
 from streamreg.core.types import State
 from streamreg.forecast.estimator import Forecaster
 from streamreg_nodes.kinds._estimator import with_settings
-from streamreg_nodes.kinds._monitors import MonitoredSettings, Predictor
+from streamreg_nodes.kinds._monitors import MonitoredNode, MonitoredSettings
 from streamreg_nodes.wire.messages import Stream
 
 
-class Forecast(Predictor[MonitoredSettings, Forecaster]):
+class Forecast(MonitoredNode[MonitoredSettings, Forecaster]):
     estimator_class = Forecaster
     settings_class = with_settings(MonitoredSettings, Forecaster)
     by_channel = True

@@ -7,11 +7,11 @@ import numpy as np
 
 from streamreg.core.state import pack, unpack
 from streamreg.core.types import Array, State
-from streamreg_nodes.graph.node import ConsumerSettings, Node
+from streamreg_nodes.graph.node import BaseNode, ConsumerSettings
 from streamreg_nodes.wire.messages import Block, Stream
 
 
-class Freeze(Node[ConsumerSettings]):
+class Freeze(BaseNode[ConsumerSettings]):
     settings_class = ConsumerSettings
     ports: ClassVar = {"input": ("weights",)}
 

@@ -15,7 +15,7 @@ from streamreg.core.types import State
 from streamreg_nodes.feeds.sensor import unix_time
 from streamreg_nodes.feeds.urls import ConfigUrl, parse_url
 from streamreg_nodes.graph.addresses import bind, claim, connect
-from streamreg_nodes.graph.node import ConsumerSettings, Host, Node
+from streamreg_nodes.graph.node import BaseNode, ConsumerSettings, Host
 from streamreg_nodes.sockets.broadcast import TICK_SECONDS, Audience, socket_options
 from streamreg_nodes.wire.gnuradio import Tag, Time, tag_header
 from streamreg_nodes.wire.messages import Block, Stream
@@ -36,7 +36,7 @@ class GnuRadioSettings(ConsumerSettings):
     """How many messages are kept for a slow reader."""
 
 
-class GnuRadio(Node[GnuRadioSettings]):
+class GnuRadio(BaseNode[GnuRadioSettings]):
     settings_class = GnuRadioSettings
     ports: ClassVar = {"input": ("estimates", "samples", "weights")}
 

@@ -21,7 +21,7 @@ from streamreg_nodes.feeds.losses import Losses
 from streamreg_nodes.feeds.resuming import Continuation, FeedMemory
 from streamreg_nodes.feeds.roster import Roster
 from streamreg_nodes.feeds.urls import ConfigUrl, parse_url
-from streamreg_nodes.graph.node import Host, Source, SourceSettings
+from streamreg_nodes.graph.node import BaseSource, Host, SourceSettings
 from streamreg_nodes.wire.messages import Block, Stream
 
 _EXTRAS = {"serial": ("serial", "serial"), "mqtt": ("paho.mqtt", "mqtt")}
@@ -47,7 +47,7 @@ class LiveSettings(SourceSettings, ReadOptions):
     """End the stream after this many silent seconds."""
 
 
-class Live(Source[LiveSettings]):
+class Live(BaseSource[LiveSettings]):
     settings_class = LiveSettings
     described_on_open = True
     report: Report

@@ -9,14 +9,14 @@ import numpy as np
 from pydantic import FiniteFloat, PositiveFloat, PositiveInt
 
 from streamreg.arrays.beams import row_of
-from streamreg.arrays.design import Design, Origin
+from streamreg.arrays.design import BeamDesign, Origin
 from streamreg.arrays.settings import BeamformerSettings
 from streamreg.arrays.training import Training
 from streamreg.core.types import Array
 from streamreg.io.recording import map_numpy
 from streamreg.linalg.svd import Svd
 from streamreg.steering import line, space_time
-from streamreg_nodes.graph.node import ConfigPath, ConsumerSettings, Node
+from streamreg_nodes.graph.node import BaseNode, ConfigPath, ConsumerSettings
 from streamreg_nodes.kinds._beams import with_beam_settings
 from streamreg_nodes.kinds._estimator import arguments
 from streamreg_nodes.wire.messages import Block, Stream
@@ -78,7 +78,7 @@ def _training(report: dict[str, Array]) -> Training:
     return Training(svd.Vh.T @ (svd.U * svd.S).T, svd, status)
 
 
-class Loading(Node[LoadingSettings]):
+class Loading(BaseNode[LoadingSettings]):
     settings_class = with_beam_settings(LoadingSettings, "loading", "joint", "mismatch", "outliers")
     ports: ClassVar = {"input": ("covariance",)}
 
@@ -90,7 +90,7 @@ class Loading(Node[LoadingSettings]):
         given = arguments(settings, BeamformerSettings)
         given["steering"] = steering
         origin = Origin.CELLS if training.details.get("ranges") else Origin.SEPARATE
-        self._design = design = Design(BeamformerSettings(**given), origin)
+        self._design = design = BeamDesign(BeamformerSettings(**given), origin)
         if steering.ndim > 2:
             raise ValueError(f"steering must be a vector or rows of them, not {steering.shape}")
         if design.sensors != sensors:

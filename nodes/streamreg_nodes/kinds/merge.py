@@ -9,7 +9,7 @@ import numpy as np
 from streamreg import Status
 from streamreg.core.state import pack, unpack
 from streamreg.core.types import Array, State
-from streamreg_nodes.graph.node import ConsumerSettings, Node
+from streamreg_nodes.graph.node import BaseNode, ConsumerSettings
 from streamreg_nodes.wire.messages import Block, Stream
 
 
@@ -18,7 +18,7 @@ class MergeSettings(ConsumerSettings):
     """The shard whose channels come after those of `input`."""
 
 
-class Merge(Node[MergeSettings]):
+class Merge(BaseNode[MergeSettings]):
     """Shards of one stream give a block each for each of its blocks, so they are read in turn."""
 
     settings_class = MergeSettings

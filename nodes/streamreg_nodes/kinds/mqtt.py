@@ -16,7 +16,7 @@ from streamreg_nodes.errors import Aborted, PipelineError
 from streamreg_nodes.feeds.broker import Broker
 from streamreg_nodes.feeds.dating import dated_table
 from streamreg_nodes.feeds.urls import ConfigUrl, parse_url
-from streamreg_nodes.graph.node import ConsumerSettings, Host, Node
+from streamreg_nodes.graph.node import BaseNode, ConsumerSettings, Host
 from streamreg_nodes.sockets.broadcast import TICK_SECONDS
 from streamreg_nodes.wire.messages import Block, Stream
 
@@ -31,7 +31,7 @@ class MqttSettings(ConsumerSettings):
     """How many rows are kept while the broker is away, before later ones are dropped."""
 
 
-class Mqtt(Node[MqttSettings]):
+class Mqtt(BaseNode[MqttSettings]):
     settings_class = MqttSettings
     ports: ClassVar = {"input": ("estimates", "samples", "weights")}
     takes_times = True

@@ -7,7 +7,7 @@ import zmq
 from pydantic import NonNegativeInt, PositiveInt
 
 from streamreg.core.types import State
-from streamreg_nodes.graph.node import ConsumerSettings, Host, Node
+from streamreg_nodes.graph.node import BaseNode, ConsumerSettings, Host
 from streamreg_nodes.sockets.broadcast import TICK_SECONDS, Broadcast, socket_options
 from streamreg_nodes.sockets.frames import shorten_queue
 from streamreg_nodes.wire.messages import Block, Stream
@@ -21,7 +21,7 @@ class PublishSettings(ConsumerSettings):
     it shrinks to what fits in 128 MB."""
 
 
-class Publish(Node[PublishSettings]):
+class Publish(BaseNode[PublishSettings]):
     settings_class = PublishSettings
     ports: ClassVar = {"input": ("estimates", "samples", "weights")}
     takes_times = True

@@ -13,7 +13,7 @@ from streamreg.io.about import Input
 from streamreg.io.opening import files_read
 from streamreg.io.options import ReadOptions
 from streamreg.io.samples import Piece
-from streamreg_nodes.graph.node import ConfigPath, Source, SourceSettings
+from streamreg_nodes.graph.node import BaseSource, ConfigPath, SourceSettings
 from streamreg_nodes.wire.messages import Stream
 
 _log = logging.getLogger("streamreg")
@@ -31,7 +31,7 @@ class ReplaySettings(SourceSettings, ReadOptions):
         return [part for path in self.paths for part in files_read(path)]
 
 
-class Replay(Source[ReplaySettings]):
+class Replay(BaseSource[ReplaySettings]):
     settings_class = ReplaySettings
 
     def __init__(self, settings: ReplaySettings, inputs: dict[str, Stream]) -> None:

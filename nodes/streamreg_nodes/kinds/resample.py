@@ -7,7 +7,7 @@ from typing import ClassVar
 from streamreg.core.types import State
 from streamreg.io.options import Hertz
 from streamreg.io.resample import Resampler
-from streamreg_nodes.graph.node import ConsumerSettings, Node
+from streamreg_nodes.graph.node import BaseNode, ConsumerSettings
 from streamreg_nodes.wire.messages import Block, Stream
 
 
@@ -18,7 +18,7 @@ class ResampleSettings(ConsumerSettings):
     """Filter, and keep one sample in so many."""
 
 
-class Resample(Node[ResampleSettings]):
+class Resample(BaseNode[ResampleSettings]):
     settings_class = ResampleSettings
     ports: ClassVar = {"input": ("samples",)}
 

@@ -11,7 +11,7 @@ from streamreg.core.spelling import suggest
 from streamreg.core.types import Array
 from streamreg.regression.estimator import WindowRidge
 from streamreg_nodes.kinds._estimator import with_settings
-from streamreg_nodes.kinds._monitors import MonitoredSettings, Predictor
+from streamreg_nodes.kinds._monitors import MonitoredNode, MonitoredSettings
 from streamreg_nodes.wire.messages import Stream
 
 Channel = str | int
@@ -41,7 +41,7 @@ def _places(key: str, wanted: Channel | list[Channel], names: list[str]) -> list
     return places
 
 
-class Ridge(Predictor[RidgeKeys, WindowRidge]):
+class Ridge(MonitoredNode[RidgeKeys, WindowRidge]):
     estimator_class = WindowRidge
     settings_class = with_settings(RidgeKeys, WindowRidge)
 

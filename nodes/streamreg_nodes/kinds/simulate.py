@@ -8,7 +8,7 @@ from pydantic import FiniteFloat, PositiveInt
 
 from streamreg.core.types import Array
 from streamreg.simulate import FadingChannel, LineInterference, PlaneWaves, StapClutter
-from streamreg_nodes.graph.node import Source, SourceSettings
+from streamreg_nodes.graph.node import BaseSource, SourceSettings
 from streamreg_nodes.wire.messages import Stream
 
 _SCENES: dict[str, type[FadingChannel | StapClutter | LineInterference | PlaneWaves]] = {
@@ -72,7 +72,7 @@ class SimulateSettings(SourceSettings):
     """`waves`: lowest and highest frequency; by default 0.05 to 0.4 of the sample rate."""
 
 
-class Simulate(Source[SimulateSettings]):
+class Simulate(BaseSource[SimulateSettings]):
     settings_class = SimulateSettings
 
     def __init__(self, settings: SimulateSettings, inputs: dict[str, Stream]) -> None:

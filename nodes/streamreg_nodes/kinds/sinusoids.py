@@ -13,7 +13,7 @@ from streamreg.tracker.estimator import SinusoidTracker
 from streamreg.tracker.presets.phasor import turned
 from streamreg.tracker.removal import Remover, Rows, tracker_for_removal
 from streamreg_nodes.kinds._estimator import with_settings
-from streamreg_nodes.kinds._monitors import MonitoredSettings, Predictor
+from streamreg_nodes.kinds._monitors import MonitoredNode, MonitoredSettings
 from streamreg_nodes.wire.messages import Block, Stream
 
 
@@ -22,7 +22,7 @@ class SinusoidsSettings(MonitoredSettings):
     """Send the samples less their tones, half a window late, in place of the estimates."""
 
 
-class Sinusoids(Predictor[SinusoidsSettings, SinusoidTracker]):
+class SinusoidsNode(MonitoredNode[SinusoidsSettings, SinusoidTracker]):
     estimator_class = SinusoidTracker
     settings_class = with_settings(SinusoidsSettings, SinusoidTracker)
     by_channel = True
@@ -115,4 +115,4 @@ class Sinusoids(Predictor[SinusoidsSettings, SinusoidTracker]):
             self._remover.set_state(state["remover"])
 
 
-KIND = Sinusoids
+KIND = SinusoidsNode

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from pydantic import PositiveInt
 
-from streamreg_nodes.graph.node import ConsumerSettings, Node
+from streamreg_nodes.graph.node import BaseNode, ConsumerSettings
 from streamreg_nodes.wire.messages import Block, Stream
 
 
@@ -17,7 +17,7 @@ class SplitSettings(ConsumerSettings):
     """How many shares there are."""
 
 
-class Split(Node[SplitSettings]):
+class Split(BaseNode[SplitSettings]):
     settings_class = SplitSettings
     ports: ClassVar = {"input": ("samples",)}
     takes_times = True

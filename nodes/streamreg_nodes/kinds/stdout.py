@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 from streamreg.core.types import State
 from streamreg.io.writers import WRITERS
 from streamreg_nodes.feeds.dating import dated_table
-from streamreg_nodes.graph.node import ConsumerSettings, Node
+from streamreg_nodes.graph.node import BaseNode, ConsumerSettings
 from streamreg_nodes.wire.messages import Block, Stream
 
 
@@ -16,7 +16,7 @@ class StdoutSettings(ConsumerSettings):
     """The columns are those that `file` writes."""
 
 
-class Stdout(Node[StdoutSettings]):
+class Stdout(BaseNode[StdoutSettings]):
     settings_class = StdoutSettings
     ports: ClassVar = {"input": ("estimates", "samples", "weights")}
     takes_times = True

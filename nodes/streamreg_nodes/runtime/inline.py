@@ -15,7 +15,7 @@ import zmq
 from streamreg_nodes.graph.addresses import address_of, bind, claim
 from streamreg_nodes.graph.check import check_places
 from streamreg_nodes.graph.config import Graph
-from streamreg_nodes.graph.node import Node, Source
+from streamreg_nodes.graph.node import BaseNode, BaseSource
 from streamreg_nodes.runtime import interrupts
 from streamreg_nodes.runtime.stage import Stage
 from streamreg_nodes.state import outputs
@@ -81,7 +81,7 @@ class Inline(ExitStack):
         else:
             outputs.delete(old)
 
-    def node(self, name: str) -> Node[Any]:
+    def node(self, name: str) -> BaseNode[Any]:
         return self._stages[name].node
 
     def output(self, name: str) -> Stream:
@@ -98,7 +98,7 @@ class Inline(ExitStack):
             pass
         for stage in self._stages.values():
             # A source's report is left to the caller.
-            if not isinstance(stage.node, Source):
+            if not isinstance(stage.node, BaseSource):
                 stage.node.finish()
         self._ended = True
         interrupts.only_finishing.set()

@@ -8,7 +8,7 @@ from streamreg.core.types import State
 from streamreg_nodes.feeds.dating import dating_for
 from streamreg_nodes.graph.check import UNREAD, build
 from streamreg_nodes.graph.config import Graph
-from streamreg_nodes.graph.node import Host, Node, Source
+from streamreg_nodes.graph.node import BaseNode, BaseSource, Host
 from streamreg_nodes.graph.provenance import traced
 from streamreg_nodes.wire.messages import Block, Stream
 
@@ -49,7 +49,7 @@ class Stage:
         """Of the present node, which may have replaced an earlier one."""
         return self.node.health()
 
-    def _renew(self, inputs: dict[str, Stream]) -> Node[Any]:
+    def _renew(self, inputs: dict[str, Stream]) -> BaseNode[Any]:
         self.close()
         self.node = build(self._graph, self._name, inputs)
         self.open()
@@ -71,7 +71,7 @@ class Stage:
 
     def blocks(self, take: Callable[[str], Block]) -> Iterator[Block]:
         """The node's output. `take` gives the next block of a port."""
-        if isinstance(self.node, Source):
+        if isinstance(self.node, BaseSource):
             for block in self.node.blocks():
                 self.stop = block.stop
                 yield block

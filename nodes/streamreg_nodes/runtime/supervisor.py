@@ -14,7 +14,7 @@ from streamreg_nodes.graph.config import Graph
 from streamreg_nodes.runtime import interrupts, logs
 from streamreg_nodes.runtime.agent import LEASE_SECONDS
 from streamreg_nodes.runtime.processes import Launcher, LocalLauncher
-from streamreg_nodes.runtime.watch import Watch
+from streamreg_nodes.runtime.watch import ProcessWatch
 from streamreg_nodes.runtime.worker import ABORT_SECONDS, WIND_DOWN_SECONDS
 from streamreg_nodes.state import health, resuming
 from streamreg_nodes.state.folder import StateFolder
@@ -62,7 +62,7 @@ def run(
         for source in graph.inputs(name).values():
             keys.reader_options(graph, name, source)
     folder = StateFolder(graph, state)
-    watches: list[Watch] = []
+    watches: list[ProcessWatch] = []
     with ExitStack() as cleanup:
         cleanup.enter_context(folder.locked(None, 0))
         cleanup.callback(_clear_if_unused, folder)
@@ -78,7 +78,7 @@ def run(
         if metrics is not None:
             _serve_metrics(graph, watches, metrics, cleanup)
         caught = _count_interrupts(cleanup)
-        watches += [Watch(launcher, names) for names in graph.processes()]
+        watches += [ProcessWatch(launcher, names) for names in graph.processes()]
         try:
             _keep_alive(launcher, watches, caught)
             if not all(watch.done() for watch in watches):
@@ -94,7 +94,7 @@ def run(
         return 0
 
 
-def _keep_alive(launcher: Launcher, watches: list[Watch], caught: list[int]) -> None:
+def _keep_alive(launcher: Launcher, watches: list[ProcessWatch], caught: list[int]) -> None:
     """Until all nodes are done, or a signal has been caught."""
     while not caught and not all(watch.done() for watch in watches):
         for watch in watches:
@@ -106,7 +106,7 @@ def _keep_alive(launcher: Launcher, watches: list[Watch], caught: list[int]) -> 
         time.sleep(_TICK_SECONDS)
 
 
-def _tell_losses(watches: list[Watch]) -> None:
+def _tell_losses(watches: list[ProcessWatch]) -> None:
     """Over the whole run. A node that gives a warning has told it by itself, for its last life."""
     for watch in watches:
         for name in watch.names:
@@ -128,7 +128,9 @@ def _count_interrupts(cleanup: ExitStack) -> list[int]:
     return caught
 
 
-def _serve_metrics(graph: Graph, watches: list[Watch], port: int, cleanup: ExitStack) -> None:
+def _serve_metrics(
+    graph: Graph, watches: list[ProcessWatch], port: int, cleanup: ExitStack
+) -> None:
     from prometheus_client import start_http_server
 
     from streamreg_nodes.state.overview import Statuses, overview, registry
@@ -144,7 +146,7 @@ def _serve_metrics(graph: Graph, watches: list[Watch], port: int, cleanup: ExitS
     cleanup.callback(server.shutdown)
 
 
-def _wind_down(graph: Graph, watches: list[Watch], impatient: Callable[[], bool]) -> None:
+def _wind_down(graph: Graph, watches: list[ProcessWatch], impatient: Callable[[], bool]) -> None:
     """A source stops once all that it has sent is durable at the end of the pipeline."""
     running = [(watch.names, watch.process) for watch in watches if watch.process]
     for _, process in running:
@@ -158,7 +160,7 @@ def _wind_down(graph: Graph, watches: list[Watch], impatient: Callable[[], bool]
         time.sleep(_TICK_SECONDS)
 
 
-def _end(watches: list[Watch]) -> None:
+def _end(watches: list[ProcessWatch]) -> None:
     processes = [watch.process for watch in watches if watch.process]
     for process in processes:
         process.order("abort")

@@ -13,7 +13,7 @@ from streamreg_nodes.sockets.frames import readable, receive, send, widen
 from streamreg_nodes.wire import codec, pieces
 from streamreg_nodes.wire.batches import Batcher
 from streamreg_nodes.wire.link import Receiver, Sender
-from streamreg_nodes.wire.messages import Batch, Block, Data, Notice, Request, Stream
+from streamreg_nodes.wire.messages import Batch, Block, Data, LinkRequest, Notice, Stream
 
 _SILENCE_SECONDS = 1.0
 _BATCH_BLOCKS = 128
@@ -49,7 +49,7 @@ class Outlet:
         self._consumers = consumers
         self._peers: dict[str, bytes] = {}
         """The connection of each consumer that is being served."""
-        self._requests: dict[str, tuple[bytes, Request]] = {}
+        self._requests: dict[str, tuple[bytes, LinkRequest]] = {}
         """Each consumer's latest, with its connection."""
         self._beginning: Notice | None = None
         self._batch = Batcher()
@@ -127,7 +127,7 @@ class Outlet:
                 self._hear(bytes(peer), request)
         self._send_due()
 
-    def _hear(self, peer: bytes, request: Request) -> None:
+    def _hear(self, peer: bytes, request: LinkRequest) -> None:
         if self.sender.hear(request):
             self._peers[request.consumer] = peer
         elif beginning := self._beginning:

@@ -19,7 +19,7 @@ _STEADY_SECONDS = 60.0  # a life this long was no failure to start, even on a si
 _log = logging.getLogger("streamreg")
 
 
-class Watch:
+class ProcessWatch:
     def __init__(self, launcher: Launcher, names: list[str]) -> None:
         self.names = names
         self._launcher = launcher

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from streamreg.core.types import Array
 from streamreg_nodes.errors import WireError
-from streamreg_nodes.wire.messages import Batch, Block, Data, Notice, Request, Stream
+from streamreg_nodes.wire.messages import Batch, Block, Data, LinkRequest, Notice, Stream
 
 VERSION = 1
 _DTYPES = {name: np.dtype(name) for name in ("<f4", "<f8", "<c8", "<c16", "<i8", "|b1")}
@@ -167,16 +167,16 @@ def _stream(packed: bytes) -> Stream | None:
     return None if packed == _NIL else _STREAM.validate_python(msgpack.unpackb(packed))
 
 
-def encode_request(request: Request) -> bytes:
+def encode_request(request: LinkRequest) -> bytes:
     return _pack({"version": VERSION, **request._asdict()})
 
 
-def decode_request(frames: Frames) -> Request:
+def decode_request(frames: Frames) -> LinkRequest:
     try:
         (frame,) = frames
-        header = Request._field_defaults | _header(frame)
-        return Request(
-            str(header["consumer"]), *(_count(header[key]) for key in Request._fields[1:])
+        header = LinkRequest._field_defaults | _header(frame)
+        return LinkRequest(
+            str(header["consumer"]), *(_count(header[key]) for key in LinkRequest._fields[1:])
         )
     except _MALFORMED as error:
         raise WireError(f"not a streamreg request: {error}") from error

@@ -58,7 +58,7 @@ def has_tags(frame: memoryview) -> bool:
     return header.startswith(_PREFIX) and header[10:11] + header[15:] == bytes(5)
 
 
-class _Cursor:
+class _FrameReader:
     def __init__(self, frame: memoryview) -> None:
         self.rest = frame
 
@@ -97,7 +97,7 @@ class _Cursor:
 def decode_tagged(frame: memoryview) -> Tagged:
     if not has_tags(frame):
         raise ValueError("no tag header, though the stream has had them (pass_tags)")
-    cursor = _Cursor(frame)
+    cursor = _FrameReader(frame)
     tags = []
     _, _, first_item, count = _HEADER.unpack(cursor.take(_HEADER.size))
     for _ in range(count):

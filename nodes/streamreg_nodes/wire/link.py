@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from operator import itemgetter
 from typing import Generic, TypeVar
 
-from streamreg_nodes.wire.messages import Request
+from streamreg_nodes.wire.messages import LinkRequest
 
 _Message = TypeVar("_Message")
 _Block = TypeVar("_Block")
@@ -60,7 +60,7 @@ class Sender(Generic[_Message]):
         """The first block that the consumer can still have."""
         return self._cursors[consumer].durable
 
-    def hear(self, request: Request) -> bool:
+    def hear(self, request: LinkRequest) -> bool:
         """Take note of a request. False if it is from an earlier epoch, or for what is gone."""
         cursor = self._cursors[request.consumer]
         if request.epoch < cursor.epoch or request.wanted < cursor.durable:
@@ -120,8 +120,8 @@ class Receiver(Generic[_Block]):
         """True once half the credit is used: a request for every block would double traffic."""
         return 2 * (self._granted - self.consumed) <= self.credit
 
-    def request(self, again: bool = False) -> Request:
+    def request(self, again: bool = False) -> LinkRequest:
         if again:
             self._epoch += 1
         self._granted = self.consumed + self.credit
-        return Request(self._consumer, self._epoch, self.wanted, self._granted, self.durable)
+        return LinkRequest(self._consumer, self._epoch, self.wanted, self._granted, self.durable)

@@ -147,7 +147,7 @@ class Batch(NamedTuple):
     blocks: list[Block]
 
 
-class Request(NamedTuple):
+class LinkRequest(NamedTuple):
     """A consumer's position. Each one replaces the last, so losing one costs only time."""
 
     consumer: str

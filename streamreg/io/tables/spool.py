@@ -16,7 +16,7 @@ from streamreg.io.timeline.record import blank_rows
 MEMORY_BYTES = 2**23
 
 
-class _Stored(NamedTuple):
+class _StoredFrame(NamedTuple):
     offset: int
     shape: tuple[int, ...]
     dtype: np.dtype
@@ -34,19 +34,19 @@ class ArrayStore:
         weakref.finalize(self, file.close)
         return file
 
-    def store(self, values: Array) -> Array | _Stored:
+    def store(self, values: Array) -> Array | _StoredFrame:
         self._bytes += values.nbytes
         if self._bytes <= MEMORY_BYTES:
             values.flags.writeable = False
             return values
-        stored = _Stored(self._file.tell(), values.shape, values.dtype)
+        stored = _StoredFrame(self._file.tell(), values.shape, values.dtype)
         # A table comes a column at a time, so this is the order that needs no copy.
         self._file.write(np.ascontiguousarray(values.T).data)
         self._file.flush()
         return stored
 
-    def load(self, stored: Array | _Stored) -> Array:
-        if not isinstance(stored, _Stored):
+    def load(self, stored: Array | _StoredFrame) -> Array:
+        if not isinstance(stored, _StoredFrame):
             return stored
         values = np.empty(stored.shape[::-1], stored.dtype)
         os.preadv(self._file.fileno(), [values.data], stored.offset)
@@ -54,9 +54,9 @@ class ArrayStore:
 
 
 class _Chunk(NamedTuple):
-    stamps: Array | _Stored
-    values: Array | _Stored
-    reading_stamps: Array | _Stored
+    stamps: Array | _StoredFrame
+    values: Array | _StoredFrame
+    reading_stamps: Array | _StoredFrame
     """Of the rows that are not blank."""
 
 
@@ -91,7 +91,7 @@ class SpooledSeries:
         turned._direction = -self._direction
         return turned
 
-    def _load(self, stored: Array | _Stored) -> Array:
+    def _load(self, stored: Array | _StoredFrame) -> Array:
         return self.spool.load(stored)[:: self._direction]
 
     def chunks(self) -> Iterator[tuple[Floats, Array]]:

@@ -10,7 +10,7 @@ from benchmarks import Cases, Row
 from benchmarks.accuracy import DATA, finding, unmeasured
 from streamreg import beamform, steering
 from streamreg.arrays.beams import Beams
-from streamreg.arrays.design import Design, SingularError
+from streamreg.arrays.design import BeamDesign, SingularError
 from streamreg.arrays.settings import BeamformerSettings
 from streamreg.arrays.training import Training
 from streamreg.core.types import Array
@@ -89,7 +89,7 @@ def mean_losses(
     trials: Iterable[Trial], targets: Array, rules: Sequence[str | float] = ("auto",)
 ) -> dict[str | float, Array]:
     """In dB for each row of `targets`: each rule's, and as "best" the least of any one loading."""
-    designs = {rule: Design(BeamformerSettings(targets, loading=rule)) for rule in rules}
+    designs = {rule: BeamDesign(BeamformerSettings(targets, loading=rule)) for rule in rules}
     losses: dict[str | float, list[Array]] = {rule: [] for rule in rules}
     fixed, power = [], 0.0
     for snapshots, loss in trials:

@@ -5,7 +5,7 @@ from inspect import isclass
 from pathlib import Path
 from typing import Any
 
-from streamreg_nodes.graph.node import Node
+from streamreg_nodes.graph.node import BaseNode
 from streamreg_nodes.graph.own import bases
 from streamreg_nodes.graph.own.code import find
 from streamreg_nodes.graph.own.source import OwnSource
@@ -13,9 +13,9 @@ from streamreg_nodes.graph.own.step import OwnStep
 
 
 @cache
-def own_kind(kind: str, folder: Path) -> type[Node[Any]]:
+def own_kind(kind: str, folder: Path) -> type[BaseNode[Any]]:
     code = find(kind, folder)
-    adapter: type[Node[Any]] = OwnStep
+    adapter: type[BaseNode[Any]] = OwnStep
     if isclass(code):
         if not issubclass(code, bases.Node | bases.Source):
             raise ValueError(f"{kind} must be a subclass of streamreg_nodes.Node or Source")

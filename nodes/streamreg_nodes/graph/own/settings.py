@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ConfigDict
 
 from streamreg.core.spelling import suggest
-from streamreg_nodes.graph.node import ConsumerSettings, Settings, SourceSettings
+from streamreg_nodes.graph.node import ConsumerSettings, NodeSettings, SourceSettings
 from streamreg_nodes.graph.own.code import Parameters
 
 
@@ -21,7 +21,7 @@ class OwnSourceSettings(SourceSettings):
 
 
 def arguments(
-    settings: Settings, parameters: Parameters, supplied: Collection[str], folder: Path
+    settings: NodeSettings, parameters: Parameters, supplied: Collection[str], folder: Path
 ) -> dict[str, Any]:
     """The keys for the user's code. It may also require names that the pipeline has `supplied`."""
     # A copy, since the code may change a list, and is built more than once.

@@ -1,4 +1,4 @@
-"""A user's `Source`, as a node of the pipeline."""
+"""A user's `BaseSource`, as a node of the pipeline."""
 
 import logging
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from streamreg.core import checks
 from streamreg.core.types import Array
 from streamreg.io import limits
 from streamreg.io.samples import Description, Piece
-from streamreg_nodes.graph.node import Host, Source
+from streamreg_nodes.graph.node import BaseSource, Host
 from streamreg_nodes.graph.own.code import Parameters, reporting
 from streamreg_nodes.graph.own.results import ResultForm
 from streamreg_nodes.graph.own.settings import OwnSourceSettings, arguments
@@ -24,7 +24,7 @@ _END: Any = object()
 _log = logging.getLogger("streamreg")
 
 
-class OwnSource(Source[OwnSourceSettings]):
+class OwnSource(BaseSource[OwnSourceSettings]):
     """Its blocks are spooled like a live feed's, so that `read` need not give the same twice."""
 
     settings_class = OwnSourceSettings

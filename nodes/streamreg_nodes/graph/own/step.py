@@ -1,4 +1,4 @@
-"""A user's function or `Node`, as a node of the pipeline."""
+"""A user's function or `BaseNode`, as a node of the pipeline."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from streamreg.core.types import Array, State
-from streamreg_nodes.graph.node import Host, Node
+from streamreg_nodes.graph.node import BaseNode, Host
 from streamreg_nodes.graph.own import attributes, bases
 from streamreg_nodes.graph.own.code import Parameters, reporting
 from streamreg_nodes.graph.own.results import ResultForm
@@ -20,7 +20,7 @@ from streamreg_nodes.wire.messages import Block, Stream
 _OF_ROWS = ("index", "time")
 
 
-class OwnStep(Node[OwnStepSettings]):
+class OwnStep(BaseNode[OwnStepSettings]):
     """Only real blocks reach the user's code, so the first of them tells what its output is."""
 
     settings_class = OwnStepSettings
