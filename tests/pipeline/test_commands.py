@@ -67,7 +67,9 @@ def test_the_prediction_error_says_which_forecasts_it_is_over(run, tmp_path, rng
     samples = np.cos(2 * np.pi * 0.05 * np.arange(600)) + 0.1 * rng.standard_normal(600)
     samples[400] += 30
     np.save(tmp_path / "x.npy", samples)
-    output, said = run(f"track x.npy --frequencies 0.05 --window 100 --horizon {horizons}")
+    output, said = run(
+        "track", "x.npy", "--frequencies", 0.05, "--window", 100, "--horizon", horizons
+    )
     table = printed(output)
     errors = table.get("prediction_3", table.get("prediction")).to_numpy()[:-3] - samples[3:]
     lines = [line[17:].split() for line in said.splitlines()]
@@ -82,7 +84,7 @@ def test_the_prediction_error_says_which_forecasts_it_is_over(run, tmp_path, rng
 
 def test_the_plot_of_a_removal_says_that_it_is_of_the_cleaned_signal(run, tmp_path):
     np.save(tmp_path / "x.npy", np.cos(2 * np.pi * 0.05 * np.arange(600)))
-    run("track x.npy --frequencies 0.05 --window 100 --remove -o clean.csv --plot clean.html")
+    run("track", "x.npy", "--frequencies", 0.05, "--remove", "-o", "c.csv", "--plot", "clean.html")
     page = (tmp_path / "clean.html").read_text()
     assert "<figcaption>Cleaned signal: the input less its tones</figcaption>" in page
 

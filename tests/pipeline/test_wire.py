@@ -38,6 +38,28 @@ def test_a_message_survives_the_wire(arrays, stop):
         np.testing.assert_array_equal(message.block.arrays[name], array)
 
 
+@pytest.mark.parametrize("place", range(8))
+@pytest.mark.parametrize("name", ["samples", "stream"])
+def test_the_stream_may_stand_anywhere_in_a_header(place, name):
+    stream = Stream("samples", 10.0, channels=["stream"])
+    header, contents = on_the_wire(Data(7, stream, Block(4, {name: np.ones((4, 1))}), 3))
+    *pairs, described = msgpack.unpackb(header).items()
+    pairs.insert(place, described)
+    message = codec.decode_data([msgpack.packb(dict(pairs)), contents])
+    assert (message.sequence, message.stream, message.rows_before) == (7, stream, 3)
+    assert message.block.arrays[name].tolist() == [[1.0]] * 4
+
+
+def test_a_cleared_batcher_serves_again():
+    batch = Batcher()
+    for sizes in ([2], [2, 2], [3], [3, 2], [2]):
+        assert all(batch.add(Block(size, {"x": np.arange(size)})) for size in sizes)
+        received = codec.decode_link(batch.encode(0)).blocks
+        assert [block.arrays["x"].tolist() for block in received] == [[*range(n)] for n in sizes]
+        assert batch.nbytes == 8 * sum(sizes)
+        batch.clear()
+
+
 BLOCKS = st.tuples(st.integers(0, 99), st.dictionaries(st.text(), ARRAYS, max_size=3))
 
 

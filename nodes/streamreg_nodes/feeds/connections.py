@@ -168,7 +168,7 @@ def _frames(receiver: zmq.Socket[bytes], report: Report) -> Frames | None:
     size = 0
     more = True
     while more:
-        frame = receiver.recv(0, False)
+        frame = receiver.recv(zmq.NOBLOCK, False)
         size = size + len(frame)
         more = frame.more
         if len(frames) <= limits.MESSAGE_FRAMES:
@@ -200,11 +200,13 @@ def _receiver(url: Url) -> zmq.Socket[bytes]:
 
 def _batch(receiver: zmq.Socket[bytes], report: Report) -> list[Message]:
     batch = []
-    for _ in range(_BATCH):
-        if not readable(receiver):
-            break
-        if frames := _frames(receiver, report):
-            batch.append(("", frames, time.time()))
+    with suppress(zmq.Again):
+        for _ in range(_BATCH):
+            if frames := _frames(receiver, report):
+                batch.append(("", frames, time.time()))
+            # To ask costs far less than the exception does.
+            if not readable(receiver):
+                break
     return batch
 
 
@@ -225,7 +227,7 @@ def _zeromq(url: Url, report: Report) -> Arrivals:
         while True:
             ready = zmq.zmq_poll(polled, int(TICK_SECONDS * 1000))
             if not ready or ready[0][0] is receiver:
-                yield _batch(receiver, report)
+                yield _batch(receiver, report) if ready else []
                 continue
             # What a sender left behind is read before its going is told.
             event = recv_monitor_message(monitor)["event"]

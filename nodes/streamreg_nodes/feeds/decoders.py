@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from streamreg.core import checks
+from streamreg.core.settings import LARGEST_INDEX
 from streamreg.core.types import Floats
 from streamreg.io import limits
 from streamreg.io.choice import ChannelChoice
@@ -133,7 +134,9 @@ class Own(Decoder):
             self.ended = True
             return
         samples, times = _checked(block.arrays, stream)
-        start = checks.whole("the index", block.start, least=0)
+        start = block.stop - len(samples)
+        if not 0 <= start <= LARGEST_INDEX:
+            raise ValueError("an index that is out of range")
         # The codec gives the same object for as long as the description stays the same.
         afresh = stream is not self._stream and self._adopt(stream)
         piece = Piece(start, self._choice(samples), times, block.restart)

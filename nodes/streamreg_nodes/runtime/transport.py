@@ -79,7 +79,7 @@ class Outlet:
     def flush(self) -> None:
         if (batch := self._batch).blocks:
             self.offer(batch.encode(self.sender.sequence), batch.nbytes, len(batch.blocks))
-            self._batch = Batcher()
+            batch.clear()
 
     def offer(self, frames: codec.Frames, size: int, blocks: int = 1) -> None:
         """Send an encoded message as credit allows. No block may be held."""
@@ -198,21 +198,28 @@ class Inlet:
                 self.socket.send(codec.encode_request(request), zmq.NOBLOCK)
 
     def serve(self) -> None:
-        while readable(self.socket):
+        """Once a poll has found the socket readable."""
+        more = True
+        while more:
             frames = receive(self.socket)
             is_cut = self._tcp and frames[0] == pieces.MARK
             message = codec.decode_link(pieces.join(frames) if is_cut else frames)
             if isinstance(message, Batch):
                 self._hear(message)
-            elif message.notice == "checkpoint":
-                self._newest_wish = message.sequence
-            elif message.notice == "join":
-                self._join(message)
-            elif message.notice == "done":
-                self.producer_done = True
-                if 0 < message.sequence == self.receiver.wanted:
-                    # For a node that joined after the end. Any other has stopped reading.
-                    self.receiver.waiting.append(Block(0, {}, last=True))
+            else:
+                self._heed(message)
+            more = readable(self.socket)
+
+    def _heed(self, notice: Notice) -> None:
+        if notice.notice == "checkpoint":
+            self._newest_wish = notice.sequence
+        elif notice.notice == "join":
+            self._join(notice)
+        elif notice.notice == "done":
+            self.producer_done = True
+            if 0 < notice.sequence == self.receiver.wanted:
+                # For a node that joined after the end. Any other has stopped reading.
+                self.receiver.waiting.append(Block(0, {}, last=True))
 
     def _join(self, notice: Notice) -> None:
         if not self.receiver.wanted:

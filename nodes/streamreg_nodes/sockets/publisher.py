@@ -91,7 +91,8 @@ class Publisher:
             raise ValueError("times must be given in every call or in none")
         self._stream = stream
         size = limits.block_rows(len(block) or 1, len(stream.channels))
-        for piece in Piece(start, block.astype(dtype, copy=False), stamps).cut(size):
+        whole = Piece(start, block.astype(dtype, copy=False), stamps)
+        for piece in (whole,) if len(block) == size else whole.cut(size):
             self._broadcast.send(stream, Block.of_samples(piece))
 
     def _describe(self, block: np.ndarray, uneven: bool) -> Stream:

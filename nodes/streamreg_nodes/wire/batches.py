@@ -47,5 +47,14 @@ class Batcher:
         self.nbytes += len(part)
         return True
 
+    def clear(self) -> None:
+        """A sole layout is kept, since the next blocks will most likely have it too."""
+        if len(self._layouts) > 1:
+            self._numbers = {}
+            self._layouts = []
+        self._parts = []
+        self.blocks = []
+        self.nbytes = 0
+
     def encode(self, sequence: int) -> codec.Frames:
         return codec.encode_batch(sequence, self._layouts, self.blocks, b"".join(self._parts))
