@@ -41,7 +41,7 @@ _LEVEL = 16
 _LAST = 18
 
 _MEMORY = 64
-_FEWEST = 5  # errors before any is judged
+FEWEST_ERRORS = 5  # errors before any is judged
 _SURPRISE = math.log(5e6)  # the odds against a Gaussian error passing the limit
 _NORMAL_POINT = 27.0  # the squared normal deviate with those odds
 _TINY = 0.01  # of the scale
@@ -82,7 +82,7 @@ def scale(gate: Floats) -> float:
 @bare
 def bound(gate: Floats) -> float:
     """The squared error beyond which a sample is an outlier, for a spread of 1."""
-    if gate[_COUNT] < _FEWEST:
+    if gate[_COUNT] < FEWEST_ERRORS:
         return np.inf
     # A sensor that sits on one value has no noise to show, but may flicker to the next.
     return float(gate[_LIMIT] * max(gate[_SCALE], gate[_QUANTUM] / 4 if gate[_FLAT] else 0.0))
@@ -100,7 +100,7 @@ def rescale(gate: Floats, variance: float, count: float, real: bool) -> None:
     gate[_SCALE] = variance
     gate[_COUNT] = min(count, _MEMORY)
     # A mean that fades is worth up to twice as many errors as its memory.
-    worth = max(gate[_COUNT] * (2 if count >= _MEMORY else 1), _FEWEST)
+    worth = max(gate[_COUNT] * (2 if count >= _MEMORY else 1), FEWEST_ERRORS)
     gate[_LIMIT] = threshold(worth, real)
     gate[_QUIET] = 0
     gate[_QUIET_SUM] = 0
@@ -129,7 +129,9 @@ def judge(
     if square <= limit:
         _write(gate, _LEVEL, level + (sample - level) * (1 / _LEVEL_MEMORY))
         gate[_FLAT] = _MEMORY if step == 0 else max(gate[_FLAT] - 1, 0.0)
-        gate[_SUSPICION] = max(gate[_SUSPICION] - 0.25, 0.0)
+        # One that passes only as the run has blurred its prediction does not show the run's end.
+        blurred = suspicious(gate) and square * spread > limit
+        gate[_SUSPICION] = max(gate[_SUSPICION] + (1.0 if blurred else -0.25), 0.0)
         _learn(gate, square + _rounding(sample, step), real)
         return KEEP
     if step == 0 and square > _FILL * limit and gate[_FLAT] < _MEMORY:
@@ -196,7 +198,7 @@ def _learn(gate: Floats, square: float, real: bool) -> None:
         return
     gate[_COUNT] += 1
     gate[_SCALE] += (square - gate[_SCALE]) / gate[_COUNT]
-    gate[_LIMIT] = threshold(max(gate[_COUNT], _FEWEST), real)
+    gate[_LIMIT] = threshold(max(gate[_COUNT], FEWEST_ERRORS), real)
 
 
 @bare

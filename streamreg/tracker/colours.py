@@ -26,6 +26,10 @@ class Colours(NamedTuple):
     """Of the whitened noise."""
     misfit: Floats
     """The variance above which correlated residuals are more than this colour allows for."""
+    declined: Ints
+    """1 if a filter was no better than least squares, when the two were last compared."""
+    bridged: Ints
+    """1 if short gaps are fitted at their predictions. With no filter, they would let noise in."""
     carry_order: Ints
     carry: Array
     """The filter that predicts the noise best. Unlike `whitening`, it may notch a tone."""
@@ -52,6 +56,8 @@ class Colours(NamedTuple):
             quietest=np.ones(channels),
             variance=np.ones(channels),
             misfit=np.ones(channels),
+            declined=np.zeros(channels, np.int64),
+            bridged=np.zeros(channels, np.int64),
             carry_order=np.zeros(channels, np.int64),
             carry=passing.copy(),
             innovation=np.ones(channels),

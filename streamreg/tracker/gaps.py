@@ -52,6 +52,7 @@ from streamreg.tracker.gap_rows import (
 from streamreg.tracker.history import History
 from streamreg.tracker.lanes import Lanes
 from streamreg.tracker.model import Model
+from streamreg.tracker.noise.carry import bridge_errors
 from streamreg.tracker.solver import Choice
 from streamreg.tracker.windows import Gaps, Outputs, Windows
 
@@ -109,6 +110,7 @@ class FewGaps:
         self, model: Model, basis: Basis, colours: Colours, corrections: Corrections
     ) -> None:
         self._model = model
+        self._colours = colours
         self._lags = colours.whitening.shape[1] - 1
         dtype = model.dtype
         n = model.penalised
@@ -142,6 +144,10 @@ class FewGaps:
         span = slice(start - history.offset, ends.item(-1) + 1 - history.offset)
         missing = np.isnan(history.samples[channels, span])
         stops = np.add.outer(np.arange(len(channels)) * missing.shape[1], ends + 1 - start).ravel()
+        leaks = {}
+        for slot in np.flatnonzero(self._colours.bridged[channels]).tolist():
+            leaks[slot] = bridge_errors(self._colours, channels.item(slot), missing[slot]).cumsum()
+            missing[slot] = False
         gaps = np.append(np.flatnonzero(missing), missing.size)
         samples = history.whitened[channels, span].ravel(), gaps, stops
         size = len(stops)
@@ -156,6 +162,10 @@ class FewGaps:
         filled = windows.spectrum.projection, windows.spectrum.power, terms
         results = added, doubtful
         _eliminate(self._work, lanes, samples, filled, plain(windows.outputs), choice, results)
+        # A bridged sample is as good as its prediction, so only that share of it is lacking.
+        for slot, leak in leaks.items():
+            lacking = leak[ends - start] - leak[ends - start - self._model.window]
+            added.counts.reshape(len(channels), -1)[slot] -= lacking
         return windows._replace(gaps=added), doubtful.reshape(len(channels), -1) > 0
 
 

@@ -32,6 +32,8 @@ class Sorter(NamedTuple):
     """For each channel. A coloured one's irregular windows share nothing with another's."""
     orders: Ints
     """Of each channel's whitening filter."""
+    bridged: Ints
+    """For each channel. Its gaps cost nothing to solve for."""
     most_gaps: tuple[int, int]
     """That a window may have, all filled in, and share the basis: in white and coloured noise."""
 
@@ -44,6 +46,7 @@ class Sorter(NamedTuple):
             lengths = self.window + self.orders
             held = history.samples, history.filled
             most = np.where(self.orders, self.most_gaps[1], self.most_gaps[0])
+            most = np.where(self.bridged, self.window // 4, most)
             _mark_nearly_full(held, channels, places, lengths, most, regular)
         alone = self.coloured[channels] > 0
         apart = alone

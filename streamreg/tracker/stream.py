@@ -87,7 +87,9 @@ class FixedEngine:
         lookback = window + (model.lead if method.scored and form.timed else 0)
         self._lags = highest_order(window) if method.whitens else 0
         reach = max(lookback, window + min(method.hop - 1, window // 4)) + self._lags
-        duties = Duties(method.rejects, method.whitens, screened.tones.frequencies)
+        low_rank = method.shortcuts and penalty == "auto" and method.scored
+        low_rank = low_rank and not method.rule.noise_variance and not form.timed
+        duties = Duties(method.rejects, method.whitens, screened.tones.frequencies, low_rank)
         self.intake = Intake(screened, form, reach, duties, self._revise)
         self._history = history = self.intake.history
         self.reach = history.reach
@@ -102,7 +104,6 @@ class FixedEngine:
         """Each channel's for regular windows, once any has had a colour."""
         self._whitened: dict[int, IrregularWindows] = {}
         shares_basis = self._prepare_windows(form)
-        low_rank = method.shortcuts and screen and penalty == "auto" and method.scored
         self._sorter = Sorter(
             history=history,
             window=window,
@@ -110,7 +111,8 @@ class FixedEngine:
             shares_basis=shares_basis,
             coloured=self._corrections.coloured,
             orders=self._colours.order,
-            most_gaps=most_gaps(model) if low_rank and not method.rule.noise_variance else (0, 0),
+            bridged=self._colours.bridged,
+            most_gaps=most_gaps(model) if low_rank and screen else (0, 0),
         )
         self._interpolated = np.zeros(channels, bool)
         """Whether each channel's latest row solved for its missing samples."""
@@ -174,12 +176,16 @@ class FixedEngine:
         history = self._history
         length = colours.depth[channel] + 1
         samples, _ = history.between(history.stop - self._model.window - length + 1, history.stop)
+        interpolated = bool(self._interpolated[channel])
+        if interpolated and colours.bridged[channel]:
+            samples = history.filled[:, : history.stop - history.offset][:, -samples.shape[1] :]
+            interpolated = False
         return NoiseModel(
             samples=samples[channel].copy(),
             whitening=colours.whitening[channel, : colours.order[channel] + 1].copy(),
             covariance=colours.covariance[channel, :length, :length].copy(),
             gains=1 / colours.inverse_gains[channel],
-            interpolated=bool(self._interpolated[channel]),
+            interpolated=interpolated,
         )
 
     @cached_property

@@ -292,3 +292,14 @@ def test_bars_cover_while_there_are_no_more_samples_than_parameters(rng):
     found = SinusoidTracker([0.23 / (2 * np.pi)]).update(y[:3])
     assert np.mean(abs(found.amplitudes[2] - 1) < 1.731 * found.amplitude_std[2]) > 0.9
     assert np.mean(abs(found.prediction[2] - y[3]) < 1.96 * found.prediction_std[2]) > 0.9
+
+
+@pytest.mark.parametrize("lead", [1, 20, 700])
+@pytest.mark.parametrize(("fill", "delay"), [(-999, 0), (-9999.9, 0), (9999, 16), (1e20, 16)])
+def test_a_stream_may_start_with_its_fill_value(rng, lead, fill, delay):
+    y = (tone(0.11) + 0.05 * rng.normal(size=len(N)))[:1500]
+    found, expected = (
+        SinusoidTracker([0.11], 500).update(np.where(N[:1500] < lead, value, y))[lead + delay :]
+        for value in (fill, np.nan)
+    )
+    assert_allclose(found.amplitudes, expected.amplitudes, atol=0.02)

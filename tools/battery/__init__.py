@@ -5,7 +5,7 @@ signal differs from the textbook's, and half of its scenes have a second family 
 """
 
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -93,3 +93,12 @@ def scenes(subject: Any, family: str, count: int, seed: int, longest: int) -> It
 
 Family = Callable[[np.random.Generator, Any], None]
 """Changes a scene in place."""
+
+
+def apply(
+    rng: np.random.Generator, scene: Any, known: Mapping[str, Family], names: Collection[str]
+) -> None:
+    """Those of the known families that are named, in their own order."""
+    for name, change in known.items():
+        if name in names:
+            change(rng, scene)

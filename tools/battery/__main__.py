@@ -8,7 +8,7 @@ from battery import Summary, scenes
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("subject", help="tones, regression, arrays or series")
+    parser.add_argument("subject", help="tones, mains, regression, arrays or series")
     parser.add_argument("families", nargs="*", help="by default, all")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--count", type=int, default=12, help="scenes in a family")

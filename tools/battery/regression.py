@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from battery import Family, Score, covered, disturbances, log_uniform, rms
+from battery import Family, Score, apply, covered, disturbances, log_uniform, rms
 from streamreg import Estimates, WindowRidge
 from streamreg.core.types import Array
 
@@ -172,9 +172,7 @@ def draw(rng: np.random.Generator, families: Collection[str], longest: int) -> S
     scene = Scene(real, window, np.empty((size, 0)), np.empty(0), level, noise, settings)
     scene.families = families
     _set_columns(rng, scene, round(log_uniform(rng, 1, min(window / 4, 12))))
-    for name, change in FAMILIES.items():
-        if name in families:
-            change(rng, scene)
+    apply(rng, scene, FAMILIES, families)
     return scene
 
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from battery import DOMINANT, Family, Score, covered, disturbances, log_uniform, rms
+from battery import DOMINANT, Family, Score, apply, covered, disturbances, log_uniform, rms
 from streamreg import Estimates, SinusoidTracker
 from streamreg.core.types import Array, Floats
 
@@ -55,7 +55,7 @@ class Scene:
 
     def samples(self, interference: bool = True) -> Array:
         """Without outliers."""
-        tones = _tones(self.frequencies, self.amplitudes, self.real)
+        tones = summed(self.frequencies, self.amplitudes, self.real)
         samples = self.convert(tones + self.level * self.noise)
         samples = samples + (self.interference if interference else 0)
         return samples if self.lost is None else np.where(self.lost, np.nan, samples)
@@ -68,7 +68,7 @@ class Scene:
         return counts
 
 
-def _tones(frequencies: Floats, amplitudes: Array, real: bool) -> Array:
+def summed(frequencies: Floats, amplitudes: Array, real: bool) -> Array:
     phasors = np.exp(2j * np.pi * np.outer(np.arange(len(amplitudes)), frequencies))
     total = (amplitudes * phasors).sum(axis=1)
     return total.real if real else total
@@ -140,7 +140,7 @@ def _offset(rng: np.random.Generator, scene: Scene) -> None:
 def _unlisted(rng: np.random.Generator, scene: Scene) -> None:
     frequencies = _apart(rng, scene, min(int(rng.integers(1, 4)), scene.window // 16))
     amplitudes = log_uniform(rng, 0.3, 50) * disturbances.white(rng, len(frequencies), real=False)
-    scene.interference = scene.interference + _tones(
+    scene.interference = scene.interference + summed(
         frequencies, np.tile(amplitudes, (scene.size, 1)), scene.real
     )
 
@@ -161,7 +161,7 @@ def _add_wave(scene: Scene, wave: Array) -> None:
     amplitudes = _at_the_tones(scene, wave)
     scene.amplitudes += amplitudes
     scene.interference = (
-        scene.interference + wave - _tones(scene.frequencies, amplitudes, scene.real)
+        scene.interference + wave - summed(scene.frequencies, amplitudes, scene.real)
     )
 
 
@@ -188,9 +188,7 @@ def _unlisted_pulses(rng: np.random.Generator, scene: Scene) -> None:
 def _harmonics(rng: np.random.Generator, scene: Scene) -> None:
     """A shaft's, which are too many for a short filter. Some windows hold whole turns."""
     turns = max(scene.window / rng.uniform(20, 80), rng.uniform(2.1, 2.9))
-    # Whole turns leave least squares no error, which only holds while no sample is left out.
-    # The first samples of a step are, for a time.
-    whole = rng.integers(2) and {"outliers", "steps and sags"}.isdisjoint(scene.families)
+    whole = rng.integers(2)
     shaft = (round(turns) if whole else turns) / scene.window
     others = np.arange(shaft, 0.5 - 1 / scene.window, shaft)
     nearest = np.abs(others[:, None] - np.abs(scene.frequencies[0])).argmin()
@@ -203,7 +201,7 @@ def _harmonics(rng: np.random.Generator, scene: Scene) -> None:
 
 
 def _convert(scene: Scene, read: Callable[[Floats], Floats]) -> None:
-    exact = _tones(scene.frequencies, scene.amplitudes, scene.real) + scene.level * scene.noise
+    exact = summed(scene.frequencies, scene.amplitudes, scene.real) + scene.level * scene.noise
     scene.convert = (
         read if scene.real else lambda values: read(values.real) + 1j * read(values.imag)
     )
@@ -268,9 +266,7 @@ def draw(rng: np.random.Generator, families: Collection[str], longest: int) -> S
     noise = disturbances.white(rng, size, real)
     scene = Scene(real, window, np.empty(0), np.empty((size, 0)), level, noise, families=families)
     _set_tones(rng, scene, _apart(rng, scene, min(int(rng.integers(1, 5)), window // 16)))
-    for name, change in FAMILIES.items():
-        if name in families:
-            change(rng, scene)
+    apply(rng, scene, FAMILIES, families)
     return scene
 
 

@@ -43,6 +43,20 @@ def correct(corrections: Corrections, colours: Colours, channel: int, steps: Int
         floors *= colours.innovation[channel] / colours.variance[channel]
 
 
+def bridge_errors(colours: Colours, channel: int, missing: Array) -> Floats:
+    """What the prediction in each gap adds to a fit's variance, as a share of leaving it out."""
+    carry = colours.carry[channel, : colours.carry_order[channel] + 1]
+    places = np.arange(len(missing))
+    steps = places - np.maximum.accumulate(np.where(missing, -1, places))
+    ahead = np.arange(min(steps.max(), colours.carry.shape[1]) + 1)
+    variances = np.full(len(ahead), np.inf)
+    _extrapolate(carry, ahead, np.empty((len(ahead), len(carry)), carry.dtype), variances)
+    variances[0] = 0
+    # The errors within a gap add up, and an earlier gap among the lags makes them larger.
+    shares = 4 * ahead * variances * colours.innovation[channel] / colours.total[channel]
+    return np.minimum(shares, 1).take(steps, mode="clip")
+
+
 @kernel
 def _extrapolate(carry: Array, steps: Ints, taps: Array, variances: Floats) -> None:
     """Run the autoregression forward, and note at each of `steps` its weights and its variance.

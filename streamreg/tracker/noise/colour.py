@@ -2,12 +2,8 @@
 
 The tones are projected out of every lag of the residual. A filter fitted to the residual alone
 would notch the error of the tones' own fit.
-
-A tone whose amplitude changes within the span still leaves something at its frequency. Whitening
-that away would take the tone with it, so the covariance is loaded until no tone lies in a notch.
 """
 
-import cmath
 import math
 
 from streamreg._simd.jit import abs2, bare
@@ -21,7 +17,8 @@ from streamreg.tracker.noise.autoregression import (
     mark_rows,
     output_variance,
 )
-from streamreg.tracker.noise.ratios import HIGH, Target, measure_ratios
+from streamreg.tracker.noise.filters import CLEARLY, fit_whitening, gain_at, margin, scatter
+from streamreg.tracker.noise.ratios import HIGH, Target, measure_ratios, shortest_measured
 from streamreg.tracker.noise.span import (
     FEWEST,
     Fit,
@@ -33,34 +30,8 @@ from streamreg.tracker.noise.span import (
     fit_columns,
 )
 
-# A filter that reaches back over a tenth of the window is slow to let go of a step, so it must take
-# out most of the noise. The ratios make up for a mild colour that is left in.
-_WORTHWHILE = 0.25
-_BETTER = 0.9  # times a filter's variance at the tones, for least squares to take its place
+_PREDICTABLE = 0.1  # the most that a predictor may leave of the noise, for it to bridge gaps
 _COMB = 0.03  # a ratio that white noise does not fall to by chance
-_NOTCH_WIDTH = 1.5  # bins of the window, to each side of a tone
-
-
-@stage
-def _gain(taps: Array, cycles: float) -> complex:
-    turn = cmath.exp(-2j * math.pi * cycles)
-    gain = 0j
-    for i in range(len(taps) - 1, -1, -1):
-        gain = gain * turn + taps[i]
-    return gain
-
-
-@bare
-def _notches_a_tone(taps: Array, target: Target) -> bool:
-    side = _NOTCH_WIDTH / target.window
-    for nominal in target.cycles:
-        cycles = nominal * target.pace
-        power = abs2(_gain(taps, cycles))
-        if power < 0.25:
-            beside = min(abs2(_gain(taps, cycles - side)), abs2(_gain(taps, cycles + side)))
-            if power <= 0.7 * beside:
-                return True
-    return False
 
 
 @stage
@@ -108,6 +79,8 @@ def make_white(colours: Colours, channel: int) -> None:
     colours.depth[channel] = 0
     colours.carry_order[channel] = 0
     colours.quietest[channel] = 1
+    colours.declined[channel] = 0
+    colours.bridged[channel] = 0
     for i in range(1, colours.carry.shape[1]):
         colours.whitening[channel, i] = 0
         colours.carry[channel, i] = 0
@@ -123,7 +96,7 @@ def fit_all_columns(span: Span, room: Room) -> Fit:
     weights = room.weights[: len(span.samples)]
     mark_rows(span.samples, 0, 0, weights)
     if count_rows(weights) - width < FEWEST:
-        return Fit(width, 0.0, 0, 0)
+        return Fit(width, 0.0, 0, 0, 0.0)
     for k in range(width):
         room.used[k] = k
     factor_columns(span, room, width)
@@ -144,7 +117,7 @@ def calls_for_colour(
 ) -> bool:
     """Whether a fit of all columns shows that the channel needs another colour."""
     most = fit.depth
-    freedom = float(fit.rows - fit.columns)
+    freedom = fit.freedom
     held = max(colours.order[channel], colours.carry_order[channel])
     if freedom <= 0 or (most < held and not target.settled):
         return False
@@ -155,17 +128,33 @@ def calls_for_colour(
     for i in range(most + 1):
         room.covariance[i, i] += loading
     if not order and not held:
-        return _is_comb(span, room, carry[:1], target)
+        return _is_comb(_bridging(span, False), room, carry[:1], target)
     order = fit_filter(room.covariance, most, 0.0, freedom, room.lower, carry)
-    if most < held or _outdated(room, colours, channel, order, freedom):
+    measurable = len(span.samples) == shortest_measured(target.window, room)
+    if most < held or measurable or _outdated(room, colours, channel, order, freedom):
         return True
-    measure_ratios(span, room, colours.whitening[channel, : colours.order[channel] + 1], target)
+    taps = colours.whitening[channel, : colours.order[channel] + 1]
+    span = _bridging(span, _is_predictable(room, carry[: order + 1]))
+    plain = scatter(span, room, taps[:1], target)
+    if len(taps) > 1 and CLEARLY * plain < scatter(span, room, taps, target):
+        return True
     for tone, ratio in enumerate(colours.ratios[channel]):
         now = room.ratios[tone]
         comb_came_or_went = min(ratio, now) < _COMB * min(max(ratio, now), 1.0)
         if ratio > HIGH * max(now, 1.0) or comb_came_or_went:
             return True
     return False
+
+
+@bare
+def _is_predictable(room: Room, carry: Array) -> bool:
+    return bool(output_variance(room.covariance, carry) < _PREDICTABLE * room.covariance[0, 0].real)
+
+
+@bare
+def _bridging(span: Span, bridges: bool) -> Span:
+    bridged = span.bridged[: len(span.bridged) * bridges]
+    return Span(span.samples, span.rows, span.start, span.free, bridged)
 
 
 @stage
@@ -179,13 +168,9 @@ def _is_comb(span: Span, room: Room, taps: Array, target: Target) -> bool:
 
 
 @bare
-def _scatter(span: Span, room: Room, taps: Array, target: Target) -> float:
-    """The summed variance of the amplitudes under a filter, whose ratios are left in `room`."""
-    measure_ratios(span, room, taps, target)
-    summed = 0.0
-    for tone, cycles in enumerate(target.cycles):
-        summed += room.scatter[tone] / (abs2(_gain(taps, cycles * target.pace)) + 1e-300)
-    return summed
+def _keep_ratios(room: Room, colours: Colours, channel: int) -> None:
+    for tone in range(colours.ratios.shape[1]):
+        colours.ratios[channel, tone] = room.ratios[tone]
 
 
 @stage
@@ -194,12 +179,16 @@ def adopt_colour(
 ) -> None:
     """Give a channel the colour of the covariance that `calls_for_colour` left in `room`."""
     most = fit.depth
-    freedom = float(fit.rows - fit.columns)
+    freedom = fit.freedom
     # A step in the span hides a comb for a while, so λ is slow to forget one.
-    remembered = colours.quietest[channel] / _COMB
+    quietest = colours.quietest[channel]
+    unfiltered = quietest < _COMB and not colours.order[channel]
+    # A span that is too short to compare them on leaves the choice of least squares as it was.
+    declined = colours.declined[channel] > 0
     make_white(colours, channel)
     order = fit_filter(room.covariance, most, 0.0, freedom, room.lower, room.filters[0])
-    if not order and (remembered < 1 or _is_comb(span, room, room.filters[0, :1], target)):
+    span = _bridging(span, _is_predictable(room, room.filters[0, : order + 1]))
+    if not order and (quietest < _COMB or _is_comb(span, room, room.filters[0, :1], target)):
         order = 1  # with a tap of 0, so that the ratios count
     colours.evidence[channel] = freedom
     colours.carry_order[channel] = order
@@ -210,26 +199,24 @@ def adopt_colour(
         colours.carry[channel, i] = carry[i]
     innovation = max(output_variance(room.covariance, carry), 1e-300)
     whitening = colours.whitening[channel]
-    loading = 0.0
-    while True:
-        order = fit_filter(room.covariance, most, loading, freedom, room.lower, whitening)
-        if not order or not _notches_a_tone(whitening[: order + 1], target):
-            break
-        loading = max(4 * loading, innovation)
-    reach = max(target.window // 10, 1)
-    left = output_variance(room.covariance, whitening[: order + 1])
-    if order > reach and left > _WORTHWHILE * room.covariance[0, 0].real:
-        order = 0
-    whitened = _scatter(span, room, whitening[: order + 1], target) if order else 0.0
-    for tone in range(len(target.cycles)):
-        colours.ratios[channel, tone] = room.ratios[tone]
-    if _scatter(span, room, whitening[:1], target) < _BETTER * whitened or not order:
+    order, loading = fit_whitening(room, fit, target, innovation, whitening)
+    whitened = scatter(span, room, whitening[: order + 1], target) if order else 0.0
+    _keep_ratios(room, colours, channel)
+    plain = scatter(span, room, whitening[:1], target)
+    if plain < math.inf:
+        declined = plain < margin(order, target, unfiltered) * whitened
+        quietest /= _COMB ** min(target.age, 1.0)
+    colours.declined[channel] = declined
+    if declined:
+        # What can be predicted is no reason to shrink a tone.
+        quietest = min(quietest, innovation / room.covariance[0, 0].real)
+    if declined or not order:
         order = 0
         whitening[1:].fill(0)
-        for tone in range(len(target.cycles)):
-            colours.ratios[channel, tone] = room.ratios[tone]
+        colours.bridged[channel] = len(span.bridged) > 0
+        _keep_ratios(room, colours, channel)
     for ratio in colours.ratios[channel]:
-        colours.quietest[channel] = min(colours.quietest[channel], ratio, remembered)
+        colours.quietest[channel] = min(colours.quietest[channel], ratio, quietest)
     taps = whitening[: order + 1]
     colours.order[channel] = order
     colours.depth[channel] = most if order else 0
@@ -242,5 +229,5 @@ def adopt_colour(
     colours.total[channel] = room.covariance[0, 0].real
     colours.pace[channel] = target.pace
     for tone, cycles in enumerate(target.cycles):
-        gain = _gain(taps, cycles * target.pace)
+        gain = gain_at(taps, cycles * target.pace)
         colours.inverse_gains[channel, tone] = gain.conjugate() / (abs2(gain) + 1e-300)

@@ -11,7 +11,7 @@ from streamreg._simd.jit import bare
 from streamreg._simd.stages import stage
 from streamreg.core.types import Array, Floats
 
-_FEWEST_READINGS = 6
+FEWEST_READINGS = 6
 _FEWEST_INTERVALS = 6  # that were compared, to show that runs keep no time
 _REGULAR = 0.7  # the share of a waveform's intervals that keep time
 _FAR = 5.0  # times the readings' range
@@ -39,10 +39,10 @@ def is_fill(value: Any, samples: Array, kept: Array, tones: Floats) -> bool:
     distance = max(low - value.real, value.real - high)
     size = abs(value.real)
     # A sensor may well sit at 99.9, but not at −999.
-    fewest = 1 if _is_marker(-value.real) else _FEWEST_READINGS
+    fewest = 1 if is_marker(-value.real) else FEWEST_READINGS
     if repeats < 2 or readings < fewest or distance < size / 4:
         return False
-    if _is_marker(size):
+    if is_marker(size):
         return bool(distance > _FAR_FOR_MARKER * (high - low))
     # A level near zero is a signal that is switched off.
     far = distance > _FAR * (high - low) > 0 and size > distance / 4
@@ -70,15 +70,20 @@ def kept_fill(samples: Array, kept: Array, tones: Floats) -> Any:
 
 
 @bare
-def _is_marker(size: float) -> bool:
+def is_never_read(value: Any) -> bool:
+    """Whether it is like −999, which needs no readings beside it to be known for a fill value."""
+    return bool(-_HUGE < value.real <= -999 and is_marker(-value.real))
+
+
+@stage
+def is_marker(size: float) -> bool:
     """Whether it is huge, or like 99, 999 or 9999.9 in single precision at least."""
     if not 99 <= size < _HUGE:
         return size >= _HUGE
     shortfall = 10.0 ** math.ceil(math.log10(size)) - size
     if not 0 < shortfall < size / 50:
         return False
-    digits = math.log10(shortfall)
-    return abs(digits - math.floor(digits + 0.5)) < 0.01
+    return abs(shortfall - 10.0 ** math.floor(math.log10(shortfall) + 0.5)) < 2e-7 * size
 
 
 @stage

@@ -9,7 +9,8 @@ from streamreg._simd.stages import stage
 from streamreg.core.outliers import KEEP, REJECT, bound, judge, keep_all, scale, suspicious
 from streamreg.tracker.history import FILLED, KEPT, RAW, UNEXPLAINED
 from streamreg.tracker.noise.autoregression import filter_around_gaps
-from streamreg.tracker.noise.fills import is_fill
+from streamreg.tracker.noise.changes import look_back
+from streamreg.tracker.noise.fills import FEWEST_READINGS, is_fill, is_marker, is_never_read
 from streamreg.tracker.noise.work import (
     FIRST_FIT,
     NEVER,
@@ -104,15 +105,18 @@ def judge_samples(work: Work, tape: Tape, channel: int, start: int, stop: int) -
                 marks.newest[channel] = now
                 prediction = sample - errors[now - first]
                 spread = 1.0
-                if prediction.real != prediction.real or now - left_out < len(taps):
+                lacks_lags = prediction.real != prediction.real or now - left_out < len(taps)
+                if lacks_lags:
                     prediction, spread = _predict_around_gaps(work, tape, channel, now)
                 if _is_outlier(work, tape, channel, now, prediction, spread) and plan.rejects:
                     leave_out(work, tape, channel, place, prediction)
                     left_out = now
                     fill = work.fills[channel]
+                elif lacks_lags:
+                    look_back(work, tape, channel, now + 1, len(taps))
             else:
                 marks.newest[channel] = now
-                if fill != 0 and sample == fill:
+                if (fill != 0 and sample == fill) or (plan.rejects and is_never_read(sample)):
                     leave_out(work, tape, channel, place, math.nan)
                 if marks.since[channel] == NEVER:
                     marks.since[channel] = now
@@ -151,6 +155,10 @@ def _is_outlier(
     gate = work.gates[channel]
     raw = tape.versions[RAW, channel]
     place = now - tape.offset
+    before = tape.versions[KEPT, channel, place - 1]
+    if raw[place] != before and before == raw[place - 2] and is_marker(abs(before.real)):
+        # What was taken for a level may be a fill value, which a few readings will show.
+        marks.due[channel] = min(marks.due[channel], now + FEWEST_READINGS)
     error = raw[place] - prediction
     surprising = abs2(error) > spread * bound(gate)
     if surprising and work.plan.rejects and _is_fill(work, tape, channel, place):

@@ -100,7 +100,7 @@ def fit_predictor(span: Span, room: Room, predictors: Predictors, channel: int) 
     rows = fit.rows
     loading = fit.floor + 1e-13 * room.covariance[0, 0].real
     taps = predictors.filter[channel]
-    order = fit_filter(room.covariance, most, loading, rows - size, room.lower, taps)
+    order = fit_filter(room.covariance, most, loading, fit.freedom, room.lower, taps)
     keep_covariance(room.covariance, most, loading, predictors.covariance[channel])
     innovation = max(output_variance(predictors.covariance[channel], taps[: order + 1]), loading)
     freedom = max(rows - size - order, 1)
@@ -112,8 +112,26 @@ def fit_predictor(span: Span, room: Room, predictors: Predictors, channel: int) 
     return fit
 
 
+@bare
+def _stands_alone(span: Span, room: Room, fit: Fit, place: int, total: float) -> bool:
+    """Whether a sample is far from the fit of all the others, whose residuals it may have spoilt.
+
+    This is its externally studentised residual. `total` is the sum of the squared residuals.
+    """
+    row = room.vector[: fit.columns]
+    for k in range(len(row)):
+        row[k] = span.rows[room.used[k], span.start + place].conjugate()
+    solve_lower(room.gram, 0, row)
+    share = 1.0
+    for value in row:
+        share -= abs2(value)
+    own = abs2(room.residual[place]) / max(share, 0.1)
+    variance = max(total - own, 0.0) / max(fit.freedom - 1, 1.0) + fit.floor
+    return bool(own > variance * threshold(max(fit.freedom - 1, 3.0), span.samples.itemsize == 8))
+
+
 @stage
-def hindsight_bound(span: Span, room: Room, floor: float, freedom: float) -> float:
+def hindsight_bound(span: Span, room: Room, fit: Fit, freedom: float) -> float:
     """The squared residual beyond which a sample of the span is an outlier, or infinity if none is.
 
     This is for samples that came before there was a predictor good enough to judge them.
@@ -121,27 +139,33 @@ def hindsight_bound(span: Span, room: Room, floor: float, freedom: float) -> flo
     samples = span.samples
     real = samples.itemsize == 8
     logs = 0.0
+    total = 0.0
     count = 0
     repeats = 0
     worst = 0.0
+    place = 0
     for t in range(len(samples)):
         if samples[t] == samples[t]:
             square = abs2(room.residual[t])
-            logs += math.log(square + floor)
+            logs += math.log(square + fit.floor)
+            total += square
+            place = t if square > worst else place
             worst = max(worst, square)
             count += 1
             repeats += t > 0 and samples[t] == samples[t - 1]
+    # At the span's end they may be the start of a change.
+    latest = abs2(room.residual[len(samples) - 1])
+    if 2 * repeats > count or latest == worst:
+        return math.inf
     # A Gaussian's variance from the geometric mean of its squares, which outliers hardly move.
     variance = math.exp(logs / count) * (3.56 if real else 1.78)
     limit = variance * threshold(max(freedom * (0.35 if real else 0.5), 3.0), real)
-    if not worst > limit or 2 * repeats > count:
-        return math.inf
+    if not worst > limit:
+        return 0.99 * worst if _stands_alone(span, room, fit, place, total) else math.inf
     beyond = 0
     for t in range(len(samples)):
         beyond += abs2(room.residual[t]) > limit
-    # At the span's end they may be the start of a change.
-    ongoing = abs2(room.residual[len(samples) - 1]) > limit
-    if ongoing or beyond > _MOST_OUTLIERS * count:
+    if latest > limit or beyond > _MOST_OUTLIERS * count:
         return math.inf
     # The worst spoil the fit of the others, which are judged again without them.
     return max(limit, worst / 16)

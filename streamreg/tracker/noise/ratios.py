@@ -31,6 +31,14 @@ class Target(NamedTuple):
     window: int
     settled: bool
     """Whether the span is as long as it will get."""
+    age: float
+    """Of the present colour, in spans."""
+
+
+@bare
+def shortest_measured(window: int, room: Room) -> int:
+    """The shortest span on which a window slides far enough to show its scatter."""
+    return window + -(-window // 4) + len(room.lower)
 
 
 @stage
@@ -49,8 +57,12 @@ def measure_ratios(span: Span, room: Room, taps: Array, target: Target) -> None:
             value += taps[i] * load(room.residual, (first - i, length - first))
         store(whitened, (first, length - first), value)
     size = len(span.rows) - span.free
-    take_out(span, room, size, whitened)
     weights = room.weights[:length]
+    if order or not len(span.bridged):
+        take_out(span, room, size, whitened)
+    else:
+        weights = room.dropped[:length]
+        _bridge(span, room, weights)
     skip = len(room.lower)
     energy = inner(weights, whitened, whitened).real + 1e-300
     # The tones absorb the noise of a few samples beside a long gap, so it only seems quiet.
@@ -59,16 +71,23 @@ def measure_ratios(span: Span, room: Room, taps: Array, target: Target) -> None:
     # Batches that overlap by half are worth a third more than those that do not.
     margin = math.exp(2 * math.sqrt(1.5 * half / length))
     tones = len(target.cycles)
+    # A step takes a whole window to pass, so only a shorter stretch can miss it. That would miss
+    # the harm of a gap too.
+    gapless = count_rows(room.weights[:length]) > length - skip
+    stretch = target.window // 4 if gapless else target.window
     for tone in range(tones):
         whole = 0.0
         late = 0.0
         scatter = 0.0
+        room.scatter[tone] = 0
         for k in range(tone * size // tones, (tone + 1) * size // tones):
             column = span.rows[span.free + k, span.start : span.start + length]
             powers = _batch_powers(weights, column, whitened, half)
             whole += powers[0]
             late += powers[1]
-            scatter += _window_power(weights[skip:], column[skip:], whitened[skip:], target)
+            sliding = weights[skip:], column[skip:], whitened[skip:]
+            scatter += _window_power(sliding, target.window, target.window)
+            room.scatter[tone] += _window_power(sliding, target.window, stretch)
         absorbed = min(_absorbed(span, target, tone, 2 * half), _MOST_ABSORBED)
         ratio = whole / (energy * (1 - absorbed))
         if ratio > HIGH and _FALLEN * late < whole:
@@ -80,7 +99,19 @@ def measure_ratios(span: Span, room: Room, taps: Array, target: Target) -> None:
         if absorbed < _MOST_ABSORBED and scatter < math.inf:
             ratio = min(ratio, _SCATTER * scatter * length / (energy * (1 - absorbed)))
         room.ratios[tone] = max(ratio, least)
-        room.scatter[tone] = scatter
+
+
+@bare
+def _bridge(span: Span, room: Room, weights: Floats) -> None:
+    """Put in `room.whitened` what the fit leaves of the bridged samples, and mark them."""
+    for t, sample in enumerate(span.bridged):
+        left = room.residual[t]
+        if span.samples[t] != span.samples[t]:
+            left = sample
+            for k, coefficient in enumerate(room.coefficients):
+                left -= coefficient * span.rows[k, span.start + t]
+        weights[t] = left == left
+        room.whitened[t] = left if left == left else 0
 
 
 @bare
@@ -103,17 +134,18 @@ def _batch_powers(weights: Floats, column: Array, values: Array, half: int) -> t
     return whole, late if count > 2 else whole
 
 
-@bare
-def _window_power(weights: Floats, column: Array, values: Array, target: Target) -> float:
+@stage
+def _window_power(sliding: tuple[Floats, Array, Array], window: int, shortest: int) -> float:
     """The variance of a sliding window's sum, over its length. Infinite if it can hardly slide.
 
-    It is measured on stretches, so that those which hold a step can be passed over. One
-    that is quiet because of a gap is never taken for the quietest.
+    `sliding` has the rows' weights, a column and the values. It is measured on stretches no shorter
+    than `shortest`, so that those which hold a step can be passed over. One that is quiet because
+    of a gap is never taken for the quietest.
     """
-    window = target.window
+    weights, column, values = sliding
     if 4 * len(values) < 5 * window:
         return math.inf
-    stretches = max((len(values) - window) // max(window, 16), 1)
+    stretches = max((len(values) - window) // max(shortest, 16), 1)
     count = (len(values) - window) // stretches
     summed = 0.0
     for t in range(window):

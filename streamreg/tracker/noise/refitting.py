@@ -1,11 +1,12 @@
-"""Refitting the predictor and the colour, and going back on verdicts that proved wrong."""
+"""Refitting the predictor and the colour, and leaving out in hindsight what they had let in."""
 
 import math
 
 from streamreg._simd.jit import abs2, bare
 from streamreg._simd.stages import stage
-from streamreg.core.outliers import rescale, scale
+from streamreg.core.outliers import FEWEST_ERRORS, rescale, scale
 from streamreg.tracker.history import FILLED, KEPT, RAW
+from streamreg.tracker.noise.changes import LASTING, accept_change, let_go, look_back
 from streamreg.tracker.noise.colour import (
     adopt_colour,
     calls_for_colour,
@@ -15,12 +16,11 @@ from streamreg.tracker.noise.colour import (
 )
 from streamreg.tracker.noise.fills import kept_fill
 from streamreg.tracker.noise.predictor import fit_predictor, hindsight_bound
-from streamreg.tracker.noise.ratios import HIGH, Target
+from streamreg.tracker.noise.ratios import HIGH, Target, shortest_measured
 from streamreg.tracker.noise.span import Span
 from streamreg.tracker.noise.work import (
     FIRST_FIT,
     NEVER,
-    STEP,
     Tape,
     Work,
     is_edge,
@@ -33,7 +33,6 @@ from streamreg.tracker.noise.work import (
 _WHITE_REST = 16384  # or four spans, if that is more
 _COLOURED_REST = 8192  # or half a span
 _HINDSIGHT_PASSES = 5
-_ALIKE = 100.0  # times the typical squared error of a change: a larger one is no part of it
 
 
 @bare
@@ -53,54 +52,6 @@ def _forget(work: Work, channel: int) -> None:
     work.marks.changed[channel] = 0
 
 
-@bare
-def _put_back(work: Work, tape: Tape, channel: int, start: int, stop: int, limit: float) -> None:
-    """Keep the samples that were rejected for a squared error of at most `limit`."""
-    raw = tape.versions[RAW, channel]
-    kept = tape.versions[KEPT, channel]
-    filled = tape.versions[FILLED, channel]
-    for place in range(start - tape.offset, stop - tape.offset):
-        if kept[place] != kept[place] and abs2(raw[place] - filled[place]) <= limit:
-            kept[place] = raw[place]
-            filled[place] = raw[place]
-            work.marks.rejected[channel] -= 1
-            work.marks.revised[channel] = 1
-
-
-@bare
-def _typical_miss(tape: Tape, channel: int, start: int, stop: int) -> float:
-    """The geometric mean of the squared errors of rejected samples that do not repeat."""
-    raw = tape.versions[RAW, channel]
-    logs = 0.0
-    count = 0
-    for place in range(start - tape.offset, stop - tape.offset):
-        square = abs2(raw[place] - tape.versions[FILLED, channel, place])
-        if square > 0 and raw[place] != raw[place - 1]:
-            logs += math.log(square)
-            count += 1
-    return math.exp(logs / count) if count else 0.0
-
-
-@stage
-def _accept_change(work: Work, tape: Tape, channel: int, now: int) -> None:
-    """Put back the samples that a change began with, and learn from them on."""
-    marks = work.marks
-    start = now - work.plan.span
-    limit = work.rhythms.tolerance[channel]
-    if marks.changed[channel] == STEP:
-        start = max(marks.suspect[channel], start)
-        # Spikes and fill values amid the change stay out.
-        limit = _ALIKE * _typical_miss(tape, channel, start, now)
-        # Changes that follow one another closely are the signal's nature.
-        if start - marks.latest_change[channel] >= max(work.plan.window, 2 * FIRST_FIT):
-            marks.since[channel] = start
-        marks.latest_change[channel] = max(marks.latest_change[channel], start)
-    else:
-        marks.latest_change[channel] = now
-    _put_back(work, tape, channel, start, now, limit)
-    marks.changed[channel] = 0
-
-
 @stage
 def _reject_in_hindsight(work: Work, tape: Tape, channel: int, now: int, limit: float) -> None:
     """Leave out the span's samples whose squared residuals are beyond the limit."""
@@ -111,7 +62,7 @@ def _reject_in_hindsight(work: Work, tape: Tape, channel: int, now: int, limit: 
         if abs2(error) <= limit:
             continue
         if is_edge(work, tape, channel, (start - 1, start + t), error):
-            _accept_change(work, tape, channel, now)
+            accept_change(work, tape, channel, now)
             return
         leave_out(work, tape, channel, start + t - tape.offset, samples[t] - error)
 
@@ -148,7 +99,7 @@ def _relearn(work: Work, tape: Tape, channel: int, now: int, may_revise: bool) -
     for _ in range(_HINDSIGHT_PASSES):
         if not young or marks.latest_change[channel] > since or work.rhythms.tolerance[channel]:
             break
-        limit = hindsight_bound(span, room, fit.floor, work.predictors.freedom[channel])
+        limit = hindsight_bound(span, room, fit, work.predictors.freedom[channel])
         if limit == math.inf:
             break
         if not may_revise:
@@ -157,14 +108,16 @@ def _relearn(work: Work, tape: Tape, channel: int, now: int, may_revise: bool) -
         _reject_in_hindsight(work, tape, channel, now, limit)
         fit = fit_predictor(span, room, work.predictors, channel)
     subtract_fit(work, tape, channel, KEPT, now - len(room.lower) + 1, now)
-    if not plan.whitens:
+    # A jolt at the span's very end would set the longest lags all by itself.
+    jolted = marks.latest_change[channel] > max(since, now - LASTING - 1)
+    if not plan.whitens or jolted:
         return True
     if fit.columns < len(span.rows):
         fit = fit_all_columns(span, room)
     start = now - len(span.samples)
-    target = Target(
-        plan.cycles, pace(work, tape, start, now), plan.window, now - start == plan.span
-    )
+    settled = now - start == plan.span
+    age = (now - marks.recoloured[channel]) / plan.span
+    target = Target(plan.cycles, pace(work, tape, start, now), plan.window, settled, age)
     if calls_for_colour(span, room, fit, target, work.colours, channel):
         if not may_revise:
             return False
@@ -195,8 +148,11 @@ def _rest(work: Work, channel: int, now: int, length: int) -> int:
 @bare
 def _span(work: Work, tape: Tape, channel: int, now: int) -> Span:
     start = max(now - work.plan.span, min(work.marks.since[channel], now))
-    samples = tape.versions[KEPT, channel, start - tape.offset : now - tape.offset]
-    return Span(samples, tape.rows, start - tape.rows_offset, work.plan.free)
+    first = start - tape.offset
+    length = now - start
+    samples = tape.versions[KEPT, channel, first : first + length]
+    bridged = tape.versions[FILLED, channel, first : first + length * work.plan.bridges]
+    return Span(samples, tape.rows, start - tape.rows_offset, work.plan.free, bridged)
 
 
 @stage
@@ -204,6 +160,9 @@ def refit(work: Work, tape: Tape, channel: int, now: int, may_revise: bool) -> b
     """Returns False, having changed nothing that lasts, if it may not make a revision it needs."""
     plan = work.plan
     marks = work.marks
+    if not marks.changed[channel] and marks.rejected[channel]:
+        # Errors that have stayed large since some outliers may only now have raised the limit.
+        look_back(work, tape, channel, now, plan.window)
     forgets = now - marks.newest[channel] > plan.span or marks.since[channel] == NEVER
     if (forgets or marks.changed[channel]) and not may_revise:
         return False
@@ -212,8 +171,10 @@ def refit(work: Work, tape: Tape, channel: int, now: int, may_revise: bool) -> b
         marks.revised[channel] = 1
         return True
     if marks.changed[channel]:
-        _accept_change(work, tape, channel, now)
+        accept_change(work, tape, channel, now)
     if plan.rejects and not _reject_fills(work, tape, channel, now, may_revise):
+        return False
+    if not let_go(work, tape, channel, now, may_revise):
         return False
     span = _span(work, tape, channel, now)
     length = len(span.samples)
@@ -227,8 +188,15 @@ def refit(work: Work, tape: Tape, channel: int, now: int, may_revise: bool) -> b
         gate = work.gates[channel]
         expected = work.predictors.expected[channel]
         if not settled or scale(gate) < expected / 2:
-            worth = min(work.predictors.freedom[channel] / 2, 32.0)
+            freedom = work.predictors.freedom[channel]
+            worth = min(max(freedom / 2, FEWEST_ERRORS), freedom, 32.0)
             rescale(gate, expected, worth, span.samples.itemsize == 8)
     marks.due[channel] = now + _rest(work, channel, now, length)
+    # The window passes the change, and a little later it can be seen whether a filter helps.
+    if plan.whitens and length < plan.window - 1:
+        marks.due[channel] = min(marks.due[channel], now - length + plan.window - 1)
+    elif plan.whitens and length < shortest_measured(plan.window, work.room):
+        measured = now - length + shortest_measured(plan.window, work.room)
+        marks.due[channel] = min(marks.due[channel], measured)
     marks.fitted[channel] = now
     return True

@@ -30,6 +30,8 @@ class Duties(NamedTuple):
     whitens: bool
     frequencies: Floats
     """Of the tones whose own pulses are no outliers. NaN stands for any."""
+    bridges: bool = False
+    """Whether windows can be fitted with predictions in their gaps."""
 
 
 def highest_order(window: int) -> int:
@@ -61,6 +63,7 @@ class Screen:
         plan = Plan(
             rejects=duties.rejects,
             whitens=duties.whitens,
+            bridges=duties.bridges,
             window=model.window,
             span=span,
             reach=history.reach,

@@ -28,6 +28,8 @@ class Span(NamedTuple):
     start: int
     free: int
     """How many columns are unpenalised."""
+    bridged: Array
+    """The samples with predictions in their short gaps, if a fit may use those; or else empty."""
 
 
 class Room(NamedTuple):
@@ -94,6 +96,8 @@ class Fit(NamedTuple):
     depth: int
     """The covariance's greatest lag."""
     rows: int
+    freedom: float
+    """The rows, less the columns."""
 
 
 @stage
@@ -181,4 +185,5 @@ def fit_columns(span: Span, room: Room, size: int) -> Fit:
     depth = mark_rows(samples, len(room.lower) - 1, size, weights)
     rows = count_rows(weights)
     sum_lags(room.residual, weights, depth, 1 / max(rows, 1), room.covariance)
-    return Fit(size, floor, depth if room.covariance[0, 0].real < math.inf else 0, rows)
+    depth = depth if room.covariance[0, 0].real < math.inf else 0
+    return Fit(size, floor, depth, rows, float(rows - size))

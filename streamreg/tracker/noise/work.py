@@ -23,6 +23,7 @@ FIRST_FIT = 16  # samples
 class Plan(NamedTuple):
     rejects: bool
     whitens: bool
+    bridges: bool
     window: int
     span: int
     """The most samples that a refit learns from."""

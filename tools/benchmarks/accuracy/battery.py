@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from functools import partial
 from types import ModuleType
 
-from battery import Summary, regression, scenes, tones
+from battery import Summary, mains, regression, scenes, tones
 from benchmarks import Row, verdict
 
 _SCENES = 40  # in a family
 _LONGEST = 10_000  # window
-_UNSEEN = 7000  # added to the seed: the estimators were developed on smaller ones
+_UNSEEN = 30_000  # added to the seed: the estimators were developed on smaller ones
 
 
 def _ratio(value: float | None) -> str:
@@ -34,5 +34,6 @@ def families(title: str, subject: ModuleType, seed: int) -> Iterator[Row]:
 
 CASES = {
     "battery-tones": partial(families, "Tracker", tones),
+    "battery-mains": partial(families, "Tracker on whole cycles", mains),
     "battery-regression": partial(families, "`WindowRidge`", regression),
 }
