@@ -20,14 +20,19 @@ _COUNTS = ("gaps", "lost", "rejected")
 _HEARTBEAT_SECONDS = 0.5
 _STALE_SECONDS = 5.0
 _REAL_SHARE = 0.01
-_CHECKSUM_KEY = b', "crc32": '
-_READINGS = 3  # since one may meet a write
+_CHECKSUM_HEAD = b'{"crc32": %10d, '  # first, so that no write can be caught hiding it
+_HEAD_BYTES = len(_CHECKSUM_HEAD % 0)
+_READINGS = 5  # since one may meet a write
+_REREAD_SECONDS = 0.002
+
+
+def _signed(body: bytes) -> bytes:
+    return _CHECKSUM_HEAD % zlib.crc32(body) + body
 
 
 def write(path: Path, status: dict[str, Any]) -> None:
     """In place, with a checksum: to replace a file makes ext4 start writing it to the disk."""
-    body = json.dumps(status).encode()[:-1]
-    contents = b"%b%b%d}" % (body, _CHECKSUM_KEY, zlib.crc32(body))
+    contents = _signed(json.dumps(status).encode()[1:])
     file = os.open(path, os.O_WRONLY | os.O_CREAT, 0o666)
     try:
         os.pwrite(file, contents.ljust(os.lseek(file, 0, os.SEEK_END)), 0)
@@ -35,21 +40,30 @@ def write(path: Path, status: dict[str, Any]) -> None:
         os.close(file)
 
 
+def _whole(contents: bytes) -> dict[str, Any] | None:
+    """The status, unless these bytes are a mixture of two."""
+    body = contents[_HEAD_BYTES:]
+    if contents == _signed(body):
+        contents = b"{" + body
+    # Release 0.1.0 stored no checksum, and replaced the whole file.
+    elif not contents.startswith(b'{"format": '):
+        return None
+    try:
+        status: dict[str, Any] = json.loads(contents)
+    except ValueError:
+        return None
+    return status
+
+
 def read(path: Path) -> dict[str, Any] | None:
     for _ in range(_READINGS):
         try:
-            contents = path.read_bytes()
-            status = json.loads(contents)
+            status = _whole(path.read_bytes().rstrip())
         except OSError:
             return None
-        except ValueError:
-            continue
-        if not isinstance(status, dict) or status.get("format") != FORMAT:
-            return None
-        checksum = zlib.crc32(contents.rpartition(_CHECKSUM_KEY)[0])
-        # Release 0.1.0 stored none.
-        if status.pop("crc32", checksum) == checksum:
-            return status
+        if status:
+            return status if status.get("format") == FORMAT else None
+        time.sleep(_REREAD_SECONDS)
     return None
 
 
