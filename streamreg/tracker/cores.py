@@ -19,7 +19,7 @@ from streamreg._simd import WIDTH, aligned, cells, cells_as, get, put
 from streamreg._simd.jit import bare, kernel, plain
 from streamreg.core.types import Array, Floats, Ints
 from streamreg.linalg.householder import absorb
-from streamreg.tracker.design import Source
+from streamreg.tracker.design import RowStore
 
 _WIDE = 48  # columns
 _BATCH = 16  # rows absorbed at a time
@@ -41,7 +41,7 @@ class Level(NamedTuple):
 
 
 class Request(NamedTuple):
-    source: Source
+    source: RowStore
     groups: Ints
     """Channels, as (groups, members). The members of a group miss the same samples."""
     limit: int
@@ -124,7 +124,7 @@ class Cores:
 
 
 @kernel
-def _extend(source: Source, groups: Ints, shape: _Shape, parent: Level, level: Level) -> None:
+def _extend(source: RowStore, groups: Ints, shape: _Shape, parent: Level, level: Level) -> None:
     """Fill in a level from its parent."""
     packs, height, width, _ = level.factors.shape
     spare = cells(max(_BATCH, height) * width, level.factors.dtype)
@@ -188,7 +188,7 @@ def _copy_lane(
 
 @bare
 def _gather(
-    source: Source, groups: Ints, plan: Ints, core: int, planes: Floats, tally: Floats
+    source: RowStore, groups: Ints, plan: Ints, core: int, planes: Floats, tally: Floats
 ) -> None:
     """Lay each lane's next rows `[F A Y]` in cells. A missing sample's row is zero."""
     each = source.samples.itemsize // 8

@@ -14,7 +14,7 @@ from streamreg.tracker.terms import Instants
 _AHEAD = 256  # rows made before they are needed, so that single samples share a call
 
 
-class Source(NamedTuple):
+class RowStore(NamedTuple):
     """Rows `[F A]` and samples, by index. Both have room for a pack past the newest."""
 
     rows: Array
@@ -54,9 +54,9 @@ class Design:
             self._model.write_rows(self.instants(index), ring.buffer, index.item(0) - ring.offset)
         return ring
 
-    def source(self) -> Source:
+    def source(self) -> RowStore:
         ring = self.cover()
-        return Source(ring.buffer, ring.offset, self.history.samples, self.history.offset)
+        return RowStore(ring.buffer, ring.offset, self.history.samples, self.history.offset)
 
     def instants(self, index: Ints) -> Instants:
         history = self.history

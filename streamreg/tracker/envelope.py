@@ -9,7 +9,7 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from streamreg.core.types import Array, Floats
-from streamreg.tracker.shapes import Frames, Shape
+from streamreg.tracker.shapes import Extents, Shape
 
 _CURVE_REACH = 1.1  # cycles per window: any curve follows a tone that far off, if roughly
 _CLEAR = 4.0  # error bars that an amplitude must exceed before its drift is believed
@@ -74,10 +74,10 @@ class Envelope(Shape):
         widened: Floats = np.hypot(bars, error)
         return widened
 
-    def fields(self, values: Array, frequencies: Floats, frames: Frames) -> dict[str, Array]:
+    def fields(self, values: Array, frequencies: Floats, extents: Extents) -> dict[str, Array]:
         """The phase is the imaginary part of the envelope's logarithm."""
-        half = frames.half[..., None]
-        fields = {"centre_time": frames.centre}
+        half = extents.half[..., None]
+        fields = {"centre_time": extents.centre}
         with np.errstate(all="ignore"):
             first = values[..., 1, :] / values[..., 0, :]
             fields["centre_frequency"] = frequencies + first.imag / (2 * np.pi * half)

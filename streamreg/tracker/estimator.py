@@ -23,6 +23,7 @@ from streamreg.tracker.cleaning import LessTones, cleaned, samples_of
 from streamreg.tracker.colours import NoiseModel
 from streamreg.tracker.envelope import Envelope
 from streamreg.tracker.frequencies import fewest_samples, with_harmonics
+from streamreg.tracker.method import Method
 from streamreg.tracker.model import Model
 from streamreg.tracker.presets.choice import preset_of
 from streamreg.tracker.prior import AmplitudePrior
@@ -31,7 +32,7 @@ from streamreg.tracker.shaped import engine_for
 from streamreg.tracker.shapes import Shape
 from streamreg.tracker.shards import ShardedEngine, shards_for
 from streamreg.tracker.shared import inflations
-from streamreg.tracker.stream import FixedEngine, Method
+from streamreg.tracker.stream import FixedEngine
 from streamreg.tracker.taper import Taper
 from streamreg.tracker.terms import Mean, Term
 from streamreg.tracker.tones import Tones

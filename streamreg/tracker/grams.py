@@ -12,7 +12,7 @@ import numpy as np
 
 from streamreg.core.types import Array, Ints
 from streamreg.tracker.cores import Cores, Level, Request
-from streamreg.tracker.design import Source
+from streamreg.tracker.design import RowStore
 from streamreg.tracker.shaping import to_cells
 
 _BLOCK = 512  # rows, at fixed indices, whose Gram matrix is kept
@@ -42,7 +42,7 @@ class Grams(Cores):
                 return level
         return super().factor(request, ends)
 
-    def _from_grams(self, source: Source, channel: int, ends: Ints) -> Level | None:
+    def _from_grams(self, source: RowStore, channel: int, ends: Ints) -> Level | None:
         factors = np.empty((len(ends), self._height, len(source.rows) + 1), self._dtype)
         tallies = np.zeros((len(ends), factors.shape[2] - self._height + 1))
         peak = 0.0
@@ -59,7 +59,7 @@ class Grams(Cores):
             tallies[lane, -1] = self._window - np.count_nonzero(missing)
         return Level(ends, 1, to_cells(factors), to_cells(tallies))
 
-    def _grams(self, source: Source, channel: int, stops: Ints) -> Iterator[Array]:
+    def _grams(self, source: RowStore, channel: int, stops: Ints) -> Iterator[Array]:
         """Of each window in turn. One that is near the last is slid on from it, in place."""
         window = self._window
         products = partial(self._products, source, channel)
@@ -71,7 +71,7 @@ class Grams(Cores):
                 gram -= products(earlier - window, stop - window)
                 yield gram
 
-    def _afresh(self, source: Source, channel: int, stop: int) -> Array:
+    def _afresh(self, source: RowStore, channel: int, stop: int) -> Array:
         products = partial(self._products, source, channel)
         start = stop - self._window
         firsts = range(start + -start % _BLOCK, stop - _BLOCK + 1, _BLOCK)
@@ -83,7 +83,7 @@ class Grams(Cores):
             gram += self._blocks[channel, first]
         return gram
 
-    def _products(self, source: Source, channel: int, start: int, stop: int) -> Array:
+    def _products(self, source: RowStore, channel: int, start: int, stop: int) -> Array:
         """Of the eliminated columns and then the samples, with `[F A y]`, over those rows."""
         samples = source.samples[channel, start - source.offset : stop - source.offset]
         rows = source.rows[:, start - source.rows_offset : stop - source.rows_offset]

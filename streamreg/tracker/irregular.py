@@ -10,13 +10,13 @@ from streamreg._simd.jit import kernel, plain
 from streamreg.core.types import Array, Floats, Ints
 from streamreg.linalg.projection import Rows
 from streamreg.tracker.cores import Cores, Level, Request
-from streamreg.tracker.design import Design, Source
+from streamreg.tracker.design import Design, RowStore
 from streamreg.tracker.factored import Fits, Wanted, read
 from streamreg.tracker.model import Model
 from streamreg.tracker.residuals import correlation_of, moments, subtract_fit
 from streamreg.tracker.windows import Windows
 
-_LONGEST = 2048  # samples enough to measure a correlation
+CORRELATED_SAMPLES = 2048  # samples enough to measure a correlation
 _NO_GAINS = np.empty(0, complex)
 _ONLY_CHANNEL = np.zeros((1, 1), np.int64)
 
@@ -40,7 +40,7 @@ class Whitening(Protocol):
     taps: Array
     """As (steps, order): the weights of the latest residuals in each forecast."""
 
-    def source(self, start: int, stop: int) -> Source: ...
+    def source(self, start: int, stop: int) -> RowStore: ...
 
 
 class IrregularWindows:
@@ -79,8 +79,8 @@ class IrregularWindows:
         windows, fits = self._factor(tile, request, False, correlated)
         if correlated:
             lanes = request.groups.T.ravel(), tile.ends, tile.rows
-            length = min(self._model.window, _LONGEST)
-            _correlate(plain(request.source), lanes, length, plain(fits), windows.correlation)
+            length = min(self._model.window, CORRELATED_SAMPLES)
+            correlate(plain(request.source), lanes, length, plain(fits), windows.correlation)
         return windows
 
     def forecast_late(self, tile: Tile) -> Windows:
@@ -120,8 +120,8 @@ class IrregularWindows:
 
 
 @kernel
-def _correlate(
-    source: Source, lanes: tuple[Ints, Ints, Ints], length: int, fits: Fits, correlation: Floats
+def correlate(
+    source: RowStore, lanes: tuple[Ints, Ints, Ints], length: int, fits: Fits, correlation: Floats
 ) -> None:
     """Over the last `length` samples of each lane that has a row."""
     channels, ends, rows = lanes

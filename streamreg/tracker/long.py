@@ -14,9 +14,9 @@ from streamreg._simd import WIDTH
 from streamreg._simd.jit import plain
 from streamreg.core.types import Array, Ints
 from streamreg.tracker.cores import Level
-from streamreg.tracker.design import Design, Source
+from streamreg.tracker.design import Design, RowStore
 from streamreg.tracker.factored import Fits, Wanted
-from streamreg.tracker.irregular import _LONGEST, Tile, _correlate
+from streamreg.tracker.irregular import CORRELATED_SAMPLES, Tile, correlate
 from streamreg.tracker.noise.whitened import WhitenedRows
 from streamreg.tracker.restated import RestatedWindows
 from streamreg.tracker.shaping import Shaping, to_cells
@@ -112,7 +112,7 @@ class LongWindows(RestatedWindows):
                 some = np.zeros(1, np.int64), tile.ends[lanes], tile.rows[lanes]
                 found = np.zeros((2, len(lanes)))
                 own = Fits(*(each[lanes] for each in fits))
-                _correlate(plain(source), some, _LONGEST, plain(own), found)
+                correlate(plain(source), some, CORRELATED_SAMPLES, plain(own), found)
                 windows.correlation[:, lanes] = found
         return windows
 
@@ -179,13 +179,13 @@ class LongWindows(RestatedWindows):
             table[tones] = model.turned(table[tones], whitening.inverse_gains[:, None])
         return table
 
-    def _latest_rows(self, tile: Tile) -> Iterator[tuple[Ints, Source]]:
+    def _latest_rows(self, tile: Tile) -> Iterator[tuple[Ints, RowStore]]:
         """Lanes that have a row and lie close, with what their correlation is measured over."""
         due = np.flatnonzero(tile.rows >= 0)
         for block in np.unique(tile.ends[due] // _BLOCK):
             lanes = due[tile.ends[due] // _BLOCK == block]
-            start = tile.ends.item(lanes[0]) + 1 - _LONGEST
+            start = tile.ends.item(lanes[0]) + 1 - CORRELATED_SAMPLES
             stop = tile.ends.item(lanes[-1]) + 1
             table = self._table(tile.groups.item(), self._filter, start, stop)
             table = np.pad(table, [(0, 0), (0, WIDTH)])
-            yield lanes, Source(table[:-1], start, table[-1:], start)
+            yield lanes, RowStore(table[:-1], start, table[-1:], start)

@@ -13,7 +13,7 @@ from streamreg.tracker.dense import DenseBases, Projected, Tables
 from streamreg.tracker.design import Design
 from streamreg.tracker.irregular import Tile
 from streamreg.tracker.noise.whitened import WhitenedRows
-from streamreg.tracker.shapes import Frames
+from streamreg.tracker.shapes import Extents
 from streamreg.tracker.shaping import Shaping
 from streamreg.tracker.terms import Instants
 from streamreg.tracker.windows import Windows
@@ -28,7 +28,7 @@ class Placement:
         self._rate = shaping.model.tones.sample_rate
         self._at = at
         self.present = present
-        self.frames = frames(self._before_end(at)[:, -present.shape[1] :], present, self._rate)
+        self.extents = extents(self._before_end(at)[:, -present.shape[1] :], present, self._rate)
         """Counted from each window's end."""
 
     def _before_end(self, at: Instants) -> Floats:
@@ -38,7 +38,7 @@ class Placement:
         return at.times - ends[:, -1:]
 
     def _places(self, before_end: Floats) -> Floats:
-        return (before_end - self.frames.centre[:, None]) / self.frames.half[:, None]
+        return (before_end - self.extents.centre[:, None]) / self.extents.half[:, None]
 
     def rows(self, at: Instants | None = None) -> Array:
         """As (width, windows, samples). By default they are the windows' own."""
@@ -62,7 +62,7 @@ class Placement:
         return np.concatenate([outputs, outputs[:, : len(taps)] - taps @ latest.mT], axis=1)
 
 
-def frames(times: Floats, present: Array, sample_rate: float) -> Frames:
+def extents(times: Floats, present: Array, sample_rate: float) -> Extents:
     """Of windows whose rows are at `times`, along the last axis.
 
     The time of a row that is not present may be unknown, so the others' mean pace is carried on.
@@ -75,7 +75,7 @@ def frames(times: Floats, present: Array, sample_rate: float) -> Frames:
     length = np.take_along_axis(times, last, -1) - start
     pace = np.where(length > 0, length / np.maximum(last - first, 1), 1 / sample_rate)
     centre = start + pace * ((window - 1) / 2 - first)
-    return Frames(centre[..., 0], pace[..., 0] * max(window - 1, 1) / 2)
+    return Extents(centre[..., 0], pace[..., 0] * max(window - 1, 1) / 2)
 
 
 def _last(at: Instants, count: int) -> Instants:

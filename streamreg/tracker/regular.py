@@ -36,7 +36,7 @@ from streamreg.tracker.sliding import ENERGY, EXTRA, FIRST, LAG, LAST, PEAK, Sli
 from streamreg.tracker.windows import Outputs, Windows, nothing_carried
 
 _TRUST = 1e-6  # r0 from sliding sums keeps 9 digits while it is this much of what was subtracted
-_ROOMS = 8  # a long call alternates between a few sizes of tile
+_SCRATCHES = 8  # a long call alternates between a few sizes of tile
 _DIRECT_COST = 6  # a sliding step costs about as much as this many samples of a direct fit
 
 
@@ -78,7 +78,7 @@ class _Samples(NamedTuple):
     """Where each window stops, along the last axis of `values`."""
 
 
-class Room(NamedTuple):
+class Scratch(NamedTuple):
     """Views of one scratch memory, for some number of lanes."""
 
     windows: Windows
@@ -117,7 +117,7 @@ class RegularWindows:
             _Projector(basis.left, of_constant, model.free > 0, basis.perfect, error_bars)
         )
         self._memory: dict[str, Floats] = {}
-        self._rooms: dict[int, Room] = {}
+        self._scratches: dict[int, Scratch] = {}
 
     def _array(self, name: str, *shape: int) -> Floats:
         """In memory that is used again, since fresh pages cost more than filling them does."""
@@ -126,7 +126,7 @@ class RegularWindows:
             self._memory[name] = aligned(size)
         return self._memory[name][:size].reshape(shape)
 
-    def room(self, lanes: int) -> Room:
+    def scratch(self, lanes: int) -> Scratch:
         model = self._model
         basis = self.basis
         spectrum = Spectrum(
@@ -152,7 +152,7 @@ class RegularWindows:
             height = 2 * self.sums.tones
             totals = self._array("sums", height + EXTRA, padded)
             sums = Sums(totals, self._array("references", height, padded))
-        return Room(windows, filled, sums, np.empty(lanes, np.int64))
+        return Scratch(windows, filled, sums, np.empty(lanes, np.int64))
 
     def slides(self, ends: Ints) -> bool:
         """Whether these windows lie close enough for sliding sums to pay."""
@@ -161,11 +161,11 @@ class RegularWindows:
     def factor(self, history: History, channels: Ints, ends: Ints) -> Windows:
         """Of the whitened samples. The result holds until the next call."""
         lanes = len(ends) * len(channels)
-        if lanes not in self._rooms:
-            if len(self._rooms) == _ROOMS:
-                self._rooms.clear()
-            self._rooms[lanes] = self.room(lanes)
-        windows, filled, sums, doubtful = self._rooms[lanes]
+        if lanes not in self._scratches:
+            if len(self._scratches) == _SCRATCHES:
+                self._scratches.clear()
+            self._scratches[lanes] = self.scratch(lanes)
+        windows, filled, sums, doubtful = self._scratches[lanes]
         self._projection = windows.spectrum.projection
         if self.sums and self.slides(ends):
             referred = self.sums.over(history, channels, ends, plain(sums))

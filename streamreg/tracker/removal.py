@@ -24,15 +24,15 @@ _FEWEST_FITS = 4
 _PIECE = 2**18  # samples × channels × tones that are worked out at a time
 
 
-class Rows(NamedTuple):
+class Samples(NamedTuple):
     """Samples, which may have gaps between them."""
 
     indices: Ints
     times: Floats
     samples: Array
 
-    def part(self, kept: slice) -> "Rows":
-        return Rows(self.indices[kept], self.times[kept], self.samples[kept])
+    def part(self, kept: slice) -> "Samples":
+        return Samples(self.indices[kept], self.times[kept], self.samples[kept])
 
 
 def tracker_for_removal(settings: dict[str, Any], form: Form) -> SinusoidTracker:
@@ -62,20 +62,22 @@ class Remover:
         self._tracker = tracker
         self._half = (tracker.window - 1) // 2
         self._hop = tracker.hop
-        self._held: Rows | None = None
+        self._held: Samples | None = None
         self._fits: Estimates | None = None
         """The latest."""
 
-    def take(self, start: int, samples: Array, times: Floats | None, fits: Estimates) -> Rows:
+    def take(self, start: int, samples: Array, times: Floats | None, fits: Estimates) -> Samples:
         """`fits` are what the tracker gave for these samples."""
         indices = np.arange(start, start + len(samples))
-        new = Rows(
+        new = Samples(
             indices, indices / self._tracker.sample_rate if times is None else times, samples
         )
-        held = Rows(*map(np.concatenate, zip(self._held or new.part(slice(0)), new, strict=True)))
+        held = Samples(
+            *map(np.concatenate, zip(self._held or new.part(slice(0)), new, strict=True))
+        )
         return self._release(held, fits)
 
-    def flush(self, timed: bool) -> Rows | None:
+    def flush(self, timed: bool) -> Samples | None:
         """The samples still held, at the stream's end. The tracker is spent on them."""
         held = self._held
         if not (held and len(held.indices)):
@@ -86,7 +88,7 @@ class Remover:
         nothing = np.full((count, *held.samples.shape[1:]), np.nan)
         return self._release(held, self._tracker.update(nothing, times=times))
 
-    def _release(self, held: Rows, new: Estimates) -> Rows:
+    def _release(self, held: Samples, new: Estimates) -> Samples:
         fits = Estimates.concatenate([self._fits, new]) if self._fits else new
         last_centre = self._tracker.index // self._hop * self._hop - 1 - self._half
         count = int(np.searchsorted(held.indices, last_centre, "right"))
@@ -101,7 +103,7 @@ class Remover:
             cleaned[piece] -= tones if np.iscomplexobj(cleaned) else tones.real
         return ready._replace(samples=cleaned)
 
-    def _tones(self, rows: Rows, fits: Estimates) -> Array:
+    def _tones(self, rows: Samples, fits: Estimates) -> Array:
         """Faded from the fit that is centred before each sample to the one after."""
         place = np.interp(rows.indices + self._half, fits.index, np.arange(len(fits)))
         before, after = (
@@ -128,7 +130,7 @@ class Remover:
 
     def set_state(self, state: State) -> None:
         state = unpack("remover", state)
-        self._held = state["held"] and Rows(**state["held"])
+        self._held = state["held"] and Samples(**state["held"])
         self._fits = state["fits"] and Estimates.of(state["fits"])
 
 

@@ -11,15 +11,16 @@ from streamreg.core.types import Floats, Ints
 from streamreg.tracker.colours import Corrections, NoiseModel
 from streamreg.tracker.irregular import Tile
 from streamreg.tracker.long import LongWindows, is_long
+from streamreg.tracker.method import Method
 from streamreg.tracker.model import Model
 from streamreg.tracker.noise.screen import reach_needed
-from streamreg.tracker.placed import PlacedWindows, frames, latest, whitening_of
+from streamreg.tracker.placed import PlacedWindows, extents, latest, whitening_of
 from streamreg.tracker.regular import RegularWindows
 from streamreg.tracker.restated import RestatedWindows
-from streamreg.tracker.shapes import Frames
+from streamreg.tracker.shapes import Extents
 from streamreg.tracker.shaping import Shaping
 from streamreg.tracker.shared import SharedWindows
-from streamreg.tracker.stream import FixedEngine, Method
+from streamreg.tracker.stream import FixedEngine
 from streamreg.tracker.table import Columns
 from streamreg.tracker.windows import Windows
 
@@ -38,7 +39,7 @@ class ShapedEngine(FixedEngine):
         self._shaping = shaping = Shaping(model)
         self._shared: dict[int, SharedWindows] = {}
         """For each coloured channel, and for all that are `_WHITE`."""
-        self._frames: list[tuple[Any, Frames]] = []
+        self._extents: list[tuple[Any, Extents]] = []
         """Of this call's uneven windows, with their places in the results."""
         screened = shaping.screened()
         if is_long(shaping):
@@ -123,8 +124,8 @@ class ShapedEngine(FixedEngine):
             stops = ends[rows >= 0] + 1 - history.offset
             present = ~np.isnan(latest(history.samples, channels, stops, self._model.window))
             times = latest(history.times[None], 0 * channels, stops, self._model.window)
-            found = frames(times, present, self._model.tones.sample_rate)
-            self._frames.append(((rows[rows >= 0], channels[:, None]), found))
+            found = extents(times, present, self._model.tones.sample_rate)
+            self._extents.append(((rows[rows >= 0], channels[:, None]), found))
 
     def advance_to(self, chunk: Chunk, index: Ints, time: Floats) -> Estimates:
         arrays = super().advance_to(chunk, index, time).arrays()
@@ -140,11 +141,11 @@ class ShapedEngine(FixedEngine):
             arrays["amplitude_std"] = bars
         half = np.full((shape[0], self._channels), (self._model.window - 1) / 2 / tones.sample_rate)
         centre = arrays["time"][:, None] - half
-        while self._frames:
-            places, found = self._frames.pop()
+        while self._extents:
+            places, found = self._extents.pop()
             centre[places] = found.centre
             half[places] = found.half
-        every = Frames(centre.reshape(shape), half.reshape(shape))
+        every = Extents(centre.reshape(shape), half.reshape(shape))
         for each in shaping.model.shapes:
             arrays |= each.fields(values, tones.frequencies, every)
         return Estimates.of(arrays)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from streamreg.core.types import Array, Floats
 
 
-class Frames(NamedTuple):
+class Extents(NamedTuple):
     """Where windows lie in time. A *place* runs from −1 at a window's start to 1 at its end."""
 
     centre: Floats
@@ -59,6 +59,6 @@ class Shape:
         """The amplitudes' standard deviations. The values are as for `fields`."""
         return bars
 
-    def fields(self, values: Array, frequencies: Floats, frames: Frames) -> dict[str, Array]:
+    def fields(self, values: Array, frequencies: Floats, extents: Extents) -> dict[str, Array]:
         """What it adds to `Estimates`. The values are (..., copies, tones)."""
         return {}

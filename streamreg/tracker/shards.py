@@ -14,8 +14,9 @@ from streamreg.core.estimator import Chunk, Form
 from streamreg.core.types import Array, Floats, Ints, State
 from streamreg.tracker import format_1
 from streamreg.tracker.colours import NoiseModel
+from streamreg.tracker.method import Method, format_for
 from streamreg.tracker.model import Model
-from streamreg.tracker.stream import FixedEngine, Method, format_for
+from streamreg.tracker.stream import FixedEngine
 
 _SMALLEST = 32  # channels in a shard. Those of one share each call's cost, and each uneven SVD.
 _MOST = 16

@@ -39,7 +39,7 @@ from streamreg.tracker.colours import Corrections
 from streamreg.tracker.lanes import ENDS, Lanes, by_channel, locate, new_plan, scatter, scatter_pack
 from streamreg.tracker.model import Model
 from streamreg.tracker.table import Columns
-from streamreg.tracker.tones import UNKNOWN, Clock, fill_phasors
+from streamreg.tracker.tones import UNKNOWN, PhaseSteps, fill_phasors
 from streamreg.tracker.windows import UNRESOLVED_INFLATION, Gaps, Outputs, Readout, Windows
 
 _WHITE_ENOUGH = 0.1  # a squared lag-1 correlation that a short whitening filter may leave
@@ -85,7 +85,7 @@ class _Setup(NamedTuple):
     """Whether λ comes from the data."""
     wary: bool
     """Whether unresolved tones are flagged, and their bars allow for unequal amplitudes."""
-    clock: Clock
+    clock: PhaseSteps
     reach: Floats
     """For each step, how much of the scored forecasts' unexplained error it is taken to share."""
     widening: Floats

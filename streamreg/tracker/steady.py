@@ -121,7 +121,7 @@ class Steady:
         channels = len(solver.work.setup.corrections.coloured)
         # An odd count of packs keeps a tile's rows from competing for the same cache lines.
         lanes = (max(_TILE // (model.penalised * WIDTH), 3 * channels) | 1) * WIDTH
-        windows, filled, sums, doubtful = regular.room(lanes)
+        windows, filled, sums, doubtful = regular.scratch(lanes)
         search = None
         penalty = np.zeros(lanes)
         if isinstance(rule.penalty, str):

@@ -1,7 +1,7 @@
 """The tracker's engine at fixed frequencies: screen, factor, select λ, solve."""
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,13 +11,13 @@ from streamreg.core.estimator import Chunk, Form
 from streamreg.core.state import restore
 from streamreg.core.status import Status
 from streamreg.core.types import Array, Floats, Ints, State
-from streamreg.selection.rules import Rule
 from streamreg.tracker.choice import Chooser, of_lanes
 from streamreg.tracker.colours import Colours, Corrections, NoiseModel
 from streamreg.tracker.format_1 import resume
 from streamreg.tracker.gaps import FewGaps, most_gaps
 from streamreg.tracker.intake import Intake
 from streamreg.tracker.irregular import IrregularWindows, Tile
+from streamreg.tracker.method import Method, format_for
 from streamreg.tracker.model import Model
 from streamreg.tracker.noise.carry import carried, correct, no_corrections
 from streamreg.tracker.noise.screen import Duties, Stretch, highest_order
@@ -29,37 +29,10 @@ from streamreg.tracker.shaping import Shaping
 from streamreg.tracker.sliding import SlidingSums
 from streamreg.tracker.solver import Solver
 from streamreg.tracker.steady import Colouring, Steady, is_steady
-from streamreg.tracker.table import Calendar, Columns, Format
+from streamreg.tracker.table import Calendar, Columns
 from streamreg.tracker.windows import Outputs, Windows
 
 _TILE = 3 * 2**13  # lanes × columns solved at a time: enough to hide Python, and to fit the cache
-
-
-class Method(NamedTuple):
-    """How a model is fitted to a stream."""
-
-    rule: Rule
-    scored: bool
-    """Whether past errors have a say in the λ of forecasts."""
-    rejects: bool
-    whitens: bool
-    hop: int
-    error_bars: bool
-    horizon_axis: bool
-    shortcuts: bool = True
-    """Not for an engine that lasts only a few samples, or that factors windows its own way."""
-    among: tuple[int, int] | None = None
-    """If the results have other channels too: the place of the engine's first, and how many."""
-
-
-def format_for(model: Model, method: Method, form: Form) -> Format:
-    return Format(
-        model=model,
-        channels=(form.channels,) if form.shape else (),
-        horizons=(model.horizons,) if method.horizon_axis else (),
-        error_bars=method.error_bars,
-        two_penalties=method.scored and method.rule.penalty == "auto",
-    )
 
 
 def multiples(step: int, start: int, stop: int) -> Ints:

@@ -16,7 +16,7 @@ _LOW = (1 << _LOW_BITS) - 1
 UNKNOWN = -(2**62)
 
 
-class Clock(NamedTuple):
+class PhaseSteps(NamedTuple):
     """Each tone's cycles per sample, less whole cycles, are `(ticks + remainder) / 2**64`."""
 
     ticks: Array
@@ -32,7 +32,7 @@ class Tones:
         steps = [Fraction(f) / Fraction(sample_rate) % 1 * 2**64 for f in frequencies.tolist()]
         ticks = np.array([int(step) for step in steps], np.uint64)
         remainder = np.array([float(step % 1) for step in steps])
-        self.clock = Clock(ticks, remainder, _table(ticks, remainder))
+        self.clock = PhaseSteps(ticks, remainder, _table(ticks, remainder))
 
     def __len__(self) -> int:
         return len(self.frequencies)
@@ -78,7 +78,7 @@ def _table(ticks: Array, remainder: Floats) -> Array:
 
 
 @bare
-def fill_phasors(clock: Clock, indices: Ints, high: int, spare: Array, out: Array) -> int:
+def fill_phasors(clock: PhaseSteps, indices: Ints, high: int, spare: Array, out: Array) -> int:
     """Put in cells each tone's phasor at up to a pack of `indices`.
 
     `spare` is complex, with three rows a tone. It remembers the phasors for the high bits `high`
@@ -120,7 +120,7 @@ def _store_tone(out: Array, tone: int, at: tuple[int, int], phasor: Pack) -> Non
 
 
 @kernel
-def _columns(clock: Clock, indices: Ints, out: Array, start: int) -> None:
+def _columns(clock: PhaseSteps, indices: Ints, out: Array, start: int) -> None:
     tones = len(clock.ticks)
     spare = cells(3 * tones, np.complex128)
     phasors = cells(tones, np.complex128)

@@ -11,7 +11,7 @@ from streamreg.core.estimator import Form
 from streamreg.core.types import Array, State
 from streamreg.tracker.estimator import SinusoidTracker
 from streamreg.tracker.presets.phasor import turned
-from streamreg.tracker.removal import Remover, Rows, tracker_for_removal
+from streamreg.tracker.removal import Remover, Samples, tracker_for_removal
 from streamreg_nodes.kinds._estimator import with_settings
 from streamreg_nodes.kinds._monitors import MonitoredNode, MonitoredSettings
 from streamreg_nodes.wire.messages import Block, Stream
@@ -92,7 +92,7 @@ class SinusoidsNode(MonitoredNode[SinusoidsSettings, SinusoidTracker]):
         if block.last and (rest := self._remover.flush(self.results.uneven)):
             yield from self._blocks(rest)
 
-    def _blocks(self, rows: Rows) -> Iterator[Block]:
+    def _blocks(self, rows: Samples) -> Iterator[Block]:
         """One for each run of consecutive samples."""
         if not len(rows.indices):
             return

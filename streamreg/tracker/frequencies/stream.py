@@ -21,10 +21,11 @@ from streamreg.tracker.frequencies.record import Record, widen
 from streamreg.tracker.frequencies.refine import Window
 from streamreg.tracker.frequencies.watch import Watch
 from streamreg.tracker.intake import Intake
+from streamreg.tracker.method import Method
 from streamreg.tracker.model import Model
 from streamreg.tracker.noise.screen import Duties, highest_order
 from streamreg.tracker.shaped import engine_for
-from streamreg.tracker.stream import FixedEngine, Method, multiples
+from streamreg.tracker.stream import FixedEngine, multiples
 
 _REFITS_PER_WINDOW = 8
 _SPARSEST = 8  # uneven samples more than this many windows old are left out of a refit

@@ -101,7 +101,7 @@ class Watch:
         adjoint = design.conj().T
         gram = adjoint @ design + _JITTER * window * np.eye(len(adjoint))
         self._design = design
-        self._solver = np.linalg.inv(gram) @ adjoint
+        self._solver = np.linalg.solve(gram, adjoint)
 
     def _holds(self, samples: Array) -> bool:
         coefficients = self._solver @ samples

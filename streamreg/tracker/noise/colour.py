@@ -21,9 +21,9 @@ from streamreg.tracker.noise.filters import CLEARLY, fit_whitening, gain_at, mar
 from streamreg.tracker.noise.ratios import HIGH, Target, measure_ratios, shortest_measured
 from streamreg.tracker.noise.span import (
     FEWEST,
-    Fit,
     Room,
     Span,
+    SpanFit,
     count_rows,
     drop_unmarked,
     factor_columns,
@@ -90,13 +90,13 @@ def make_white(colours: Colours, channel: int) -> None:
 
 
 @stage
-def fit_all_columns(span: Span, room: Room) -> Fit:
+def fit_all_columns(span: Span, room: Room) -> SpanFit:
     """Follows `multiply_columns`. It has no rows if the span has too few samples for a colour."""
     width = len(span.rows)
     weights = room.weights[: len(span.samples)]
     mark_rows(span.samples, 0, 0, weights)
     if count_rows(weights) - width < FEWEST:
-        return Fit(width, 0.0, 0, 0, 0.0)
+        return SpanFit(width, 0.0, 0, 0, 0.0)
     for k in range(width):
         room.used[k] = k
     factor_columns(span, room, width)
@@ -113,7 +113,7 @@ def highest_ratio(colours: Colours, channel: int) -> float:
 
 @stage
 def calls_for_colour(
-    span: Span, room: Room, fit: Fit, target: Target, colours: Colours, channel: int
+    span: Span, room: Room, fit: SpanFit, target: Target, colours: Colours, channel: int
 ) -> bool:
     """Whether a fit of all columns shows that the channel needs another colour."""
     most = fit.depth
@@ -175,7 +175,7 @@ def _keep_ratios(room: Room, colours: Colours, channel: int) -> None:
 
 @stage
 def adopt_colour(
-    span: Span, room: Room, fit: Fit, target: Target, colours: Colours, channel: int
+    span: Span, room: Room, fit: SpanFit, target: Target, colours: Colours, channel: int
 ) -> None:
     """Give a channel the colour of the covariance that `calls_for_colour` left in `room`."""
     most = fit.depth

@@ -12,7 +12,7 @@ from streamreg._simd.stages import stage
 from streamreg.core.types import Array
 from streamreg.tracker.noise.autoregression import fit_filter, output_variance
 from streamreg.tracker.noise.ratios import Target, measure_ratios
-from streamreg.tracker.noise.span import Fit, Room, Span
+from streamreg.tracker.noise.span import Room, Span, SpanFit
 
 # Ratios of the amplitudes' variances, with and without a filter.
 _BETTER = 1.1
@@ -51,7 +51,7 @@ def _is_long(order: int, target: Target) -> bool:
 
 @bare
 def fit_whitening(
-    room: Room, fit: Fit, target: Target, innovation: float, out: Array
+    room: Room, fit: SpanFit, target: Target, innovation: float, out: Array
 ) -> tuple[int, float]:
     """Fill in the filter. Returns its order, which is 0 if it gains little, and the loading."""
     loading = 0.0

@@ -21,9 +21,9 @@ from streamreg.tracker.noise.autoregression import (
 )
 from streamreg.tracker.noise.span import (
     FEWEST,
-    Fit,
     Room,
     Span,
+    SpanFit,
     factor_columns,
     fit_columns,
     multiply_columns,
@@ -91,7 +91,7 @@ def _choose_columns(span: Span, room: Room, count: int) -> tuple[int, float]:
 
 
 @stage
-def fit_predictor(span: Span, room: Room, predictors: Predictors, channel: int) -> Fit:
+def fit_predictor(span: Span, room: Room, predictors: Predictors, channel: int) -> SpanFit:
     size, added = _choose_columns(span, room, multiply_columns(span, room))
     fit = fit_columns(span, room, size)
     for k in range(len(span.rows)):
@@ -113,7 +113,7 @@ def fit_predictor(span: Span, room: Room, predictors: Predictors, channel: int) 
 
 
 @bare
-def _stands_alone(span: Span, room: Room, fit: Fit, place: int, total: float) -> bool:
+def _stands_alone(span: Span, room: Room, fit: SpanFit, place: int, total: float) -> bool:
     """Whether a sample is far from the fit of all the others, whose residuals it may have spoilt.
 
     This is its externally studentised residual. `total` is the sum of the squared residuals.
@@ -131,7 +131,7 @@ def _stands_alone(span: Span, room: Room, fit: Fit, place: int, total: float) ->
 
 
 @stage
-def hindsight_bound(span: Span, room: Room, fit: Fit, freedom: float) -> float:
+def hindsight_bound(span: Span, room: Room, fit: SpanFit, freedom: float) -> float:
     """The squared residual beyond which a sample of the span is an outlier, or infinity if none is.
 
     This is for samples that came before there was a predictor good enough to judge them.

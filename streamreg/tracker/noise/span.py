@@ -87,7 +87,7 @@ class Room(NamedTuple):
         )
 
 
-class Fit(NamedTuple):
+class SpanFit(NamedTuple):
     """Of a span, whose residual, lag covariance and marked rows are in the `Room`."""
 
     columns: int
@@ -160,7 +160,7 @@ def take_out(span: Span, room: Room, size: int, values: Array) -> None:
 
 
 @stage
-def fit_columns(span: Span, room: Room, size: int) -> Fit:
+def fit_columns(span: Span, room: Room, size: int) -> SpanFit:
     """Fit the factored columns, and mark the rows that have all their lags."""
     samples = span.samples
     residual = room.residual[: len(samples)]
@@ -186,4 +186,4 @@ def fit_columns(span: Span, room: Room, size: int) -> Fit:
     rows = count_rows(weights)
     sum_lags(room.residual, weights, depth, 1 / max(rows, 1), room.covariance)
     depth = depth if room.covariance[0, 0].real < math.inf else 0
-    return Fit(size, floor, depth, rows, float(rows - size))
+    return SpanFit(size, floor, depth, rows, float(rows - size))

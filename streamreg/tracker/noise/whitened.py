@@ -13,7 +13,7 @@ from streamreg._simd.jit import kernel
 from streamreg.core.rings import Ring
 from streamreg.core.types import Array
 from streamreg.tracker.colours import Colours
-from streamreg.tracker.design import Design, Source
+from streamreg.tracker.design import Design, RowStore
 from streamreg.tracker.model import Model
 from streamreg.tracker.noise.autoregression import filter_around_gaps
 
@@ -45,7 +45,7 @@ class WhitenedRows:
         _whiten(self._filter, self._covariance, samples.copy(), rows.copy(), depth, table)
         return table
 
-    def source(self, start: int, stop: int) -> Source:
+    def source(self, start: int, stop: int) -> RowStore:
         """With the rows from `start` to `stop`, and this channel as its only one."""
         ring = self._ring
         if not ring.oldest <= start <= ring.stop:
@@ -62,7 +62,7 @@ class WhitenedRows:
             if (self.inverse_gains != 1).any():
                 table[tones] = self._model.turned(table[tones], self.inverse_gains[:, None])
             ring.extend(stop - first)[:] = table
-        return Source(ring.buffer[:-1], ring.offset, ring.buffer[-1:], ring.offset)
+        return RowStore(ring.buffer[:-1], ring.offset, ring.buffer[-1:], ring.offset)
 
 
 @kernel
