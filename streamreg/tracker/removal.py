@@ -72,9 +72,8 @@ class Remover:
         new = Samples(
             indices, indices / self._tracker.sample_rate if times is None else times, samples
         )
-        held = Samples(
-            *map(np.concatenate, zip(self._held or new.part(slice(0)), new, strict=True))
-        )
+        earlier = self._held or new.part(slice(0))
+        held = Samples(*map(np.concatenate, zip(earlier, new, strict=True)))
         return self._release(held, fits)
 
     def flush(self, timed: bool) -> Samples | None:

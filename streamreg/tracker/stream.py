@@ -212,7 +212,10 @@ class FixedEngine:
         if hop > 1 and (board := self._chooser.board):
             lead = self._chooser.lead
             scored = multiples(board.stride, start + lead, stop + lead) - lead
-            ends = np.union1d(ends, scored[(-scored - 1) % hop <= board.memory])
+            until_due = (-scored - 1) % hop
+            between = scored[(until_due > 0) & (until_due <= board.memory)]
+            # A stable sort merges the two runs in linear time.
+            ends = np.sort(np.concatenate([ends, between]), kind="stable")
             due = (ends + 1) % hop == 0
             rows = np.where(due, due.cumsum() + (first - 1), -1)
         if not len(ends):
