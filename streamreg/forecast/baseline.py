@@ -27,6 +27,7 @@ _LAGS_A_HORIZON = 8
 # A random walk seems to return by a few over the number of lags seen (Dickey and Fuller, 1979).
 _CHANCE_RETURN = 4.5
 _RARE_RETURN = 7.0  # and by this many, one time in twenty
+_OVERSHOOT = 3.0  # departures past the mean: the farthest that a return counts for
 _LEAST_HOLD = 0.2  # a smaller weight gains too little over the mean
 _SEASON_PROOF = 16.0  # the share of the squared error that it saves, times the horizons seen
 _HARDLY = 0.7  # a vote has hardly won if it leaves this share of the baseline's squared error
@@ -70,6 +71,10 @@ def score(trial: Trial, sample: complex, index: int, horizon: int) -> None:
         then = made[(index - lag) % len(made)]
         departure = then[HOLD] - then[MEAN]
         product = ((sample - then[MEAN]) * departure.conjugate()).real
+        # A jump far beyond any departure is no return, even if it happens to go that way.
+        usual = tallies[which, _SQUARES] / max(tallies[which, _COUNT], 1.0)
+        least = -_OVERSHOOT * math.sqrt(max(usual, abs2(departure))) * math.sqrt(abs2(departure))
+        product = least if product < least else product
         _add(tallies, which, horizon, (abs2(departure), 0.0, product, 0.0, 1.0))
 
     due = (index - horizon) % len(made)

@@ -114,6 +114,16 @@ def mostly_zero(predictor: ShortPredictor) -> bool:
 
 
 @bare
+def largest_kept(predictor: ShortPredictor) -> float:
+    """The largest square in the line, but for what was left out."""
+    largest = 0.0
+    for k in range(LINE):
+        if not predictor.holes[k]:
+            largest = max(largest, abs2(predictor.line[k]))
+    return largest
+
+
+@bare
 def refit(predictor: ShortPredictor, spare: Array) -> int:
     """Fit the line, and count its samples. `spare` has room for two lines."""
     age = predictor.counts[AGE]

@@ -29,12 +29,14 @@ _SPIKE_LIKE = 10.0  # times the largest recent spike's square
 _MOST_TRUST = 3
 _FAMILIAR = 100.0  # times the largest recent step's square
 _FADING = 0.9  # of the largest step or spike, at each later one
+_FEWEST_EVENTS = 3  # jumps among zeros, from which they are the signal
+_EVENT_LIKE = 25.0  # times the square of the largest event so far
 _REMEMBERED = 64  # jumps
 _COINCIDENCE = 1e-3  # the chance that jumps at random look regular
 
 (
     RUN,  # outliers since a sample was kept
-    PASSING,  # whether they are let through, for what earlier jumps were
+    _PASSING,  # whether they are let through, for what earlier jumps were
     _ERRATIC,  # how many of them differed from the one before
     _TURNED,  # whether any lay on the other side from the first
     _GENTLE_START,  # whether the first was gentle, and the second unlike recent spikes
@@ -42,9 +44,10 @@ _COINCIDENCE = 1e-3  # the chance that jumps at random look regular
     _CLIMBS,  # how many in a row, from the second on, grew from the one before
     _LEVELLED,  # how many were level with the one before
     SEEN,  # jumps so far
+    _LONGEST_FAULT,  # of the runs that were no step
     _TRUST,  # rises with each jump that was a step, and falls with each that was not
-) = range(10)
-_FIRST_ERROR, _LAST_ERROR, _LAST_SAMPLE, _LARGEST_SPIKE, _LARGEST_STEP = range(5)
+) = range(11)
+_FIRST_ERROR, _LAST_ERROR, _LAST_SAMPLE, _LARGEST_EVENT, _LARGEST_SPIKE, _LARGEST_STEP = range(6)
 
 
 class RunEntry(NamedTuple):
@@ -111,7 +114,7 @@ def extend_run(jumps: Jumps, outlier: RunEntry) -> None:
     error = outlier.error
     if counts[RUN] == 0:
         jumps.errors[_FIRST_ERROR] = error
-        counts[PASSING] = _is_regular(jumps, error, outlier.position) or _is_familiar(jumps, error)
+        counts[_PASSING] = _is_regular(jumps, error, outlier.position) or _is_familiar(jumps, error)
         counts[_FAR_START] = abs2(error) > _FAR * outlier.bound
         counts[_GENTLE_START] = abs2(error) < _GENTLE * outlier.bound
     else:
@@ -119,6 +122,19 @@ def extend_run(jumps: Jumps, outlier: RunEntry) -> None:
     jumps.errors[_LAST_ERROR] = error
     jumps.errors[_LAST_SAMPLE] = outlier.sample
     counts[RUN] += 1
+
+
+@bare
+def admit_event(jumps: Jumps, largest_kept: float) -> None:
+    """Among zeros, let a new run pass if it is on the scale of the stream's other events.
+
+    `largest_kept` is the largest square among recent samples that were no outliers.
+    """
+    size = abs2(jumps.errors[_FIRST_ERROR])
+    largest = max(jumps.errors[_LARGEST_EVENT].real, largest_kept)
+    if jumps.counts[SEEN] >= _FEWEST_EVENTS and (size < _EVENT_LIKE * largest or largest == 0):
+        jumps.counts[_PASSING] = True
+        jumps.errors[_LARGEST_EVENT] = max(size, largest)
 
 
 @bare
@@ -148,7 +164,7 @@ def passes(jumps: Jumps) -> bool:
     """Whether the run's latest outlier is let through."""
     error = jumps.errors[_LAST_ERROR]
     in_keeping = abs2(error) <= 25 * abs2(jumps.errors[_FIRST_ERROR])
-    if jumps.counts[PASSING] and (in_keeping or _is_familiar(jumps, error)):
+    if jumps.counts[_PASSING] and (in_keeping or _is_familiar(jumps, error)):
         return True
     unbroken = jumps.counts[_FAR_START] and may_be_step(jumps)
     levelled = _LEVEL_IN_HINDSIGHT if unbroken else _LEVEL_SO_FAR
@@ -157,10 +173,11 @@ def passes(jumps: Jumps) -> bool:
 
 @bare
 def may_be_step(jumps: Jumps) -> bool:
-    """Whether a short run has stayed where it began, and recent jumps were not mostly faults."""
+    """Whether a short run has stayed where it began, and is unlike the stream's faults."""
     counts = jumps.counts
     stayed = counts[_LEVELLED] == counts[RUN] - 1
-    return bool(stayed and counts[RUN] <= _LEVEL_SO_FAR and counts[_TRUST] >= 0)
+    unlike_faults = counts[_TRUST] >= 0 or counts[RUN] > counts[_LONGEST_FAULT]
+    return bool(stayed and counts[RUN] <= _LEVEL_SO_FAR and unlike_faults)
 
 
 @bare
@@ -178,6 +195,7 @@ def end_run(jumps: Jumps, error: complex, changed: bool) -> None:
         jumps.errors[_LARGEST_STEP] = max(size, _FADING * jumps.errors[_LARGEST_STEP].real)
     else:
         counts[_TRUST] = max(counts[_TRUST] - 1, -1)
+        counts[_LONGEST_FAULT] = max(counts[_LONGEST_FAULT], counts[RUN])
         jumps.errors[_LARGEST_SPIKE] = max(size, _FADING * jumps.errors[_LARGEST_SPIKE].real)
     drop_run(jumps)
 

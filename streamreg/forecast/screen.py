@@ -19,12 +19,11 @@ from streamreg.core.status import OUTLIER
 from streamreg.core.types import Array, Floats, Ints, State
 from streamreg.forecast import burg, jumps
 from streamreg.forecast.burg import AGE, LEVEL, MISFIT, MOTION, VARIANCE, ShortPredictor
-from streamreg.forecast.jumps import PASSING, RUN, SEEN, Jumps, RunEntry
+from streamreg.forecast.jumps import RUN, SEEN, Jumps, RunEntry
 from streamreg.forecast.markers import is_full_scale, is_marker
 from streamreg.forecast.plan import ForecastPlan, entry_point, restore_all, saved_arrays
 
 _FEWEST_VOTES = 4  # channels whose outliers condemn a packet
-_FEWEST_EVENTS = 3  # jumps among zeros, from which they are the signal
 _DOUBT_KEPT = 0.7  # of an uneven step's effect, after one more sample
 _WANDERING = 0.7  # a stream wanders if the predictor leaves this share of holding's squared error
 _ROUGH = 0.35  # and is no waveform if it leaves this share
@@ -270,11 +269,10 @@ def _likely_step(predictor: ShortPredictor, gate: Floats, prediction: complex) -
 
 @bare
 def _extend_run(channel: _Channel, outlier: RunEntry) -> None:
-    counts = channel.jumps.counts
     jumps.extend_run(channel.jumps, outlier)
     # Rainfall and rare sales are flat but for their events.
-    if counts[RUN] == 1 and counts[SEEN] >= _FEWEST_EVENTS:
-        counts[PASSING] |= burg.mostly_zero(channel.predictor)
+    if channel.jumps.counts[RUN] == 1 and burg.mostly_zero(channel.predictor):
+        jumps.admit_event(channel.jumps, burg.largest_kept(channel.predictor))
 
 
 @bare
