@@ -240,12 +240,16 @@ FAMILIES: dict[str, Family] = {
 }
 
 
+def horizons_for(count: int) -> list[int]:
+    """Near, middling and far, for a series of so many samples."""
+    farthest = min(count / _HORIZONS_SCORED, 200)
+    return [1, round(farthest**0.5), int(farthest)]
+
+
 def draw(rng: np.random.Generator, families: set[str], longest: int) -> Scene:
     """`longest` limits the length of the series."""
     count = int(log_uniform(rng, _SHORTEST, longest))
-    farthest = min(count / _HORIZONS_SCORED, 200)
-    horizons = [1, round(farthest**0.5), int(farthest)]
-    scene = Scene(np.zeros(count, complex if rng.random() < 0.25 else float), horizons)
+    scene = Scene(np.zeros(count, complex if rng.random() < 0.25 else float), horizons_for(count))
     for family in sorted(families):
         FAMILIES[family](rng, scene)
     scene.y = (scene.y + rng.choice([0, 100])) * log_uniform(rng, 1e-3, 1e3)
@@ -293,7 +297,7 @@ def score(scene: Scene) -> Score:
         made = estimates.prediction[:, slot]
         origins = _origins(y, horizon, scene.periods)
         errors = made[origins] - y[origins + horizon]
-        ratios.append(round(over_naive(y, made, horizon, scene.periods), 4))
+        ratios.append(float(f"{over_naive(y, made, horizon, scene.periods):.5g}"))
         independent.append(len(origins) // horizon)
         covers.append(covered(errors, estimates.prediction_std[origins, slot] + _exact(y)))
     kind = "real" if np.isrealobj(y) else "complex"
