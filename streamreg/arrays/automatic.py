@@ -61,7 +61,7 @@ def _better_of_separated(
     def is_target(signature: Array) -> bool:
         return _is_target(signature, abs(np.vdot(unit, signature)) ** 2, True, design)
 
-    if (weights := separating_weights(sample, unit, is_target)) is None:
+    if (weights := separating_weights(sample, unit, plain.aims.power[0], is_target)) is None:
         return best
     weights /= plain.lengths[0]
     power = squared(weights.conj() @ sample.basis @ sample.coordinates).mean()
@@ -132,10 +132,12 @@ def _sparing(sample: Sample, vector: Array, signatures: list[Array]) -> MvdrSolu
 
 def _short_of_snapshots(plain: MvdrSolution) -> bool:
     sample = plain.sample
-    if sample.real or sample.count < 2:
+    independent = sample.count / sample.correlation_time
+    # No weights use more degrees of freedom than there are dimensions.
+    if sample.real or sample.count < 2 or independent >= _PLENTY * sample.dimensions:
         return False
     used = (sample.eigen / (sample.eigen + plain.gammas[0])).sum()
-    return bool(sample.count / sample.correlation_time < max(_PLENTY * used, sample.dimensions))
+    return bool(independent < max(_PLENTY * used, sample.dimensions))
 
 
 def _output_all_round(sample: Sample, gamma: float) -> float:

@@ -154,10 +154,9 @@ class Beams:
 
     @property
     def status(self) -> Ints:
-        shared = int(self._status | (Status.OUTLIER if self._screened.outlying.any() else 0))
-        own = [int(Status.OUTLIER) if part.outlying.any() else 0 for part in self._parts]
-        flags = zip(self._parts, own, strict=True)
-        return self._joined([part.solution.status | (shared | flag) for part, flag in flags])
+        shared = int(self._status) | _flag(self._screened.outlying)
+        flags = [part.solution.status | (shared | _flag(part.outlying)) for part in self._parts]
+        return self._joined(flags)
 
     @property
     def spectrum(self) -> Floats:
@@ -175,7 +174,8 @@ class Beams:
         """Which snapshots were left out as outliers, for any target."""
         found: Array = self._screened.outlying.copy()
         for part in self._parts:
-            found[self._screened.weights > 0] |= part.outlying
+            if np.count_nonzero(part.outlying):
+                found[self._screened.weights > 0] |= part.outlying
         return found
 
     @property
@@ -206,6 +206,10 @@ class Beams:
             textures = [part.texture for part in self._parts if part.texture]
             row |= texture_fields(self._textures.strong, textures)
         return row
+
+
+def _flag(outlying: Array) -> int:
+    return int(Status.OUTLIER) if np.count_nonzero(outlying) else 0
 
 
 def row_of(design: BeamDesign, training: Training) -> Row:

@@ -54,8 +54,8 @@ class BeamEngine:
     def _count_outliers(self, beams: Beams) -> None:
         oldest = self.window.settled - self.window.window
         self._earlier_outliers += sum(index < oldest for index in self._outliers)
-        outlying = beams.outlying
-        self._outliers = self.window.indices()[outlying].tolist() if outlying.any() else []
+        (places,) = beams.outlying.nonzero()
+        self._outliers = self.window.indices()[places].tolist() if len(places) else []
 
     def row(self) -> output.Row:
         """`Beams.row`, or NaN with the reason in `status` where there are no weights."""

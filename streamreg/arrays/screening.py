@@ -136,7 +136,7 @@ def _without(snapshots: Array, kept: Array, latest: Sample) -> Sample:
 def _dispersed(found: Sizes, sample: Sample) -> bool:
     independent = sample.count / sample.correlation_time
     allowed = 1 + _DISPERSED / independent**0.5
-    return independent >= FEWEST and bool(max(found.variance / found.expected) > allowed)
+    return independent >= FEWEST and found.dispersion > allowed
 
 
 def _beyond_gate(found: Sizes) -> Array:

@@ -101,19 +101,19 @@ class MvdrSolution:
 
     def loading(self) -> Floats:
         if isinstance(self._rule, str):
-            return self.sample.loading(self.gammas)
+            return self.sample.per_snapshot(self.gammas)
         return np.full(len(self.gammas), self._rule)
 
     def spectrum(self) -> Floats:
         if self.unspared:
             return self.unspared.spectrum()
-        return self.sample.loading(self._capon) / self.lengths**2
+        return self.sample.per_snapshot(self._capon) / self.lengths**2
 
     def spectrum_along(self, vectors: Array) -> Floats:
         """The same for other rows of steering, at the loading of the first."""
         sample = self.sample
         gammas = np.full((len(vectors), 1), self.gammas[0])
-        return sample.loading(sample.solve(sample.split(vectors), gammas)[1])
+        return sample.per_snapshot(sample.solve(sample.split(vectors), gammas)[1])
 
     @cached_property
     def held_out(self) -> tuple[Floats, Floats]:
@@ -135,6 +135,4 @@ class MvdrSolution:
         return powers, freedom
 
     def noise_variance(self) -> Floats:
-        with np.errstate(over="ignore"):
-            scale = self.sample.scale
-            return np.asarray(self.held_out[0].sum(axis=1) / self.sample.count * scale * scale)
+        return self.sample.per_snapshot(self.held_out[0].sum(axis=1))

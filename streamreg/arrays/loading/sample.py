@@ -119,9 +119,9 @@ class Sample:
     def gamma(self, loading: float) -> float:
         return loading and min(max(loading * self.count / self.scale / self.scale, 1e-300), 1e300)
 
-    def loading(self, gamma: Floats) -> Floats:
-        with np.errstate(over="ignore"):
-            return gamma / self.count * self.scale * self.scale
+    def per_snapshot(self, totals: Floats) -> Floats:
+        """Powers summed over the snapshots in units of `scale²`, as γ is, in the data's units."""
+        return _per_snapshot(totals, self.count, self.scale)
 
     def freedom(self, gammas: Floats) -> Floats:
         """How many independent values the held-out outputs amount to, by Satterthwaite's rule."""
@@ -136,6 +136,15 @@ class Sample:
         factors, reach, capon = _shrink(self.eigen, full, aims.power, aims.rest, gammas, chances)
         weights = (aims.inside * factors) @ self.basis.T
         return weights if full else weights + aims.outside * reach[:, None], capon
+
+
+@kernel
+def _per_snapshot(totals: Floats, count: int, scale: float) -> Floats:
+    """Unlike NumPy, this overflows in silence. `scale²` alone may overflow too soon."""
+    powers = np.empty(len(totals))
+    for k, total in enumerate(totals):
+        powers[k] = total / count * scale * scale
+    return powers
 
 
 @kernel

@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from streamreg._simd.jit import kernel
 from streamreg.arrays.loading.protection import unmixed
 from streamreg.arrays.loading.sample import Sample
 from streamreg.arrays.loading.sizes import reference_gamma
@@ -24,23 +25,18 @@ _BEYOND_CHANCE = 2.5  # standard deviations
 
 
 def separating_weights(
-    sample: Sample, unit: Array, is_target: Callable[[Array], bool]
+    sample: Sample, unit: Array, aim: Floats, is_target: Callable[[Array], bool]
 ) -> Array | None:
     """With unit gain on `unit`, delay-and-sum's on the targets, and nulls on the other waves.
 
-    None unless there is a strong target, and the snapshots bear the separation out.
+    None unless there is a strong target, and the snapshots bear the separation out. `aim` is the
+    power of `unit` along each of the sample's eigenvectors.
     """
-    noise = reference_gamma(sample)
-    count = int(np.count_nonzero(sample.eigen > _STRONG * noise))
+    count = _sources_with_target(sample.eigen, aim, reference_gamma(sample), sample.count)
     if sample.real or not 2 <= count <= sample.dimensions / 2:
         return None
     span = sample.basis[:, :count]
     sizes = np.sqrt(sample.eigen[:count])
-    inside = unit @ span.conj()
-    share = squared(inside).sum()
-    target_power = share / squared(inside / sizes).sum()
-    if share < _LEAST_SHARE or target_power < sample.count * noise:
-        return None
     waves = _waves(span, sizes, unit)
     targets = np.array([is_target(wave) for wave in waves.T], bool)
     if len(targets) < count or targets.all() or not targets.any():
@@ -56,6 +52,20 @@ def separating_weights(
     nulls = waves[:, ~targets].conj().T
     free = nulls - (nulls @ spared) @ spared.conj().T
     return np.asarray(unit - np.linalg.lstsq(free, nulls @ unit)[0])
+
+
+@kernel
+def _sources_with_target(eigen: Floats, aim: Floats, noise: float, snapshots: int) -> int:
+    """How many sources are strong, or 0 if no strong target is among them. Arrays are (rank,)."""
+    count = 0
+    share = 0.0
+    whitened = 0.0
+    while count < len(eigen) and eigen[count] > _STRONG * noise:
+        share += aim[count]
+        whitened += aim[count] / eigen[count]
+        count += 1
+    target_power = share / whitened
+    return count if share >= _LEAST_SHARE and target_power >= snapshots * noise else 0
 
 
 def _waves(span: Array, sizes: Floats, unit: Array) -> Array:

@@ -23,8 +23,8 @@ class Sizes(NamedTuple):
     """(2, snapshots)"""
     expected: Floats
     """(2,): the variance of those logarithms in Gaussian noise."""
-    variance: Floats
-    """(2,): the variance that they have."""
+    dispersion: float
+    """The variance that they have over that, for the row in which it is greater."""
     peak: float
     """How far the most unusual residual lies from the mean, in Gaussian standard deviations."""
 
@@ -48,7 +48,7 @@ def _log_variance(freedom: float) -> float:
 @kernel
 def _sizes(
     eigen: Floats, right: Array, gamma: float, half: float
-) -> tuple[Floats, Floats, Floats, float]:
+) -> tuple[Floats, Floats, float, float]:
     """`right` is (rank, snapshots). Freedoms follow Satterthwaite, and real data have `half`."""
     rank, count = right.shape
     logs = np.zeros((2, count))
@@ -69,7 +69,7 @@ def _sizes(
             sums[row] += share
             squares[row] += share * share
     expected = np.empty(2)
-    variance = np.zeros(2)
+    dispersion = 0.0
     peak = 0.0
     for i in range(count):
         logs[RESIDUAL, i] /= max(kept[i], 1e-15) ** 2
@@ -83,9 +83,11 @@ def _sizes(
         for i in range(count):
             logs[row, i] = math.log(max(logs[row, i], _LEAST))
             mean += logs[row, i] / count
+        variance = 0.0
         for i in range(count):
-            variance[row] += (logs[row, i] - mean) ** 2 / count
+            variance += (logs[row, i] - mean) ** 2 / count
             if row == RESIDUAL:
                 deviation = (logs[row, i] - mean) / math.sqrt(expected[row])
                 peak = max(peak, deviation, -deviation / _LOWER_TAIL)
-    return logs, expected, variance, peak
+        dispersion = max(dispersion, variance / expected[row])
+    return logs, expected, dispersion, peak
