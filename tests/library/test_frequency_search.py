@@ -86,3 +86,34 @@ def test_three_phase_mains_is_followed_on_every_channel(data):
     followed = tracker.update(samples).frequencies[..., 0]
     assert abs(followed - 59.96).max() < 0.1
     assert abs(followed[4:].mean(axis=0) - 59.96).max() < 0.02
+
+
+def followed_from(start, frequency, amplitudes, rng, beside=0.0):
+    """The last second's errors, in Hz, for a waveform whose fundamental takes that course."""
+    phase = 2 * np.pi * np.cumsum(frequency) / 2000
+    orders = range(1, len(amplitudes) + 1)
+    y = sum(size * np.cos(k * phase + k) for k, size in zip(orders, amplitudes, strict=True))
+    y = y + beside + 0.1 * rng.normal(size=len(y))
+    settings = {"sample_rate": 2000, "hop": 250, "follow": True, "harmonics": len(amplitudes)}
+    estimates = SinusoidTracker([start], 1000, **settings).update(y)
+    return (estimates.frequencies[:, 0] - frequency[estimates.index - 500])[-8:]
+
+
+@pytest.mark.parametrize("blades", [3, 5, 7])
+@pytest.mark.parametrize("speed", [23.1, 24.2, 26.9])
+def test_a_shaft_is_followed_by_its_loud_high_harmonic(rng, blades, speed):
+    amplitudes = [0.1] + [0] * (blades - 2) + [1]
+    assert abs(followed_from(25, np.full(5000, speed), amplitudes, rng)).max() < 0.02
+
+
+@pytest.mark.parametrize(("after", "amplitudes"), [(47, [1]), (33, [1]), (47, [1, 0.4, 0.2])])
+def test_a_step_in_frequency_is_followed(rng, after, amplitudes):
+    frequency = np.repeat([40.0, after], [3100, 4900])
+    assert abs(followed_from(40, frequency, amplitudes, rng)).max() < 0.05
+
+
+@pytest.mark.parametrize("amplitudes", [[1], [1, 0.4, 0.2]])
+def test_a_run_up_passes_through_louder_mains(rng, amplitudes):
+    seconds = np.arange(14_000) / 2000
+    mains = 2 * np.cos(2 * np.pi * 50 * seconds)
+    assert abs(followed_from(40, 40 + 3 * seconds, amplitudes, rng, mains)).max() < 0.3

@@ -21,8 +21,8 @@ class ToneFit(NamedTuple):
     """A row for each: its frequency at mid-window and, if it may drift, its change across it."""
     rss: float
     residual: Array
-    worth: Floats
-    """For each tone, how much the RSS would rise without it."""
+    partials: Floats
+    """As (harmonics, tones): how much the RSS would rise without each."""
     step: Floats
     gain: float
     """How much the step should lower the RSS."""
@@ -30,6 +30,10 @@ class ToneFit(NamedTuple):
     @property
     def frequencies(self) -> Floats:
         return self.tones[:, 0]
+
+    @property
+    def worth(self) -> Floats:
+        return self.partials.sum(axis=0)
 
 
 class Window:
@@ -55,7 +59,8 @@ class Window:
         if self.real:
             values = values - values[0]
             values -= values.mean()
-        self.values = values / max(np.abs(values).max(), 1e-300)
+        self._peak = max(np.abs(values).max(), 1e-300)
+        self.values = values / self._peak
         self.times = times - (times[0] + times[-1]) / 2
         self.energy = max(float(squared(self.values).sum()), 1e-300)
         self._multiples = np.arange(1, harmonics + 1)
@@ -74,6 +79,15 @@ class Window:
             return None
         values = np.convolve(self.values, taps, "valid")
         return Window(values[whole], self.times[lags:][whole], self.harmonics)
+
+    def growth(self, tones: Floats, parts: int) -> Floats:
+        """Each tone's worth in the last of so many equal parts, over that in the first."""
+        length = max(len(self.values) // parts, 2)
+        worths = []
+        for part in slice(length), slice(-length, None):
+            window = Window(self.values[part], self.times[part], self.harmonics)
+            worths.append(window.fit(tones).worth * window._peak**2)
+        return worths[1] / (worths[0] + _NOISELESS)
 
     def basis(self, tones: Floats) -> Array:
         """As (columns, samples)."""
@@ -94,12 +108,15 @@ class Window:
         )
         return basis - basis.mean(axis=1, keepdims=True)
 
-    def fit(self, tones: Floats) -> ToneFit:
-        """Variable projection (Golub and Pereyra, 1973), with Kaufman's Jacobian."""
+    def fit(self, tones: Floats, pinned: Array | None = None) -> ToneFit:
+        """Variable projection (Golub and Pereyra, 1973), with Kaufman's Jacobian.
+
+        The step leaves alone the tones that are `pinned`.
+        """
         count, terms = tones.shape
         y = self.values
         if not count:
-            return ToneFit(tones, self.energy, y, np.empty(0), tones, 0.0)
+            return ToneFit(tones, self.energy, y, np.empty((1, 0)), tones, 0.0)
         self.budget -= 1
         phasors = self._phasors(tones)
         basis = self._basis(phasors)
@@ -108,13 +125,15 @@ class Window:
         amplitudes = inverse @ (adjoint @ y)
         residual = y - amplitudes @ basis
         worth = squared(amplitudes) / inverse.diagonal().real
-        worth = worth.reshape(len(self._multiples), count, -1).sum(axis=(0, 2))
+        partials = worth.reshape(len(self._multiples), count, -1).sum(axis=2)
 
         if self.real:
             amplitudes = amplitudes.view(complex)
         turning = phasors * (2j * np.pi * amplitudes * self._multiples.repeat(count))[:, None]
         if len(self._multiples) > 1:
             turning = turning.reshape(-1, count, len(y)).sum(axis=0)
+        if pinned is not None:
+            turning[pinned] = 0
         slopes = (turning.real if self.real else turning)[:, None] * self._shapes[:terms]
         slopes = slopes.reshape(-1, len(y))
         if self.real:
@@ -127,17 +146,18 @@ class Window:
         # The damping is a prior of one cell's width, so a tone that the data hardly fix stays put.
         damping = rss / len(y) * self.span**2 + _JITTER * curvature.diagonal()
         step = np.linalg.solve(curvature + np.diag(damping), pull)
-        return ToneFit(tones, rss, residual, worth, step.reshape(tones.shape), float(step @ pull))
+        gain = float(step @ pull)
+        return ToneFit(tones, rss, residual, partials, step.reshape(tones.shape), gain)
 
-    def refine(self, tones: Floats) -> ToneFit:
-        fit = self.fit(tones)
+    def refine(self, tones: Floats, pinned: Array | None = None) -> ToneFit:
+        fit = self.fit(tones, pinned)
         reach = 1.0
         longest = _LONGEST_STEP / self.span * np.array([1, 4])[: tones.shape[1]]
         for _ in range(self._steps):
             worthwhile = fit.gain * reach > self._tolerance * fit.rss / len(self.values)
             if self.budget <= 0 or not worthwhile:
                 break
-            trial = self.fit(fit.tones + reach * np.clip(fit.step, -longest, longest))
+            trial = self.fit(fit.tones + reach * np.clip(fit.step, -longest, longest), pinned)
             fit, reach = (trial, 1.0) if trial.rss < fit.rss else (fit, reach / 4)
         return fit
 

@@ -16,7 +16,8 @@ from streamreg.selection.rules import Rule
 from streamreg.tracker.colours import NoiseModel
 from streamreg.tracker.format_1 import resume
 from streamreg.tracker.frequencies import fewest_samples, with_harmonics
-from streamreg.tracker.frequencies.identity import find, follow
+from streamreg.tracker.frequencies.following import NEIGHBOURS, follow
+from streamreg.tracker.frequencies.identity import find
 from streamreg.tracker.frequencies.record import Record, widen
 from streamreg.tracker.frequencies.refine import Window
 from streamreg.tracker.frequencies.watch import Watch
@@ -67,7 +68,7 @@ class MovingEngine:
         self._stride = method.hop * max(model.window // _REFITS_PER_WINDOW // method.hop, 1)
         self._known = np.tile(search.initial, (form.channels, 1))
         self._ages = np.where(np.isnan(self._known), 0, 1)
-        self._clearances = np.full(self._known.shape, np.inf)
+        self._neighbours = np.full((form.channels, NEIGHBOURS * len(search.initial)), np.nan)
         self._engines: list[FixedEngine] = []
         slots = len(search.initial) * search.harmonics
         self._finding = bool(np.isnan(search.initial).all())
@@ -174,8 +175,8 @@ class MovingEngine:
         if self._finding:
             known, self._ages[channel] = find(recent, before, self._ages[channel])
         else:
-            known, clearance = follow(recent, before, self._clearances[channel] * unit, filled)
-            self._clearances[channel] = clearance / unit
+            known, neighbours = follow(recent, before, self._neighbours[channel] * unit, filled)
+            self._neighbours[channel] = neighbours / unit
         self._known[channel] = np.where(known == before, self._known[channel], known / unit)
         if screen := self._intake.screen:
             screen.retune(channel, self._known[channel])
@@ -241,7 +242,7 @@ class MovingEngine:
             "intake": self._intake.get_state(),
             "known": self._known,
             "ages": self._ages,
-            "clearances": self._clearances,
+            "neighbours": self._neighbours,
             "watches": [watch.get_state() for watch in self._watches],
             "record": self._record and self._record.arrays(),
             "engines": [engine.get_state() for engine in self._engines],
@@ -253,7 +254,7 @@ class MovingEngine:
             resume(self._intake, state)
         else:
             self._intake.set_state(state["intake"])
-            restore(self._clearances, state["clearances"], "clearances")
+            restore(self._neighbours, state["neighbours"], "neighbours")
             for watch, saved in zip(self._watches, state["watches"], strict=True):
                 watch.set_state(saved)
             for name, array in self._record.arrays().items() if self._record else ():
