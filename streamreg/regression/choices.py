@@ -6,6 +6,7 @@ from streamreg.core.types import Array, Floats
 from streamreg.linalg.padded import dot
 from streamreg.regression.memory import ENERGY, FIXED, PIVOTS, RECORD, Memory
 from streamreg.regression.recent import note_error
+from streamreg.regression.shifts import forgive, spans_shift, watch
 
 _HANDICAP = 1.01  # of each window against the next longer, so that luck alone seldom shortens it
 
@@ -15,6 +16,8 @@ def compete(memory: Memory, t: int, row: Array, weight: float) -> None:
     """Record each window's error on a row that it has yet to see. One left out has weight 0."""
     place = memory.progress[0].index % RECORD
     size = len(memory.table)
+    if memory.plan[0].prior and weight > 0:
+        watch(memory, t, row)
     for w in range(len(memory.windows)):
         fit = memory.fits[w, t]
         errors = memory.errors[w, t]
@@ -29,16 +32,19 @@ def compete(memory: Memory, t: int, row: Array, weight: float) -> None:
         fit.score += error - leaving
         if place == 0 or leaving > fit.score:
             fit.score = _sum(errors, 0, RECORD)
+    if memory.plan[0].prior:
+        forgive(memory, t)
 
 
 @bare
 def choose(memory: Memory, t: int) -> int:
-    """The window with the best record."""
+    """The window with the best record. Under `auto`, only the longest may span a shift."""
     best = 0
     bar = memory.fits[0, t].score
     for w in range(1, len(memory.windows)):
         bar /= _HANDICAP
-        if memory.fits[w, t].score < bar and memory.windows[w].count > 0:
+        better = memory.fits[w, t].score < bar and memory.windows[w].count > 0
+        if better and not (memory.plan[0].prior and spans_shift(memory, w, t)):
             best = w
             bar = memory.fits[w, t].score
     return best

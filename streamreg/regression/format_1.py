@@ -16,9 +16,9 @@ _RENAMED = {
     "windows.lapsed": "windows.suspended",
 }
 _TARGET_FIELDS = {
-    int: ("verdict", "reference_life", "run", "spikes", "review_age"),
+    int: ("verdict", "reference_life", "run", "spikes", "review_age", "leaning"),
     float: ("spike_limit",),
-    complex: ("last_error", "last_value", "spike"),
+    complex: ("last_error", "last_value", "spike", "lean"),
 }
 
 
@@ -52,6 +52,8 @@ def group_state(old: State) -> State:
         "progress.rejected": np.zeros(1, int),
         "progress.last_rejected": np.full(1, -NEVER // 2),
         "targets.changed_at": np.full(targets, -NEVER // 2),
+        "targets.shifted_at": np.full(targets, -NEVER // 2),
+        "targets.unrest_at": np.full(targets, -NEVER // 2),
         "targets.review_at": np.full(targets, NEVER),
         "fits.colour_due": np.zeros(by_fit, int),
         "fits.colour_since": np.zeros(by_fit, int),

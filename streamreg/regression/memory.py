@@ -70,6 +70,10 @@ TARGET = np.dtype(
         ("place", "i8"),  # among the caller's targets
         ("chosen", "i8"),  # the window whose estimates are given
         ("verdict", "i8"),  # on the latest row
+        ("shifted_at", "i8"),  # the row at which the latest step began, large or small
+        ("unrest_at", "i8"),  # and at which the latest cluster of outliers did
+        ("leaning", "i8"),  # how many large errors in a row have been to one side
+        ("lean", "c16"),  # the latest of them
         # The rest is for rejecting outliers.
         ("reference_life", "i8"),  # for how many more rows its `references` serve
         ("spike_limit", "f8"),  # the squared deviation of a regressor, in variances, that is one

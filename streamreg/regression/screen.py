@@ -15,6 +15,7 @@ from streamreg.linalg.padded import add_multiple, copy, dot
 from streamreg.regression.memory import ENERGY, KEPT, PIVOTS, REJECTED, Memory
 from streamreg.regression.noise import effective_rows, least_squares
 from streamreg.regression.recent import note_change, note_error
+from streamreg.regression.shifts import note_rejected, note_shift
 
 SPIKE = 4.0
 """Times the limit for an error: regressors need not be Gaussian, so they get twice the distance."""
@@ -158,6 +159,7 @@ def _repeats_spike(memory: Memory, t: int, row: Array) -> bool:
 def _begin_change(memory: Memory, t: int) -> None:
     target = memory.targets[t]
     target.changed_at = memory.progress[0].index - target.run
+    note_shift(memory, t, target.changed_at)
     # Errors will be large for a window, and may hide outliers.
     target.review_age = memory.windows[0].length
     target.review_at = target.changed_at + target.review_age
@@ -228,6 +230,7 @@ def screen(memory: Memory, row: Array, weight: float) -> None:
         if _rejects(memory, t, row, weight):
             target.verdict = REJECTED
             target.run += 1
+            note_rejected(memory, t)
             continue
         target.run = 0
         if memory.windows[0].count < 0.5:

@@ -74,7 +74,8 @@ class Setup(NamedTuple):
         progress = _records(layout.PROGRESS, 1, index=began)
         progress["last_left_out"] = progress["last_rejected"] = -NEVER // 2
         targets = _records(layout.TARGET, len(places), place=places, review_at=NEVER)
-        targets["changed_at"] = -NEVER // 2
+        for field in ("changed_at", "shifted_at", "unrest_at"):
+            targets[field] = -NEVER // 2
         fits = _records(layout.FIT, by_fit, stamp=-1, spread=np.nan, quietness=1, colour=1)
         fits["doubt"] = 1
         fits["penalty"] = 0 if by_rule else self.rule.penalty

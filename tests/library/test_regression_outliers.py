@@ -181,3 +181,20 @@ def test_the_river_regressor_rejects_them_too(rng):
         model.learn_one(dict(enumerate(row)), target)
     assert model.rejected == 2
     assert list(model.weights.values()) == pytest.approx(truth, abs=0.01)
+
+
+def offset_step(seed, step):
+    """Slow columns with amplitudes of 1, in noise of 0.3. The offset steps at row 1200."""
+    rng = np.random.default_rng(seed)
+    X = lfilter([0.2], [1, -0.98], rng.normal(size=(1600, 3)), axis=0)
+    return np.c_[X, X.sum(axis=1) + 0.3 * rng.normal(size=1600) + step * (np.arange(1600) >= 1200)]
+
+
+@pytest.mark.parametrize("step", [1.5, 5, 50])
+def test_no_short_window_explains_a_step_in_the_offset_by_its_columns(step):
+    runs = [regress(offset_step(seed, step), window="auto")[1][1200:] for seed in range(10)]
+    errors = np.array([out.amplitudes - 1 for out in runs])
+    assert np.sqrt(np.mean(errors**2)) < 0.2
+    assert abs(errors).max() < 3
+    # The window grows again as soon as the step has left a longer one.
+    assert np.mean([out.window[70:130] == 64 for out in runs]) > 0.8
