@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from streamreg import Status
 from streamreg_nodes import Node, Source
 
 
@@ -33,6 +34,8 @@ class Lowest(Node):
 
     def process(self, estimates):
         magnitude = np.abs(estimates["amplitudes"][:, 0])
+        # Until the window is full, the estimate is still rising from 0.
+        magnitude[estimates["status"] & Status.FILLING > 0] = np.nan
         lowest = np.fmin(self.lowest, np.fmin.accumulate(magnitude))
         self.lowest = lowest[-1]
         return {"magnitude": magnitude, "lowest": lowest, "alarm": magnitude < self.limit}

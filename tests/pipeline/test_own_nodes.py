@@ -192,7 +192,9 @@ def test_the_example_finds_the_sag(cli):
     assert table.columns == ["index", "time", "magnitude", "lowest", "alarm"]
     assert table["magnitude"][-1] == pytest.approx(240, rel=0.01)
     assert table.filter(pl.col("time") > 3.2)["alarm"].all()
-    assert not table.filter(pl.col("time").is_between(0.2, 2.9))["alarm"].any()
+    assert not table.filter(pl.col("time") < 3)["alarm"].any()
+    assert table["lowest"][2999] == pytest.approx(320, rel=0.01)
+    assert table["lowest"][-1] == pytest.approx(240, rel=0.01)
 
 
 def test_a_function_may_change_the_channels_and_the_type(cli):
