@@ -23,6 +23,7 @@ _MOST_CREDIT = 512
 _MOST_NETWORK_CREDIT = 2**14  # A round trip may take a good part of a second.
 _NETWORK_FRAME_BYTES = 2**16  # so that 10 kB/s brings a whole one within the heartbeat's timeout
 _CREDIT_BYTES = 2**22
+_SIZE_MEMORY = 0.98  # from one message to the next, so a block 1,000 times as large counts for 340
 # Of messages kept for recovery: consumers are asked to checkpoint, and then waited for.
 _ASKING_BYTES = 2**24
 _WAITING_BYTES = 2**26
@@ -238,6 +239,8 @@ class Inlet:
 
     def _fit_credit(self, block: Block) -> None:
         """Small blocks need more credit to keep both ends busy; large ones fill memory."""
+        # A feed's first block holds its backlog, and must not keep credit short for ever.
+        self._largest *= _SIZE_MEMORY
         if block.stop and (size := block.nbytes + 1) > self._largest:
             self._largest = size
             fitting = max(self._credit_bytes // size, _LEAST_CREDIT)
