@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
+import numpy as np
 from pydantic import Field, create_model
 
 from streamreg.core import settings as library
@@ -80,9 +81,12 @@ class EstimatorNode(BaseNode[_Keys], Generic[_Keys, _Estimator]):
 
     def estimate(self, start: int, arrays: dict[str, Array]) -> Estimates:
         update: Any = self.estimator.update  # type: ignore[attr-defined]
+        # In double precision, a block takes the estimator's short path, with few checks.
+        given = arrays["samples"]
+        samples = given.astype(np.promote_types(given.dtype, float), copy=False)
         if "times" in arrays:
-            return update(arrays["samples"], start, arrays["times"])
-        return update(arrays["samples"], start)
+            return update(samples, start, arrays["times"])
+        return update(samples, start)
 
     def step(self, port: str, block: Block) -> Iterator[Block]:
         if block.arrays:
