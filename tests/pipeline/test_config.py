@@ -110,3 +110,13 @@ def test_the_command_refuses_before_anything_starts(cli):
     _, errors = streamreg(cli.folder, "run", "pipeline.toml", status=2)
     assert len(errors.splitlines()) == 1
     assert not (cli.folder / "estimates.npy").exists()
+
+
+def test_a_join_lies_as_deep_as_its_longest_path(tmp_path):
+    nodes = {
+        "beam": {"kind": "beamformer", "input": "array", "weights": "training"},
+        "training": {"kind": "covariance", "input": "array"},
+        "array": {"kind": "simulate"},
+    }
+    graph = config.Graph(tmp_path / "pipeline.toml", nodes)
+    assert [graph.depth(name) for name in nodes] == [2, 1, 0]

@@ -67,6 +67,13 @@ class Graph:
             loop = error.args[1]
             raise self.error(loop[0], f"input makes a loop: {' → '.join(loop)}") from None
 
+    def depth(self, name: str) -> int:
+        """The most links between a node and any of its sources."""
+        depths: dict[str, int] = {}
+        for node in self.order():
+            depths[node] = max((depths[each] + 1 for each in self.inputs(node).values()), default=0)
+        return depths[name]
+
     def kind(self, name: str) -> type[BaseNode[Any]]:
         table = self.nodes[name]
         if "kind" not in table:

@@ -68,7 +68,7 @@ class Runner:
         if not self.overwrite:
             check_outputs_are_new(graph, name)
         saved, self._has_newcomers = resuming.begin(folder, name)
-        self._health = cleanup.enter_context(Health(folder.file(name, "status")))
+        self._health = cleanup.enter_context(Health(folder.file(name, "status"), graph.depth(name)))
         self._links = Links(graph, name, saved, signals.abort, cleanup)
         self._spool = None
         if graph.kind(name).described_on_open:

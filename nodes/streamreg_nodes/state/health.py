@@ -18,6 +18,7 @@ from streamreg_nodes.wire.messages import Block
 FORMAT = 1
 _COUNTS = ("gaps", "lost", "rejected")
 _HEARTBEAT_SECONDS = 0.5
+_TURN_SECONDS = 0.002
 _STALE_SECONDS = 5.0
 _REAL_SHARE = 0.01
 _CHECKSUM_HEAD = b'{"crc32": %10d, '  # first, so that no write can be caught hiding it
@@ -78,8 +79,10 @@ def loss(status: dict[str, Any]) -> str | None:
 class Health:
     """The node's thread tells it of blocks; while it is entered, another writes it out."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, depth: int) -> None:
+        """`depth` is how many links lie between the node and its sources."""
         self._path = path
+        self._turn = depth * _TURN_SECONDS
         before = read(path) or {}
         self._restarts = before.get("restarts", -1) + 1
         self._counts = {name: before.get(name, 0) for name in _COUNTS}
@@ -107,11 +110,17 @@ class Health:
 
     def _beat(self) -> None:
         self._write()
-        # All nodes report at the same moment, so that one's lag behind another is a true one.
-        while not self._stopped.wait(_HEARTBEAT_SECONDS - time.time() % _HEARTBEAT_SECONDS):
+        while not self._stopped.wait(self._until_beat()):
             self._write()
         self.state = "done" if self.state == "done" else "down"
         self._write()
+
+    def _until_beat(self) -> float:
+        """Nodes report together, so that one's lag behind another is a true one.
+
+        But they take turns, since a sample on its way would otherwise wait for each of them.
+        """
+        return _HEARTBEAT_SECONDS - (time.time() - self._turn) % _HEARTBEAT_SECONDS
 
     def begin(
         self, of_node: Callable[[], Mapping[str, Any]], index: int, sample_rate: float

@@ -28,19 +28,22 @@ class Spool:
     def __init__(self, folder: StateFolder, node: str, first: int) -> None:
         self._folder = folder
         self._node = node
+        self._files = _files(folder, node)
+        """By their first message. To search the folder at each checkpoint would delay samples."""
         self.trim(first)
         self.recovered: list[Frames] = []
         """The messages from number `first` on that an earlier life left."""
-        for start, path in sorted(_files(folder, node).items()):
+        for start, path in sorted(self._files.items()):
             whole = list(records.records(path.read_bytes())) if start == first else []
             # What follows the last whole record is a write that the crash cut short.
             os.truncate(path, whole[-1][1] if whole else 0)
             self.recovered += [frames for frames, _ in whole]
             first += len(whole)
-        self._file = self._path(first).open("ab", buffering=0)
+        self._file = self._open(first)
 
-    def _path(self, first: int) -> Path:
-        return self._folder.file(self._node, f"spool-{first}")
+    def _open(self, first: int) -> FileIO:
+        self._files[first] = path = self._folder.file(self._node, f"spool-{first}")
+        return FileIO(path, "ab")
 
     def append(self, frames: Frames) -> None:
         rest = memoryview(
@@ -52,14 +55,14 @@ class Spool:
     def cut(self, first: int) -> Callable[[], None]:
         """Begin a new file with message number `first`. Returns what closes the old one."""
         old = self._file
-        self._file = self._path(first).open("ab", buffering=0)
+        self._file = self._open(first)
         return partial(_close, old)
 
     def trim(self, first: int) -> None:
         """Drop the files before that cut."""
-        for start, path in _files(self._folder, self._node).items():
+        for start in sorted(self._files):
             if start < first:
-                path.unlink()
+                self._files.pop(start).unlink()
 
     def close(self) -> None:
         _close(self._file)
