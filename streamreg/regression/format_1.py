@@ -6,7 +6,7 @@ from streamreg.core.clock import Clock
 from streamreg.core.estimator import Form
 from streamreg.core.outliers import GATE_SIZE
 from streamreg.core.types import State
-from streamreg.regression.memory import NEVER
+from streamreg.regression.memory import AMOUNTS, NEVER
 
 _RENAMED = {
     "plan.index": "progress.index",
@@ -17,7 +17,7 @@ _RENAMED = {
 }
 _TARGET_FIELDS = {
     int: ("verdict", "reference_life", "run", "spikes", "review_age", "leaning"),
-    float: ("spike_limit",),
+    float: ("spike_limit", "zeros"),
     complex: ("last_error", "last_value", "spike", "lean"),
 }
 
@@ -62,6 +62,7 @@ def group_state(old: State) -> State:
         "fits.latest_error": np.zeros(by_fit),
         "fits.doubt": np.ones(by_fit),
         "fits.faded": faded[:, None] * np.ones(by_fit),
+        "amounts": np.zeros((targets, AMOUNTS), old["plain"].dtype),
         "gates": np.zeros((targets, GATE_SIZE)),
         "references": np.zeros_like(old["unknowns"][0]),
     }

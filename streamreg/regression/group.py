@@ -15,6 +15,7 @@ from streamreg.linalg.projection import Rows
 from streamreg.linalg.spectrum import Spectrum, from_planes, gather
 from streamreg.regression import memory as layout
 from streamreg.regression import steps
+from streamreg.regression.events import is_amount
 from streamreg.regression.memory import ENERGY, NEVER, PIVOTS, SCALES, Memory, Output
 from streamreg.regression.review import outliers_among
 from streamreg.regression.setup import Setup
@@ -132,8 +133,12 @@ class TargetGroup:
         rows = memory.rows[places][:, [*range(self._size), self._size + t]]
         patience = int(memory.plan["patience"][0])
         with np.errstate(all="ignore"):  # the square of a vast error may overflow
-            found: Ints = indices[outliers_among(rows, memory.weights[places], patience)]
-        return found
+            found = outliers_among(rows, memory.weights[places], patience)
+        # A review goes by medians, to which every event is an outlier.
+        for i in np.flatnonzero(found):
+            found[i] = not is_amount(self._pinned, t, rows[i, -1])
+        spoilt: Ints = indices[found]
+        return spoilt
 
     def _reject(self, indices: Ints) -> None:
         """Leave out rows that were taken in, and forget all that was learnt from them."""
@@ -260,6 +265,7 @@ class TargetGroup:
         new.targets["chosen"] = np.minimum(new.targets["chosen"], count - 1)
         new.gates[:] = old.gates[kept]
         new.references[:, :size] = old.references[kept, :size]
+        new.amounts[:] = old.amounts[kept]
         new.weights[:] = old.weights
         for field in layout.WINDOW.names or ():
             if f"windows.{field}" not in (*layout.FROM_SETTINGS, "windows.measured"):

@@ -25,6 +25,9 @@ KEPT, ABSENT, REJECTED = range(3)
 RECORD = 128
 """How many of their latest errors the windows compete by."""
 
+AMOUNTS = 16
+"""How many of a target's values are remembered, if it is often 0."""
+
 NEVER = 2**62
 """A row number that no stream reaches."""
 
@@ -82,6 +85,7 @@ TARGET = np.dtype(
         ("last_value", "c16"),  # its own, in the latest row that was judged
         ("spike", "c16"),  # the spike among that row's regressors
         ("spikes", "i8"),  # how many different ones have come in a row
+        ("zeros", "f8"),  # the share of its recent kept values that were 0
         ("changed_at", "i8"),  # the row at which the latest real change began
         ("review_at", "i8"),  # the row before which the window is searched for outliers again
         ("review_age", "i8"),  # how many rows after the window's first that is
@@ -182,6 +186,8 @@ class Memory(NamedTuple):
     """Each target's gate of `core.outliers`."""
     references: Array
     """A recent least-squares fit to the longest window, to judge rows by, as (T, size)."""
+    amounts: Array
+    """Each target's latest distinct values, for `regression.events`, as (T, `AMOUNTS`)."""
     # The rest is no part of the state.
     plan: Any
     """One record of `PLAN`."""

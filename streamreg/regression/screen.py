@@ -12,6 +12,7 @@ from streamreg._simd.stages import stage
 from streamreg.core import outliers
 from streamreg.core.types import Array
 from streamreg.linalg.padded import add_multiple, copy, dot
+from streamreg.regression.events import is_amount, is_response, note_amount, note_kept
 from streamreg.regression.memory import ENERGY, KEPT, PIVOTS, REJECTED, Memory
 from streamreg.regression.noise import effective_rows, least_squares
 from streamreg.regression.recent import note_change, note_error
@@ -185,13 +186,14 @@ def _rejects(memory: Memory, t: int, row: Array, weight: float) -> bool:
     # A fill value is judged by the fit from before it, even once the window has drained.
     stuck = target.run > 0 and value == target.last_value
     target.last_value = value
+    note_amount(memory, t, value)
     if _repeats_spike(memory, t, row):
         return True
     spread = 1 / weight
     prediction = dot(row, memory.references[t], size)
     usual = abs2(value - prediction) <= spread * outliers.bound(gate)
     usual = usual and target.reference_life > 0 and not _count_far(memory, row, target.spike_limit)
-    if usual or (stuck and not target.spikes):
+    if usual or (stuck and not target.spikes and not is_amount(memory, t, value)):
         target.reference_life -= 1
         target.spikes = 0
     else:
@@ -199,16 +201,19 @@ def _rejects(memory: Memory, t: int, row: Array, weight: float) -> bool:
         prediction = dot(row, memory.references[t], size)
         spread += _leverage(memory, row)
         bound = spread * outliers.bound(gate) if spread < np.inf else np.inf
-        if _holds_spike(memory, t, row, value - prediction, bound):
+        error = value - prediction
+        response = abs2(error) > bound and is_response(memory, t, row, complex(error))
+        if not response and _holds_spike(memory, t, row, error, bound):
             return True
-        alone = not judgeable and not target.spikes
+        event = response or is_amount(memory, t, value)
+        alone = not judgeable and not target.spikes and not event
         if alone and _is_spike(memory, row, size + t, target.spike_limit):
             return bool(target.run < plan.patience or stuck)
         if spread == np.inf:
             return False
-        if not target.run and abs2(value - prediction - target.last_error) < bound / 4:
-            # An error that has grown step by step is the noise's own wandering.
-            spread *= max(2 * abs2(value - prediction) / bound, 1.0)
+        # An error that has grown step by step is the noise's own wandering.
+        if event or (not target.run and abs2(error - target.last_error) < bound / 4):
+            spread *= max(2 * abs2(error) / (bound + 1e-300), 1.0)
     verdict = outliers.judge(gate, value, prediction, spread, plan.patience, plan.real > 0)
     if verdict == outliers.REJECT:
         return True
@@ -233,6 +238,7 @@ def screen(memory: Memory, row: Array, weight: float) -> None:
             note_rejected(memory, t)
             continue
         target.run = 0
+        note_kept(memory, t, row[len(memory.table) + t])
         if memory.windows[0].count < 0.5:
             # The first rows have none before them to be judged by.
             target.review_age = min(len(memory.table) + _FIRST_REVIEW, memory.windows[0].reach)

@@ -103,6 +103,7 @@ class Setup(NamedTuple):
             variances=np.zeros((*by_factor, size + len(axes))),
             gates=np.zeros((len(places), GATE_SIZE)),
             references=padded(dtype, len(places), size),
+            amounts=np.zeros((len(places), layout.AMOUNTS), dtype),
             plan=self._plan(dtype.kind != "c", began),
             axes=axes,
             widening=WIDENING[dtype.kind != "c"],

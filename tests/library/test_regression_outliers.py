@@ -198,3 +198,41 @@ def test_no_short_window_explains_a_step_in_the_offset_by_its_columns(step):
     assert abs(errors).max() < 3
     # The window grows again as soon as the step has left a longer one.
     assert np.mean([out.window[70:130] == 64 for out in runs]) > 0.8
+
+
+def sparse_target(rng, kind, rows=4000):
+    """Its mean is 0.05 times the column."""
+    x = rng.uniform(0, 2, rows)
+    counts = rng.poisson(0.05 * x)
+    return np.c_[x, counts * (rng.exponential(size=rows) if kind == "rainfall" else 1.0)]
+
+
+@memories
+@pytest.mark.parametrize("kind", ["counts", "rainfall"])
+def test_a_target_that_is_mostly_zero_keeps_its_events(rng, memory, kind):
+    assert regress(sparse_target(rng, kind), **memory)[0].rejected <= 3
+
+
+@pytest.mark.parametrize("kind", ["counts", "rainfall"])
+@pytest.mark.parametrize("fill", [-999, 9999])
+def test_a_fill_value_among_events_is_still_rejected(rng, kind, fill):
+    rows = np.arange(500, 4000, 45)
+    table = spoilt(sparse_target(rng, kind), rows, -1, fill)
+    assert [row for row in flagged(regress(table, window=200)[1]) if row >= 500] == rows.tolist()
+
+
+def test_zeros_are_no_events_in_a_dropout_or_in_coarse_readings(rng):
+    x = rng.normal(size=2000)
+    dropout = spoilt(np.c_[x, 50 + x + 0.1 * rng.normal(size=2000)], slice(900, 1000), -1, 0)
+    assert flagged(regress(dropout, window=500)[1]) == list(range(900, 1000))
+    coarse = spoilt(np.c_[x, np.round(x + rng.normal(size=2000))], [900, 1500], -1, 20)
+    assert flagged(regress(coarse, window=500)[1]) == [900, 1500]
+
+
+@memories
+def test_responses_to_events_may_vary_but_not_be_fill_values(rng, memory):
+    x = (rng.random(4000) < 0.03) * rng.lognormal(size=4000)
+    y = 50 * x * rng.uniform(0.6, 1.4, 4000) + rng.normal(size=4000)
+    row = np.flatnonzero(x)[60]
+    out = regress(spoilt(np.c_[x, y], row, -1, -9999), **memory)[1]
+    assert flagged(out[300:]) == [row]
