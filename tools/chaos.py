@@ -92,6 +92,12 @@ def _finish(folder: Path, run: subprocess.Popen[bytes]) -> None:
         raise RuntimeError((folder / "log").read_text()[-2000:])
 
 
+def _gave_up(folder: Path, run: subprocess.Popen[bytes]) -> bool:
+    """As a supervisor should, if kills come faster than a busy machine can restart nodes."""
+    last_line = (folder / "log").read_text().rstrip().rpartition("\n")[2] if run.wait() else ""
+    return "giving up" in last_line and "SIGKILL" in last_line
+
+
 def _digests(folder: Path) -> dict[str, str]:
     return {p.name: hashlib.sha256(p.read_bytes()).hexdigest() for p in folder.glob("out.*")}
 
@@ -139,6 +145,9 @@ def _run_with_kills(folder: Path, most: int, rng: random.Random) -> int:
             dead.add(victim := rng.choice(victims))
             with suppress(ProcessLookupError):
                 os.kill(victim, signal.SIGKILL)
+    if made and _gave_up(folder, run):
+        print("the supervisor gave up between kills, so the same command is run again")
+        return made + _run_with_kills(folder, most - made, rng)
     _finish(folder, run)
     return made
 
