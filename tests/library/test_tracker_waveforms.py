@@ -157,3 +157,21 @@ def test_a_spike_beyond_the_range_of_a_waveform_with_edges_is_rejected(rng):
     y[spikes] += [2, -1.5, -2, 1.8]
     status = SinusoidTracker([1 / 100.14], 400).update(y).status
     assert (np.flatnonzero(status[2000:] & Status.OUTLIER) + 2000).tolist() == spikes
+
+
+@pytest.mark.parametrize(("rate", "follow"), [(0.05, False), (0.02, False), (0.05, True)])
+def test_random_counts_whose_rate_carries_the_tone_are_the_signal(rng, rate, follow):
+    n = np.arange(24_000)
+    y = rng.poisson(rate * (1 + 0.8 * np.cos(2 * np.pi * 0.0373 * n))) + rng.normal(0, 0.02, len(n))
+    y[20_000] = 500
+    estimates = SinusoidTracker([0.0373], 4000, hop=1000, follow=follow).update(y)[10:]
+    errors = abs(estimates.amplitudes) - 0.8 * rate
+    assert abs(errors).max() < 4 * np.sqrt(2 * rate / 4000)
+
+
+def test_dropouts_that_show_only_at_the_crests_carry_no_tone(rng):
+    n = np.arange(60_000)
+    y = 1 + np.cos(2 * np.pi * 0.0373 * n) + 0.05 * rng.normal(size=len(n))
+    y[rng.random(len(n)) < 0.04] = 0
+    amplitudes = SinusoidTracker([0.0373], 2000, hop=1000).update(y).amplitudes[10:]
+    assert abs(amplitudes - 1).max() < 0.01

@@ -8,7 +8,8 @@ one sample to the next.
 
 Once the evidence is enough, and the latest cycles do have an edge at that phase, errors of that
 size are *tolerated* at any phase, since an edge upsets the predictions that follow it too. The
-same goes for a signal that is clipped. Such a sample must still lie about where others have.
+same goes for a signal that is clipped, and for random `counts` whose rate carries a tone. Such a
+sample must still lie about where others have.
 """
 
 import math
@@ -19,6 +20,7 @@ import numpy as np
 from streamreg._simd.jit import abs2, bare
 from streamreg._simd.stages import stage
 from streamreg.core.types import Array, Floats, Ints
+from streamreg.tracker.noise.counts import Counts, Pulse, carries_tone
 
 _REMEMBERED = 32  # surprises
 _COMPARED = 4  # of those that are alike
@@ -92,7 +94,7 @@ class Surprise(NamedTuple):
 
 
 @stage
-def is_waveform(rhythms: Rhythms, surprise: Surprise, span: int) -> bool:
+def is_waveform(rhythms: Rhythms, counts: Counts, surprise: Surprise, span: int) -> bool:
     """Take note of a surprise, and say whether it is tolerated."""
     channel = surprise.channel
     square = abs2(surprise.error)
@@ -103,13 +105,22 @@ def is_waveform(rhythms: Rhythms, surprise: Surprise, span: int) -> bool:
     rhythms.latest[channel] = max(rhythms.latest[channel], surprise.now)
     if tolerated and begins:
         rhythms.tolerance[channel] *= _FADING
-    if _is_clipped(surprise) or (begins and _keeps_time(rhythms, surprise)):
+    counted = begins and _is_count(rhythms, counts, surprise, span)
+    if _is_clipped(surprise) or (begins and _keeps_time(rhythms, surprise)) or counted:
         rhythms.tolerance[channel] = max(rhythms.tolerance[channel], _TOLERANCE * square)
         rhythms.expiry[channel] = surprise.now + _LIFE * span
         tolerated = True
     if begins:
         _remember(rhythms, surprise)
     return bool(tolerated)
+
+
+@bare
+def _is_count(rhythms: Rhythms, counts: Counts, surprise: Surprise, span: int) -> bool:
+    channel = surprise.channel
+    interval = max(surprise.instant - rhythms.instants[channel, 0], 0.0)
+    pulse = Pulse(channel, surprise.error, interval, surprise.pace, surprise.kept)
+    return carries_tone(counts, pulse, rhythms.cycles[channel], span)
 
 
 @bare

@@ -15,6 +15,7 @@ from streamreg.tracker.colours import Colours
 from streamreg.tracker.design import Design
 from streamreg.tracker.history import History
 from streamreg.tracker.model import Model
+from streamreg.tracker.noise.counts import Counts
 from streamreg.tracker.noise.predictor import Predictors
 from streamreg.tracker.noise.rhythm import Rhythms
 from streamreg.tracker.noise.sifting import sift
@@ -85,6 +86,7 @@ class Screen:
         self._rhythms = Rhythms.unheard(
             channels, duties.frequencies[:count] / tones.sample_rate, model.dtype
         )
+        self._counts = Counts.none(*self._rhythms.cycles.shape)
         self._work = pin(
             Work(
                 plan,
@@ -93,6 +95,7 @@ class Screen:
                 self._fills,
                 self._predictors,
                 self._rhythms,
+                self._counts,
                 self.colours,
                 room,
             )
@@ -168,6 +171,7 @@ class Screen:
             "marks": self.marks,
             "predictors": self._predictors,
             "rhythms": self._rhythms,
+            "counts": self._counts,
             "colours": self.colours,
         }
         arrays: dict[str, Array] = {"gates": self._gates, "fills": self._fills}

@@ -10,6 +10,7 @@ from streamreg._simd.stages import stage
 from streamreg.core.types import Array, Floats, Ints
 from streamreg.tracker.colours import Colours
 from streamreg.tracker.history import FILLED, KEPT, RAW, UNEXPLAINED
+from streamreg.tracker.noise.counts import Counts
 from streamreg.tracker.noise.predictor import Predictors
 from streamreg.tracker.noise.rhythm import Rhythms, Surprise, is_waveform
 from streamreg.tracker.noise.span import Room
@@ -70,6 +71,7 @@ class Work(NamedTuple):
     """Each channel's fill value, or 0 while none is known."""
     predictors: Predictors
     rhythms: Rhythms
+    counts: Counts
     colours: Colours
     room: Room
 
@@ -134,7 +136,7 @@ def is_edge(work: Work, tape: Tape, channel: int, span: tuple[int, int], error: 
         work.predictors.coefficients[channel],
     )
     news = abs2(error) > work.rhythms.tolerance[channel] or now > work.rhythms.expiry[channel]
-    if not is_waveform(work.rhythms, surprise, work.plan.span):
+    if not is_waveform(work.rhythms, work.counts, surprise, work.plan.span):
         return False
     if news:
         work.marks.changed[channel] = EDGES
