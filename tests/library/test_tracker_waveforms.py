@@ -175,3 +175,12 @@ def test_dropouts_that_show_only_at_the_crests_carry_no_tone(rng):
     y[rng.random(len(n)) < 0.04] = 0
     amplitudes = SinusoidTracker([0.0373], 2000, hop=1000).update(y).amplitudes[10:]
     assert abs(amplitudes - 1).max() < 0.01
+
+
+@pytest.mark.parametrize("real", [True, False])
+@pytest.mark.parametrize("frequency", [0.17177, 0.0626, 0.2003])
+def test_a_coarse_converters_errors_are_no_outliers(rng, frequency, real):
+    steps = 3.2 * np.exp(2j * np.pi * frequency * np.arange(12_000)) + rng.normal(0, 0.01, 12_000)
+    tracker = SinusoidTracker([frequency], 2000, hop=500)
+    tracker.update(np.round(steps.real if real else steps))
+    assert tracker.rejected <= 2

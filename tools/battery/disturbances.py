@@ -1,7 +1,7 @@
 """What real records have beside their signal. Each function draws one series of a kind."""
 
 import numpy as np
-from scipy.signal import lfilter
+from scipy.signal import butter, lfilter, sosfilt
 
 from battery import log_uniform
 from streamreg.core.types import Array
@@ -29,6 +29,16 @@ def resonant(rng: np.random.Generator, size: int, real: bool) -> Array:
     pole = (1 - log_uniform(rng, 0.01, 0.2)) * np.exp(2j * np.pi * rng.uniform(0.02, 0.48))
     peak = _filtered(rng, [pole, pole.conjugate()] if real else [pole], size, real)
     return peak + log_uniform(rng, 0.01, 0.3) * white(rng, size, real)
+
+
+def band(rng: np.random.Generator, size: int, real: bool, centre: float, width: float) -> Array:
+    """Noise of unit power behind a receiver's filter, over a faint white floor."""
+    settling = round(20 / width)
+    sections = butter(rng.integers(1, 7), width, output="sos")
+    noise = sosfilt(sections, white(rng, settling + size, False))[settling:]
+    noise = noise * np.exp(2j * np.pi * centre * np.arange(size))
+    noise = noise.real if real else noise
+    return noise / np.std(noise) + log_uniform(rng, 1e-3, 0.1) * white(rng, size, real)
 
 
 def drift(rng: np.random.Generator, size: int, window: int, real: bool) -> Array:

@@ -126,6 +126,13 @@ def _resonant(rng: np.random.Generator, scene: Scene) -> None:
     scene.noise = disturbances.resonant(rng, scene.size, scene.real)
 
 
+def _band(rng: np.random.Generator, scene: Scene) -> None:
+    """The first tone lies in the band, which is four bins wide or more."""
+    width = log_uniform(rng, max(4 / scene.window, 0.02), 0.3)
+    centre = scene.frequencies[0] + rng.uniform(-0.5, 0.5) * width
+    scene.noise = disturbances.band(rng, scene.size, scene.real, centre, width)
+
+
 def _drift(rng: np.random.Generator, scene: Scene) -> None:
     path = disturbances.drift(rng, scene.size, scene.window, scene.real)
     scene.interference = scene.interference + log_uniform(rng, 0.3, 100) * path
@@ -245,6 +252,7 @@ FAMILIES: dict[str, Family] = {  # applied in this order
     "steps and sags": _steps,
     "red noise": _red,
     "resonant noise": _resonant,
+    "band of noise": _band,
     "drift": _drift,
     "offset": _offset,
     "unlisted tones": _unlisted,
@@ -277,11 +285,10 @@ def track(scene: Scene, samples: Array, penalty: float | str = "auto") -> Estima
 def score(scene: Scene, method: Callable[[Scene, Array], Estimates] = track) -> Score:
     """`method` gives the estimates to be scored, with `index`, `amplitudes` and `amplitude_std`."""
 
-    def errors(estimates: Estimates) -> Array:
+    def errors(estimates: Estimates, distortion: Array | float = scene.distortion) -> Array:
         rows = scene.scored(estimates.index)
-        return (estimates.amplitudes - truth[estimates.index])[rows]
+        return (estimates.amplitudes - (scene.amplitudes + distortion)[estimates.index])[rows]
 
-    truth = scene.amplitudes + scene.distortion
     clean = scene.samples()
     samples = scene.spoil(clean) if scene.spoil else clean
     estimates = method(scene, samples)
@@ -291,10 +298,12 @@ def score(scene: Scene, method: Callable[[Scene, Array], Estimates] = track) -> 
     if not _REMOVABLE.isdisjoint(scene.families) and not scene.spoil:
         undisturbed = rms(errors(track(scene, scene.samples(interference=False), 0)))
         dominated = naive > DOMINANT * undisturbed and not _walks(scene)
+    # A window in which nothing was clipped shows the amplitudes from before the converter.
+    misses = np.minimum(abs(errors(estimates)), abs(errors(estimates, 0.0))).astype(complex)
     return Score(
         str(scene),
         error / naive,
-        covered(errors(estimates), estimates.amplitude_std[scene.scored(estimates.index)]),
+        covered(misses, estimates.amplitude_std[scene.scored(estimates.index)]),
         dominated,
         error / rms(errors(method(scene, clean))) if scene.spoil else None,
     )

@@ -8,7 +8,7 @@ import math
 
 from streamreg._simd.jit import abs2, bare
 from streamreg._simd.stages import stage
-from streamreg.core.types import Array
+from streamreg.core.types import Array, Floats
 from streamreg.tracker.colours import Colours
 from streamreg.tracker.noise.algebra import inner, solve_lower
 from streamreg.tracker.noise.autoregression import (
@@ -32,6 +32,8 @@ from streamreg.tracker.noise.span import (
 
 _PREDICTABLE = 0.1  # the most that a predictor may leave of the noise, for it to bridge gaps
 _COMB = 0.03  # a ratio that white noise does not fall to by chance
+_SHORTFALL = 3.0  # of a measured ratio, by chance
+_MOST_STUDENT = 1.5
 
 
 @stage
@@ -173,6 +175,24 @@ def _keep_ratios(room: Room, colours: Colours, channel: int) -> None:
         colours.ratios[channel, tone] = room.ratios[tone]
 
 
+@bare
+def _steady_ratios(colours: Colours, channel: int, target: Target) -> None:
+    """Raise high ratios that fall short of the autoregression's spectrum by no more than chance.
+
+    Each is measured on a few batches only.
+    """
+    ratios = colours.ratios[channel]
+    carry = colours.carry[channel, : colours.carry_order[channel] + 1]
+    share = colours.innovation[channel] / colours.variance[channel]
+    for tone, cycles in enumerate(target.cycles):
+        gain = gain_at(carry, cycles * target.pace) * colours.inverse_gains[channel, tone]
+        if ratios[tone] > 1:
+            supported = min(share / (abs2(gain) + 1e-300), _SHORTFALL * ratios[tone])
+            # Noise that gathers about the tone leaves a window few degrees of freedom to show it.
+            student = min(1 + 6 * supported / target.window, _MOST_STUDENT)
+            ratios[tone] = max(ratios[tone], supported * student)
+
+
 @stage
 def adopt_colour(
     span: Span, room: Room, fit: SpanFit, target: Target, colours: Colours, channel: int
@@ -231,3 +251,4 @@ def adopt_colour(
     for tone, cycles in enumerate(target.cycles):
         gain = gain_at(taps, cycles * target.pace)
         colours.inverse_gains[channel, tone] = gain.conjugate() / (abs2(gain) + 1e-300)
+    _steady_ratios(colours, channel, target)

@@ -8,8 +8,8 @@ one sample to the next.
 
 Once the evidence is enough, and the latest cycles do have an edge at that phase, errors of that
 size are *tolerated* at any phase, since an edge upsets the predictions that follow it too. The
-same goes for a signal that is clipped, and for random `counts` whose rate carries a tone. Such a
-sample must still lie about where others have.
+same goes for a signal that is clipped or coarsely rounded, and for random `counts` whose rate
+carries a tone. Such a sample must still lie about where others have.
 """
 
 import math
@@ -38,6 +38,8 @@ _LEAST_JUMP = 0.04  # of the squared error: the tones explain much of a short wa
 _TOLERANCE = 6.0  # times an edge's squared error
 _OVERSHOOT = 0.25  # of its error, by which a tolerated sample may pass all that were kept
 _FADING = 0.93  # of the tolerance, at each surprise that it lets through
+_RECENT = 256  # samples in which a coarse converter's readings recur
+_ONE_STEP = 2.5  # times the square of its step: rounding may miss in both of a complex one's parts
 _LIFE = 4  # spans for which it lasts without a new edge
 
 
@@ -106,7 +108,8 @@ def is_waveform(rhythms: Rhythms, counts: Counts, surprise: Surprise, span: int)
     if tolerated and begins:
         rhythms.tolerance[channel] *= _FADING
     counted = begins and _is_count(rhythms, counts, surprise, span)
-    if _is_clipped(surprise) or (begins and _keeps_time(rhythms, surprise)) or counted:
+    converted = _is_clipped(surprise) or _is_rounded(surprise)
+    if converted or (begins and _keeps_time(rhythms, surprise)) or counted:
         rhythms.tolerance[channel] = max(rhythms.tolerance[channel], _TOLERANCE * square)
         rhythms.expiry[channel] = surprise.now + _LIFE * span
         tolerated = True
@@ -146,6 +149,20 @@ def _is_clipped(surprise: Surprise) -> bool:
         if ((surprise.kept[t] - sample) * outward.conjugate()).real > 0:
             return False
         met = met or ((surprise.samples[t] - sample) * outward.conjugate()).real == 0
+    return met
+
+
+@bare
+def _is_rounded(surprise: Surprise) -> bool:
+    """Whether the sample is a familiar reading, and the error just one step of its converter."""
+    sample = surprise.samples[-1]
+    square = abs2(surprise.error)
+    met = False
+    for t in range(max(len(surprise.kept) - _RECENT, 0), len(surprise.kept)):
+        distance = abs2(surprise.kept[t] - sample)
+        if 0 < _ONE_STEP * distance < square:
+            return False
+        met = met or distance == 0
     return met
 
 
