@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from scipy.signal import lfilter
+from scipy.io import wavfile
+from scipy.signal import butter, lfilter, sosfilt
 
 from reference import gaussian
 from streamreg import SinusoidTracker
@@ -24,6 +25,34 @@ def share_with(found, frequency, within):
 def test_coloured_noise_has_no_tones(rng, colour, real):
     noise = lfilter([1], np.poly(POLES[colour]), gaussian(rng, 128 * 30, real=real))
     assert np.isfinite(found_in(noise, 128)).any(axis=1).mean() <= 0.05
+
+
+@pytest.mark.parametrize("band", [(0.1, 0.15), (0.1, 0.12), (0.3, 0.5)])
+def test_a_band_of_noise_with_steep_edges_has_no_tones(rng, band):
+    noise = sosfilt(butter(4, band, "band", output="sos"), rng.normal(size=12_000))[1000:]
+    noise += 0.02 * noise.std() * rng.normal(size=len(noise))
+    assert np.isfinite(found_in(noise, 1000)).any(axis=1).mean() <= 0.05
+
+
+def test_pink_noise_has_no_slow_tones(rng):
+    spectrum = np.fft.rfft(rng.normal(size=48_000))
+    noise = np.fft.irfft(spectrum / np.sqrt(np.arange(1, len(spectrum) + 1)))
+    assert np.isfinite(found_in(noise, 4000)).any(axis=1).mean() <= 0.05
+
+
+def test_the_wobble_of_real_mains_is_no_tone_of_its_own(data):
+    rate, mains = wavfile.read(data / "power" / "enf_001_ref.wav")
+    found = found_in(mains[76_000:100_000], 800) * rate
+    assert ((abs(found - 50) < 1.5).sum(axis=1) == 1).all()
+
+
+@either_kind
+@pytest.mark.parametrize("bins", [0.7, 1.5, 3])
+def test_a_faint_tone_close_to_a_clear_one_is_no_wobble(rng, real, bins):
+    frequencies = 0.11 + np.array([0, bins / 512])
+    y = np.exp(2j * np.pi * np.outer(np.arange(2048), frequencies)) @ [1, 0.01]
+    y = (y.real if real else y) + 3e-5 * gaussian(rng, len(y), real=real)
+    assert share_with(found_in(y, 512), frequencies[1], 0.1 / 512) == 1
 
 
 @either_kind

@@ -16,7 +16,8 @@ from streamreg.linalg.spectrum import squared
 from streamreg.tracker.frequencies.refine import ToneFit, Window
 from streamreg.tracker.frequencies.search import description, revise, threshold
 
-_MOST_LAGS = 6
+_FEW_LAGS = 6  # are tried first, since most noise is white or plainly red
+_MOST_LAGS = 32  # for the steep edges of a band
 _SAMPLES_A_LAG = 12
 _COLOUR_PRICE = 3.0  # of any colour at all, so that a slight one costs no faint tone its place
 _NARROWEST = 2.0  # resolution cells: a narrower peak is a tone, however it wanders or fades
@@ -35,25 +36,29 @@ class _Described(NamedTuple):
 
 def in_coloured_noise(window: Window, fit: ToneFit, most: int) -> ToneFit:
     """The fit itself if it leaves white noise; else the tones that stand out from that noise."""
-    start = _describe(window, fit)
+    lags = _FEW_LAGS
+    start = _describe(window, fit, lags)
     if len(start.whitening) == 1:
         # In a short window, a few false tones can take up all the colour.
-        toneless = _describe(window, window.fit(fit.tones[:0])) if len(fit.tones) else start
+        toneless = _describe(window, window.fit(fit.tones[:0]), lags) if len(fit.tones) else start
         if start.length < toneless.length + threshold(window):
             return fit
-    best = _pruned(window, start)
+    if len(start.whitening) > _FEW_LAGS // 2:
+        lags = _MOST_LAGS
+        start = _describe(window, fit, lags)
+    best = _pruned(window, start, lags)
     # A tone where the noise is weak may have been hidden by the noise elsewhere. The whitening
     # filter has a notch at such a tone if it is strong, so a blunter filter goes first.
     for radius in _BLUNT, 1.0:
         taps = _broadened(best.whitening, radius, window.span)
         if len(taps) > 1 and (whitened := window.filtered(taps)):
             tones = revise(whitened, best.fit.tones, most, local=True).tones
-            second = _pruned(window, _describe(window, window.fit(tones)))
+            second = _pruned(window, _describe(window, window.fit(tones), lags), lags)
             best = min(best, second, key=lambda each: each.length)
     return best.fit
 
 
-def _pruned(window: Window, described: _Described) -> _Described:
+def _pruned(window: Window, described: _Described, lags: int) -> _Described:
     """The shortest description on the way from these tones to none, the faintest going first.
 
     Peaks of noise prop one another up, so the search goes on past a step that gains nothing.
@@ -61,17 +66,17 @@ def _pruned(window: Window, described: _Described) -> _Described:
     best = described
     while len(described.fit.tones):
         fit = described.fit
-        lags = np.arange(len(described.whitening))
-        gain = np.exp(-2j * np.pi * np.outer(fit.frequencies, lags)) @ described.whitening
+        delays = np.arange(len(described.whitening))
+        gain = np.exp(-2j * np.pi * np.outer(fit.frequencies, delays)) @ described.whitening
         faintest = np.argmin(fit.worth * squared(gain))
-        described = _describe(window, window.fit(np.delete(fit.tones, faintest, axis=0)))
+        described = _describe(window, window.fit(np.delete(fit.tones, faintest, axis=0)), lags)
         best = min(best, described, key=lambda each: each.length)
     return best
 
 
-def _describe(window: Window, fit: ToneFit) -> _Described:
+def _describe(window: Window, fit: ToneFit, lags: int) -> _Described:
     count = len(window.values)
-    most = min(_MOST_LAGS, count // _SAMPLES_A_LAG)
+    most = min(lags, count // _SAMPLES_A_LAG)
     white = _Described(fit, np.ones(1), description(window, fit))
     if not most or fit.rss < _ROUNDING * window.energy:
         return white

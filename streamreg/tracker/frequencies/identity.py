@@ -7,14 +7,20 @@ from streamreg.core.types import Array, Floats, Ints
 from streamreg.tracker.frequencies.colour import in_coloured_noise
 from streamreg.tracker.frequencies.refine import ToneFit, Window
 from streamreg.tracker.frequencies.search import (
+    Residual,
     description,
+    evidence,
     revise,
     search,
+    threshold,
 )
+from streamreg.tracker.frequencies.sidebands import without_sidebands
 
 _SAME_TONE = 2.0  # resolution cells that a tone may move between refits
 _SETTLED = 16  # refits after which a tone has half of the claim to its slot that age can give
 _DRIFT_CYCLES = 0.5  # in a window
+_SLOW_CYCLES = 2.0
+_STEEPEST = 8.0  # times more noise at a slow tone than can be seen above it
 _CANCELLING = 2.0  # times the largest sample: only tones that cancel have such amplitudes
 
 
@@ -31,8 +37,8 @@ def find(window: Window, known: Floats, ages: Ints) -> tuple[Floats, Ints]:
     # A tone that drifts looks like a cluster of steady ones.
     fits = [steady, revise(window, _cluster_heads(window, steady), most, local=True)]
     fit = fits[int(description(window, fits[1]) < description(window, fits[0]) - 1)]
-    fit = in_coloured_noise(window, fit, most)
-    kept = ~_is_drift(window, fit)
+    fit = without_sidebands(window, in_coloured_noise(window, fit, most))
+    kept = ~_is_drift(window, fit) & ~_is_red_noise(window, fit)
     found = fit.frequencies[kept]
     worth = fit.worth[kept]
 
@@ -58,6 +64,17 @@ def _is_drift(window: Window, fit: ToneFit) -> Array:
         return slow & window.real
     amplitudes = np.linalg.lstsq(window.basis(fit.tones).T, window.values)[0]
     return slow & (np.abs(amplitudes[slow]).max() > _CANCELLING * np.abs(window.values).max())
+
+
+def _is_red_noise(window: Window, fit: ToneFit) -> Array:
+    """Which slow tones may be noise that goes on rising below the frequencies where it is seen."""
+    slow: Array = np.abs(fit.frequencies) * window.span < _SLOW_CYCLES
+    if not slow.any():
+        return slow
+    colour = Residual(window, fit).colour(fit.frequencies)
+    return slow & (
+        evidence(window, fit, colour * np.minimum(colour, _STEEPEST)) < threshold(window)
+    )
 
 
 def _cluster_heads(window: Window, fit: ToneFit) -> Floats:

@@ -89,6 +89,14 @@ class Window:
             worths.append(window.fit(tones).worth * window._peak**2)
         return worths[1] / (worths[0] + _NOISELESS)
 
+    def rss_with_envelope(self, tones: Floats, tone: int, degree: int) -> float:
+        """If the amplitude of that one tone is a polynomial in time."""
+        phasors = self._phasors(tones)
+        powers = np.polynomial.legendre.legvander(2 * self.times / self.span, degree).T[1:]
+        basis = self._basis(np.vstack([phasors, phasors[tone] * powers]))
+        residual = self.values - np.linalg.lstsq(basis.T, self.values)[0] @ basis
+        return max(float(squared(residual).sum()), _NOISELESS * self.energy)
+
     def basis(self, tones: Floats) -> Array:
         """As (columns, samples)."""
         return self._basis(self._phasors(tones))
