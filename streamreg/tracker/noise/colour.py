@@ -8,7 +8,7 @@ import math
 
 from streamreg._simd.jit import abs2, bare
 from streamreg._simd.stages import stage
-from streamreg.core.types import Array, Floats
+from streamreg.core.types import Array
 from streamreg.tracker.colours import Colours
 from streamreg.tracker.noise.algebra import inner, solve_lower
 from streamreg.tracker.noise.autoregression import (
