@@ -24,9 +24,11 @@ _DECISIVE = 8.0  # the ratio by which a season must beat holding and the mean, t
 _RECENT_BLOCKS = 8  # their errors make half of an interval's variance
 _FADED_BLOCKS = 128  # by this age, unless the record is longer, an error counts for nothing
 _BOLDEST = 3.0  # how far from the mean a forecast goes unchecked, in the mean's RMS errors
+_WILD = 4.0  # times the square of that distance: a model so far out has no vote
 _LASTING = 0.95  # the share of a swing beyond that, once borne out, that lasts one more sample
 _WANDERING = 0.5  # holding errs less than this beside the mean, in a stream whose swings last
 _BEARING = 0.01  # of a swing's square, which earlier samples must reach to bear it out
+_ONWARD = 4.0  # times the square of a swing, which models that are sure of it may forecast
 _AMPLE = 30.0  # independent errors, with which the record needs no help from the long run
 _SWAY = 1.5  # the most that the long run changes the log of a score by
 _OUTDATED = 0.1  # what an error counts for, once new models have joined
@@ -145,11 +147,16 @@ def combine(
     made = record.pending[index % len(record.pending)]
     fallback = contest.values[contest.mean]
     place = index % len(history)
-    departure = _vote(record, contest, made)
+    _note(contest, made)
     tried_range = _tried_range(record, contest, made)
     borne_out = _borne_out(history, place, fallback)
     limit = max(tried_range, borne_out)
-    forecast = fallback + _within(departure, limit)
+    excursion = abs2(made[0] - fallback)
+    lone = history[place] == history[place] and borne_out <= _BEARING * excursion
+    tracked = _knows_pulses(figures) and not lone
+    if tracked:
+        limit = max(limit, _ONWARD * excursion)
+    forecast = fallback + _within(_vote(record, contest, made, limit), limit)
     if _on_trial(contest):
         baseline.score(contest.trial, history[place], index, horizon)
         figures[_HOLD_WEIGHT] = baseline.hold_weight(contest.trial, horizon, contest.real)
@@ -169,7 +176,7 @@ def combine(
         forecast += (1 - figures[_VOTE_SHARE]) * (tried[BASELINE] - forecast)
         tried[MIX] = forecast
         tried[SWING] = np.nan
-        if abs2(history[place] - fallback) > tried_range and not figures[_PROVEN]:
+        if abs2(history[place] - fallback) > tried_range and not (tracked or figures[_PROVEN]):
             swing = history[place] - forecast
             tried[SWING] = swing
             # A level may stay where it went, but a radio signal's phase turns.
@@ -202,6 +209,13 @@ def _on_trial(contest: Contest) -> bool:
 
 
 @bare
+def _knows_pulses(figures: Floats) -> bool:
+    """Whether the models so far outdo holding that it would only blunt their forecasts."""
+    decisive = _DECISIVE * figures[_STD] ** 2 < figures[LAST_SAMPLE_ERROR] ** 2
+    return bool(decisive and figures[_VOTE_SHARE] == 1)
+
+
+@bare
 def _tried_range(record: ErrorRecord, contest: Contest, made: Array) -> float:
     """The squared distance from the mean within which the record, or the last season, speaks."""
     figures = record.figures
@@ -230,22 +244,35 @@ def _within(departure: complex, limit: float) -> complex:
 
 
 @bare
-def _vote(record: ErrorRecord, contest: Contest, made: Array) -> complex:
-    """How far the weighted forecast is from the mean. Each model's is noted in `made`."""
+def _note(contest: Contest, made: Array) -> None:
+    """Put each model's forecast in `made`. One that has none is scored as the mean, and is NaN."""
+    for k in range(len(contest.values)):
+        if abs2(contest.values[k]) < _HUGE and contest.leverage[k] < 0.99:
+            made[k] = contest.values[k]
+        else:
+            made[k] = contest.values[contest.mean]
+            contest.leverage[k] = contest.leverage[contest.mean]
+            contest.values[k] = contest.values[k] if k == contest.mean else np.nan
+
+
+@bare
+def _vote(record: ErrorRecord, contest: Contest, made: Array, limit: float) -> complex:
+    """How far the weighted forecast is from the mean.
+
+    An unstable fit's errors are known only a horizon later. Until then even a small weight would
+    let it swamp the rest, so a model far beyond the `limit` and the leader has no vote.
+    """
+    if record.figures[LEADER] < 0:
+        return 0j
     fallback = contest.values[contest.mean]
+    wild = _WILD * max(limit, abs2(made[int(record.figures[LEADER])] - fallback))
     total = 0j
     voting = 0.0
     for k, weight in enumerate(record.weights):
-        if abs2(contest.values[k]) < _HUGE and contest.leverage[k] < 0.99:
-            made[k] = contest.values[k]
+        if abs2(contest.values[k] - fallback) <= wild:
             total = total + weight * made[k]
             voting = voting + weight
-        else:
-            made[k] = fallback
-            contest.leverage[k] = contest.leverage[contest.mean]
-    if record.figures[LEADER] < 0 or not voting > 1e-200:
-        return 0j
-    return complex(total * (1 / voting) - fallback)
+    return complex(total * (1 / voting) - fallback) if voting > 1e-200 else 0j
 
 
 @bare

@@ -16,6 +16,8 @@ from streamreg.core.types import Array, Ints
 
 _STEP_PATIENCE = 12  # outliers in a row that make a step, if they are all off by about as much
 _BURST_PATIENCE = 32
+_SHORTEST_BURST = 4
+_OFF_SCALE = 100.0  # times the readings' mean square: a value that repeats out there is a fill
 _SHORTEST_TREAD = 6  # samples for each further step within a run
 _GENTLE = 25.0  # times the outliers' bound: the square of an error that may start a ramp
 _RAMP = 1.4  # the least growth from one error of a ramp to the next
@@ -25,6 +27,10 @@ _LEVEL_SO_FAR = 5  # and in one that may yet turn
 _FAR = 50.0  # times the outliers' bound: so far out, a ragged burst is seldom level by chance
 _LOUDER = 2.0  # times that bound: a squared change within a step, whose noise may be louder
 _SMOOTH = 0.01  # or times the squared error, for a step that goes on moving
+_GLIDE = 0.004  # or this, of which a ragged burst on one side passes one in six
+_SLOWING = 0.3  # the least share of one move that the next repeats, in a smooth rise
+_QUICKENING = 16.0  # and the most that its square grows by
+_FEWEST_SMOOTH = 4  # moves of either kind, which a ragged burst makes a few times in a thousand
 _SPIKE_LIKE = 10.0  # times the largest recent spike's square
 _MOST_TRUST = 3
 _FAMILIAR = 100.0  # times the largest recent step's square
@@ -43,11 +49,14 @@ _COINCIDENCE = 1e-3  # the chance that jumps at random look regular
     _FAR_START,  # whether the first was far out
     _CLIMBS,  # how many in a row, from the second on, grew from the one before
     _LEVELLED,  # how many were level with the one before
+    _GLIDES,  # how many in a row moved by little beside their height
+    _ONWARD,  # how many kept up the move before them
     SEEN,  # jumps so far
     _LONGEST_FAULT,  # of the runs that were no step
     _TRUST,  # rises with each jump that was a step, and falls with each that was not
-) = range(11)
-_FIRST_ERROR, _LAST_ERROR, _LAST_SAMPLE, _LARGEST_EVENT, _LARGEST_SPIKE, _LARGEST_STEP = range(6)
+) = range(13)
+_FIRST_ERROR, _LAST_ERROR, _LAST_MOVE, _LAST_SAMPLE = range(4)
+_LEAST_SPIKE, _LARGEST_EVENT, _LARGEST_SPIKE, _LARGEST_STEP = range(4, 8)
 
 
 class RunEntry(NamedTuple):
@@ -60,6 +69,8 @@ class RunEntry(NamedTuple):
     """The squared error that makes an outlier, with nothing left out before it."""
     rough: bool
     """Whether the stream is a noisy reading of some level, and no waveform."""
+    power: float
+    """The mean square of recent readings."""
 
 
 class Jumps(NamedTuple):
@@ -68,7 +79,7 @@ class Jumps(NamedTuple):
     counts: Ints
     """Indexed by `RUN` and the names after it."""
     errors: Array
-    """Indexed by `_FIRST_ERROR` and the names after it. The largest are squares."""
+    """Indexed by `_FIRST_ERROR` and the names after it. The least and largest are squares."""
     indices: Ints
     """A ring, of the latest jumps."""
     sizes: Array
@@ -101,24 +112,34 @@ def patience(jumps: Jumps, entry: RunEntry, likely_step: float) -> int:
     """
     counts = jumps.counts
     error = entry.error
-    if not (counts[RUN] and _is_steady(jumps)):
-        return _BURST_PATIENCE
+    # The rule adds up runs that come close together, but two bursts make no onset.
+    ragged = _BURST_PATIENCE * (2 if _SHORTEST_BURST <= counts[RUN] < _BURST_PATIENCE else 1)
+    if counts[_ONWARD] >= max(_FEWEST_SMOOTH, counts[RUN] - 1):
+        return 0
+    if not (counts[RUN] and _is_steady(jumps)) or _is_stuck(jumps, entry):
+        return ragged
     expected = abs2(error) < counts[RUN] * likely_step or _is_familiar(jumps, error)
     is_step = counts[RUN] >= _STEP_PATIENCE or (expected and _carries_on(jumps, entry))
-    return 0 if is_step else _BURST_PATIENCE
+    return 0 if is_step else ragged
 
 
 @bare
 def extend_run(jumps: Jumps, outlier: RunEntry) -> None:
     counts = jumps.counts
     error = outlier.error
+    gentle = abs2(error) < _GENTLE * outlier.bound
+    if counts[RUN] and gentle and _STEEPEST * abs2(error) < abs2(jumps.errors[_LAST_ERROR]):
+        # A spike has passed, and hid the start of something else.
+        end_run(jumps, error, False)
     if counts[RUN] == 0:
         jumps.errors[_FIRST_ERROR] = error
         counts[_PASSING] = _is_regular(jumps, error, outlier.position) or _is_familiar(jumps, error)
         counts[_FAR_START] = abs2(error) > _FAR * outlier.bound
-        counts[_GENTLE_START] = abs2(error) < _GENTLE * outlier.bound
+        counts[_GENTLE_START] = gentle
     else:
         _note_shape(jumps, outlier)
+        _note_smoothness(jumps, outlier)
+    jumps.errors[_LAST_MOVE] = error - jumps.errors[_LAST_ERROR] if counts[RUN] else error
     jumps.errors[_LAST_ERROR] = error
     jumps.errors[_LAST_SAMPLE] = outlier.sample
     counts[RUN] += 1
@@ -132,7 +153,12 @@ def admit_event(jumps: Jumps, largest_kept: float) -> None:
     """
     size = abs2(jumps.errors[_FIRST_ERROR])
     largest = max(jumps.errors[_LARGEST_EVENT].real, largest_kept)
-    if jumps.counts[SEEN] >= _FEWEST_EVENTS and (size < _EVENT_LIKE * largest or largest == 0):
+    count = min(jumps.counts[SEEN], _REMEMBERED)
+    as_large = -1  # this jump is among them
+    for k in range(count):
+        as_large += size < _EVENT_LIKE * abs2(jumps.sizes[k])
+    usual = size < _EVENT_LIKE * largest if largest else 2 * as_large >= count
+    if count >= _FEWEST_EVENTS and usual:
         jumps.counts[_PASSING] = True
         jumps.errors[_LARGEST_EVENT] = max(size, largest)
 
@@ -147,7 +173,7 @@ def _note_shape(jumps: Jumps, outlier: RunEntry) -> None:
     if counts[_CLIMBS] == counts[RUN] - 1:
         counts[_CLIMBS] += (error * last.conjugate()).real > _RAMP * abs2(last)
     if counts[RUN] == 1:
-        counts[_GENTLE_START] &= abs2(error) > _SPIKE_LIKE * jumps.errors[_LARGEST_SPIKE].real
+        counts[_GENTLE_START] &= _is_unlike_spikes(jumps, abs2(error))
     # What starts abruptly is a ramp only on the scale of the reading itself, as a shutdown is.
     wild = not counts[_GENTLE_START] and abs2(error) > 2 * abs2(outlier.sample - error)
     if wild or abs2(error) > _STEEPEST * abs2(last):
@@ -157,6 +183,26 @@ def _note_shape(jumps: Jumps, outlier: RunEntry) -> None:
     reading = change > 0 or outlier.sample == 0 or abs2(error) < _GENTLE * outlier.bound
     if outlier.rough and change < outlier.bound and reading:
         counts[_LEVELLED] += 1
+
+
+@bare
+def _note_smoothness(jumps: Jumps, outlier: RunEntry) -> None:
+    """Let a run pass, however large, once it has been too smooth for a burst."""
+    counts = jumps.counts
+    error = outlier.error
+    change = abs2(outlier.sample - jumps.errors[_LAST_SAMPLE])
+    # A sensor that was moved may be far livelier in its new place. Its first sample may lie midway.
+    glides = outlier.rough and 0 < change < _GLIDE * abs2(error)
+    counts[_GLIDES] = counts[_GLIDES] + 1 if glides else 0
+    # What responds through a lag moves on at much the pace that it had.
+    move = error - jumps.errors[_LAST_ERROR]
+    before = jumps.errors[_LAST_MOVE]
+    onward = (move * before.conjugate()).real > _SLOWING * abs2(before)
+    counts[_ONWARD] += change > 0 and onward and abs2(move) < _QUICKENING * abs2(before)
+    glided = counts[_GLIDES] >= max(_FEWEST_SMOOTH, counts[RUN] - 1) and not counts[_TURNED]
+    if glided or counts[_ONWARD] >= max(_FEWEST_SMOOTH, counts[RUN]):
+        counts[_PASSING] = True
+        jumps.errors[_FIRST_ERROR] = error
 
 
 @bare
@@ -189,14 +235,18 @@ def end_run(jumps: Jumps, error: complex, changed: bool) -> None:
     size = max(abs2(error), abs2(last))
     excursion = _is_excursion(jumps, _LEVEL_IN_HINDSIGHT)
     if excursion or (_is_steady(jumps) and (changed or stayed)):
-        # Small spikes say nothing against a shutdown.
-        novel = excursion and size > _SPIKE_LIKE * jumps.errors[_LARGEST_SPIKE].real
+        # Spikes of quite another size say nothing against a shutdown.
+        novel = excursion and _is_unlike_spikes(jumps, size)
         counts[_TRUST] = min(max(counts[_TRUST] + 1, int(novel)), _MOST_TRUST)
         jumps.errors[_LARGEST_STEP] = max(size, _FADING * jumps.errors[_LARGEST_STEP].real)
     else:
-        counts[_TRUST] = max(counts[_TRUST] - 1, -1)
+        # What is too large to pass for one of the stream's steps casts no doubt on them.
+        if counts[_TRUST] <= 0 or _is_familiar(jumps, jumps.errors[_FIRST_ERROR]):
+            counts[_TRUST] = max(counts[_TRUST] - 1, -1)
         counts[_LONGEST_FAULT] = max(counts[_LONGEST_FAULT], counts[RUN])
         jumps.errors[_LARGEST_SPIKE] = max(size, _FADING * jumps.errors[_LARGEST_SPIKE].real)
+        least = jumps.errors[_LEAST_SPIKE].real
+        jumps.errors[_LEAST_SPIKE] = min(size, least / _FADING) if least else size
     drop_run(jumps)
 
 
@@ -212,6 +262,20 @@ def _is_excursion(jumps: Jumps, levelled: int) -> bool:
     counts = jumps.counts
     settled = counts[_LEVELLED] >= max(levelled, (counts[RUN] + 1) // 2)
     return bool(not counts[_TURNED] and (_is_ramp(jumps) or settled))
+
+
+@bare
+def _is_stuck(jumps: Jumps, entry: RunEntry) -> bool:
+    """Whether it repeats a value far off the stream's scale, and unlike its earlier steps."""
+    off_scale = 0 < _OFF_SCALE * entry.power < abs2(entry.sample)
+    repeats = entry.sample == jumps.errors[_LAST_SAMPLE]
+    return bool(off_scale and repeats and not _is_familiar(jumps, entry.error))
+
+
+@bare
+def _is_unlike_spikes(jumps: Jumps, square: float) -> bool:
+    larger = square > _SPIKE_LIKE * jumps.errors[_LARGEST_SPIKE].real
+    return bool(larger or _FAMILIAR * square < jumps.errors[_LEAST_SPIKE].real)
 
 
 @bare

@@ -14,6 +14,7 @@ from streamreg.linalg.spectrum import squared
 _FEWEST = 16
 _SHALLOWEST = 0.9  # a dip to more than this gains too little
 _CHANCE = 4.5  # standard errors of a dip that noise may make
+_A_HALF_LIFE = 0.7  # independent pairs, by Bartlett's (1946) variance for a Gaussian correlation
 _FEW_CYCLES = 0.12  # the standard error of a dip that is seen once
 _TOLERANCE = 1.5  # by which a period may repeat worse than its multiple
 
@@ -35,7 +36,10 @@ def find_period(samples: Array, current: int = 0) -> int:
     depths = here / usual
     # Where differences grow with the lag, neighbouring pairs are alike and count for less.
     telling = pairs[lags] * _evenness(samples)
-    errors = (telling * np.minimum(2 * differences[1] / here, 1)) ** -0.5
+    # The first lag overstates that for a smooth stream, so see too when they are half grown.
+    half_grown = np.searchsorted(np.maximum.accumulate(differences), usual / 2).clip(1)
+    independent = np.maximum(2 * differences[1] / here, _A_HALF_LIFE / half_grown)
+    errors = (telling * np.minimum(independent, 1)) ** -0.5
     # A wandering level may also come back by chance, once or twice.
     errors = np.maximum(errors, _FEW_CYCLES * lags / pairs[lags])
     dips = (here <= differences[lags - 1]) & (here <= differences[lags + 1])

@@ -227,7 +227,8 @@ def _rejects(work: _Work, channel: _Channel, sample: complex, index: int) -> boo
     elif not (missing or filled):
         error = sample - prediction
         rough = outliers.scale(gate) > _ROUGH * predictor.moments[MOTION].real
-        entry = RunEntry(index, sample, error, outliers.bound(gate), rough)
+        power = abs2(predictor.moments[LEVEL]) + predictor.moments[VARIANCE].real
+        entry = RunEntry(index, sample, error, outliers.bound(gate), rough, power)
         patience = jumps.patience(channel.jumps, entry, _likely_step(predictor, gate, prediction))
         patience = min(patience, work.patience)
         verdict = outliers.judge(gate, sample, prediction, spread, patience, work.real)

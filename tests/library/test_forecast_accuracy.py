@@ -78,3 +78,18 @@ def test_a_loud_spell_does_not_keep_the_models_out(rng):
     ]
     (quiet, loud) = (np.linalg.norm(each.prediction[3000:-3] - y[3003:]) for each in made)
     assert loud < 1.02 * quiet
+
+
+def test_a_pulse_that_the_models_know_is_not_blunted(rng):
+    beats = np.isin(np.arange(4000), rng.integers(250, 400, 20).cumsum())
+    y = np.convolve(beats, np.exp(-((np.arange(-30, 31) / 7) ** 2)), "same")
+    y += 0.001 * rng.normal(size=4000)
+    assert series.over_naive(y, Forecaster(1, outliers="keep").update(y).prediction, 1) < 0.4
+
+
+def test_a_fit_that_is_unstable_after_a_rise_has_no_vote(rng):
+    for start in range(400, 464, 8):
+        rise = 1 - np.exp(-np.maximum(np.arange(700) - start, 0) / 8)
+        y = rise + 0.001 * rng.normal(size=700).cumsum()
+        made = Forecaster(45, outliers="keep").update(y).prediction
+        assert made.max() < 1.3

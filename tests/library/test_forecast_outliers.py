@@ -244,3 +244,56 @@ def test_a_bad_packet_is_rejected_in_its_faded_channels_too(gain):
     forecaster = Forecaster(1, 64)
     assert (forecaster.update(y).status[250] & Status.OUTLIER).all()
     assert forecaster.rejected == 24
+
+
+def test_a_step_into_a_livelier_place_is_believed_by_its_sixth_sample(rng):
+    y = -16 + 0.01 * rng.normal(size=900)
+    y[800] += 8
+    y[801:] += 29 + 0.5 * rng.normal(size=99).cumsum()
+    estimates = Forecaster(1).update(y)
+    assert np.flatnonzero(estimates.status & Status.OUTLIER).tolist() == [*range(800, 805)]
+    np.testing.assert_allclose(estimates.prediction[805:815], y[806:816], atol=3)
+
+
+def test_two_long_bursts_close_together_are_no_onset(rng):
+    bad = np.isin(STEPS // 20, [30, 32])
+    y = rng.normal(size=COUNT) + 100 * bad * rng.choice([-1, 1], COUNT) * rng.uniform(1, 2, COUNT)
+    np.testing.assert_array_equal(Forecaster(1).update(y).status & Status.OUTLIER > 0, bad)
+
+
+def test_an_unknown_fill_value_in_a_coarse_reading_is_no_step(rng):
+    y = np.round(50 + 0.3 * rng.normal(size=600))
+    y[398:400] = 50
+    y[400:425] = -7999
+    np.testing.assert_allclose(Forecaster(1).update(y).prediction[100:], 50, atol=2)
+
+
+def test_a_burst_far_beyond_the_events_among_zeros_is_rejected(rng):
+    y = 0.1 * (STEPS == 150) + 1.0 * (STEPS == 420)
+    y[900:906] = 300 * rng.uniform(1, 2, 6) * [1, -1, -1, 1, -1, 1]
+    assert np.abs(Forecaster(1).update(y).prediction[800:]).max() < 1
+
+
+def test_great_spikes_cast_no_doubt_on_a_streams_steps(rng):
+    edges = np.arange(100, COUNT, 90) + rng.integers(30, size=16)
+    y = 10 * (np.searchsorted(edges, STEPS, "right") % 2) + 0.05 * rng.normal(size=COUNT)
+    spikes = np.add.outer(edges[5:-1], [15, 30, 45]).ravel()
+    y[spikes] += 1000 * rng.choice([-1, 1], len(spikes))
+    flagged = np.flatnonzero(Forecaster(1).update(y).status & Status.OUTLIER)
+    np.testing.assert_array_equal(flagged[flagged >= spikes[0]], spikes)
+
+
+def test_a_spike_does_not_hide_the_ramp_that_follows_it(rng):
+    y = 100 + 0.2 * rng.normal(size=600)
+    y[401:] -= np.minimum(1.5 * 2.0 ** np.arange(199), 80)
+    y[400] += 5000
+    status = Forecaster(1).update(y).status
+    assert np.flatnonzero(status & Status.OUTLIER).tolist() == [400, 401]
+
+
+@pytest.mark.parametrize("lag", [2, 4, 8])
+def test_a_step_through_a_lag_is_believed_by_its_fifth_sample(rng, lag):
+    y = 1 - np.exp(-np.maximum(STEPS[:600] - 400, 0) / lag) + 0.001 * rng.normal(size=600)
+    estimates = Forecaster(1).update(y)
+    assert np.flatnonzero(estimates.status & Status.OUTLIER).tolist() == [*range(401, 405)]
+    np.testing.assert_allclose(estimates.prediction[405:440], y[406:441], atol=0.2)

@@ -112,3 +112,12 @@ def test_a_short_season_on_a_wild_level_is_not_overfitted_far_ahead():
     scene = series.draw(rng, {"a season", "prices"}, longest=8000)
     assert scene.notes == ["season 43", "prices"]
     assert max(series.score(scene).ratios) < 1.4
+
+
+def test_a_smooth_season_is_found_in_weather_that_is_as_smooth(rng):
+    kernel = np.hanning(80) / np.linalg.norm(np.hanning(80))
+    weathers = [np.convolve(each, kernel, "valid") + 0j for each in rng.normal(size=(20, 1279))]
+    season = 1.5 * np.sin(2 * np.pi * STEPS[:1200] / 96)
+    cycles = np.array([find_period(season + each) for each in weathers]) / 96
+    assert np.mean((cycles > 0.9) & (np.abs(cycles - np.rint(cycles)) < 0.1)) >= 0.75
+    assert not any(find_period(each) for each in weathers)

@@ -10,9 +10,11 @@ from battery import series
 from battery.series import Scene
 from benchmarks import Cases, Row, verdict
 from benchmarks.accuracy import DATA, seasons, unmeasured
+from benchmarks.accuracy.series import over_clean
 from streamreg.core.types import Array
 
 _LONGEST = 12_000  # samples scored of a recording
+_FILL = -999.0  # is no reading, so it is no truth to score against
 _FEWEST_VALUES = 3  # a column with fewer is a flag
 
 Columns = dict[str, Array]
@@ -29,7 +31,7 @@ def _table(path: str, headings: int = 0, units: int = 0, separator: str = ",") -
         truncate_ragged_lines=True,
     )
     numbers = table[:, 1:].cast(pl.Float64, strict=False)
-    return {column.name: column.to_numpy() for column in numbers}
+    return {column.name: column.replace(_FILL, None).to_numpy() for column in numbers}
 
 
 def _array(path: str, step: int = 1) -> Columns:
@@ -90,8 +92,11 @@ def recordings(seed: int) -> Iterator[Row]:
     if not DATA.is_dir():
         yield unmeasured("`Forecaster`: real series, over the best naive forecast")
         return
+    rng = np.random.default_rng(seed)
     for recording in RECORDINGS:
-        scores = [series.score(scene) for scene in scenes_of(recording)]
+        scenes = list(scenes_of(recording))
+        scores = [series.score(scene) for scene in scenes]
+        spoilt = np.array([over_clean(rng, scene.y) for scene in scenes])
         ratios = np.concatenate([score.ratios for score in scores])
         yield {
             "`Forecaster` on recordings": recording,
@@ -99,7 +104,9 @@ def recordings(seed: int) -> Iterator[Row]:
             "Error": f"{np.exp(np.log(ratios).mean()):.3f}×",
             "Within 5%": f"{np.sum(ratios <= series.MARGIN)} of {len(ratios)}",
             "Worst": f"{ratios.max():.2f}×",
-            "Met": verdict(ratios.max() <= series.MARGIN),
+            "With outliers: within 1.25×": f"{np.sum(spoilt <= 1.25)} of {len(spoilt)}",
+            "Their worst": f"{spoilt.max():.2f}×",
+            "Met": verdict(ratios.max() <= series.MARGIN and spoilt.max() <= 1.25),
         }
 
 

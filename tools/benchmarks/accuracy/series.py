@@ -9,12 +9,13 @@ from battery.disturbances import with_outliers
 from benchmarks import Cases, Row, verdict
 from benchmarks.accuracy import finding
 from streamreg import Forecaster
-from streamreg.core.types import Floats
+from streamreg.core.types import Array, Floats
 
 _SCENES = 40  # in a family
 _LONGEST = 8000  # samples
 _UNSEEN = 21_000  # added to the seed: the forecaster was developed on smaller ones
 _SPOILT_LENGTH = 1500
+_NEAR = [1, 5]  # horizons, at which outliers cost most
 _LENGTHS = (14, 25, 50, series.LONG)  # in independent forecasts
 _DRAWS = 4000  # of each length, for the ideal forecasters
 _OUR_DRAWS = 300  # the first of those
@@ -61,25 +62,30 @@ def lengths(seed: int) -> Iterator[Row]:
         }
 
 
-def over_clean(rng: np.random.Generator, family: str) -> float:
+def over_clean(rng: np.random.Generator, clean: Array) -> float:
     """At the worse of two horizons: the error with outliers, over that without them."""
-    scene = series.Scene(np.zeros(_SPOILT_LENGTH), [1, 5])
-    series.FAMILIES[family](rng, scene)
-    y = scene.y
+    y = clean[:_SPOILT_LENGTH]
+    y = y[~np.isnan(y)]
     spoilt = with_outliers(rng, y, rms(np.diff(y)), window=1024)
-    origins = np.arange(len(y) // 4, len(y) - max(scene.horizons))
-    truth = y[origins[:, None] + scene.horizons]
+    origins = np.arange(len(y) // 4, len(y) - max(_NEAR))
+    truth = y[origins[:, None] + _NEAR]
     (worse, clean) = (
-        np.linalg.norm(Forecaster(scene.horizons).update(each).prediction[origins] - truth, axis=0)
+        np.linalg.norm(Forecaster(_NEAR).update(each).prediction[origins] - truth, axis=0)
         for each in (spoilt, y)
     )
     return float(np.max(worse / clean))
 
 
+def _drawn(rng: np.random.Generator, family: str) -> Array:
+    scene = series.Scene(np.zeros(_SPOILT_LENGTH), _NEAR)
+    series.FAMILIES[family](rng, scene)
+    return scene.y
+
+
 def outliers(seed: int) -> Iterator[Row]:
     rng = np.random.default_rng(_UNSEEN + seed)
     for family in ("white noise", "red noise", "walks", "a season"):
-        ratios = np.array([over_clean(rng, family) for _ in range(_SCENES)])
+        ratios = np.array([over_clean(rng, _drawn(rng, family)) for _ in range(_SCENES)])
         yield finding(
             f"`Forecaster`: {family} with spikes, bursts or fill values, over clean",
             f"RMS {rms(ratios):.2f}×; worst of {_SCENES} {ratios.max():.2f}×",
