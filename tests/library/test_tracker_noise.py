@@ -257,6 +257,17 @@ def test_a_slice_of_the_battery(family):
     assert battery.Summary.of(scores).met, scores
 
 
+@pytest.mark.parametrize(
+    ("family", "seed", "number"),
+    [("white noise", 34, 17), ("band of noise", 33, 31)],
+    ids=["an edge amid tolerated surprises", "noise that rises at a tone"],
+)
+def test_a_rare_scene_of_the_battery(family, seed, number):
+    *_, scene = battery.scenes(tones, family, number + 1, seed, 10_000)
+    score = tones.score(scene)
+    assert battery.Summary.of([score]).met, score
+
+
 def test_halifax_forecasts_follow_the_surge(data):
     levels = halifax(data)
     found = SinusoidTracker(1 / TIDAL_PERIODS, 720, horizon=[1, 6]).update(levels)

@@ -143,7 +143,8 @@ def calls_for_colour(
     for tone, ratio in enumerate(colours.ratios[channel]):
         now = room.ratios[tone]
         comb_came_or_went = min(ratio, now) < _COMB * min(max(ratio, now), 1.0)
-        if ratio > HIGH * max(now, 1.0) or comb_came_or_went:
+        risen = now > 2 * HIGH * max(ratio, 0.5)
+        if ratio > HIGH * max(now, 1.0) or risen or comb_came_or_went:
             return True
     return False
 

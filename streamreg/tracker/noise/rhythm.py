@@ -40,6 +40,7 @@ _OVERSHOOT = 0.25  # of its error, by which a tolerated sample may pass all that
 _FADING = 0.93  # of the tolerance, at each surprise that it lets through
 _RECENT = 256  # samples in which a coarse converter's readings recur
 _ONE_STEP = 2.5  # times the square of its step: rounding may miss in both of a complex one's parts
+_CONVINCING = 4.0  # the odds that a surprise needs to raise a tolerance beyond its own kind
 _LIFE = 4  # spans for which it lasts without a new edge
 
 
@@ -103,13 +104,15 @@ def is_waveform(rhythms: Rhythms, counts: Counts, surprise: Surprise, span: int)
     if surprise.now > rhythms.expiry[channel]:
         rhythms.tolerance[channel] = 0
     tolerated = square <= rhythms.tolerance[channel] and not _overshoots(surprise)
-    begins = surprise.now > rhythms.latest[channel] + 1
+    # An edge may also come amid a run of smaller surprises that were let through.
+    stands_out = not tolerated and surprise.kept[-1] == surprise.kept[-1]
+    begins = surprise.now > rhythms.latest[channel] + (0 if stands_out else 1)
     rhythms.latest[channel] = max(rhythms.latest[channel], surprise.now)
+    counted = begins and _is_count(rhythms, counts, surprise, span)
+    timed = begins and _keeps_time(rhythms, surprise)
     if tolerated and begins:
         rhythms.tolerance[channel] *= _FADING
-    counted = begins and _is_count(rhythms, counts, surprise, span)
-    converted = _is_clipped(surprise) or _is_rounded(surprise)
-    if converted or (begins and _keeps_time(rhythms, surprise)) or counted:
+    if timed or counted or _is_clipped(surprise) or _is_rounded(surprise):
         rhythms.tolerance[channel] = max(rhythms.tolerance[channel], _TOLERANCE * square)
         rhythms.expiry[channel] = surprise.now + _LIFE * span
         tolerated = True
@@ -208,6 +211,9 @@ def _keeps_time(rhythms: Rhythms, surprise: Surprise) -> bool:
     for error in rhythms.errors[channel]:
         tried += error != 0
     enough = math.log(_ODDS * len(tones) * tried * tried)
+    # The evidence may have come from other surprises, and a fault meets their phase by chance.
+    settled = tried > _REMEMBERED // 2 and abs2(surprise.error) > rhythms.tolerance[channel]
+    needed = (_CONVINCING if earlier < _REMEMBERED else math.inf) if settled else 1.0
     found = False
     for tone in range(len(evidence)):
         cycles = abs(tones[tone]) if tone < len(tones) else own
@@ -215,7 +221,7 @@ def _keeps_time(rhythms: Rhythms, surprise: Surprise) -> bool:
             continue
         odds, lag = _compare_phases(rhythms, surprise, cycles)
         evidence[tone] = min(max(evidence[tone] + math.log(odds), 0.0), 1.5 * enough)
-        if found or odds < 1 or evidence[tone] < enough:
+        if found or odds < needed or evidence[tone] < enough:
             continue
         turns = math.floor(lag * cycles + 0.5)
         recurs = turns <= _SUBHARMONIC or lag <= _DENSE
