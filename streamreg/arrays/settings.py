@@ -10,8 +10,8 @@ from streamreg.core.settings import (
     Number,
     NumberOrRule,
     Numbers,
+    SampleCount,
     Settings,
-    Span,
     Whole,
     setting,
 )
@@ -94,7 +94,7 @@ class BeamformerSettings(Settings):
     mismatch: float | str = setting(_MISMATCH, _MISMATCH_HELP, default="auto")
     outliers: str | None = setting(common.OUTLIERS, _OUTLIERS_HELP, default=None)
     guard: int = setting(
-        Span(least=0),
+        SampleCount(least=0),
         "On a stream's own past, weights trained through index i apply from i + 1 + guard.",
         default=0,
     )

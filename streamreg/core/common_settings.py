@@ -1,6 +1,6 @@
 """The domains and help of settings that several estimators have."""
 
-from streamreg.core.settings import Domain, Number, Span, Whole
+from streamreg.core.settings import Domain, Number, SampleCount, Whole
 
 PENALTY_RULES = (
     "auto",
@@ -17,7 +17,7 @@ PENALTY_RULES = (
 DEFAULT_FOLDS = 5
 
 POSITIVE = Number(above=0)
-SPAN = Span()
+SPAN = SampleCount()
 FOLDS = Whole(least=2)
 NOISE = Domain(words=["coloured", "white"])
 OUTLIERS = Domain(words=["reject", "keep"])

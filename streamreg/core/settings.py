@@ -108,7 +108,7 @@ class Whole(Domain):
         return values if len(values) > 1 else values[0]
 
 
-class Span(Whole):
+class SampleCount(Whole):
     """A number of samples, which a command also takes as a time, like 30d."""
 
     metavar = "SPAN"

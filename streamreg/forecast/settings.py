@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from streamreg.core import common_settings as common
-from streamreg.core.settings import Domain, Flag, Settings, Span, Whole, setting
+from streamreg.core.settings import Domain, Flag, SampleCount, Settings, Whole, setting
 
 AUTO_WINDOW = 1024
 SEASONS_HELP = "The period of a season, or a list of such. auto finds one, and none does without."
@@ -18,7 +18,7 @@ class _Choice(Flag):
         return "False"
 
 
-class _Periods(Span):
+class _Periods(SampleCount):
     """An empty list is none."""
 
     def _checked(self, name: str, value: Any) -> Any:
@@ -29,10 +29,10 @@ class _Periods(Span):
 
 class ForecasterSettings(Settings):
     horizon: int | Sequence[int] = setting(
-        Span(least=-_LONGEST, most=_LONGEST, several=True), common.HORIZON_HELP
+        SampleCount(least=-_LONGEST, most=_LONGEST, several=True), common.HORIZON_HELP
     )
     window: int | Literal["auto"] = setting(
-        Span(least=16, most=_LONGEST, words=["auto"]),
+        SampleCount(least=16, most=_LONGEST, words=["auto"]),
         "The most samples that any model is fitted to, but for seasons. auto allows 1,024.",
         default="auto",
     )

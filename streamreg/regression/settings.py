@@ -9,8 +9,8 @@ from streamreg.core.settings import (
     Number,
     NumberOrRule,
     Numbers,
+    SampleCount,
     Settings,
-    Span,
     Whole,
     setting,
 )
@@ -24,7 +24,7 @@ MOST_COLUMNS = 4096
 
 class RidgeSettings(Settings):
     window: int | str | list[int] | None = setting(
-        Span(several=True, words=["auto"]),
+        SampleCount(several=True, words=["auto"]),
         "The number of rows in a fit, by default 512. With auto, or a list of lengths, the one "
         "with the least recent prediction error is used.",
         default=None,

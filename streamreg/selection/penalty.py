@@ -32,7 +32,7 @@ from streamreg.selection.search import (
     GRID,
     TIE,
     Grid,
-    Span,
+    GridRange,
     grid_for,
     lower_bound,
     search_by,
@@ -133,7 +133,7 @@ def _load_powers(power: Floats, at: tuple[int, int], eigen: Floats, out: Floats)
 
 
 @bare
-def _contenders(table: Floats, strip: Floats, packs: int, bounds: Floats) -> Span:
+def _contenders(table: Floats, strip: Floats, packs: int, bounds: Floats) -> GridRange:
     """The span of the grid outside which no lane of the strip can have its minimum.
 
     Weights are positive, so the least and greatest powers bound every lane's score.
@@ -168,7 +168,7 @@ def _contenders(table: Floats, strip: Floats, packs: int, bounds: Floats) -> Spa
 
 
 @bare
-def _score_by_table(table: Floats, powers: Floats, span: Span, scores: Floats) -> None:
+def _score_by_table(table: Floats, powers: Floats, span: GridRange, scores: Floats) -> None:
     for g in range(span[0], span[1]):
         score = packed(0.0)
         for k in range(len(table)):

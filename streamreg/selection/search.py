@@ -26,7 +26,7 @@ TIE = 1e-10  # scores closer than this, relatively, differ only by rounding
 _CONVERGED = 1e-4  # a Newton step this short leaves an error near its square
 _MOST_STEPS = 60
 
-Span: TypeAlias = tuple[int, int]
+GridRange: TypeAlias = tuple[int, int]
 Grid: TypeAlias = tuple[Pack, Pack, Pack]
 """The lowest λ, the step in log λ, and the ratio of each λ to the last."""
 
@@ -78,12 +78,12 @@ def lower_bound(left: Pack, middle: Pack, right: Pack) -> Pack:
 
 
 @bare
-def _around(scores: Floats, span: Span, g: int) -> tuple[Pack, Pack, Pack]:
+def _around(scores: Floats, span: GridRange, g: int) -> tuple[Pack, Pack, Pack]:
     return get(scores, max(g - 1, span[0])), get(scores, g), get(scores, min(g + 1, span[1] - 1))
 
 
 @bare
-def _best_point(scores: Floats, span: Span) -> tuple[Pack, Pack, Pack, Pack, Pack]:
+def _best_point(scores: Floats, span: GridRange) -> tuple[Pack, Pack, Pack, Pack, Pack]:
     """The best grid point, its score, the vertex near it, its status, and the count of minima."""
     first, lowest, after = _around(scores, span, span[0])
     best = float(span[0])
@@ -104,7 +104,7 @@ def _best_point(scores: Floats, span: Span) -> tuple[Pack, Pack, Pack, Pack, Pac
 
 
 @bare
-def _rival_point(scores: Floats, span: Span, best: Pack, lowest: Pack) -> tuple[Pack, Pack]:
+def _rival_point(scores: Floats, span: GridRange, best: Pack, lowest: Pack) -> tuple[Pack, Pack]:
     """Another minimum that might be the deepest between grid points, or 0, and its vertex."""
     rival = 0.0
     shift = 0.0
@@ -121,11 +121,11 @@ def _rival_point(scores: Floats, span: Span, best: Pack, lowest: Pack) -> tuple[
 
 def search_by(
     value: Callable[[Any, Pack], Pack], slope: Callable[[Any, Pack], tuple[Pack, Pack]]
-) -> Callable[[Any, Grid, Floats, Span], tuple[Pack, Pack]]:
+) -> Callable[[Any, Grid, Floats, GridRange], tuple[Pack, Pack]]:
     """Compile `search(data, grid, scores, span) -> (λ, status)`, for packs or for numbers."""
 
     @bare
-    def search(data: Any, grid: Grid, scores: Floats, span: Span) -> tuple[Pack, Pack]:
+    def search(data: Any, grid: Grid, scores: Floats, span: GridRange) -> tuple[Pack, Pack]:
         point, lowest, shift, status, minima = _best_point(scores, span)
         penalty = point
         # The second turn is for a rival. As a loop, the criterion is compiled in only once.

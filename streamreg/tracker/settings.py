@@ -11,8 +11,8 @@ from streamreg.core.settings import (
     Number,
     NumberOrRule,
     Numbers,
+    SampleCount,
     Settings,
-    Span,
     Whole,
     setting,
 )
@@ -134,7 +134,7 @@ class TrackerSettings(Settings):
     )
     sample_rate: float = setting(common.POSITIVE, common.SAMPLE_RATE_HELP, default=1.0)
     horizon: int | Sequence[int] = setting(
-        Span(least=-LARGEST_DESIGN, most=LARGEST_DESIGN, several=True),
+        SampleCount(least=-LARGEST_DESIGN, most=LARGEST_DESIGN, several=True),
         common.HORIZON_HELP,
         default=1,
     )

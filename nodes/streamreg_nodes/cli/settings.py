@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from streamreg.core.settings import Flag, Setting, Settings, Span
+from streamreg.core.settings import Flag, SampleCount, Setting, Settings
 
 if TYPE_CHECKING:
     from streamreg_nodes.cli.job import Job
@@ -27,7 +27,7 @@ class Given:
 
 def _value(setting: Setting, typed: Any, job: "Job") -> Any:
     domain = setting.domain
-    if isinstance(domain, Span):
+    if isinstance(domain, SampleCount):
         return job.spans(setting.name, typed) if domain.several else job.span(setting.name, typed)
     return domain.parsed(typed) if isinstance(typed, str) else typed
 
