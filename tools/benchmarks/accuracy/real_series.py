@@ -96,7 +96,7 @@ def recordings(seed: int) -> Iterator[Row]:
     for recording in RECORDINGS:
         scenes = list(scenes_of(recording))
         scores = [series.score(scene) for scene in scenes]
-        spoilt = np.array([over_clean(rng, scene.y) for scene in scenes])
+        (spoilt, over_gaps) = np.array([over_clean(rng, scene.y) for scene in scenes]).T
         ratios = np.concatenate([score.ratios for score in scores])
         yield {
             "`Forecaster` on recordings": recording,
@@ -105,7 +105,7 @@ def recordings(seed: int) -> Iterator[Row]:
             "Within 5%": f"{np.sum(ratios <= series.MARGIN)} of {len(ratios)}",
             "Worst": f"{ratios.max():.2f}×",
             "With outliers: within 1.25×": f"{np.sum(spoilt <= 1.25)} of {len(spoilt)}",
-            "Their worst": f"{spoilt.max():.2f}×",
+            "Worst, over gaps in their place": f"{over_gaps.max():.2f}×",
             "Met": verdict(ratios.max() <= series.MARGIN and spoilt.max() <= 1.25),
         }
 

@@ -20,15 +20,17 @@ WEEK = 336
 HORIZONS = {"6 hours": (12, 0.9), "a day": (48, 0.9), "a week": (WEEK, 1.0)}
 _FIRST = 4000
 _PEER_STEP = 149  # the peers are dear, so they forecast from only some samples
-# Refitted at each origin, to the last eight weeks.
+# Refitted at each origin, to the last eight weeks. MSTL's default trend is the first of the three.
 _STATSFORECAST = """
 import json, sys
 import numpy as np
-from statsforecast.models import MSTL
+from statsforecast.models import MSTL, AutoETS, WindowAverage
 y, origins = json.load(sys.stdin)
-model = MSTL(season_length=[48, 336])
-pasts = (np.array(y[max(at + 1 - 8 * 336, 0) : at + 1]) for at in origins)
-json.dump([model.forecast(past, 336)["mean"].tolist() for past in pasts], sys.stdout)
+trends = [AutoETS(model="ZZN"), AutoETS(model="ANN"), WindowAverage(336)]
+models = [MSTL(season_length=[48, 336], trend_forecaster=trend) for trend in trends]
+pasts = [np.array(y[max(at + 1 - 8 * 336, 0) : at + 1]) for at in origins]
+made = [[model.forecast(past, 336)["mean"].tolist() for past in pasts] for model in models]
+json.dump(made, sys.stdout)
 """
 
 
@@ -57,6 +59,7 @@ def _holt_winters(y: Array, origins: Ints) -> Array:
 
 
 def _mstl(y: Array, origins: Ints) -> Array | None:
+    """As `_holt_winters`, or None without statsforecast."""
     if not (python := os.environ.get("STATSFORECAST_PYTHON")):
         return None
     given = json.dumps([y.tolist(), origins.tolist()])
@@ -80,12 +83,13 @@ def seasons(seed: int) -> Iterator[Row]:
         river = min(over_last_week(y, each[:, horizon - 1], some) for each in smoothed)
         mstl = "not measured"
         if decomposed is not None:
-            mstl = f"{over_last_week(y, decomposed[:, horizon - 1], some):.2f}"
+            best = min(over_last_week(y, each[:, horizon - 1], some) for each in decomposed)
+            mstl = f"{best:.2f}"
         yield finding(
             f"`Forecaster`: New York's taxi passengers {name} ahead, over repeating last week",
             f"{ratio:.2f}. From every {_PEER_STEP}th sample: "
             f"{over_last_week(y, ours[origins, slot], some):.2f}; "
-            f"river's best Holt-Winters {river:.2f}; statsforecast's MSTL {mstl}",
+            f"river's best Holt-Winters {river:.2f}; statsforecast's best MSTL {mstl}",
             str(target),
             ratio <= target,
         )

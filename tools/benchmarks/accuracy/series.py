@@ -62,18 +62,21 @@ def lengths(seed: int) -> Iterator[Row]:
         }
 
 
-def over_clean(rng: np.random.Generator, clean: Array) -> float:
-    """At the worse of two horizons: the error with outliers, over that without them."""
+def over_clean(rng: np.random.Generator, clean: Array) -> Floats:
+    """The error with outliers, over that without them and over that with gaps in their place.
+
+    Each is at the worse of two horizons.
+    """
     y = clean[:_SPOILT_LENGTH]
     y = y[~np.isnan(y)]
     spoilt = with_outliers(rng, y, rms(np.diff(y)), window=1024)
     origins = np.arange(len(y) // 4, len(y) - max(_NEAR))
     truth = y[origins[:, None] + _NEAR]
-    (worse, clean) = (
+    (worse, *references) = (
         np.linalg.norm(Forecaster(_NEAR).update(each).prediction[origins] - truth, axis=0)
-        for each in (spoilt, y)
+        for each in (spoilt, y, np.where(spoilt == y, y, np.nan))
     )
-    return float(np.max(worse / clean))
+    return np.asarray(np.max(worse / np.array(references), axis=1))
 
 
 def _drawn(rng: np.random.Generator, family: str) -> Array:
@@ -85,7 +88,7 @@ def _drawn(rng: np.random.Generator, family: str) -> Array:
 def outliers(seed: int) -> Iterator[Row]:
     rng = np.random.default_rng(_UNSEEN + seed)
     for family in ("white noise", "red noise", "walks", "a season"):
-        ratios = np.array([over_clean(rng, _drawn(rng, family)) for _ in range(_SCENES)])
+        ratios = np.array([over_clean(rng, _drawn(rng, family))[0] for _ in range(_SCENES)])
         yield finding(
             f"`Forecaster`: {family} with spikes, bursts or fill values, over clean",
             f"RMS {rms(ratios):.2f}×; worst of {_SCENES} {ratios.max():.2f}×",
