@@ -14,7 +14,7 @@ from scipy.signal import lfilter
 
 from benchmarks import Cases, Row
 from benchmarks.speed import ROUNDS, comparison, race
-from streamreg import Estimates, SinusoidTracker
+from streamreg import Estimates, SinusoidTracker, Status
 from streamreg.core.types import Array
 from streamreg.simulate import FadingChannel
 
@@ -60,7 +60,10 @@ def tracker(seed: int, title: str, target: float, **settings: Any) -> Iterator[R
         # The peer's λ is on a grid of four to a decade.
         assert np.median(np.abs(np.log10(ours.penalty[255:] / peer["penalty"]))) < 0.13
         assert np.median(np.abs(ours.prediction[255:] - peer["prediction"])) < 0.003
-        assert_allclose(ours.noise_variance[255:], peer["noise"], rtol=0.02)
+        # One clean sample in five million is taken for an outlier, which the peer keeps.
+        rejected = np.convolve(ours.status & Status.OUTLIER, np.ones(256), "valid") > 0
+        assert rejected.mean() < 1e-3
+        assert_allclose(ours.noise_variance[255:][~rejected], peer["noise"][~rejected], rtol=0.02)
 
     sizes = (1024, 2048, 4096, 2**16)
     peers = [partial(numpy_tracker, y, channel.frequencies, 256, size) for size in sizes]
