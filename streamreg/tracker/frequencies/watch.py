@@ -17,7 +17,7 @@ from streamreg.core.types import Array, Floats, State
 from streamreg.linalg.spectrum import squared
 
 _STILL_PER_REST = 8
-_LONGEST_REST = 4  # windows
+_LONGEST_REST = 8  # windows
 _SURPRISE = 12.0  # the log of the odds against noise passing for a movement
 _HINT = 3.6  # the same for what calls for a refit, but does not end the watch
 _FARTHEST = 0.1  # resolution cells from the watch's frequencies, beyond which a line fits no tone
