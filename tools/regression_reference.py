@@ -125,3 +125,18 @@ def auto_criterion(A, y, penalty, quietness=1.0):
     return (
         (rows - prior) * np.log(misfit) + np.linalg.slogdet(covariance)[1] + prior * np.log(penalty)
     )
+
+
+def hc3_variances(A, y):
+    """MacKinnon and White's HC3, for each amplitude of least squares."""
+    inverse = np.linalg.pinv(A)
+    leverages = np.diag(A @ inverse).real
+    residuals = y - A @ (inverse @ y)
+    return abs(inverse) ** 2 @ (abs(residuals) / (1 - leverages)) ** 2
+
+
+def flicker_covariance(rows):
+    """That of 1/f noise whose periods reach eight times the rows."""
+    frequencies = np.fft.rfftfreq(8 * rows)
+    correlation = np.fft.irfft(np.r_[0, 1 / frequencies[1:]])[:rows]
+    return toeplitz(correlation / correlation[0])

@@ -15,6 +15,7 @@ from streamreg.regression.lag_one import allow_for_correlation
 from streamreg.regression.memory import HELD, PIVOTS, Memory
 from streamreg.regression.noise import amplitude_axis, effective_rows
 from streamreg.regression.recent import at_least_recent
+from streamreg.regression.unequal import relative_variance
 
 _COLUMNS_A_ROW = 16  # inverting costs about as much as following one row for each this many
 
@@ -111,5 +112,11 @@ def prediction_std(memory: Memory, w: int, t: int, row: Array, weight: float) ->
     reduced = memory.spare[0, : memory.unknowns.shape[2]]
     copy(row, reduced, len(upper))
     leverage = ldl.leverage(upper, memory.ridge_columns[w, g, PIVOTS], reduced)
+    law = memory.laws[w, t]
+    unevenness = law.unevenness if law.gain else 1.0
     variance = fit.spread * (1 / weight + fit.colour * leverage * fit.faded)
-    return math.sqrt(at_least_recent(fit, variance, weight))
+    variance = at_least_recent(fit, variance, weight, unevenness)
+    if law.gain:
+        fitted = dot(row, memory.unknowns[w, t], len(upper))
+        variance += (relative_variance(law, row, fitted, weight) - 1) * fit.spread / weight
+    return math.sqrt(variance)

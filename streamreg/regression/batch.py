@@ -35,7 +35,7 @@ class Fit:
     covariance: Array
     """Of the amplitudes' error: `noise_variance × (A^H C_d⁻¹ A + λ C_m⁻¹)⁻¹` for white noise.
 
-    By default it allows for the noise's colour, and for its level and λ being estimates.
+    By default it allows for coloured and unequal noise, and for its level and λ being estimates.
     """
     dof: float | Array
     """The trace of the hat matrix, not counting the intercept."""
@@ -144,8 +144,9 @@ def ridge(
         `C_m`, as a matrix or its diagonal; or "flattest" or "smoothest", to penalise the first
         or second differences of s.
     noise
-        "coloured" learns the noise's spectrum along the rows, for λ and `covariance`. "white"
-        takes it to be flat. By default it is coloured under "auto", and otherwise white.
+        "coloured" learns the noise's spectrum along the rows, for λ and `covariance`, and how its
+        size varies between them. "white" takes it to be flat and equal. By default it is coloured
+        under "auto", and otherwise white.
     weights
         The diagonal of `C_d⁻¹`. A row of weight 0 is left out.
     standardize

@@ -7,8 +7,10 @@ from streamreg.linalg.padded import dot
 from streamreg.regression.memory import ENERGY, FIXED, PIVOTS, RECORD, Memory
 from streamreg.regression.recent import note_error
 from streamreg.regression.shifts import forgive, spans_shift, watch
+from streamreg.regression.unequal import relative_variance
 
 _HANDICAP = 1.01  # of each window against the next longer, so that luck alone seldom shortens it
+_LOUD = 0.15  # of the window's sum of squared variances
 
 
 @bare
@@ -48,6 +50,18 @@ def choose(memory: Memory, t: int) -> int:
             best = w
             bar = memory.fits[w, t].score
     return best
+
+
+@bare
+def _is_loud(memory: Memory, w: int, t: int, index: int) -> bool:
+    """Whether a stored row is so noisy, by the law, that it sways the error bars by itself."""
+    law = memory.laws[w, t]
+    place = index & (len(memory.rows) - 1)
+    if not (law.gain and memory.weights[place] > 0):
+        return False
+    row = memory.rows[place]
+    variance = relative_variance(law, row, row[len(memory.table) + t], memory.weights[place])
+    return bool(variance**2 > law.unevenness * max(_LOUD * memory.windows[w].count, 4.0))
 
 
 @bare
@@ -119,6 +133,7 @@ def schedule(memory: Memory, w: int, collapsed: bool, unread: int) -> None:
         fit.due = due and wanted
         if plan.coloured:
             prompt = abrupt or (few and 4 * fit.colour_since >= evidence)
+            prompt |= _is_loud(memory, w, t, index) or _is_loud(memory, w, t, index - window.reach)
             _schedule_colour(memory, w, t, prompt, rest, unread)
         if rest > 1 and filling and w > 0:
             # It has the same rows as the longest window, and takes that one's λ.

@@ -75,6 +75,14 @@ class Colour(NamedTuple):
 
 
 @bare
+def amplitude_unit(geometry: Geometry, k: int) -> float:
+    """What gives a row of `amplitudes` a length of 1; or 0, if it has none."""
+    axis = geometry.amplitudes[k]
+    length = inner(axis, axis, len(axis)).real
+    return 1 / math.sqrt(length) if length > 0 else 0.0
+
+
+@bare
 def is_crowded(extent: Extent) -> bool:
     """Whether the residuals should get back the fit to `scrambled` noise.
 

@@ -7,6 +7,7 @@ from streamreg.core.estimator import Form
 from streamreg.core.outliers import GATE_SIZE
 from streamreg.core.types import State
 from streamreg.regression.memory import AMOUNTS, NEVER
+from streamreg.regression.unequal import LAW
 
 _RENAMED = {
     "plan.index": "progress.index",
@@ -16,7 +17,7 @@ _RENAMED = {
     "windows.lapsed": "windows.suspended",
 }
 _TARGET_FIELDS = {
-    int: ("verdict", "reference_life", "run", "spikes", "review_age", "leaning"),
+    int: ("verdict", "reference_life", "run", "spikes", "review_age", "leaning", "law_until"),
     float: ("spike_limit", "zeros"),
     complex: ("last_error", "last_value", "spike", "lean"),
 }
@@ -46,6 +47,8 @@ def group_state(old: State) -> State:
     by_fit = old["fits.due"].shape
     for kind, fields in _TARGET_FIELDS.items():
         state |= {f"targets.{field}": np.zeros(targets, kind) for field in fields}
+    for name, shape in (("laws", by_fit), ("screen_laws", targets)):
+        state |= {f"{name}.{field}": np.zeros(shape, LAW)[field] for field in LAW.names or ()}
     with np.errstate(all="ignore"):
         faded = old["windows.count2"] / old["windows.count"]
     return state | {

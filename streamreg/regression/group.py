@@ -19,6 +19,7 @@ from streamreg.regression.events import is_amount
 from streamreg.regression.memory import ENERGY, NEVER, PIVOTS, SCALES, Memory, Output
 from streamreg.regression.review import outliers_among
 from streamreg.regression.setup import Setup
+from streamreg.regression.unequal import FITTED
 from streamreg.selection.rules import Curve, Rule
 
 UNWEIGHTED = np.empty(0)
@@ -156,6 +157,7 @@ class TargetGroup:
         memory.fits["latest_error"] = 0
         memory.gates[:] = 0
         memory.targets["reference_life"] = 0
+        memory.targets["law_until"] = 0
 
     def skip(self, count: int) -> None:
         """Pass over missing rows, once every stored row is a missing one."""
@@ -266,6 +268,8 @@ class TargetGroup:
         new.gates[:] = old.gates[kept]
         new.references[:, :size] = old.references[kept, :size]
         new.amounts[:] = old.amounts[kept]
+        new.laws[:] = old.laws[:count, kept]
+        new.screen_laws[:] = old.screen_laws[kept]
         new.weights[:] = old.weights
         for field in layout.WINDOW.names or ():
             if f"windows.{field}" not in (*layout.FROM_SETTINGS, "windows.measured"):
@@ -316,6 +320,8 @@ class TargetGroup:
             "chosen": (memory.targets["chosen"], len(memory.windows) - 1),
             "dead": (memory.windows["dead"], self.setup.prior.penalised),
             "suspended": (memory.windows["suspended"], memory.plan["suspends"][0]),
+            "driver": (memory.laws["driver"] - FITTED, self._size),
+            "the screen's driver": (memory.screen_laws["driver"] - FITTED, self._size),
             "count": (memory.windows["count"], np.inf),
             "weights": (memory.weights, np.inf),
             "penalty": (memory.fits["penalty"], np.inf),

@@ -89,6 +89,7 @@ TARGET = np.dtype(
         ("changed_at", "i8"),  # the row at which the latest real change began
         ("review_at", "i8"),  # the row before which the window is searched for outliers again
         ("review_age", "i8"),  # how many rows after the window's first that is
+        ("law_until", "i8"),  # the row at which its law in `screen_laws` is out of date
     ]
 )
 
@@ -173,7 +174,7 @@ class Memory(NamedTuple):
     errors: Floats
     """For each fit, a ring of `RECORD` errors, if windows compete."""
     inflation: Floats
-    """What the noise's colour multiplies each amplitude's variance by, as (W, T, n)."""
+    """What the noise's colour and law multiply each amplitude's variance by, as (W, T, n)."""
     factors: Any
     """(W, P) records of `FACTOR`."""
     ridge: Array
@@ -188,6 +189,10 @@ class Memory(NamedTuple):
     """A recent least-squares fit to the longest window, to judge rows by, as (T, size)."""
     amounts: Array
     """Each target's latest distinct values, for `regression.events`, as (T, `AMOUNTS`)."""
+    laws: Any
+    """(W, T) records of `unequal.LAW`, for the error bars."""
+    screen_laws: Any
+    """T more, to judge rows by, since verdicts must not depend on the hop as those do."""
     # The rest is no part of the state.
     plan: Any
     """One record of `PLAN`."""

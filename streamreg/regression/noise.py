@@ -1,4 +1,4 @@
-"""The noise in a window of a stream: how many rows measure it, and its colour."""
+"""The noise in a window of a stream: how many rows measure it, its colour and its law."""
 
 import math
 
@@ -12,8 +12,10 @@ from streamreg.core.types import Array, Floats
 from streamreg.linalg import ldl
 from streamreg.linalg.padded import clear, copy, dot, load_until
 from streamreg.regression import colour
+from streamreg.regression.allowance import allow_for, diagnose, is_plain
 from streamreg.regression.colour import ROUNDING, Extent, Geometry
 from streamreg.regression.memory import ENERGY, PIVOTS, Memory
+from streamreg.regression.unequal import Sample, find_law
 
 
 @bare
@@ -140,23 +142,35 @@ def _add_fit(
 
 
 @helper
-def _learn_colour(memory: Memory, w: int, t: int, index: int, extent: Extent) -> None:
+def _sample(memory: Memory, w: int, t: int, index: int) -> Sample:
     size = len(memory.table)
-    width = memory.unknowns.shape[2]
-    unknowns = memory.spare[0, :width]
+    unknowns = memory.spare[0, : memory.unknowns.shape[2]]
     least_squares(memory, w, t, unknowns)
     places, fading = _kept_rows(memory, w, index)
+    scales = np.empty(len(places))
+    fitted = np.empty(len(places), unknowns.dtype)
     residuals = np.empty(len(places), unknowns.dtype)
     for i, place in enumerate(places):
         row = memory.rows[place]
-        residuals[i] = _root_weight(memory, place) * (row[size + t] - dot(row, unknowns, size))
+        scales[i] = _root_weight(memory, place)
+        fitted[i] = scales[i] * dot(row, unknowns, size)
+        residuals[i] = scales[i] * row[size + t] - fitted[i]
+    return Sample(memory.rows, size, places, scales, fading, fitted, residuals)
+
+
+@helper
+def _learn_colour(memory: Memory, w: int, t: int, index: int, extent: Extent) -> None:
+    sample = _sample(memory, w, t, index)
+    refilled = sample.residuals.copy()
     if colour.is_crowded(extent):
-        _add_fit(memory, w, (places, fading), colour.scrambled(residuals, extent), residuals)
-    noise = colour.fit_autoregression(residuals, fading, extent)
-    if noise.order:
-        geometry = _geometry(memory, w, places, fading)
-        out = np.zeros((size, width), unknowns.dtype), memory.inflation[w, t]
-        found = colour.measure_colour(noise, geometry, extent, memory.widening, out)
+        kept = sample.places, sample.fading
+        _add_fit(memory, w, kept, colour.scrambled(refilled, extent), refilled)
+    diagnosis = diagnose(sample, refilled, extent, memory.laws[w, t])
+    if not is_plain(diagnosis):
+        geometry = _geometry(memory, w, sample.places, sample.fading)
+        covariance = np.zeros((sample.size, memory.unknowns.shape[2]), refilled.dtype)
+        out = covariance, memory.inflation[w, t]
+        found = allow_for(diagnosis, geometry, extent, memory.widening, out)
         fit = memory.fits[w, t]
         fit.quietness = found.quietness
         fit.colour = found.fitted
@@ -169,20 +183,46 @@ def assume_white(memory: Memory, w: int, t: int) -> None:
     fit.quietness = 1.0
     fit.colour = 1.0
     fit.misfit = 0
+    memory.laws[w, t].gain = 0.0
     for k in range(memory.inflation.shape[2]):
         memory.inflation[w, t, k] = 1.0
 
 
-@stage
-def learn_colour(memory: Memory, w: int, t: int, index: int) -> None:
-    """Bring a fit's `quietness`, `colour`, `misfit` and `inflation` up to date."""
+@bare
+def _extent(memory: Memory, w: int, t: int, index: int) -> Extent:
+    """Its rank is 0 if the residuals are only rounding error."""
     columns = memory.columns[w]
     size = len(memory.table)
     rank = 0
-    for j in range(size):
-        rank += columns[PIVOTS, j] > 0
-    extent = Extent(effective_rows(memory, w, index)[0], rank, memory.plan[0].real > 0)
+    if columns[PIVOTS, size + t] > ROUNDING * columns[ENERGY, size + t] + 1e-290:
+        for j in range(size):
+            rank += columns[PIVOTS, j] > 0
+    return Extent(effective_rows(memory, w, index)[0], rank, memory.plan[0].real > 0)
+
+
+@stage
+def learn_colour(memory: Memory, w: int, t: int, index: int) -> None:
+    """Bring a fit's `quietness`, `colour`, `misfit`, `inflation` and law up to date."""
+    extent = _extent(memory, w, t, index)
     assume_white(memory, w, t)
-    noisy = columns[PIVOTS, size + t] > ROUNDING * columns[ENERGY, size + t] + 1e-290
-    if noisy and rank and colour.most_lags(extent):
+    if extent.rank and colour.most_lags(extent):
         _learn_colour(memory, w, t, index, extent)
+
+
+@helper
+def _learn_screen_law(memory: Memory, t: int, index: int, extent: Extent) -> None:
+    sample = _sample(memory, 0, t, index)
+    find_law(sample, extent, memory.screen_laws[t], np.empty(len(sample.places)))
+
+
+@stage
+def learn_screen_law(memory: Memory, t: int, index: int) -> None:
+    """Find the law of the longest window, unless that was done lately."""
+    target = memory.targets[t]
+    if index < target.law_until:
+        return
+    extent = _extent(memory, 0, t, index)
+    target.law_until = index + int(extent.rows / 4)
+    memory.screen_laws[t].gain = 0.0
+    if extent.rank:
+        _learn_screen_law(memory, t, index, extent)

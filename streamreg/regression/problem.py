@@ -21,8 +21,10 @@ from streamreg.linalg.spectrum import (
     squared,
 )
 from streamreg.regression import colour
-from streamreg.regression.colour import Autoregression, Colour, Extent, Geometry
+from streamreg.regression.allowance import Diagnosis, allow_for, diagnose, is_plain
+from streamreg.regression.colour import Colour, Extent, Geometry
 from streamreg.regression.doubt import doubt
+from streamreg.regression.unequal import LAW, Sample
 from streamreg.regression.units import safe_penalty
 from streamreg.selection.rules import Curve, Rule
 
@@ -32,13 +34,15 @@ _FEWEST_SPARE_ROWS = 16  # for that median to be steady
 
 
 class _Noise(NamedTuple):
-    """One target's noise, if it is coloured."""
+    """One target's noise, if it is coloured or unequal."""
 
     colour: Colour
     covariance: Array
     """C of `regression.colour`, for the free columns' basis and then U."""
     inflation: Floats
     """By amplitude."""
+    variances: Floats
+    """By row, over their mean; or empty if they are equal."""
 
 
 class Problem:
@@ -131,7 +135,7 @@ class Problem:
         dof = self._spectrum.singular[0] ** 2 @ solution.inverse
         if rule.penalty == "auto":
             variance = variance * _doubts(dof, n, self._widening)
-            status[self._has_outliers(penalised)] |= Status.MISFIT
+            status[self._has_outliers(penalised, noises)] |= Status.MISFIT
         if self._rank < n or free.basis.shape[1] < self.rows.free:
             status |= Status.RANK_DEFICIENT
         return {
@@ -148,14 +152,20 @@ class Problem:
     def _widening(self) -> Floats:
         return WIDENING[np.isrealobj(self.rows.table)]
 
-    def _has_outliers(self, penalised: Array) -> Array:
+    def _has_outliers(self, penalised: Array, noises: dict[int, _Noise]) -> Array:
         """For each target, given its penalised unknowns."""
         table = self._free.rest
         n = len(penalised)
         if self._spectrum.samples[0] - self._rank < _FEWEST_SPARE_ROWS:
             return np.zeros(self.rows.targets, bool)
         sizes = np.abs(table[:, n:] - table[:, :n] @ (self._scales[:, None] * penalised))
-        median = np.partition(sizes, len(sizes) // 2, axis=0)[len(sizes) // 2]
+        deviations = np.ones(sizes.shape)
+        for target, noise in noises.items():
+            if len(noise.variances):
+                deviations[:, target] = np.sqrt(noise.variances)
+        median = np.partition(sizes / deviations, len(sizes) // 2, axis=0)[len(sizes) // 2]
+        # The law may be wrong about the quiet rows, so they get the benefit of the doubt.
+        sizes /= np.maximum(deviations, 1)
         rounding = colour.ROUNDING**0.5 * np.abs(self.rows.table[:, -self.rows.targets :]).max(0)
         found: Array = sizes.max(axis=0) > _GROSS * (median + rounding)
         return found
@@ -174,7 +184,7 @@ class Problem:
         return self._spectrum._replace(power=power)
 
     def _coloured_noises(self) -> dict[int, _Noise]:
-        """By target. Those in white noise are absent."""
+        """By target. Those in white, equal noise are absent."""
         table = self._free.rest
         n = len(self._right)
         rank = self._rank
@@ -188,10 +198,25 @@ class Problem:
             if not rank or not rss > colour.ROUNDING * np.vdot(observed, observed).real:
                 continue
             residuals = table[:, n + target] - table[:, :n] @ (whitener @ components[:, target])
-            model = _fit_autoregression(self._refilled(residuals, whitener, extent), extent)
-            if model.order and not _is_sorted_by(observed, residuals):
-                noises[target] = self._noise(model, table[:, :n] @ whitener, extent)
+            diagnosis = self._diagnosis(observed, residuals, whitener, extent)
+            if not _is_plain(diagnosis):
+                noises[target] = self._noise(diagnosis, table[:, :n] @ whitener, extent)
         return noises
+
+    def _diagnosis(
+        self, observed: Array, residuals: Array, whitener: Array, extent: Extent
+    ) -> Diagnosis:
+        rows = np.ascontiguousarray(self.rows.table)
+        ones = np.ones(len(rows))
+        size = rows.shape[1] - self.rows.targets
+        places = np.arange(len(rows))
+        sample = Sample(rows, size, places, ones, ones, observed - residuals, residuals)
+        refilled = self._refilled(residuals, whitener, extent)
+        found = _diagnose(sample, refilled, extent, np.zeros(1, LAW))
+        if not _is_sorted_by(observed, residuals):
+            return found
+        white = found.autoregression._replace(order=0)
+        return found._replace(autoregression=white, flickers=False)
 
     def _refilled(self, residuals: Array, whitener: Array, extent: Extent) -> Array:
         filling = _filling(residuals, extent)
@@ -201,7 +226,7 @@ class Problem:
         refilled: Array = residuals + basis @ (basis.conj().T @ filling)
         return refilled
 
-    def _noise(self, model: Autoregression, left: Array, extent: Extent) -> _Noise:
+    def _noise(self, diagnosis: Diagnosis, left: Array, extent: Extent) -> _Noise:
         """`left` is U."""
         n = len(self._right)
         singular = self._spectrum.singular[0, : self._rank]
@@ -215,8 +240,8 @@ class Problem:
         )
         covariance = padded(left.dtype, extent.rank, extent.rank)
         inflation = np.empty(len(self._axes))
-        found = _measure_colour(model, geometry, extent, self._widening, (covariance, inflation))
-        return _Noise(found, covariance[:, : extent.rank], inflation)
+        found = _allow_for(diagnosis, geometry, extent, self._widening, (covariance, inflation))
+        return _Noise(found, covariance[:, : extent.rank], inflation, diagnosis.variances)
 
     def _sandwich(self, noise: _Noise, solution: Solution, penalty: Floats, target: int) -> Array:
         """The amplitudes' covariance for noise of variance 1: its share, and the prior's."""
@@ -267,19 +292,24 @@ def _filling(residuals: Array, extent: Extent) -> Array:
 
 
 @kernel
-def _fit_autoregression(residuals: Array, extent: Extent) -> Autoregression:
-    return colour.fit_autoregression(residuals, np.ones(len(residuals)), extent)
+def _diagnose(sample: Sample, refilled: Array, extent: Extent, laws: Array) -> Diagnosis:
+    return diagnose(sample, refilled, extent, laws[0])
 
 
 @kernel
-def _measure_colour(
-    noise: Autoregression,
+def _is_plain(found: Diagnosis) -> bool:
+    return is_plain(found)
+
+
+@kernel
+def _allow_for(
+    found: Diagnosis,
     geometry: Geometry,
     extent: Extent,
     widening: Floats,
     out: tuple[Array, Floats],
 ) -> Colour:
-    return colour.measure_colour(noise, geometry, extent, widening, out)
+    return allow_for(found, geometry, extent, widening, out)
 
 
 @kernel

@@ -28,7 +28,10 @@ def note_change(fit: Any, square: float) -> None:
 
 
 @bare
-def at_least_recent(fit: Any, variance: float, weight: float) -> float:
-    """A prediction's variance by the window, or that of the recent errors if it is clearly more."""
+def at_least_recent(fit: Any, variance: float, weight: float, unevenness: float) -> float:
+    """A prediction's variance by the window, or that of the recent errors if it is clearly more.
+
+    Unequal noise, with an `unevenness` above 1, makes the recent errors stray further by chance.
+    """
     recent = fit.recent_error / weight
-    return float(recent) if recent > _CLEARLY * variance else variance
+    return float(recent) if recent > _CLEARLY * unevenness * variance else variance

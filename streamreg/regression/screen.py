@@ -14,9 +14,10 @@ from streamreg.core.types import Array
 from streamreg.linalg.padded import add_multiple, copy, dot
 from streamreg.regression.events import is_amount, is_response, note_amount, note_kept
 from streamreg.regression.memory import ENERGY, KEPT, PIVOTS, REJECTED, Memory
-from streamreg.regression.noise import effective_rows, least_squares
+from streamreg.regression.noise import effective_rows, learn_screen_law, least_squares
 from streamreg.regression.recent import note_change, note_error
 from streamreg.regression.shifts import note_rejected, note_shift
+from streamreg.regression.unequal import relative_variance
 
 SPIKE = 4.0
 """Times the limit for an error: regressors need not be Gaussian, so they get twice the distance."""
@@ -25,6 +26,7 @@ FOLLOWED = 0.02
 FEWEST = 5
 """Degrees of freedom that a variance needs before anything is judged by it."""
 _FIRST_REVIEW = 12  # rows beyond the number of unknowns
+_LAW_MARGIN = 2.0  # the law is an estimate, and the gate's scale may be half the window's
 _TIES_SPAN = 64
 _TIED_SPIKE = 900.0  # times a tied column's whole energy
 
@@ -176,6 +178,16 @@ def blames_regressor(memory: Memory, t: int) -> bool:
 
 
 @bare
+def _loudness(memory: Memory, t: int, row: Array, prediction: complex, weight: float) -> float:
+    """How many times the usual variance a row may have, where noise grows with the reading."""
+    learn_screen_law(memory, t, memory.progress[0].index - 1)
+    law = memory.screen_laws[t]
+    if not law.gain:
+        return 1.0
+    return max(_LAW_MARGIN * relative_variance(law, row, prediction, weight), 1.0)
+
+
+@bare
 def _rejects(memory: Memory, t: int, row: Array, weight: float) -> bool:
     """A usual row costs O(n). Any other is judged by a fresh fit and its leverage, in O(n²)."""
     plan = memory.plan[0]
@@ -200,6 +212,8 @@ def _rejects(memory: Memory, t: int, row: Array, weight: float) -> bool:
         judgeable = _refit(memory, t)
         prediction = dot(row, memory.references[t], size)
         spread += _leverage(memory, row)
+        if abs2(value - prediction) > spread * outliers.bound(gate):
+            spread *= _loudness(memory, t, row, prediction, weight)
         bound = spread * outliers.bound(gate) if spread < np.inf else np.inf
         error = value - prediction
         response = abs2(error) > bound and is_response(memory, t, row, complex(error))

@@ -13,6 +13,7 @@ from streamreg.linalg.padded import padded
 from streamreg.regression import memory as layout
 from streamreg.regression.colour import COLOURED_RULES
 from streamreg.regression.memory import NEVER, SCALES, Memory, Output
+from streamreg.regression.unequal import LAW
 from streamreg.selection.penalty import auto_prior, search_memory
 from streamreg.selection.rules import Rule
 
@@ -104,6 +105,8 @@ class Setup(NamedTuple):
             gates=np.zeros((len(places), GATE_SIZE)),
             references=padded(dtype, len(places), size),
             amounts=np.zeros((len(places), layout.AMOUNTS), dtype),
+            laws=_records(LAW, by_fit),
+            screen_laws=_records(LAW, len(places)),
             plan=self._plan(dtype.kind != "c", began),
             axes=axes,
             widening=WIDENING[dtype.kind != "c"],

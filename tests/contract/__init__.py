@@ -57,7 +57,7 @@ def edits(state, path=()):
             for where, edited in edits(value, (*path, place)):
                 yield where, [*state[:place], edited, *state[place + 1 :]]
     else:
-        yield from ((path, value) for value in _other_values(state))
+        yield from ((path, value) for value in _other_values(state) if value != state)
 
 
 def _other_values(value):

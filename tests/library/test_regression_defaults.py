@@ -179,7 +179,7 @@ def test_bars_allow_for_a_penalty_that_rests_on_one_direction(rng):
 def test_misfit_says_that_a_column_cannot_be_told_from_drift(rng):
     time = np.linspace(-1, 1, 500)
     walks = rng.normal(size=(500, 40)).cumsum(axis=0)
-    assert np.mean(ridge(time[:, None], walks, intercept=True).status == Status.MISFIT) > 0.5
+    assert np.mean(ridge(time[:, None], walks, intercept=True).status == Status.MISFIT) > 0.7
     assert not (ridge(tone(0.2, 500), walks, intercept=True).status & Status.MISFIT).any()
 
 

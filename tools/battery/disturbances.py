@@ -41,6 +41,14 @@ def band(rng: np.random.Generator, size: int, real: bool, centre: float, width: 
     return noise / np.std(noise) + log_uniform(rng, 1e-3, 0.1) * white(rng, size, real)
 
 
+def flicker(rng: np.random.Generator, size: int, real: bool) -> Array:
+    """1/f noise of unit power."""
+    frequencies = np.maximum(np.abs(np.fft.fftfreq(2 * size)), 0.5 / size)
+    noise = np.fft.ifft(white(rng, 2 * size, False) / frequencies**0.5)[:size]
+    noise = noise.real if real else noise
+    return noise / np.std(noise)
+
+
 def drift(rng: np.random.Generator, size: int, window: int, real: bool) -> Array:
     """A ramp, a slow swell or a random walk, which moves by about 1 in a window."""
     time = np.arange(size) / window

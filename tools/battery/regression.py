@@ -77,6 +77,21 @@ def _tone_columns(rng: np.random.Generator, scene: Scene) -> None:
     scene.X = phasors.real * 2**0.5 if scene.real else phasors
 
 
+def _sparse_column(rng: np.random.Generator, scene: Scene) -> None:
+    """It is 0 but for 8 to 30 events in a window, whose response is far above the others'."""
+    events = rng.uniform(size=scene.size) < min(log_uniform(rng, 8, 30) / scene.window, 0.4)
+    scene.X[:, 0] = events * log_uniform(rng, 1, 30) * rng.lognormal(0, 0.5, scene.size)
+
+
+def _staircase(rng: np.random.Generator, scene: Scene) -> None:
+    """A calibration in 1/f noise: one column is held at each of a window's 4 to 12 levels."""
+    count = rng.integers(4, 13)
+    levels = np.linspace(-1.5, 1.5, count)
+    levels = rng.permutation(levels) if rng.integers(2) else levels
+    scene.X[:, 0] = levels[np.arange(scene.size) * count // scene.window % count]
+    _flicker(rng, scene)
+
+
 def _collinear(rng: np.random.Generator, scene: Scene) -> None:
     scene.X = scene.X[:, :1] + log_uniform(rng, 0.01, 0.5) * scene.X
 
@@ -109,6 +124,17 @@ def _red(rng: np.random.Generator, scene: Scene) -> None:
 
 def _resonant(rng: np.random.Generator, scene: Scene) -> None:
     scene.noise = disturbances.resonant(rng, scene.size, scene.real)
+
+
+def _flicker(rng: np.random.Generator, scene: Scene) -> None:
+    scene.noise = disturbances.flicker(rng, scene.size, scene.real)
+
+
+def _unequal(rng: np.random.Generator, scene: Scene) -> None:
+    """Noise that grows with one column or with the reading, as its root or in proportion."""
+    driver = scene.X[:, 0] if rng.integers(2) else scene.X @ scene.amplitudes[0]
+    sizes = (np.abs(driver) / rms(driver)) ** rng.choice([0.5, 1]) + log_uniform(rng, 0.03, 0.5)
+    scene.noise = scene.noise * sizes / rms(sizes)
 
 
 def _drift(rng: np.random.Generator, scene: Scene) -> None:
@@ -148,6 +174,8 @@ FAMILIES: dict[str, Family] = {  # applied in this order
     "slow columns": _slow_columns,
     "tones as columns": _tone_columns,
     "delays as columns": _delays,
+    "a sparse column": _sparse_column,
+    "a staircase": _staircase,
     "collinear columns": _collinear,
     "columns in different units": _scales,
     "three decades": _decades,
@@ -155,6 +183,8 @@ FAMILIES: dict[str, Family] = {  # applied in this order
     "steps": _steps,
     "red noise": _red,
     "resonant noise": _resonant,
+    "flicker noise": _flicker,
+    "unequal noise": _unequal,
     "drift": _drift,
     "an unlisted tone": _unlisted_tone,
     "gaps": _gaps,
