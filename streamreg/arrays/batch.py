@@ -77,8 +77,9 @@ def beamform(
         )
     )
     rate = output.false_alarm_rate(false_alarm)
-    block = sensor_block("Y", Y, design.sensors, frames.column_names(training))
-    noise = sensor_block("training", training, design.sensors)
+    sensors = frames.labels(steering) or frames.column_names(training)
+    block = sensor_block("Y", Y, design.sensors, sensors)
+    noise = sensor_block("training", training, design.sensors, sensors)
     if use_test and rule not in ("ml", "bayes"):
         raise ValueError(f'use_test applies to "ml" and "bayes", not to {rule!r}')
     if use_test or rule == "reference":

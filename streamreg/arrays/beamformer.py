@@ -34,6 +34,8 @@ class Beamformer(BeamformerSettings, Estimator[BeamEngine]):
         super().__post_init__()
         self._design = BeamDesign(self)
         self._applying = True
+        if sensors := self._names.pop("steering", None):
+            self._names["snapshots"] = sensors
         check_window(self.window, self._design.sensors)
 
     def train(self, Z: ArrayLike, index: int | None = None) -> None:

@@ -98,14 +98,15 @@ class Estimator(Settings, ABC, Generic[_Engine]):
     """What `update` calls its samples."""
 
     def __post_init__(self) -> None:
+        labelled = {name: frames.labels(value) for name, value in Settings.settings(self).items()}
         super().__post_init__()
         self.index = 0
         """The number that the next sample will have."""
         self._engine: _Engine | None = None
         self._form: Form | None = None
         self._clock: Clock | None = None
-        self._names: dict[str, list[str]] = {}
-        """By argument, the columns of the first frame that it was given."""
+        self._names = {name: labels for name, labels in labelled.items() if labels}
+        """By setting, its labels. By argument, the columns of the first frame that it was given."""
         self._layout: Layout | None = None
 
     @abstractmethod
@@ -290,6 +291,7 @@ class Estimator(Settings, ABC, Generic[_Engine]):
             if state["format"] == 1:
                 state = cls._from_format_1(state)
             restored = cls(**state["settings"])
+            restored._names |= state.get("names", {})
             if state["form"]:
                 restored._resume(state)
         return restored
@@ -308,7 +310,6 @@ class Estimator(Settings, ABC, Generic[_Engine]):
         self.index = checks.whole("index", state["index"], least=form.began)
         if form.timed:
             self._clock = Clock(float(state["clock"]["latest"]), state["clock"]["epoch"])
-        self._names = state["names"]
         self._engine.set_state(state["engine"])
 
     @classmethod

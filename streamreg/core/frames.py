@@ -25,6 +25,38 @@ def column_names(values: object) -> list[str] | None:
     return None if columns is None else [str(column) for column in columns]
 
 
+def labels(values: object) -> list[str] | None:
+    """The names of a frame's columns, or of a series' entries. None if they are only numbered."""
+    found = getattr(as_frame(values), "columns", None) or _row_labels(values)
+    if found is None or not all(isinstance(label, str) for label in found):
+        return None
+    return list(found)
+
+
+def reordered(
+    name: str, values: Any, own: Sequence[str] | None, wanted: Sequence[str] | None
+) -> Any:
+    """A vector or a square matrix whose entries have their `own` names, in the `wanted` order."""
+    if not (own and wanted):
+        return values
+    places = _places(name, own, wanted)
+    array = np.asarray(values)
+    return array[np.ix_(*[places] * array.ndim)] if set(array.shape) == {len(own)} else values
+
+
+def check_even(name: str, values: object) -> None:
+    """Refuse rows that are labelled by dates, if those show that some are absent."""
+    dates = _row_labels(values)
+    if dates is None or dates.dtype.kind != "M" or len(dates) < 3 or dates.freq:
+        return
+    steps = dates[1:] - dates[:-1]
+    if (uneven := abs(steps - steps.median()) > steps.median() / 2).any():
+        raise ValueError(
+            f"the dates of {name} are uneven at {dates[uneven.argmax()]}: "
+            f"pass times={name}.index, or {name}.to_numpy() to take the rows as even"
+        )
+
+
 def to_numbers(name: str, frame: Any, columns: Sequence[str] | None = None) -> Array:
     """A frame or series in double precision, with NaN for null. `columns` sets their order."""
     if hasattr(frame, "columns"):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -163,7 +163,9 @@ def ridge(
     rule = Rule(penalty, noise_variance, folds)
     coloured = _is_coloured(rule, noise)
     given = _checked(A, y, weights, noise_cov)
-    prior = model.Prior(given.A.shape[1], bool(intercept), prior_mean, prior_cov, standardize)
+    mean = _by_column("prior_mean", prior_mean, A)
+    cov = _by_column("prior_cov", prior_cov, A)
+    prior = model.Prior(given.A.shape[1], bool(intercept), mean, cov, standardize)
     problems = list(_problems(given, prior, standardize, rule.penalty == 0))
     parts = [problem.fit(rule, coloured) for problem in problems]
     fields = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
@@ -205,9 +207,15 @@ def penalty_curve(
     given = _checked(A, y, weights, noise_cov)
     if given.y.ndim != 1:
         raise ValueError(f"a curve is for one target, but y has shape {given.y.shape}")
-    prior = model.Prior(given.A.shape[1], bool(intercept), prior_mean, prior_cov, standardize)
+    mean = _by_column("prior_mean", prior_mean, A)
+    cov = _by_column("prior_cov", prior_cov, A)
+    prior = model.Prior(given.A.shape[1], bool(intercept), mean, cov, standardize)
     (problem,) = _problems(given, prior, standardize, least_squares=False)
     return problem.curve(judge, _is_coloured(judge, noise), penalties)
+
+
+def _by_column(name: str, values: Any, A: ArrayLike) -> Any:
+    return frames.reordered(name, values, frames.labels(values), frames.column_names(A))
 
 
 def _is_coloured(rule: Rule, noise: str | None) -> bool:

@@ -119,8 +119,17 @@ class WindowRidge(RidgeSettings, Estimator[RidgeEngine]):
             raise ValueError(f"y has shape {targets.shape}, but X has {len(inputs)} rows")
         if weights is not None:
             weights = row_weights(frames.aligned("weights", weights, X), len(inputs))
+        if self._form is None and (names := frames.column_names(X)):
+            self._match_prior(self.delayed_names(names))
         chunk = Chunk(checks.block_start(index, self.index), targets, None, inputs, weights)
         return self._take(chunk, times, {"X": X, "y": y})
+
+    def _match_prior(self, columns: list[str]) -> None:
+        """Put a labelled prior in the order of the first frame's columns."""
+        held = vars(self)
+        for name in self._names.keys() & {"prior_mean", "prior_cov"}:
+            held[name] = frames.reordered(name, held[name], self._names[name], columns)
+            self._names[name] = columns
 
     def predict(self, X: ArrayLike, std: bool = False) -> Any:
         """Predictions from the latest window for rows of regressors, delays included.

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, cast, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamreg.core import checks
+from streamreg.core import checks, frames
 from streamreg.core.clock import read_times, since
 from streamreg.core.columns import Layout
 from streamreg.core.common_settings import noise_under, outliers_under
@@ -82,6 +82,8 @@ class SinusoidTracker(TrackerSettings, Estimator["FixedEngine | ShardedEngine | 
                 raise ValueError("frequencies must be a list of one or more real numbers")
         if self.names and (self._finding or len(self.names) != len(self._initial)):
             raise ValueError("names must have one name for each of the frequencies")
+        labels = self._names.pop("prior_cov", None)
+        self.prior_cov = frames.reordered("prior_cov", self.prior_cov, labels, self._tone_names())
         self._moving = self._finding or self.follow
         self.tones = with_harmonics(self._initial, self.harmonics)
         """The frequency that each amplitude starts at; NaN where it is to be found."""
@@ -128,15 +130,21 @@ class SinusoidTracker(TrackerSettings, Estimator["FixedEngine | ShardedEngine | 
         times
             Each sample's time, for uneven sampling: given in every call or in none. Phase then
             refers to time 0, and a horizon is `horizon / sample_rate` of time. Dates are counted
-            in seconds from the first.
+            in seconds from the first, and the first call's give `sample_rate` if there is none.
         """
-        by_date = self.tides or self.phasor
-        if by_date and self._form is None and times is not None and np.size(times):
-            seconds, clock = read_times(times, np.size(times), None)
-            if clock.epoch:
-                self.start_time = clock.epoch
-                self.preset.meet(seconds)
+        if times is None and type(y) is not np.ndarray:
+            frames.check_even("y", y)
+        elif self._form is None and times is not None and np.size(times):
+            self._meet(times)
         return self._series(y, index, times)
+
+    def _meet(self, times: ArrayLike) -> None:
+        """Learn from the first samples' times, if they are dates."""
+        seconds, clock = read_times(times, np.size(times), None)
+        if clock.epoch and (self.tides or self.phasor):
+            self.start_time = clock.epoch
+        if clock.epoch and len(steps := np.diff(np.unique(seconds))):
+            self.preset.meet(float(np.median(steps)), len(seconds))
 
     def _completed(self, estimates: Estimates, chunk: Chunk, follows: bool) -> Estimates:
         if follows and len(estimates.index) == len(chunk.samples):
@@ -221,11 +229,14 @@ class SinusoidTracker(TrackerSettings, Estimator["FixedEngine | ShardedEngine | 
 
     def layout(self, form: Form) -> Layout:
         frequencies = [] if self._finding else self.tones.tolist()
-        multiples = ["", *(f"_x{multiple}" for multiple in range(2, self.harmonics + 1))]
-        names = [name + multiple for name in self.names or () for multiple in multiples]
+        names = self._tone_names()
         layout = super().layout(form)
         layout = replace(layout, frequencies=frequencies, tones=names, horizons=self._horizons)
         return self.preset.layout(replace(layout, start_time=cast(str | None, self.start_time)))
+
+    def _tone_names(self) -> list[str]:
+        multiples = ["", *(f"_x{multiple}" for multiple in range(2, self.harmonics + 1))]
+        return [name + multiple for name in self.names or () for multiple in multiples]
 
     def _begin(self, form: Form) -> None:
         super()._begin(form)

@@ -1,5 +1,7 @@
 """pandas and polars input is matched by name, and results make the frame that a CSV holds."""
 
+from copy import copy
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -8,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from polars.testing import assert_frame_equal
 
 from command_line import streamreg
-from streamreg import Forecaster, SinusoidTracker, WindowRidge
+from streamreg import Beamformer, Forecaster, SinusoidTracker, WindowRidge, beamform, ridge
 
 either_library = pytest.mark.parametrize("Frame", [pd.DataFrame, pl.DataFrame])
 
@@ -123,3 +125,48 @@ def test_to_frame_has_the_columns_of_the_csv(tmp_path, table, arguments, estimat
     written = pl.read_csv(tmp_path / "out.csv", schema=found.schema)
     assert pl.read_csv(tmp_path / "out.csv", n_rows=0).columns == found.columns
     assert_frame_equal(found[-60:], written[-60:], rel_tol=1e-5)
+
+
+@either_library
+@pytest.mark.parametrize("matrix", [False, True])
+def test_a_labelled_prior_is_matched_to_the_columns(table, Frame, matrix):
+    variances = pd.Series({"b": 1e-12, "a": 1.0})
+    cov = (
+        pd.DataFrame(np.diag(variances), variances.index, variances.index) if matrix else variances
+    )
+    prior = {"penalty": 1e-3, "prior_mean": pd.Series({"b": 7.0, "a": 0.0}), "prior_cov": cov}
+    X = Frame({name: table[name] for name in "ab"})
+    slope = np.linalg.lstsq(table["a"][:, None], table["y"] - 7 * table["b"])[0].item()
+    stream = copy(WindowRidge(80, **prior))
+    assert_allclose(stream.update(X, table["y"]).amplitudes[-1], [slope, 7], rtol=1e-4)
+    assert_allclose(copy(stream).prior_mean, [0, 7])
+    assert_allclose(ridge(X, table["y"], **prior).amplitudes, [slope, 7], rtol=1e-4)
+    with pytest.raises(ValueError, match="prior_mean lacks the column 'c'"):
+        ridge(Frame({"a": table["a"], "c": table["b"]}), table["y"], **prior)
+
+
+def test_a_labelled_prior_is_matched_to_named_tones():
+    tracker = SinusoidTracker({"M": 0.1, "S": 0.2}, prior_cov=pd.Series({"S": 1.0, "M": 5.0}))
+    assert_array_equal(copy(tracker).prior_cov, [5, 1])
+
+
+def test_labelled_steering_is_matched_to_the_sensors(rng):
+    steering = pd.Series({"a": 1.0, "b": 0.2, "c": -0.7})
+    noise = pd.DataFrame(0.01 * rng.normal(size=(64, 3)), columns=["c", "a", "b"])
+    echo = 2 * steering.to_frame().T[["b", "c", "a"]]
+    beam = copy(Beamformer(steering, window=64))
+    beam.train(noise)
+    assert_allclose(beam.estimate(echo), [2])
+    assert_allclose(beamform(echo, steering, noise).amplitudes, [2])
+
+
+def test_dates_give_the_tracker_its_rate_and_absent_ones_are_not_passed_over():
+    dates = pd.date_range("2024-03-01", periods=200, freq="h")
+    level = pd.Series(np.cos(2 * np.pi * np.arange(200) / 12), dates).drop(dates[170:175])
+    found = SinusoidTracker([1 / 43200], window=96).update(level, times=level.index)
+    assert found.prediction[-1] == pytest.approx(np.cos(2 * np.pi * 200 / 12), abs=1e-6)
+    with pytest.raises(ValueError, match="uneven at 2024-03-08 01:00:00: pass times=y"):
+        SinusoidTracker([1 / 12]).update(level)
+    for frequency in ("h", "B", "MS"):
+        even = pd.Series(1.0, pd.date_range("2024-03-01", periods=20, freq=frequency))
+        assert len(SinusoidTracker([1 / 12]).update(even)) == 20

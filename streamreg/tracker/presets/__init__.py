@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Any
 
 from streamreg.core.columns import Layout
 from streamreg.core.estimator import Form
-from streamreg.core.types import Floats
 from streamreg.tracker.settings import TrackerSettings
 
 if TYPE_CHECKING:
@@ -44,8 +43,10 @@ class Preset:
         """The settings that it decides, unless a user has."""
         return {"hop": 1}
 
-    def meet(self, seconds: Floats) -> None:
-        """Learn from the dates of the first samples, before any is taken."""
+    def meet(self, step: float, dates: int) -> None:
+        """Before any sample is taken: the usual seconds between so many first dates."""
+        if self.tracker.sample_rate == 1 and not 0.9 < step < 1.1:
+            self.tracker.sample_rate = 1 / step
 
     def check(self, form: Form) -> None:
         """Refuse a stream that does not suit it."""

@@ -4,8 +4,6 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-import numpy as np
-
 from streamreg.core.columns import Layout
 from streamreg.core.estimates import Estimates
 from streamreg.core.estimator import Chunk, Form
@@ -56,14 +54,10 @@ class Tides(Preset):
         # The prior carries the constituents that a slow gauge aliases.
         return {"window": window, "hop": hop, "allow_aliasing": True, "residual": True}
 
-    def meet(self, seconds: Floats) -> None:
-        """The first dates give the sample rate, if there is none."""
+    def meet(self, step: float, dates: int) -> None:
+        """The default window follows the sample rate."""
         tracker = self.tracker
-        steps = np.diff(np.unique(seconds))
-        if not len(steps):
-            return
-        step = float(np.median(steps))
-        agrees = len(seconds) < _FEWEST_DATES or 0.5 < step * tracker.sample_rate < 2
+        agrees = dates < _FEWEST_DATES or 0.5 < step * tracker.sample_rate < 2
         if tracker.sample_rate == 1:
             tracker.sample_rate = 1 / step
             vars(tracker).update(self.replaced)
