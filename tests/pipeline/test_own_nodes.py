@@ -2,8 +2,9 @@
 
 import shutil
 import sys
-from collections import deque
+from collections import Counter, defaultdict, deque
 from pathlib import Path
+from typing import ClassVar
 
 import msgpack
 import numpy as np
@@ -14,12 +15,17 @@ from numpy.testing import assert_allclose, assert_array_equal
 from command_line import streamreg
 from conftest import ROOT
 from runs import FILE, REPLAY, SAMPLES, status, supervised, until
+from streamreg import WindowRidge
 from streamreg.io.samples import Description
+from streamreg_nodes import Node
+from streamreg_nodes.errors import ConfigError
 from streamreg_nodes.graph import config
 from streamreg_nodes.graph.check import build
 from streamreg_nodes.graph.own import attributes
 from streamreg_nodes.graph.own.versions import version
 from streamreg_nodes.runtime.stage import Stage
+from streamreg_nodes.state import records, spool
+from streamreg_nodes.state.folder import StateFolder
 from streamreg_nodes.wire.messages import Block, Stream
 
 MODULE = """
@@ -47,6 +53,20 @@ def fail_late(samples):
 
 def shorten(samples):
     return samples[1:]
+
+def retime(samples):
+    return {"time": samples, "level": samples}
+
+def overflow(samples):
+    return {"count": np.full(len(samples), 2**63, np.uint64)}
+
+def reverse(samples, channels):
+    import polars as pl
+    return pl.DataFrame(samples, channels, orient="row")[channels[::-1]]
+
+def rename(samples):
+    import pandas as pd
+    return pd.DataFrame(samples, columns=["p", "q"])
 
 def forget(samples):
     pass
@@ -119,7 +139,7 @@ def stepped(cli, kind, samples, **keys):
     node = build(config.load(around(cli, kind, **keys)), "own", {"input": stream})
     node.open(None)
     (block,) = node.step("input", Block(len(samples), {"samples": samples}))
-    return node.output, block.arrays["samples"]
+    return node.output, block.arrays.get("samples", block.arrays)
 
 
 def test_a_source_and_a_node_with_state_lose_nothing_when_killed(cli):
@@ -234,7 +254,12 @@ def test_a_slip_in_the_config_is_refused_before_anything_starts(cli, kind, keys,
 
 @pytest.mark.parametrize(
     ("kind", "words"),
-    [("mine:shorten", "given 4 rows and gave the shape"), ("mine:Hoarder", "cannot hold things")],
+    [
+        ("mine:shorten", "given 4 rows and gave the shape"),
+        ("mine:Hoarder", "cannot hold things"),
+        ("mine:retime", "its own time"),
+        ("mine:overflow", "count holds a whole number above"),
+    ],
 )
 def test_a_slip_in_the_code_is_named(cli, kind, words):
     with pytest.raises(ValueError, match=words):
@@ -245,16 +270,86 @@ def test_a_forgotten_return_is_named(cli):
     assert "it returned None" in cli("run", around(cli, "mine:forget"), status=1)[1]
 
 
+def through_a_checkpoint(state):
+    return attributes.decode(msgpack.unpackb(msgpack.packb(attributes.encode(state))))
+
+
 def test_attributes_come_back_as_they_were(rng):
     state = {
         "plain": [None, True, 2**70, 1.5, 2j, "array", b"x", Path("a")],
         "nested": {(1, 2): {3}, "recent": deque([1, 2], maxlen=2)},
+        "tallies": [Counter("aab"), defaultdict(int, a=1)],
         "arrays": (np.float32(3), np.arange(6, dtype="i2").reshape(2, 3).T),
     }
-    stored = msgpack.packb(attributes.encode([state, rng]))
-    restored, generator = attributes.decode(msgpack.unpackb(stored))
+    restored = through_a_checkpoint(state | {"generator": rng})
+    assert restored.pop("generator").random() == rng.random()
     assert repr(restored) == repr(state)
-    assert generator.random() == rng.random()
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_attributes_that_share_an_object_or_memory_still_do(order):
+    class Sharing(Node):
+        seen: ClassVar = []
+
+        def __init__(self):
+            self.rng = np.random.default_rng(0)
+            self.model = WindowRidge(8)
+            self.models = [self.model]
+            self.table = np.zeros((3, 4), order=order)
+            self.corner = self.table[:0:-1, 1::2]
+            self.ends = (line := np.zeros(5))[:3], line[2:]
+            self.counts = defaultdict(list, low=[])
+            self.note = self.counts["low"].append
+            self.draw = self.rng.random
+
+        def process(self):
+            self.models[0].update(1.0, 2.0)
+            self.corner[0] += self.draw()
+            self.ends[0][2] += self.rng.random()
+            self.note(1)
+            self.seen.append(1)
+            arrays = self.table.tolist(), self.ends[1].tolist()
+            return repr([self.model.index, arrays, self.counts, self.seen])
+
+    unbroken = Sharing()
+    unbroken.process()
+    saved = through_a_checkpoint(unbroken.get_state())
+    expected = unbroken.process()
+    Sharing.seen = []
+    resumed = Sharing()
+    resumed.set_state(saved)
+    assert resumed.process() == expected
+
+
+def test_a_lone_view_is_saved_without_the_rest_of_its_block():
+    assert len(msgpack.packb(attributes.encode({"last": np.zeros((9000, 2))[-1]}))) < 100
+
+
+def test_a_frame_s_names_count(cli):
+    assert_array_equal(stepped(cli, "mine:reverse", np.eye(2))[1], np.eye(2))
+    assert_array_equal(stepped(cli, "mine:rename", np.eye(2))[1]["q"], [0, 1])
+
+
+@pytest.mark.parametrize("damage", ["a bit", "a length", "an earlier file's end"])
+def test_a_damaged_spool_is_refused_and_one_that_a_crash_cut_is_not(tmp_path, damage):
+    nodes = {"in": {"kind": "live", "url": "-"}}
+    folder = StateFolder(config.Graph(tmp_path / "site.toml", nodes))
+    folder.path.mkdir(exist_ok=True)
+    message = records.record([b"head", bytes(range(200))])
+    first, last = (folder.file("in", f"spool-{number}") for number in (5, 8))
+    first.write_bytes(3 * message)
+    for cut in range(len(message)):
+        last.write_bytes(2 * message + message[:cut] + bytes(cut % 2 * 500))
+        spool.check(folder, "in", 5)
+    stored = bytearray(last.read_bytes())
+    if damage == "an earlier file's end":
+        first.write_bytes(2 * message)
+    else:
+        stored[100 if damage == "a bit" else 5] ^= 1
+        last.write_bytes(stored)
+    with pytest.raises(ConfigError, match=r"spool-\d is damaged"):
+        spool.check(folder, "in", 5)
+    assert len(spool.everything(folder, "in")) == (3 if damage == "a length" else 4)
 
 
 def test_a_total_outlives_a_break_and_is_told_of_it(tmp_path):

@@ -16,7 +16,7 @@ from streamreg_nodes.runtime.agent import LEASE_SECONDS
 from streamreg_nodes.runtime.processes import Launcher, LocalLauncher
 from streamreg_nodes.runtime.watch import ProcessWatch
 from streamreg_nodes.runtime.worker import ABORT_SECONDS, WIND_DOWN_SECONDS
-from streamreg_nodes.state import health, resuming
+from streamreg_nodes.state import checkpoint, health, resuming, spool
 from streamreg_nodes.state.folder import StateFolder
 
 _TICK_SECONDS = 0.05
@@ -42,6 +42,8 @@ def prepare(
         with folder.locked(name, patience):
             if fresh:
                 resuming.forget(folder, name)
+            elif saved := checkpoint.load(folder, name):
+                spool.check(folder, name, saved.sequence)
     if began and not fresh:
         _log.warning("resuming the interrupted run in %s", folder.path)
 

@@ -18,17 +18,39 @@ def record(value: Any) -> bytes:
         return _HEAD.pack(len(body), zlib.crc32(body)) + body
 
 
-def records(stored: bytes) -> Iterator[tuple[Any, int]]:
-    """Each whole record with the offset of its end, up to the first that is cut or damaged."""
+def records(stored: bytes, salvage: bool = False) -> Iterator[tuple[Any, int]]:
+    """Each whole record with the offset of its end, up to the first that is cut or damaged.
+
+    To `salvage` is to step over a damaged one.
+    """
     view = memoryview(stored)
     at = 0
     while at + _HEAD.size <= len(view):
         length, checksum = _HEAD.unpack_from(view, at)
         body = view[at + _HEAD.size :][:length]
-        if not length or len(body) < length or zlib.crc32(body) != checksum:
-            return
         at += _HEAD.size + length
-        yield msgpack.unpackb(body), at
+        if length and len(body) == length and zlib.crc32(body) == checksum:
+            yield msgpack.unpackb(body), at
+        elif not (salvage and length):
+            return
+
+
+def is_cut_short(rest: bytes) -> bool:
+    """Whether what follows the last whole record is the start of one, as a crash leaves it."""
+    # After a power cut, the unwritten end of a file may read as zeros.
+    if len(rest := rest.rstrip(b"\0")) <= _HEAD.size:
+        return True
+    length, _ = _HEAD.unpack_from(rest)
+    # The body tells where it ends too, and damage seldom strikes both.
+    body = msgpack.Unpacker(max_buffer_size=0)
+    body.feed(rest[_HEAD.size :])
+    try:
+        body.skip()
+    except msgpack.OutOfData:
+        return bool(len(rest) < _HEAD.size + length)
+    except ValueError:
+        return False
+    return False
 
 
 def replace(path: Path, contents: bytes) -> None:

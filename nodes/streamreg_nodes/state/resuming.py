@@ -63,6 +63,7 @@ def begin(folder: StateFolder, name: str) -> tuple[Checkpoint, bool]:
     graph = folder.graph
     if (saved := vetted(folder, name)) is None:
         return _anew(folder, name), False
+    spool.check(folder, name, saved.sequence)
     now = _initial(graph, name, saved.first)
     if saved.lineage not in (None, now.lineage):
         edited = [key for key in now.keys | saved.keys if now.keys.get(key) != saved.keys.get(key)]

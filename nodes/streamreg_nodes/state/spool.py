@@ -6,7 +6,9 @@ from functools import partial
 from io import FileIO
 from pathlib import Path
 
+from streamreg_nodes.errors import ConfigError
 from streamreg_nodes.state import records
+from streamreg_nodes.state.checkpoint import WAY_OUT
 from streamreg_nodes.state.folder import StateFolder
 from streamreg_nodes.wire.codec import Frames
 
@@ -19,7 +21,23 @@ def _files(folder: StateFolder, node: str) -> dict[int, Path]:
 def everything(folder: StateFolder, node: str) -> list[Frames]:
     """The messages that a node which is not running has left."""
     paths = [path for _, path in sorted(_files(folder, node).items())]
-    return [frames for path in paths for frames, _ in records.records(path.read_bytes())]
+    files = (records.records(path.read_bytes(), salvage=True) for path in paths)
+    return [frames for file in files for frames, _ in file]
+
+
+def check(folder: StateFolder, node: str, first: int) -> None:
+    """Refuse a spool that has lost messages from number `first` on, other than by a crash."""
+    before = None
+    for start, path in sorted(_files(folder, node).items()):
+        if start < first or not (stored := path.read_bytes()):
+            continue
+        ends = [end for _, end in records.records(stored)]
+        if start != first:
+            raise ConfigError(f"{before or path} is damaged; {WAY_OUT}")
+        if not records.is_cut_short(stored[max(ends, default=0) :]):
+            raise ConfigError(f"{path} is damaged; {WAY_OUT}")
+        first += len(ends)
+        before = path
 
 
 class Spool:

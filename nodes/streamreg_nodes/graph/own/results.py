@@ -65,6 +65,8 @@ class ResultForm:
             if not np.can_cast(array.dtype, dtype, "same_kind"):
                 raise ValueError(f"{name} was {np.dtype(dtype)} at first, and now {array.dtype}")
             arrays[name] = array.astype(dtype)
+            if array.dtype.kind == "u" and (arrays[name] < 0).any():
+                raise ValueError(f"{name} holds a whole number above 2⁶³ − 1; give it as a float")
         return arrays
 
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from streamreg.core import checks, frames
 from streamreg.core.types import Array, State
 from streamreg_nodes.graph.node import BaseNode, Host
 from streamreg_nodes.graph.own import attributes, bases
@@ -72,7 +73,7 @@ class OwnStep(BaseNode[OwnStepSettings]):
             self._resources = {
                 name
                 for name, value in vars(self._node).items()
-                if value is not before.get(name) and not _can_be_saved(value)
+                if value is not before.get(name) and not attributes.can_be_saved(value)
             }
         # What cannot be checkpointed should be refused now, and not a second into the run.
         self.get_state()
@@ -92,7 +93,7 @@ class OwnStep(BaseNode[OwnStepSettings]):
             given = {name: np.array(array) for name, array in table.items()}
         with reporting(self.settings.kind):
             result = self._process(given, **asked)
-        arrays = self._conformed(result, len(table["index"]))
+        arrays = self._conformed(self._unframed(result), table)
         if "samples" in arrays:
             yield block._replace(arrays=block.arrays | arrays, last=False, restart=False)
         else:
@@ -103,10 +104,21 @@ class OwnStep(BaseNode[OwnStepSettings]):
             self._node.after_break()
         return True
 
-    def _conformed(self, result: Any, rows: int) -> dict[str, Array]:
+    def _unframed(self, result: Any) -> Any:
+        """A frame of the input's channels is samples. One with other names is named results."""
+        if (names := frames.labels(result)) is None or np.ndim(result) < 2:
+            return result
+        if self._stream.type == "samples" and set(names) == set(self._stream.channels):
+            return checks.numbers("its frame", result, self._stream.channels)
+        return {str(part.name): part.to_numpy() for part in frames.as_frame(result).iter_columns()}
+
+    def _conformed(self, result: Any, table: dict[str, Array]) -> dict[str, Array]:
         if result is None:
             named = {}
         elif isinstance(result, Mapping):
+            for name in result.keys() & _OF_ROWS:
+                if not np.array_equal(result[name], table[name]):
+                    raise ValueError(f"every row has its own {name}: give this result another name")
             named = {str(name): value for name, value in result.items() if name not in _OF_ROWS}
             if not named or any(name == "samples" or name.startswith("_") for name in named):
                 raise ValueError("its results need names, other than 'samples' or '_...'")
@@ -115,7 +127,7 @@ class OwnStep(BaseNode[OwnStepSettings]):
         if self._form is None:
             self._describe(ResultForm.of(named))
         assert self._form
-        return self._form.conformed(named, rows)
+        return self._form.conformed(named, len(table["index"]))
 
     def _describe(self, form: ResultForm) -> None:
         self._form = form
@@ -136,28 +148,12 @@ class OwnStep(BaseNode[OwnStepSettings]):
     def get_state(self) -> State:
         with reporting(self.settings.kind):
             state = dict(self._node.get_state())
-        saved = {}
-        for name in state.keys() - self._resources:
-            try:
-                saved[name] = attributes.encode(state[name])
-            except attributes.Unsaveable as error:
-                raise ValueError(
-                    f"a checkpoint cannot hold {name}, which is or contains a {error}; create it "
-                    "in open() if it is a file or a connection, or define get_state and set_state"
-                ) from None
+        saved = attributes.encode({n: v for n, v in state.items() if n not in self._resources})
         return {"attributes": saved, "form": self._form and self._form.arrays}
 
     def set_state(self, state: State) -> None:
-        self._restored = {n: attributes.decode(value) for n, value in state["attributes"].items()}
+        self._restored = attributes.decode(state["attributes"])
         with reporting(self.settings.kind):
             self._node.set_state(self._restored)
         if state["form"] is not None:
             self._describe(ResultForm(state["form"]))
-
-
-def _can_be_saved(value: object) -> bool:
-    try:
-        attributes.encode(value)
-    except attributes.Unsaveable:
-        return False
-    return True
