@@ -10,7 +10,8 @@ it has done over whole horizons sets a limit. The last season is the baseline on
 beaten that.
 
 A sample far beyond the recent range is a *swing*, of which those errors say little. The forecast
-follows it as far as earlier swings have lasted.
+follows it as far as earlier swings have lasted. The same goes for a *shift*: a short mean far
+beyond its own usual range, which the trial would take a few horizons to believe.
 """
 
 import math
@@ -32,13 +33,24 @@ _LEAST_HOLD = 0.2  # a smaller weight gains too little over the mean
 _SEASON_PROOF = 16.0  # the share of the squared error that it saves, times the horizons seen
 _HARDLY = 0.7  # a vote has hardly won if it leaves this share of the baseline's squared error
 _LEEWAY = 9.0  # times that error
+_RARE_LEVEL = 25.0  # times the usual square of the level's departure from the mean
+_FEWEST_LEVELS = 3  # horizons from which to tell what is usual
 _LOUD = 100.0  # times the squared errors in the record: tallies this large are out of date
 _HUGE = 1e300
 
-HOLD, MEAN, LEVEL, SEASON, MIX, SWING, BASELINE, VOTE = range(8)
-_SWINGS, _RETURN, _FULL_RETURN, _SEASON, _SLOW, _FAST = range(6)
+HOLD, MEAN, LEVEL, SEASON, MIX, SWING, SHIFT, BASELINE, VOTE = range(9)
+_SWINGS, _SHIFTS, _LEVELS, _RETURN, _FULL_RETURN, _SEASON, _SLOW, _FAST = range(8)
 # For each of those: the samples over which it fades, and how many more for each step ahead.
-_MEMORIES = ((32.0, 1.0), (256.0, 64.0), (256.0, 64.0), (2048.0, 64.0), (64.0, 16.0), (8.0, 0.5))
+_MEMORIES = (
+    (32.0, 1.0),
+    (32.0, 4.0),
+    (256.0, 64.0),
+    (256.0, 64.0),
+    (256.0, 64.0),
+    (2048.0, 64.0),
+    (64.0, 16.0),
+    (8.0, 0.5),
+)
 _SQUARES, _VOTE_SQUARES, _PRODUCTS, _SIZES, _COUNT = range(5)
 
 
@@ -46,14 +58,15 @@ class Trial(NamedTuple):
     """Of one channel at one horizon. That of a stream has those two axes first."""
 
     made: Array
-    """(ring, 8), by index: the forecasts `HOLD` and `MEAN`, the `LEVEL` between them, the last
-    `SEASON`, the `BASELINE` and the `VOTE`, the `MIX` of those two, and the `SWING` from that or
-    NaN. Once scored, a vote gives way to its error."""
+    """(ring, 9), by index: the forecasts `HOLD` and `MEAN`, the `LEVEL` between them, the last
+    `SEASON`, the `BASELINE` and the `VOTE`, the `MIX` of those two, and the `SWING` and the
+    `SHIFT` from that, or NaN. Once scored, a vote gives way to its error."""
     tallies: Floats
-    """(6, 5): fading sums. `_SWINGS` and the two returns have the squares of swings and of
-    departures from the mean, and their products with what followed. `_SLOW` and `_FAST` have the
-    squared errors of the baseline and of the vote, the products of the vote's successive errors,
-    and the size of both errors. `_SEASON` has the squared errors of `LEVEL` and `SEASON`."""
+    """(8, 5): fading sums. `_SWINGS`, `_SHIFTS` and the two returns have the squares of those moves
+    and of departures from the mean, and their products with what followed. `_LEVELS` has the
+    squares of a short mean's departures. `_SLOW` and `_FAST` have the squared errors of the
+    baseline and of the vote, the products of the vote's successive errors, and the size of both
+    errors. `_SEASON` has the squared errors of `LEVEL` and `SEASON`."""
 
 
 def new_trials(channels: int, horizons: Ints) -> Trial:
@@ -78,9 +91,9 @@ def score(trial: Trial, sample: complex, index: int, horizon: int) -> None:
         _add(tallies, which, horizon, (abs2(departure), 0.0, product, 0.0, 1.0))
 
     due = (index - horizon) % len(made)
-    swing = made[due, SWING]
-    product = ((sample - made[due, MIX]) * swing.conjugate()).real
-    _add(tallies, _SWINGS, horizon, (abs2(swing), 0.0, product, 0.0, 1.0))
+    for which, move in ((_SWINGS, made[due, SWING]), (_SHIFTS, made[due, SHIFT])):
+        product = ((sample - made[due, MIX]) * move.conjugate()).real
+        _add(tallies, which, horizon, (abs2(move), 0.0, product, 0.0, 1.0))
 
     level = abs2(sample - made[due, LEVEL])
     _add(tallies, _SEASON, horizon, (level, abs2(sample - made[due, SEASON]), 0.0, 0.0, 1.0))
@@ -106,7 +119,7 @@ def _add(tallies: Floats, which: int, horizon: int, terms: tuple[float, ...]) ->
 @bare
 def forget_loud_past(trial: Trial, usual: float) -> None:
     """Drop tallies far above the `usual` squared error, which would take very long to fade."""
-    for tally in trial.tallies[_RETURN:]:
+    for tally in trial.tallies[_LEVELS:]:
         size = tally[_SQUARES] + tally[_VOTE_SQUARES] + abs(tally[_PRODUCTS])
         if size > _LOUD * usual * tally[_COUNT]:
             for k in range(len(tally)):
@@ -157,9 +170,32 @@ def leeway(trial: Trial) -> float:
 
 @bare
 def swing_share(trial: Trial, swing: complex, presumed: float) -> float:
-    """How far a forecast follows a swing. What is `presumed` counts as one earlier like it."""
-    tally = trial.tallies[_SWINGS]
-    size = abs2(swing) + 1e-300
+    """How far a forecast follows a swing."""
+    return _lasting(trial.tallies[_SWINGS], swing, presumed)
+
+
+@bare
+def shift_share(trial: Trial, shift: complex, presumed: float) -> float:
+    """How far a forecast follows a shift."""
+    return _lasting(trial.tallies[_SHIFTS], shift, presumed)
+
+
+@bare
+def note_level(trial: Trial, departure: complex, horizon: int) -> bool:
+    """Take the level's departure from the mean, and say whether it is rare."""
+    tally = trial.tallies[_LEVELS]
+    square = abs2(departure)
+    bound = _RARE_LEVEL * tally[_SQUARES] / max(tally[_COUNT], 1.0)
+    rare = tally[_COUNT] > _FEWEST_LEVELS * horizon and square > bound
+    # Taken in full, a shift would be usual before its first forecast was scored.
+    _add(trial.tallies, _LEVELS, horizon, (bound if rare and bound else square, 0.0, 0.0, 0.0, 1.0))
+    return bool(rare)
+
+
+@bare
+def _lasting(tally: Floats, move: complex, presumed: float) -> float:
+    """The share of such moves that has lasted. What is `presumed` counts as one more like this."""
+    size = abs2(move) + 1e-300
     kept = (tally[_PRODUCTS] + presumed * size) / (tally[_SQUARES] + size)
     return float(min(max(kept, 0.0), 1.0))
 

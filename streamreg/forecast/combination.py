@@ -12,7 +12,18 @@ import numpy as np
 from streamreg._simd.jit import abs2, bare
 from streamreg.core.types import Array, Floats, Ints
 from streamreg.forecast import baseline
-from streamreg.forecast.baseline import BASELINE, HOLD, LEVEL, MEAN, MIX, SEASON, SWING, VOTE, Trial
+from streamreg.forecast.baseline import (
+    BASELINE,
+    HOLD,
+    LEVEL,
+    MEAN,
+    MIX,
+    SEASON,
+    SHIFT,
+    SWING,
+    VOTE,
+    Trial,
+)
 from streamreg.forecast.seasonal import MODELS as SEASON_MODELS
 
 BLOCK = 4
@@ -26,6 +37,7 @@ _FADED_BLOCKS = 128  # by this age, unless the record is longer, an error counts
 _BOLDEST = 3.0  # how far from the mean a forecast goes unchecked, in the mean's RMS errors
 _WILD = 4.0  # times the square of that distance: a model so far out has no vote
 _LASTING = 0.95  # the share of a swing beyond that, once borne out, that lasts one more sample
+_HALF_SURE = 0.125  # horizons for which a first shift has lasted when it is followed halfway
 _WANDERING = 0.5  # holding errs less than this beside the mean, in a stream whose swings last
 _BEARING = 0.01  # of a swing's square, which earlier samples must reach to bear it out
 _ONWARD = 4.0  # times the square of a swing, which models that are sure of it may forecast
@@ -39,6 +51,7 @@ _STD, _MEAN_ERROR, _GAP, LEADER, RESULT_ERROR, LAST_SAMPLE_ERROR, _WEIGHINGS = r
 _VOTE_SHARE = 7  # of the forecast
 _HOLD_WEIGHT = 8  # in the baseline
 _PROVEN = 9  # by a season, whose fit is evidence from long before the trial
+_SHIFT_AGE = 10  # samples at a shifted level, less those that were not
 NO_RECORD = -1
 """In place of the leading model: no error is known yet."""
 NO_LEADER = -2
@@ -90,7 +103,7 @@ def new_record(channels: int, horizons: Ints, models: int, blocks: int) -> Error
         np.zeros((*lanes, blocks, 2 * models + 2)),
         np.zeros((*lanes, models)),
         np.zeros((*lanes, models)),
-        np.tile([np.inf, np.inf, 0, NO_RECORD, np.nan, np.nan, 0, 1, 1, 0], (*lanes, 1)),
+        np.tile([np.inf, np.inf, 0, NO_RECORD, np.nan, np.nan, 0, 1, 1, 0, 0], (*lanes, 1)),
     )
 
 
@@ -107,11 +120,12 @@ def level_with_best(record: ErrorRecord, channel: int, newcomers: slice) -> None
         squares *= _OUTDATED
 
 
-def least_errors(record: ErrorRecord, channel: int, models: int) -> Floats:
-    """At each horizon, the least mean squared error of the first few models, or infinity."""
+def least_errors(record: ErrorRecord, channel: int, among: slice) -> Floats:
+    """At each horizon, the least mean squared error among some models, or infinity."""
     sums = record.squares[channel].sum(axis=1)
-    counts = sums[:, record.weights.shape[-1] + 1]
-    least = sums[:, :models].min(axis=1)
+    models = record.weights.shape[-1]
+    counts = sums[:, models + 1]
+    least = sums[:, :models][:, among].min(axis=1)
     return np.asarray(np.divide(least, counts, out=np.full(len(sums), np.inf), where=counts > 0))
 
 
@@ -176,6 +190,15 @@ def combine(
         forecast += (1 - figures[_VOTE_SHARE]) * (tried[BASELINE] - forecast)
         tried[MIX] = forecast
         tried[SWING] = np.nan
+        tried[SHIFT] = np.nan
+        level = _shifted_level(figures, contest, made)
+        shift = level - forecast
+        if (shift * (level - fallback).conjugate()).real > 0 and not (tracked or figures[_PROVEN]):
+            tried[SHIFT] = shift
+            # What has lasted long is likely to last on.
+            age = figures[_SHIFT_AGE] if contest.real else 0.0
+            presumed = age / (age + _HALF_SURE * horizon)
+            forecast += baseline.shift_share(contest.trial, shift, presumed) * shift
         if abs2(history[place] - fallback) > tried_range and not (tracked or figures[_PROVEN]):
             swing = history[place] - forecast
             tried[SWING] = swing
@@ -206,6 +229,31 @@ def leader(figures: Floats) -> int:
 @bare
 def _on_trial(contest: Contest) -> bool:
     return contest.long_run > 0 and contest.horizon > 0
+
+
+@bare
+def _shifted_level(figures: Floats, contest: Contest, made: Array) -> complex:
+    """The stream's present level if it has shifted, or else the mean. Also ages the shift."""
+    mean = complex(made[contest.mean])
+    # Model k is the mean of 4**k samples. The longest within a horizon tells of a shift.
+    model = 0
+    while 4 ** (model + 1) <= contest.horizon and model + 1 < contest.mean:
+        model += 1
+    departure = made[model] - mean
+    if not (model and baseline.note_level(contest.trial, departure, contest.horizon)):
+        figures[_SHIFT_AGE] = 0
+        return mean
+    lasts = 1 if _is_nearer(made[0] - mean, departure) else -1
+    figures[_SHIFT_AGE] = max(figures[_SHIFT_AGE] + lasts, 0)
+    # The next shorter mean lags less, but one sample may be a spike.
+    level = complex(made[max(model - 1, 1)])
+    return level if _is_nearer(made[model - 1] - mean, departure) else mean
+
+
+@bare
+def _is_nearer(value: complex, departure: complex) -> bool:
+    """Whether it is nearer to the departure than to 0."""
+    return bool(abs2(value - departure) < abs2(value))
 
 
 @bare

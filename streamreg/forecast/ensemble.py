@@ -226,8 +226,10 @@ class Ensemble:
         for slot, horizon in ahead:
             if np.isnan(errors[slot]).any():
                 errors[slot] = seasonal.repeating_error(samples, period, horizon)
-        others = combination.least_errors(record, channel, first)
-        if not np.any(errors.min(axis=1) / _HOPELESS <= others):
+        others = combination.least_errors(record, channel, slice(first))
+        # The fit may span an old upset, which the others' record has forgotten.
+        leads = np.any(combination.least_errors(record, channel, slice(first, None)) < others)
+        if (new or not leads) and not np.any(errors.min(axis=1) / _HOPELESS <= others):
             periods[0] = 0
         elif new:
             combination.presume_errors(record, channel, first, errors)

@@ -93,3 +93,18 @@ def test_a_fit_that_is_unstable_after_a_rise_has_no_vote(rng):
         y = rise + 0.001 * rng.normal(size=700).cumsum()
         made = Forecaster(45, outliers="keep").update(y).prediction
         assert made.max() < 1.3
+
+
+@pytest.mark.parametrize(("size", "horizon"), [(4, 100), (8, 24), (8, 100)])
+def test_a_far_forecast_follows_a_level_that_shifts_in_noise(rng, size, horizon):
+    y = rng.normal(size=3000) + size * (np.arange(3000) > 1700)
+    assert series.over_naive(y, Forecaster(horizon).update(y).prediction, horizon) < 1
+
+
+def test_shifts_that_have_not_lasted_are_no_longer_followed(rng):
+    starts = np.array([1500, 2330, 3470, 4020])
+    y = rng.normal(size=4200)
+    y[starts[:, None] + np.arange(30)] += 4
+    made = Forecaster(64, outliers="keep").update(y).prediction
+    assert made[starts[0] + 29] > 2
+    assert made[starts[-1] + 29] < 1

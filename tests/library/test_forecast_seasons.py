@@ -121,3 +121,14 @@ def test_a_smooth_season_is_found_in_weather_that_is_as_smooth(rng):
     cycles = np.array([find_period(season + each) for each in weathers]) / 96
     assert np.mean((cycles > 0.9) & (np.abs(cycles - np.rint(cycles)) < 0.1)) >= 0.75
     assert not any(find_period(each) for each in weathers)
+
+
+def test_a_season_that_leads_is_kept_despite_an_old_slip():
+    steps = np.arange(1500)
+    y = 1.0 * ((steps + (steps > 170)) % 6 < 4)
+    forecaster = Forecaster([1, 7])
+    forecaster.update(y[:300])
+    for start in range(300, 1400, 50):
+        made = forecaster.update(y[start : start + 50]).prediction[:, 0]
+        assert forecaster.periods == [6]
+        np.testing.assert_allclose(made, y[start + 1 : start + 51], atol=0.05)
