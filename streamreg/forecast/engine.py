@@ -35,7 +35,14 @@ from streamreg.forecast.plan import (
     restore_all,
 )
 from streamreg.forecast.regrid import Regrid, stencils
-from streamreg.forecast.screen import MISSING, REJECTED, Findings, ScreenStage, far_from_the_rest
+from streamreg.forecast.screen import (
+    MISSING,
+    REJECTED,
+    Findings,
+    ScreenStage,
+    come_regularly,
+    far_from_the_rest,
+)
 from streamreg.forecast.settings import ForecasterSettings
 
 _LARGEST_PIECE = 2**18  # forecasts made at once
@@ -289,6 +296,7 @@ class ForecastEngine:
         if age > min(_HINDSIGHT):
             # By now the screen can judge, so what it has let through to the end is a step.
             far &= ~np.logical_and.accumulate((far | np.isnan(samples))[::-1])[::-1]
+            far &= ~come_regularly(far | np.isnan(samples))
         if not far.any():
             return
         samples[far] = np.nan

@@ -38,6 +38,7 @@ _FADING = 0.9  # of the largest step or spike, at each later one
 _FEWEST_EVENTS = 3  # jumps among zeros, from which they are the signal
 _EVENT_LIKE = 25.0  # times the square of the largest event so far
 _REMEMBERED = 64  # jumps
+_FAULT_RATE = 0.02  # the most that is presumed, until there have been irregular ones
 _COINCIDENCE = 1e-3  # the chance that jumps at random look regular
 
 (
@@ -325,6 +326,9 @@ def _is_regular(jumps: Jumps, error: complex, index: int) -> bool:
     jumps.sizes[place] = error
     jumps.counts[SEEN] += 1
     rate = alike / max(index - earliest, 1)
+    if alike == most:
+        # A fast train would otherwise explain itself, as faults that are common enough to line up.
+        rate = min(rate, _FAULT_RATE)
     # Each like jump has had its own chance, with each earlier one.
     return most > 1 and (alike / most) ** 2 * math.pow(rate, most - 1) < _COINCIDENCE
 

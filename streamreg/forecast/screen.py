@@ -29,6 +29,7 @@ _WANDERING = 0.7  # a stream wanders if the predictor leaves this share of holdi
 _ROUGH = 0.35  # and is no waveform if it leaves this share
 _WANDER_REACH = 50.0  # times its variance: the square of a step that such a stream may well take
 _WORSE_FIT = 4.0
+_FEWEST_PULSES = 4  # at equal intervals, to be no faults
 _EVEN = np.empty(0)
 
 MISSING, REJECTED = range(2)
@@ -161,6 +162,15 @@ def far_from_the_rest(samples: Array, factor: float) -> Array:
     usual = np.sort(distance, axis=0)[(3 * counts - 1) // 4, np.arange(len(counts))]
     far[:, enough] = (distance > factor * usual) & (usual > 0)
     return far
+
+
+def come_regularly(marked: Array) -> Array:
+    """For each channel of (time, channels): whether its marked runs start at equal intervals."""
+    starts = marked[1:] & ~marked[:-1]
+    regular = starts.sum(axis=0) >= _FEWEST_PULSES
+    for channel in np.flatnonzero(regular):
+        regular[channel] = not np.diff(np.flatnonzero(starts[:, channel]), 2).any()
+    return np.asarray(regular)
 
 
 @lean_kernel

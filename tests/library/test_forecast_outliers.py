@@ -297,3 +297,14 @@ def test_a_step_through_a_lag_is_believed_by_its_fifth_sample(rng, lag):
     estimates = Forecaster(1).update(y)
     assert np.flatnonzero(estimates.status & Status.OUTLIER).tolist() == [*range(401, 405)]
     np.testing.assert_allclose(estimates.prediction[405:440], y[406:441], atol=0.2)
+
+
+@pytest.mark.parametrize("onset", [0, 600])
+def test_a_fast_train_of_pulses_is_believed_by_its_fifth(rng, onset):
+    pulses = onset + np.arange(2, 200, 6)
+    y = 0.002 * rng.normal(size=onset + 200)
+    y[pulses] += 1
+    forecaster = Forecaster(1)
+    status = forecaster.update(y).status
+    assert not np.any(status[pulses[4] :] & Status.OUTLIER)
+    assert forecaster.rejected <= 4
