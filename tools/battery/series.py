@@ -5,7 +5,7 @@ The best of those is chosen in hindsight, at each horizon, and is told the seaso
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.signal import lfilter
@@ -17,7 +17,7 @@ from streamreg.core.types import Array
 
 MARGIN = 1.05
 LONG = 100
-"""Independent forecasts: from so many on, the forecasters of `ideal` never miss the margin."""
+"""Independent forecasts: from so many on, the forecasters of `ideal` hardly ever miss."""
 _SHORTEST = 100
 _SEASONS_SEEN = 4  # before forecasts are scored
 _HORIZONS_SCORED = 20  # the least length of a series, in its farthest horizons
@@ -287,9 +287,9 @@ def _exact(y: Array) -> float:
     return 1e-6 * float(np.nanstd(y)) + 1e-12 * float(np.nanmax(np.abs(y)))
 
 
-def score(scene: Scene) -> Score:
+def score(scene: Scene, **settings: Any) -> Score:
     y = scene.y
-    estimates = Forecaster(scene.horizons).update(y)
+    estimates = Forecaster(scene.horizons, **settings).update(y)
     ratios = []
     independent = []
     covers = []

@@ -98,12 +98,14 @@ def recordings(seed: int) -> Iterator[Row]:
         scores = [series.score(scene) for scene in scenes]
         (spoilt, over_gaps) = np.array([over_clean(rng, scene.y) for scene in scenes]).T
         ratios = np.concatenate([score.ratios for score in scores])
+        kept = max(max(series.score(scene, outliers="keep").ratios) for scene in scenes)
         yield {
             "`Forecaster` on recordings": recording,
             "Columns": str(len(scores)),
             "Error": f"{np.exp(np.log(ratios).mean()):.3f}×",
             "Within 5%": f"{np.sum(ratios <= series.MARGIN)} of {len(ratios)}",
             "Worst": f"{ratios.max():.2f}×",
+            'Worst, with `outliers="keep"`': f"{kept:.2f}×",
             "With outliers: within 1.25×": f"{np.sum(spoilt <= 1.25)} of {len(spoilt)}",
             "Worst, over gaps in their place": f"{over_gaps.max():.2f}×",
             "Met": verdict(ratios.max() <= series.MARGIN and spoilt.max() <= 1.25),
