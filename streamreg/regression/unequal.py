@@ -76,11 +76,12 @@ def _fill_sizes(sample: Sample, sizes: Floats) -> tuple[float, float]:
     """
     residuals = sample.residuals
     fading = sample.fading
+    for i in range(len(sizes)):
+        sizes[i] = math.sqrt(abs2(residuals[i]))
     count = 0.0
     total = 0.0
     energy = 1e-300
     for i in range(len(sizes)):
-        sizes[i] = math.sqrt(abs2(residuals[i]))
         count += fading[i]
         total += fading[i] * sizes[i]
         energy += fading[i] * abs2(residuals[i])
@@ -89,9 +90,10 @@ def _fill_sizes(sample: Sample, sizes: Floats) -> tuple[float, float]:
         lagged += fading[i] * residuals[i] * residuals[i - 1].conjugate()
     mean = total / count
     unit = 1 / math.sqrt(energy)
-    spread = 1e-9
     for i in range(len(sizes)):
         sizes[i] = fading[i] * (sizes[i] - mean) * unit
+    spread = 1e-9
+    for i in range(len(sizes)):
         spread += sizes[i] * sizes[i]
     # Slow noise has fewer independent sizes than rows.
     persistence = min(abs2(lagged * (1 / energy)), 1.0)
@@ -191,15 +193,20 @@ def _moments(drivers: Array, fading: Floats, count: float) -> tuple[complex, flo
 
 
 @bare
+@summing
 def _quiet_end(drivers: Array, mean: complex, sizes: Floats) -> Any:
     """The driver that lies furthest in the direction in which the residuals shrink."""
     rise = drivers.dtype.type(0)
     for i in range(len(drivers)):
         rise += sizes[i] * (drivers[i] - mean)
-    end = drivers[0]
-    for value in drivers:
-        end = value if ((value - end) * rise.conjugate()).real < 0 else end
-    return end
+    end = 0
+    least = np.inf
+    for i in range(len(drivers)):
+        height = ((drivers[i] - mean) * rise.conjugate()).real
+        if height < least:
+            end = i
+            least = height
+    return drivers[end]
 
 
 @helper
@@ -238,6 +245,7 @@ def _fit_law(sample: Sample, count: float, law: Any, variances: Floats) -> None:
 
 @helper
 def _find_law(sample: Sample, needed: float, law: Any, variances: Floats) -> bool:
+    """A helper, since a stage may not allocate by itself."""
     worth, count = _fill_sizes(sample, variances)
     column, by_column = _clearest_column(sample, variances, count)
     by_fit = _followed_fit(sample, variances, count)
@@ -261,11 +269,25 @@ def find_law(sample: Sample, extent: Extent, law: Any, variances: Floats) -> boo
     return _find_law(sample, max(price, _LEAST_EVIDENCE), law, variances)
 
 
+@bare
+def _fill_jackknifed(residuals: Array, geometry: Geometry, out: Floats) -> None:
+    """Each row's squared error against the fit to the others, over the noise's mean variance."""
+    energy = 1e-300
+    mass = 0.0
+    for i in range(len(out)):
+        row = geometry.basis[i]
+        fading = geometry.fading[i]
+        kept = max(1 - fading * inner(row, row, len(row)).real, 0.01) ** 2
+        out[i] = abs2(residuals[i]) / kept
+        energy += fading * abs2(residuals[i])
+        mass += fading * kept
+    for i in range(len(out)):
+        out[i] *= mass / energy
+
+
 @stage
-def _sandwich(
-    residuals: Array, variances: Floats, spares: Floats, geometry: Geometry, k: int
-) -> float:
-    """What unequal noise multiplies an amplitude's variance by. `spares` are 1 less the leverages.
+def _sandwich(jackknifed: Floats, variances: Floats, geometry: Geometry, k: int) -> float:
+    """What unequal noise multiplies an amplitude's variance by.
 
     It is the larger of two sandwiches. MacKinnon and White's (1985) HC3 needs no law, but is often
     far too small where a few rows carry the fit. The law's is steady, but knows only one driver.
@@ -275,18 +297,12 @@ def _sandwich(
     equal = 0.0
     by_law = 0.0
     by_residuals = 0.0
-    energy = 1e-300
-    mass = 0.0
-    for i in range(len(residuals)):
-        fading = geometry.fading[i]
-        square = abs2(residuals[i])
-        influence = abs2(fading * unit * inner(axis, geometry.basis[i], len(axis)))
+    for i in range(len(variances)):
+        influence = abs2(geometry.fading[i] * unit * inner(axis, geometry.basis[i], len(axis)))
         equal += influence
         by_law += influence * variances[i]
-        by_residuals += influence * square / (spares[i] * spares[i])
-        energy += fading * square
-        mass += fading * spares[i] * spares[i]
-    return max(by_law, by_residuals * (mass / energy)) / equal if 0 < equal < np.inf else 1.0
+        by_residuals += influence * jackknifed[i]
+    return max(by_law, by_residuals) / equal if 0 < equal < np.inf else 1.0
 
 
 @helper
@@ -294,13 +310,11 @@ def unequal_inflations(
     residuals: Array, variances: Floats, geometry: Geometry, extent: Extent, widening: Floats
 ) -> Floats:
     """By amplitude, allowing for the sandwich being an estimate: 1 at least."""
-    spares = np.empty(len(residuals))
-    for i in range(len(spares)):
-        row = geometry.basis[i]
-        spares[i] = max(1 - geometry.fading[i] * inner(row, row, len(row)).real, 0.01)
+    jackknifed = np.empty(len(residuals))
+    _fill_jackknifed(residuals, geometry, jackknifed)
     freedom = (extent.rows - extent.rank) / _ROWS_A_FREEDOM
     inflations = np.empty(len(geometry.amplitudes))
     for k in range(len(inflations)):
-        ratio = _sandwich(residuals, variances, spares, geometry, k)
+        ratio = _sandwich(jackknifed, variances, geometry, k)
         inflations[k] = max(widened(ratio, freedom, widening), 1.0)
     return inflations
