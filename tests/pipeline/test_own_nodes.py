@@ -240,6 +240,8 @@ def test_an_installed_module_serves_and_one_beside_the_config_comes_first(cli):
         ("mine:scael", {}, "did you mean 'scale'"),
         ("mien:scale", {}, "there is no mien.py in"),
         ("mine.py:scale", {}, "must be like 'filters:notch'"),
+        ("mine.scale", {}, "did you mean 'mine:scale'"),
+        ("tools/mine.py", {}, "did you mean 'tools.mine:name'"),
         ("mine:scale", {}, "factor is missing"),
         ("mine:scale", {"facter": 2}, "did you mean 'factor'"),
         ("mine:reach", {}, "address is a key of every node"),
@@ -250,6 +252,18 @@ def test_an_installed_module_serves_and_one_beside_the_config_comes_first(cli):
 def test_a_slip_in_the_config_is_refused_before_anything_starts(cli, kind, keys, words):
     (cli.folder / "broken.py").write_text("import absent_module")
     assert words in streamreg(cli.folder, "run", around(cli, kind, **keys), status=2)[1]
+
+
+@pytest.mark.parametrize("command", [["run"], ["node", "second"]])
+def test_a_mistyped_key_is_refused_though_the_node_s_input_is_not_yet_known(cli, command):
+    path = cli.config(
+        radio=REPLAY,
+        first={"kind": "mine:scale", "input": "radio", "factor": 2},
+        second={"kind": "mine:scale", "input": "first", "facter": 2},
+        out=FILE | {"input": "second"},
+    )
+    _, errors = streamreg(cli.folder, command[0], path, *command[1:], status=2)
+    assert "did you mean 'factor'" in errors
 
 
 @pytest.mark.parametrize(

@@ -88,6 +88,20 @@ def test_state_that_cannot_be_continued_is_refused_until_fresh(interrupted, chan
     assert (cli.folder / "out.old-1.npy").read_bytes() == before
 
 
+@pytest.mark.parametrize("left", [b'["/cut', b"\xff", None])
+def test_a_lost_record_of_outputs_is_named_and_overwrite_resumes(interrupted, caplog, left):
+    record = interrupted.folder / "pipeline.toml.state" / "out.outputs"
+    record.unlink()
+    if left:
+        record.write_bytes(left)
+    errors = resume(interrupted, status=2)
+    assert f"out.outputs is {'damaged' if left else 'missing'}" in errors
+    assert "--overwrite to resume" in errors
+    resume(interrupted, "--overwrite")
+    assert "resuming" in caplog.text
+    assert_complete(interrupted.folder)
+
+
 def test_an_edit_of_a_replay_runs_it_again_and_keeps_the_old_output(interrupted, capfd):
     before = (interrupted.folder / "out.npy").read_bytes()
     interrupted.config(radio=REPLAY | {"block": 7}, out=FILE)

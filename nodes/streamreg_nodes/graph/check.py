@@ -1,5 +1,6 @@
 """Vetting a whole pipeline before anything starts."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -69,10 +70,19 @@ def check_outputs_are_new(graph: Graph, name: str) -> None:
             raise graph.error(name, f"path {path} exists; pass --overwrite to replace it")
 
 
+def check_keys(graph: Graph, names: Iterable[str]) -> None:
+    """As far as they can be judged without the nodes' inputs."""
+    for name in names:
+        settings = graph.settings(name)
+        try:
+            graph.kind(name).vet(settings)
+        except ValueError as error:
+            raise graph.error(name, str(error)) from None
+
+
 def check(graph: Graph) -> None:
     """Build every node without opening it, so that each sees the streams it will be given."""
-    for name in graph.nodes:
-        graph.settings(name)
+    check_keys(graph, graph.nodes)
     outputs: dict[str, Stream | None] = {}
     # What follows a live feed or an own node can be built only once that has said what it gives.
     unknown: set[str] = set()

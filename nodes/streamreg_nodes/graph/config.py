@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from streamreg.core.spelling import suggest
 from streamreg_nodes.errors import ConfigError, OwnNodeError
-from streamreg_nodes.graph.kinds import KINDS, is_own, node_class
+from streamreg_nodes.graph.kinds import KINDS, is_own, node_class, suggest_kind
 from streamreg_nodes.graph.node import BaseNode, NodeSettings
 from streamreg_nodes.graph.own.versions import version
 from streamreg_nodes.graph.refusals import explain
@@ -90,7 +90,7 @@ class Graph:
             except (ValueError, OwnNodeError) as error:
                 raise self.error(name, str(error)) from None
         if table["kind"] not in KINDS:
-            choices = suggest(table["kind"], [*KINDS, "module:name"])
+            choices = suggest_kind(table["kind"])
             raise self.error(name, f"kind {table['kind']!r} is unknown; {choices}")
         return node_class(table["kind"])
 

@@ -122,6 +122,10 @@ class BaseNode(Generic[_Settings]):
     def __init__(self, settings: _Settings, inputs: dict[str, Stream]) -> None:
         self.settings = settings
 
+    @classmethod
+    def vet(cls, settings: _Settings) -> None:
+        """Refuse keys that `settings_class` cannot judge, before the inputs are known."""
+
     def place(self, name: str, tables: Mapping[str, Mapping[str, Any]]) -> None:
         """Called once it is built, with every node's keys: for defaults that follow from them."""
 

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
+from streamreg_nodes.graph.check import check_keys
 from streamreg_nodes.graph.config import Graph
 from streamreg_nodes.runtime import logs
 from streamreg_nodes.runtime.runner import Signals
@@ -16,6 +17,7 @@ def run_node(graph: Graph, name: str, overwrite: bool, fresh: bool, state: Path 
     logs.configure()
     graph.require(name)
     names = [other for other in graph.order() if other == name or other.startswith(f"{name}/")]
+    check_keys(graph, names)
     folder = StateFolder(graph, state)
     prepare(folder, names, overwrite, fresh)
     if status := run_nodes(folder, names, overwrite, Signals()):

@@ -37,6 +37,9 @@ def prepare(
     if not fresh:
         for name in began:
             resuming.vetted(folder, name)
+    lost = [name for name in names if folder.has_lost_outputs(name)]
+    for name in () if overwrite else lost:
+        _refuse_unclaimed(folder, name, resumes=name in began and not fresh)
     check_places(graph, [name for name in names if not folder.owns_outputs(name)], overwrite)
     for name in began:
         with folder.locked(name, patience):
@@ -44,8 +47,21 @@ def prepare(
                 resuming.forget(folder, name)
             elif saved := checkpoint.load(folder, name):
                 spool.check(folder, name, saved.sequence)
+                if name in lost:
+                    folder.adopt_outputs(name)
     if began and not fresh:
         _log.warning("resuming the interrupted run in %s", folder.path)
+
+
+def _refuse_unclaimed(folder: StateFolder, name: str, resumes: bool) -> None:
+    record = folder.file(name, "outputs")
+    fault = "damaged" if record.exists() else "missing"
+    remedy = "if it is, pass --overwrite to resume" if resumes else "pass --overwrite to replace it"
+    for path in filter(Path.exists, folder.graph.settings(name).writes()):
+        raise ConfigError(
+            f"{record} is {fault}, so it is not known whether {path} is the interrupted run's; "
+            f"{remedy}"
+        )
 
 
 def run(

@@ -13,6 +13,7 @@ from urllib.parse import quote, unquote
 
 from streamreg_nodes.errors import BusyError, ConfigError
 from streamreg_nodes.graph.config import Graph
+from streamreg_nodes.state import records
 
 
 class StateFolder:
@@ -32,16 +33,26 @@ class StateFolder:
             *spools,
         ]
 
-    def _outputs(self, node: str) -> str:
-        return json.dumps([str(path.resolve()) for path in self.graph.settings(node).writes()])
+    def _outputs(self, node: str) -> bytes:
+        paths = [str(path.resolve()) for path in self.graph.settings(node).writes()]
+        return json.dumps(paths).encode()
 
     def adopt_outputs(self, node: str) -> None:
-        self.file(node, "outputs").write_text(self._outputs(node))
+        records.replace(self.file(node, "outputs"), self._outputs(node))
 
     def owns_outputs(self, node: str) -> bool:
         """Whether the files that the node is to write are those that an earlier life began."""
         record = self.file(node, "outputs")
-        return record.exists() and record.read_text() == self._outputs(node)
+        return record.exists() and record.read_bytes() == self._outputs(node)
+
+    def has_lost_outputs(self, node: str) -> bool:
+        """Whether its record of the files that it began is damaged, or gone without the rest."""
+        try:
+            return not isinstance(json.loads(self.file(node, "outputs").read_bytes()), list)
+        except FileNotFoundError:
+            return self.file(node, "checkpoint").exists()
+        except ValueError:
+            return True
 
     def nodes(self) -> set[str]:
         """Those of the config, and those that have left it since they stored something."""
@@ -95,7 +106,7 @@ class StateFolder:
             ours |= {path.name for path in self.files(node)}
             ours |= {
                 self.file(node, suffix).name
-                for suffix in ("lock", "checkpoint~", "status~", "seen~")
+                for suffix in ("lock", "checkpoint~", "outputs~", "status~", "seen~")
             }
         if {path.name for path in self.path.iterdir()} <= ours:
             gone = self.path.with_name(f"{self.path.name}.cleared")

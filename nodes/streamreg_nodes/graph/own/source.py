@@ -45,6 +45,10 @@ class OwnSource(BaseSource[OwnSourceSettings]):
             self._source = self.code(**keys)
         self._is_device = not Parameters(self._source.read).named
 
+    @classmethod
+    def vet(cls, settings: OwnSourceSettings) -> None:
+        arguments(settings, Parameters(cls.code), _SHARED_KEYS, cls.folder)
+
     def open(self, host: Host) -> None:
         super().open(host)
         with reporting(self.settings.kind):

@@ -18,6 +18,7 @@ from streamreg_nodes.graph.own.results import ResultForm
 from streamreg_nodes.graph.own.settings import OwnStepSettings, arguments
 from streamreg_nodes.wire.messages import Block, Stream
 
+_OF_STREAM = ("sample_rate", "channels")
 _OF_ROWS = ("index", "time")
 
 
@@ -42,8 +43,8 @@ class OwnStep(BaseNode[OwnStepSettings]):
         self._form: ResultForm | None = None
         self._resources: set[str] = set()
         self._restored: State = {}
+        keys = self._keys(settings)
         if isclass(self.code):
-            keys = arguments(settings, Parameters(self.code), self._of_stream, self.folder)
             with reporting(settings.kind):
                 self._node = self._supplied(self.code, Parameters(self.code), keys)()
             function = self._node.process
@@ -53,9 +54,19 @@ class OwnStep(BaseNode[OwnStepSettings]):
             self._node = bases.Node()
             function = self.code
             parameters = Parameters(function, skipped=1)
-            keys = arguments(settings, parameters, [*self._of_stream, *_OF_ROWS], self.folder)
         self._process = self._supplied(function, parameters, keys)
         self._asked = [n for n in _OF_ROWS if n in parameters.required and n not in keys]
+
+    @classmethod
+    def vet(cls, settings: OwnStepSettings) -> None:
+        cls._keys(settings)
+
+    @classmethod
+    def _keys(cls, settings: OwnStepSettings) -> dict[str, Any]:
+        if isclass(cls.code):
+            return arguments(settings, Parameters(cls.code), _OF_STREAM, cls.folder)
+        parameters = Parameters(cls.code, skipped=1)
+        return arguments(settings, parameters, [*_OF_STREAM, *_OF_ROWS], cls.folder)
 
     def _supplied(
         self, function: Callable[..., Any], parameters: Parameters, keys: dict[str, Any]
