@@ -1,6 +1,7 @@
 """Checks of arguments, with messages that name the argument and what is wrong with it."""
 
 from collections.abc import Collection, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +14,7 @@ from streamreg.core.types import Array
 LARGEST_SAMPLE = 1e150
 """Anything larger marks a missing sample: its square could not be summed."""
 _DOUBLE = frozenset([np.dtype(float), np.dtype(complex)])
+_LOADERS = ("collect", "toarray")  # of a lazy frame, and of a sparse matrix
 
 
 def whole(name: str, value: object, least: int = 1, most: int = LARGEST_INDEX) -> int:
@@ -38,9 +40,23 @@ def numbers(name: str, values: ArrayLike, columns: Sequence[str] | None = None) 
         return frames.to_numbers(name, frame, columns)
     array = np.asanyarray(values)
     if (kind := array.dtype.kind) not in "biufc":
-        raise ValueError(f"{name} must hold real or complex numbers, not {array.dtype}")
+        raise ValueError(f"{name} must hold real or complex numbers, {_refusal(values)}")
     array = array.astype(complex if kind == "c" else float, copy=False)
     return array if type(array) is np.ndarray else np.asarray(np.ma.filled(array, np.nan))
+
+
+def _refusal(values: Any) -> str:
+    """What they are instead, and how to make numbers of them."""
+    kind = type(values).__name__
+    for method in _LOADERS:
+        if callable(getattr(values, method, None)):
+            return f"not a {kind}; call its .{method}() first"
+    array = np.asanyarray(values)
+    if array.ndim == 0 and array.dtype.kind == "O":
+        return f"not a {kind}; pass an array, a list or a frame"
+    if array.dtype.kind in "Mm":
+        return f"not {array.dtype}; count them in some unit of time, as numbers"
+    return f"not {array.dtype}; convert it with np.asarray(..., float), with NaN for no value"
 
 
 def finite(name: str, values: ArrayLike) -> Array:

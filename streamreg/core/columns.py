@@ -196,13 +196,18 @@ def forecast_curve(row: dict[str, Array], layout: Layout) -> dict[str, Array]:
     return table
 
 
-def _by_calendar(times: Array, start: datetime, layout: Layout) -> Array:
-    """Seconds since `start`. Where samples are whole months apart, `times` count mean months."""
-    step = 1 / (layout.sample_rate * MONTH)
-    if not (len(times) and math.isclose(step, round(step)) and np.abs(times).max() < _FAR_AHEAD):
+def whole_months(seconds: float) -> int:
+    """How many mean months a span is, or 0 if that is no whole number."""
+    months = seconds / MONTH
+    return round(months) if math.isfinite(months) and math.isclose(months, round(months)) else 0
+
+
+def by_calendar(times: Array, start: datetime, timezone: str | None) -> Array:
+    """Seconds since `start`, of `times` that count mean months."""
+    if not (len(times) and np.abs(times).max() < _FAR_AHEAD):
         return times
-    if start.tzinfo and "/" in (layout.timezone or ""):
-        start = start.astimezone(ZoneInfo(str(layout.timezone)))
+    if start.tzinfo and "/" in (timezone or ""):
+        start = start.astimezone(ZoneInfo(str(timezone)))
     months = np.round(times / MONTH, 6)
     whole = np.union1d(np.floor(months), np.ceil(months))
     ends_month = start.day == monthrange(start.year, start.month)[1]
@@ -216,11 +221,23 @@ def _by_calendar(times: Array, start: datetime, layout: Layout) -> Array:
     return np.interp(months, whole, seconds)
 
 
+def _monthly_seconds(times: Array, own: Array, start: datetime, timezone: str | None) -> Array:
+    """Seconds since `start`, of times that go with rows whose `own` are about whole months.
+
+    A file's rows count mean months. Those of a caller who gave dates count true seconds.
+    """
+    mean = np.round(own / MONTH) * MONTH
+    true = by_calendar(mean, start, timezone)
+    on_month = (np.abs(own - mean) < 1) | (np.abs(own - true) < 1)
+    return np.where(on_month, by_calendar(times - own + mean, start, timezone), times)
+
+
 def to_frame(flat: dict[str, Array], layout: Layout) -> "DataFrame":
     """With each channel's name, and each time as the input told it: from its origin, or dated."""
     import polars as pl
 
     start = datetime.fromisoformat(layout.start_time) if layout.start_time else None
+    monthly = whole_months(1 / layout.sample_rate)
     columns: dict[str, Any] = {}
     for name, values in flat.items():
         columns[name] = values
@@ -230,7 +247,9 @@ def to_frame(flat: dict[str, Array], layout: Layout) -> "DataFrame":
             columns[name] = values + layout.origin
             if start:
                 utc = np.datetime64(start.replace(tzinfo=None) - (start.utcoffset() or timedelta()))
-                seconds = _by_calendar(values, start, layout)
+                seconds = values
+                if monthly:
+                    seconds = _monthly_seconds(values, flat["time"], start, layout.timezone)
                 dates = pl.Series(utc + np.rint(seconds * 1e6).astype("m8[us]"))
                 dates = dates.dt.replace_time_zone("UTC") if start.tzinfo else dates
                 columns[name.replace("time", "date", 1)] = dates

@@ -1,7 +1,7 @@
 """pandas and polars input, through narwhals: columns are matched by name, and rows by label."""
 
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from typing import Any
 
 import numpy as np
@@ -46,7 +46,7 @@ def reordered(
 
 def check_even(name: str, values: object) -> None:
     """Refuse rows that are labelled by dates, if those show that some are absent."""
-    dates = _row_labels(values)
+    dates = _period_starts(_row_labels(values))
     if dates is None or dates.dtype.kind != "M" or len(dates) < 3 or dates.freq:
         return
     steps = dates[1:] - dates[:-1]
@@ -91,7 +91,10 @@ def _series_numbers(name: str, series: Any) -> Array:
         return series.cast(nw.Float64).to_numpy()
     values = series.to_numpy()  # narwhals has no complex type
     if values.dtype.kind != "c":
-        raise ValueError(f"{name} must hold real or complex numbers, not {series.dtype}")
+        raise ValueError(
+            f"{name} must hold real or complex numbers, not {series.dtype}; "
+            "convert it to numbers, or leave it out"
+        )
     return values.astype(complex)
 
 
@@ -118,20 +121,32 @@ def _row_labels(values: object) -> Any:
     return nw.maybe_get_index(frame)
 
 
+def _period_starts(times: Any) -> Any:
+    """A pandas period is dated by its start, as an interval in a file is."""
+    if not str(getattr(times, "dtype", "")).startswith("period["):
+        return times
+    return getattr(times, "dt", times).to_timestamp()
+
+
 def to_dates(times: Any) -> tuple[Array, bool]:
     """Times as an array, with dates as `datetime64`; and whether those had a zone, now UTC."""
-    if isinstance(times, datetime):
-        times = [times]
+    times = [times] if isinstance(times, datetime) else _period_starts(times)
     if hasattr(times, "to_series"):  # a pandas index
         times = times.to_series()
     if (series := as_frame(times)) is not None:
         zoned = getattr(series.dtype, "time_zone", None) is not None
         if zoned:
             series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-        return series.to_numpy(), zoned
+        if (times := series.to_numpy()).dtype.kind not in "OSU":
+            return times, zoned
     array = np.atleast_1d(times)
-    if not (array.size and isinstance(array.flat[0], datetime)):
+    if not array.size or array.dtype.kind not in "OSU":
         return array, False
-    zoned = array.flat[0].tzinfo is not None
-    naive = [date.astimezone(UTC).replace(tzinfo=None) for date in array] if zoned else array
+    if not isinstance(first := array.flat[0], date):
+        raise ValueError(
+            f"times must be numbers or dates, not {type(first).__name__}; "
+            "pass an array or a column of those, as pandas.to_datetime makes of text"
+        )
+    zoned = getattr(first, "tzinfo", None) is not None
+    naive = [each.astimezone(UTC).replace(tzinfo=None) for each in array] if zoned else array
     return np.array(naive, "M8[us]"), zoned

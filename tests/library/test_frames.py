@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from polars.testing import assert_frame_equal
+from scipy import sparse
 
 from command_line import streamreg
 from streamreg import Beamformer, Forecaster, SinusoidTracker, WindowRidge, beamform, ridge
@@ -170,3 +171,40 @@ def test_dates_give_the_tracker_its_rate_and_absent_ones_are_not_passed_over():
     for frequency in ("h", "B", "MS"):
         even = pd.Series(1.0, pd.date_range("2024-03-01", periods=20, freq=frequency))
         assert len(SinusoidTracker([1 / 12]).update(even)) == 20
+
+
+def test_periods_and_plain_dates_are_times(rng):
+    days = pd.period_range("2024-01-01", periods=40, freq="D")
+    y = pd.Series(rng.normal(size=40), days)
+    expected = Forecaster(1, sample_rate=1 / 86400).update(y.to_numpy(), times=days.to_timestamp())
+    dates = days.to_timestamp().date
+    for times in (days, days.to_series(), dates, pl.Series(list(dates))):
+        estimates = Forecaster(1, sample_rate=1 / 86400).update(y, times=times)
+        assert_frame_equal(estimates.to_frame(), expected.to_frame())
+    with pytest.raises(ValueError, match="dates of y are uneven"):
+        SinusoidTracker([0.1], 16).update(y.drop(days[9]))
+    with pytest.raises(ValueError, match=r"not str.*to_datetime"):
+        Forecaster(1).update(y, times=days.astype(str))
+
+
+@pytest.mark.parametrize(
+    ("given", "remedy"),
+    [
+        (pl.LazyFrame({"a": [1.0, 2.0]}), r"not a LazyFrame; call its \.collect\(\)"),
+        (sparse.eye_array(2), r"call its \.toarray\(\)"),
+        ({"a": [1.0, 2.0]}, "not a dict; pass an array"),
+        ([[1.0], [None]], "convert it with np.asarray"),
+    ],
+)
+def test_what_is_not_numbers_is_refused_with_a_remedy(given, remedy):
+    with pytest.raises(ValueError, match=remedy):
+        ridge(given, [1.0, 2.0])
+
+
+@pytest.mark.parametrize("steps", ["MS", "ME"])
+def test_monthly_dates_come_back_as_they_were_given(rng, steps):
+    dates = pd.date_range("1949", periods=62, freq=steps)
+    forecaster = Forecaster(2, sample_rate=1 / (30.4375 * 86400))
+    frame = forecaster.update(rng.normal(size=60), times=dates[:60]).to_frame()
+    assert frame["date"].to_list() == list(dates[:60])
+    assert frame["prediction_date"].to_list() == list(dates[2:])
