@@ -70,6 +70,8 @@ class Provenance(_FrozenModel):
     """The kind of a node that changed the samples on their way."""
     estimator: dict[str, Any] | None = None
     """Its `kind` and settings."""
+    seasons: list[int] | None = None
+    """The periods, in samples, that a forecaster ended with in any channel."""
 
 
 class Mark(_FrozenModel):
@@ -103,6 +105,10 @@ class About(_FrozenModel):
     columns: dict[str, Column]
     """Of the flat formats, after `index`, `time` and `channel`."""
     mark: Mark | None = None
+
+    def with_seasons(self, seasons: list[int]) -> Self:
+        provenance = self.provenance.model_copy(update={"seasons": seasons})
+        return self.model_copy(update={"provenance": provenance})
 
     @classmethod
     def parse(cls, text: str | bytes, where: object) -> Self:

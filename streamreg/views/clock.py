@@ -8,17 +8,17 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from streamreg.core.columns import Layout
+from streamreg.core.columns import MONTH, Layout, by_calendar, whole_months
 from streamreg.core.types import Array
 
 Ticks: TypeAlias = list[tuple[float, str]]
 
 _DAY = 86400
-_MONTH = 30.44 * _DAY
 _SPANS = (("days", _DAY), ("h", 3600.0), ("min", 60.0), ("s", 1.0), ("ms", 1e-3), ("µs", 1e-6))
 _RATES = (("MHz", 2e6, 1e6), ("kHz", 2e3, 1e3), ("Hz", 2e-3, 1.0), ("cycles/day", 0, 1 / _DAY))
 _CLOCK_STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200)
 _MOST_TICKS = 6
+_MOST_WHOLE = 1000  # hours or minutes, beyond which a fraction of a longer unit reads better
 _LEGIBLE_SECONDS = 1e6  # up to which an exact time is better told in seconds
 
 
@@ -44,6 +44,13 @@ def _span_unit(seconds: float) -> tuple[str, float]:
     return next(suited, ("s", 1.0))
 
 
+def _months_text(seconds: float) -> str:
+    months = whole_months(seconds)
+    in_years = months and months % 12 == 0
+    count = f"{months // 12 if in_years else seconds / MONTH:.6g}"
+    return f"{count} {'year' if in_years else 'month'}{'s' * (count != '1')}"
+
+
 @dataclass(frozen=True)
 class TimeScale:
     """How to tell a time, which is counted from the stream's sample 0."""
@@ -54,12 +61,17 @@ class TimeScale:
     start: str | None = None
     """The date of time 0."""
     timezone: str | None = None
+    monthly: bool = False
+    """Whether samples are whole months apart."""
+    uneven: bool = False
+    """Whether each sample has its own time. If not, monthly ones count mean months."""
 
     @classmethod
-    def of(cls, layout: Layout) -> Self:
+    def of(cls, layout: Layout, uneven: bool = False) -> Self:
         unknown = "samples" if layout.sample_rate == 1 else "time units"
         unit = "s" if layout.start_time else layout.time_unit or unknown
-        return cls(unit, layout.origin, layout.start_time, layout.timezone)
+        monthly = unit == "s" and whole_months(1 / layout.sample_rate) > 0
+        return cls(unit, layout.origin, layout.start_time, layout.timezone, monthly, uneven)
 
     def ticks(self, low: float, high: float) -> tuple[str, Ticks]:
         """The label of an axis from `low` to `high`, and its marks."""
@@ -88,12 +100,15 @@ class TimeScale:
         return f"{text} {date.tzname() or ''}".rstrip()
 
     def duration(self, time: float) -> str:
+        if self.monthly and time:
+            return _months_text(time)
         unit, size = self._time_unit(abs(time))
         if self.unit == "s" and time:
             whole = (
                 span for span in _SPANS[:3] if abs(time / span[1] - round(time / span[1])) < 1e-9
             )
-            unit, size = next((span for span in whole if abs(time) >= 2 * span[1]), (unit, size))
+            legible = (span for span in whole if 2 <= abs(time) / span[1] < _MOST_WHOLE)
+            unit, size = next(legible, (unit, size))
         return f"{time / size:.6g} {'sample' if unit == 'samples' and time == 1 else unit}"
 
     def frequency_unit(self, frequencies: Array) -> tuple[str, float]:
@@ -121,13 +136,25 @@ class TimeScale:
             return datetime.strptime(self.timezone, "%z").tzinfo
         return ZoneInfo(self.timezone)
 
+    def _elapsed(self, time: float) -> float:
+        """The seconds that the calendar has between time 0 and this one."""
+        if self.uneven or not self.monthly:
+            return float(time)
+        start = datetime.fromisoformat(str(self.start))
+        return float(by_calendar(np.array([time]), start, self.timezone)[0])
+
     def _date(self, time: float) -> datetime:
-        date = datetime.fromisoformat(str(self.start)) + timedelta(seconds=float(time))
+        date = datetime.fromisoformat(str(self.start)) + timedelta(seconds=self._elapsed(time))
         return date.astimezone(self._zone()) if date.tzinfo else date
 
     def _time(self, date: datetime) -> float:
         absolute = date.astimezone(UTC) if date.tzinfo else date
-        return (absolute - datetime.fromisoformat(str(self.start))).total_seconds()
+        elapsed = (absolute - datetime.fromisoformat(str(self.start))).total_seconds()
+        if self.uneven or not self.monthly:
+            return elapsed
+        # The calendar strays from mean months by a few days at most.
+        near = (round(elapsed / MONTH) + np.arange(-1, 2)) * MONTH
+        return float(np.interp(elapsed, [self._elapsed(time) for time in near], near))
 
     def _calendar(self, low: float, high: float) -> tuple[str, Ticks]:
         first = self._date(low)
@@ -170,7 +197,7 @@ def _days(first: datetime, last: datetime, least: float) -> list[tuple[datetime,
         days = _multiples(first.toordinal(), last.toordinal(), step)
         dates = [midnight + timedelta(day - first.toordinal()) for day in days]
         return [(date, f"{date.day} {date:%b}") for date in dates]
-    months = least / _MONTH
+    months = least / MONTH
     step = next((n for n in (1, 2, 3, 6, 12) if n >= months), 12 * round(_round_step(months / 12)))
     counts = _multiples(12 * first.year + first.month - 1, 12 * last.year + last.month - 1, step)
     dates = [midnight.replace(int(count) // 12, int(count) % 12 + 1, 1) for count in counts]

@@ -1,7 +1,7 @@
 """The main figures of a channel's results, as tables of text."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -115,7 +115,16 @@ def _has_gone_silent(track: Track) -> bool:
     return bool(missing) and rows["index"][-1] - track.latest_signal["index"][-1] > _SILENT_SAMPLES
 
 
-def _overview(track: Track) -> Figures:
+def _seasons(track: Track, periods: Sequence[int] | None) -> Iterator[list[str]]:
+    if periods is None:
+        return
+    spans = [track.clock.duration(period / track.layout.sample_rate) for period in periods]
+    label = "Seasons" if len(periods) > 1 else "Season"
+    where = ", in any channel" * (len(track.layout.channels) > 1)
+    yield [label + where, ", ".join(spans) or "none found"]
+
+
+def _overview(track: Track, seasons: Sequence[int] | None) -> Figures:
     time = track.whole["time"]
     rows = [
         ["Start", track.clock.moment(0)],
@@ -123,6 +132,7 @@ def _overview(track: Track) -> Figures:
         ["Last estimate", track.clock.moment(time[-1])],
         ["Estimates shown", f"{track.count:,}"],
         *_forecasts(track),
+        *_seasons(track, seasons),
     ]
     if "detected" in track.latest:
         latest = track.latest
@@ -160,5 +170,7 @@ def _flags(track: Track) -> Iterator[Figures]:
         yield Figures("Flags", rows, ["Meaning", "Estimates"], alarms)
 
 
-def main_figures(track: Track) -> list[Figures]:
-    return [*_amplitudes(track), _overview(track), *_high_and_low_waters(track), *_flags(track)]
+def main_figures(track: Track, seasons: Sequence[int] | None = None) -> list[Figures]:
+    """`seasons` are a forecaster's periods, in samples, where those are known."""
+    overview = _overview(track, seasons)
+    return [*_amplitudes(track), overview, *_high_and_low_waters(track), *_flags(track)]

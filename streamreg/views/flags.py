@@ -13,7 +13,7 @@ class FlagWording(NamedTuple):
 
 _FLAGS = {
     Status.FILLING: FlagWording("the window is still filling"),
-    Status.MISSING: FlagWording("some samples are missing, and are left out"),
+    Status.MISSING: FlagWording("some of the window's samples were missing or rejected"),
     Status.EMPTY: FlagWording("no samples to estimate from", trouble=True),
     Status.AT_LOWER: FlagWording("the data look free of noise"),
     Status.AT_UPPER: FlagWording("the data look like noise alone"),

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from streamreg.core.types import Array
+from streamreg.io.schedule import WeeklySchedule
 from streamreg.views.track import TimedRows, Track, furthest, furthest_horizon, half_interval
 from streamreg.views.view import COLOURS, GREY, RED, Axis, Series, View, labelled
 
@@ -88,6 +89,16 @@ def forecast_view(track: Track) -> View:
     return View("forecast", title, x, value_axis(rows["prediction"], track.unit), series)
 
 
+def _never_sampled(track: Track, index: Array) -> Array:
+    """Where a forecaster's forecast is for a time of the week that it has never seen."""
+    signal = track.latest_signal
+    schedule = WeeklySchedule.of(track.layout, 1)
+    if not schedule or track.uneven or not len(signal) or "running_error" not in track.latest:
+        return np.zeros(len(index), bool)
+    schedule.see(signal["index"], np.ones(len(signal), bool))
+    return schedule.closed(index)[:, 0]
+
+
 def latest_curve(track: Track) -> tuple[float, Series] | None:
     """The latest row's time, and its forecasts for all its horizons."""
     rows = track.latest
@@ -97,8 +108,10 @@ def latest_curve(track: Track) -> tuple[float, Series] | None:
         return None
     order = np.argsort(track.layout.horizons)
     now = rows["time"][made[-1]]
-    time = now + np.array(track.layout.horizons)[order] * rows["prediction_step"][made[-1]]
-    guess = rows["prediction"][made[-1], order]
+    horizons = np.array(track.layout.horizons)[order]
+    time = now + horizons * rows["prediction_step"][made[-1]]
+    unseen = _never_sampled(track, rows["index"][made[-1]] + horizons)
+    guess = np.where(unseen, np.nan, rows["prediction"][made[-1], order])
     curve = Series("forecast", time, guess.real)
     if "prediction_std" in rows:
         spread = half_interval(rows["prediction_std"][made[-1], order], guess)
@@ -111,7 +124,8 @@ def curve_view(track: Track) -> Iterator[View]:
         return
     now, curve = found
     time = curve.x
-    if np.diff(time).max() > 1.5 * track.latest.step and len(time) < _FEWEST_FORECASTS:
+    apart = np.diff(time).max() > 1.5 * track.latest.step or np.isnan(curve.y).any()
+    if apart and len(time) < _FEWEST_FORECASTS:
         curve = replace(curve, style="points")
     reach = max(time[-1], now) - min(time[0], now)
     first = min(time[0], now) - (1.5 if len(track.signal) else 0.05) * reach

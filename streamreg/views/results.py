@@ -30,7 +30,9 @@ class Section:
     views: list[View] = field(default_factory=list)
 
 
-def section_of(track: Track, heading: str = "", window: int | None = None) -> Section:
+def section_of(
+    track: Track, heading: str = "", window: int | None = None, seasons: Sequence[int] | None = None
+) -> Section:
     if not track.count:
         return Section(heading)
     # Values near the ends of the floating-point range are drawn as gaps.
@@ -38,7 +40,7 @@ def section_of(track: Track, heading: str = "", window: int | None = None) -> Se
         views = [*forecast_views(track), *beam_view(track), *amplitude_views(track)]
         views += [*signal_view(track), *residual_view(track), *spectrum_view(track, window)]
         views += quantity_views(track)
-        figures = main_figures(track)
+        figures = main_figures(track, seasons)
     rows = track.whole
     ends = rows["time"][[0, -1]] - np.array([(rows.hop - 1) * rows.step, 0])
     return Section(heading, figures, aligned([view for view in views if not view.is_blank()], ends))

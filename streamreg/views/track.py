@@ -86,7 +86,7 @@ class Track:
 
     @cached_property
     def clock(self) -> TimeScale:
-        return TimeScale.of(self.layout)
+        return TimeScale.of(self.layout, self.uneven)
 
     @property
     def time_axis(self) -> Axis:

@@ -122,7 +122,7 @@ def test_results_are_told_in_the_users_own_terms(run):
     assert tones.rows[0][0] == "7Hz"
     assert float(tones.rows[0][1].split()[0]) == pytest.approx(1, abs=0.03)
     assert overview.rows[0] == ["Start", "2024-03-01 12:00 CET"]
-    assert "some samples are missing, and are left out" in [row[0] for row in flags.rows]
+    assert any("samples were missing or rejected" in row[0] for row in flags.rows)
 
 
 def test_the_noise_is_drawn_at_the_amplitude_that_it_gives_a_tone_in_the_window(run):

@@ -1,6 +1,7 @@
 """One command's pipeline: a source, an estimator and an output, in one process."""
 
 import csv
+import logging
 import math
 import re
 import sys
@@ -11,13 +12,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import typer
 
+from streamreg.core import checks
 from streamreg.core.columns import forecast_curve
+from streamreg.core.types import Array
 from streamreg.io import limits, piped, units
 from streamreg.io.options import ReadOptions
 from streamreg.io.replica import Replica
 from streamreg.io.samples import Piece, bridged
+from streamreg.io.schedule import WeeklySchedule
 from streamreg.io.scratch import Scratch
 from streamreg.io.writers.text import CsvWriter
 from streamreg.views.report import check_path
@@ -28,6 +33,7 @@ from streamreg_nodes.errors import INTERRUPTED, ConfigError, PipelineError
 from streamreg_nodes.feeds.connections import COPIERS, UNREAD
 from streamreg_nodes.feeds.urls import is_live
 from streamreg_nodes.graph.node import BaseSource
+from streamreg_nodes.graph.provenance import seasons_of
 from streamreg_nodes.kinds.file import File
 from streamreg_nodes.kinds.live import Live
 from streamreg_nodes.kinds.replay import Replay
@@ -41,6 +47,7 @@ _PACED_SECONDS = 0.05
 _LIVE_OPTIONS = ("duration", "timeout", "latency", "sensors")
 _BRIDGED_KINDS = ("sinusoids", "forecast", "ridge")
 _SHORT_GAP = 64  # samples: less than any window that an estimator picks for itself
+_log = logging.getLogger("streamreg")
 
 
 def _items(text: str | None) -> list[str]:
@@ -80,6 +87,7 @@ class Job(Inline):
     """The samples that the estimator gets, to which all spans and frequencies refer."""
     _replica: Replica | None = None
     """Where standard input is only guessed to be a feed."""
+    _schedule: WeeklySchedule | None = None
 
     def __init__(self, common: Common, curve: Path | None = None) -> None:
         """`curve` is a file for the last forecast."""
@@ -220,15 +228,13 @@ class Job(Inline):
         """In samples: a number, a list of several, "auto", or None if not given."""
         if text is None or text == "auto":
             return text
+        rate = _rate(self.stream)
         counts: list[int] = []
         for item in _items(text) or [text]:
-            if spanned := units.sample_range(item, _rate(self.stream)):
-                counts += spanned
-                continue
-            exact = units.samples(item, _rate(self.stream))
-            if not abs(exact) < 2**62 or (exact and not round(exact)):
-                raise ConfigError(f"--{name} {item} is {exact:.3g} samples")
-            counts.append(round(exact))
+            try:
+                counts += units.sample_range(item, rate) or [units.whole_samples(item, rate)]
+            except ValueError as error:
+                raise ConfigError(f"--{name}: {error}") from None
         self._summary.spans[name] = counts
         return counts if len(counts) > 1 else counts[0]
 
@@ -258,6 +264,10 @@ class Job(Inline):
         self._summary.node = partial(self.node, name)
         self.watch(settings["input"], self._summary.see_samples)
         self.watch(name, self._summary.see_estimates)
+        # A tracker's tones hold at any time, but a forecaster knows only those that it has seen.
+        if self._curve and kind == "forecast" and not self.stream.uneven:
+            self._schedule = WeeklySchedule.of(self.stream.layout(), len(self.stream.channels) or 1)
+            self.watch(settings["input"], self._see_schedule)
         self.write(name)
 
     def write(self, name: str) -> None:
@@ -279,19 +289,49 @@ class Job(Inline):
 
                 watchers.enter_context(plotted(self, name, common.plot, self._title))
             self._work(source)
+        self._note_seasons(name)
         if self._curve:
             self._write_curve(self._curve, self.output(name))
         if self.winding_down():
             raise typer.Exit(INTERRUPTED)
 
+    def _note_seasons(self, name: str) -> None:
+        """For `streamreg report`. They were not known when the results were described."""
+        output = self.node("output")
+        if isinstance(output, File) and (seasons := seasons_of(self.node(name))) is not None:
+            output.note_seasons(seasons)
+
     def _write_curve(self, path: Path, results: Stream) -> None:
         if not self._summary.last:
             raise PipelineError(f"there is no forecast to write to {path}")
         layout = results.layout()
+        curve = self._scheduled(forecast_curve(self._summary.last, layout), path)
         with path.open("wb") as file:
             writer = CsvWriter(file, replace(layout, horizons=()), source=results.description())
-            writer.write(forecast_curve(self._summary.last, layout))
+            writer.write(curve)
             writer.close()
+
+    def _see_schedule(self, block: Block) -> None:
+        if self._schedule and block.arrays:
+            present = checks.present(checks.numbers("input", block.arrays["samples"]))
+            self._schedule.see(block.start + np.arange(len(present)), present)
+
+    def _scheduled(self, curve: dict[str, Array], path: Path) -> dict[str, Array]:
+        """Without the forecasts for times of the week that never have a sample."""
+        if not self._schedule or not (closed := self._schedule.closed(curve["index"])).any():
+            return curve
+        _log.warning(
+            "%s leaves out %d of %d forecasts, which are for times of the week that never have a "
+            "sample. Horizons count those times too; to count only rows, pass --time none",
+            path,
+            closed.sum(),
+            closed.size,
+        )
+        kept = ~closed.all(axis=1)
+        return {
+            name: (np.where(closed, np.nan, values) if values.ndim > 1 else values)[kept]
+            for name, values in curve.items()
+        }
 
     def _see_input(self, block: Block) -> None:
         if block.arrays:

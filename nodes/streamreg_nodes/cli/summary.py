@@ -13,6 +13,7 @@ from streamreg.core.types import Array
 from streamreg.io import units
 from streamreg.io.samples import Piece, Report
 from streamreg_nodes.cli.scoring import HorizonErrors
+from streamreg_nodes.graph.provenance import seasons_of
 from streamreg_nodes.wire.messages import Block, Stream
 
 _LISTED = 6
@@ -29,8 +30,20 @@ def _listed(values: Array, names: Sequence[str] = (), stds: Array | None = None)
 
 
 def _both_forms(count: int, stream: Stream) -> str:
-    time = f" = {units.duration_text(count / stream.sample_rate)}" if stream.rated else ""
+    time = f" = {units.samples_text(count, stream.sample_rate)}" if stream.rated else ""
     return f"{count:,} sample{'s' * (count != 1)}{time}"
+
+
+def _ahead(horizon: int, stream: Stream) -> str:
+    if not horizon:
+        return ""
+    return f", {_both_forms(abs(horizon), stream)} {'ahead' if horizon > 0 else 'back'}"
+
+
+def _shown(horizons: Sequence[int]) -> list[int]:
+    """The places of a few, from the first to the last."""
+    places = np.linspace(0, len(horizons) - 1, min(len(horizons), _LISTED), dtype=int)
+    return list(map(int, places))
 
 
 class Summary:
@@ -60,8 +73,7 @@ class Summary:
         # A forecast from uneven times is for a moment at which there is no sample.
         horizons = estimates.details.get("horizons", [])
         if samples.follows or not samples.uneven:
-            places = np.linspace(0, len(horizons) - 1, min(len(horizons), _LISTED), dtype=int)
-            self._errors = [HorizonErrors(horizons[place], place) for place in places]
+            self._errors = [HorizonErrors(horizons[place], place) for place in _shown(horizons)]
 
     def counted(self, pieces: Iterator[Piece]) -> Iterator[Piece]:
         """Each is counted once it has been used."""
@@ -125,9 +137,7 @@ class Summary:
         return "\n".join(f"{label:<17}{text}" for label, text in lines)
 
     def _input_lines(self, source: Stream, report: Report) -> Iterator[tuple[str, str]]:
-        rate = (
-            f"{source.sample_rate:.7g} Hz, one every {units.duration_text(1 / source.sample_rate)}"
-        )
+        rate = f"{source.sample_rate:.7g} Hz, one every {units.samples_text(1, source.sample_rate)}"
         rate = f"uneven, typically {rate}" if source.uneven else rate
         channels = len(source.channels) or 1
         yield "rows read", f"{self.rows:,}, of {channels} channel{'s' * (channels > 1)}"
@@ -158,7 +168,9 @@ class Summary:
             forms = [f"{frequency / stream.sample_rate:.7g} cycles a sample"]
             if stream.rated:
                 forms.insert(0, f"{frequency:.7g} Hz")
-                forms += [f"period {units.duration_text(1 / frequency)}"] if frequency else []
+                if frequency:
+                    period = units.samples_text(stream.sample_rate / frequency, stream.sample_rate)
+                    forms.append(f"period {period}")
             yield "frequency", f"{given}: {', '.join(forms)}"
 
     def _result_lines(self, samples: Stream, output: Stream) -> Iterator[tuple[str, str]]:
@@ -170,6 +182,7 @@ class Summary:
         yield "estimates", f"{self._estimates:,}" + ("" if last else ", and none has a value")
         if not last:
             return
+        yield from self._season_lines(samples)
         notes: dict[str, list[str]] = {}
         for k, name in (
             enumerate(names[:_LISTED] or [""]) if {"amplitudes", "rms"} & set(last) else ()
@@ -194,13 +207,13 @@ class Summary:
         if "noise_variance" in last:
             yield "noise level", f"{_listed(np.sqrt(last['noise_variance']), names)} rms"
         elif "prediction_std" in last:
-            yield "noise level", f"{_listed(last['prediction_std'], names)} rms about the forecast"
+            yield from self._spread_lines(samples, output)
         elif "amplitude_std" in last:
             yield "noise level", f"{_listed(last['amplitude_std'], names)} rms in the amplitude"
         for errors in self._errors:
             every, settled = errors.scores()
             if every.forecasts:
-                ahead = f", {_both_forms(errors.horizon, samples)} ahead" * (errors.horizon != 0)
+                ahead = _ahead(errors.horizon, samples)
                 over = f"over {every.forecasts:,} forecast{'s' * (every.forecasts > 1)}"
                 yield "prediction error", f"{_listed(every.rms, names)} rms {over}{ahead}"
             if 0 < settled.forecasts < every.forecasts:
@@ -210,7 +223,34 @@ class Summary:
         if "detected" in last:
             yield "detections", f"{self._detections:,}"
         if flags := flag_names(last["status"]):
-            yield "last status", ", ".join(flags)
+            words = {"missing": self._left_out()}
+            yield "last status", ", ".join(words.get(flag, flag) for flag in flags)
+
+    def _left_out(self) -> str:
+        """The flag `MISSING` stands for rejected samples too."""
+        if not getattr(self._estimator(), "rejected", 0):
+            return "missing"
+        return "missing or rejected samples" if self._gaps or self._missing else "rejected samples"
+
+    def _season_lines(self, samples: Stream) -> Iterator[tuple[str, str]]:
+        """Seasons that were given are among the settings."""
+        if "seasons" in self.spans or (periods := seasons_of(self.node())) is None:
+            return
+        forms = [_both_forms(period, samples) for period in periods[:_LISTED]]
+        more = ", ..." * (len(periods) > _LISTED)
+        yield (
+            "seasons found" if len(periods) > 1 else "season found",
+            (", ".join(forms) or "none") + more,
+        )
+
+    def _spread_lines(self, samples: Stream, output: Stream) -> Iterator[tuple[str, str]]:
+        """A line for each horizon, with a number for each channel."""
+        horizons = output.details.get("horizons") or [0]
+        stds = np.reshape(self.last["prediction_std"], (-1, len(horizons)))
+        for place in _shown(horizons):
+            values = _listed(stds[:, place], output.channels)
+            ahead = _ahead(horizons[place], samples)
+            yield "" if place else "noise level", f"{values} rms about the forecast{ahead}"
 
     def _amplitudes(self, row: dict[str, Array], output: Stream) -> tuple[str, str]:
         if "rms" in row:

@@ -59,6 +59,7 @@ class Gathering:
 
     def __init__(self, about: About, channels: Sequence[int], samples: Stream | None) -> None:
         self._about = about
+        self.seasons = about.provenance.seasons
         self._columns = _predicted_columns(about, samples) if samples else []
         self._samples = Recent(samples, _CRITERION_BYTES) if samples and self._columns else None
         self.run = RunHistory(about.layout, channels, about.timing, self._samples is not None)
@@ -86,7 +87,7 @@ class Gathering:
         window = (estimator or {}).get("window")
         sections = []
         for channel, track in self.tracks.items():
-            section = section_of(track, _heading(names, channel), window)
+            section = section_of(track, _heading(names, channel), window, self.seasons)
             if estimator and self._samples and track.count:
                 section.views += current_criterion(estimator, track, self._samples, channel)
             sections.append(section)

@@ -16,6 +16,7 @@ from streamreg_nodes.dashboard.receiver import received
 from streamreg_nodes.dashboard.snapshot import gathering_for
 from streamreg_nodes.errors import INTERRUPTED, Aborted
 from streamreg_nodes.graph.config import Graph
+from streamreg_nodes.graph.provenance import seasons_of
 from streamreg_nodes.runtime import interrupts
 from streamreg_nodes.runtime.inline import Inline
 from streamreg_nodes.runtime.pulse import Vitals
@@ -108,6 +109,7 @@ def _watch_results(pipeline: Inline, name: str, channels: range) -> Callable[[],
         board.follow(pipeline)
 
     def sections() -> list[Section]:
+        gathering.seasons = seasons_of(pipeline.node(name))
         made = gathering.sections()
         if board.streams:
             for channel, section in enumerate(made):

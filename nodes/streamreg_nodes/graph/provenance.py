@@ -1,6 +1,7 @@
 """Noting in a stream what the node that made it has done, so that results can tell."""
 
 from dataclasses import replace
+from typing import Any
 
 from streamreg_nodes.graph.config import Graph
 from streamreg_nodes.graph.node import ConsumerSettings
@@ -24,3 +25,9 @@ def traced(graph: Graph, producer: str, stream: Stream) -> Stream:
             settings["window"] = stream.details["window"]
         return replace(stream, provenance=stream.provenance | {"estimator": settings})
     return stream
+
+
+def seasons_of(node: object) -> list[int] | None:
+    """The periods that a node forecasts with by now. None if it does without seasons."""
+    estimator: Any = getattr(node, "estimator", None)
+    return estimator.periods if getattr(estimator, "season_periods", ()) else None

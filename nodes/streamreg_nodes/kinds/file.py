@@ -13,9 +13,10 @@ from streamreg.core.spelling import suggest
 from streamreg.core.status import Status
 from streamreg.core.types import Array, State
 from streamreg.io import limits
-from streamreg.io.about import PARQUET_KEY, Mark, about_path, write_beside
+from streamreg.io.about import PARQUET_KEY, About, Mark, about_path, write_beside
 from streamreg.io.writers import WRITERS
 from streamreg.io.writers.base import naming
+from streamreg.io.writers.parquet import ParquetWriter
 from streamreg_nodes.feeds.dating import dated_table
 from streamreg_nodes.graph.node import BaseNode, ConfigPath, ConsumerSettings, Host
 from streamreg_nodes.wire.messages import Block, Stream
@@ -61,6 +62,7 @@ class File(BaseNode[FileSettings]):
         if self._suffix == ".parquet":
             require("pyarrow.parquet", "parquet")
         self._saved: State = {"rows": 0}
+        self._about: About | None = None
 
     def open(self, host: Host) -> None:
         path = self.settings.path
@@ -111,7 +113,8 @@ class File(BaseNode[FileSettings]):
         """With the first rows, and again with the first full window, which tells runs apart."""
         path = self.settings.path.resolve()
         if self._suffix == ".parquet":
-            self._writer.metadata = {PARQUET_KEY: self._stream.about(arrays).model_dump_json()}
+            self._about = self._stream.about(arrays)
+            self._writer.metadata = {PARQUET_KEY: self._about.model_dump_json()}
             self._needs_description = False
         elif count := len(arrays["index"]):
             status = arrays.get("status", np.zeros(count, int)).reshape(count, -1)[:, 0]
@@ -119,7 +122,18 @@ class File(BaseNode[FileSettings]):
             self._needs_description = not len(full)
             if (len(full) or not self._writer.rows) and path.is_file():
                 mark = Mark.of(arrays, full[0] if len(full) else 0)
-                write_beside(path, self._stream.about(arrays, mark))
+                self._about = self._stream.about(arrays, mark)
+                write_beside(path, self._about)
+
+    def note_seasons(self, seasons: list[int]) -> None:
+        """Add to the description what is known only once all rows are written."""
+        if not self._about:
+            return
+        about = self._about.with_seasons(seasons)
+        if isinstance(self._writer, ParquetWriter):
+            self._writer.relabel({PARQUET_KEY: about.model_dump_json()})
+        else:
+            write_beside(self.settings.path.resolve(), about)
 
     def finish(self) -> None:
         self._writer.flush()

@@ -56,6 +56,13 @@ class ParquetWriter(Writer):
         super().flush()
         self._commit()
 
+    def relabel(self, metadata: dict[str, str]) -> None:
+        """Replace the metadata, once there are rows."""
+        self.flush()
+        self.metadata = metadata
+        with self._lock, naming(self._file):
+            self._groups.relabel(metadata)
+
     def close(self) -> None:
         try:
             self._background.wait()

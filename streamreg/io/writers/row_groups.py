@@ -54,6 +54,11 @@ def _metadata(footer: bytes) -> Any:
     return pq.read_metadata(io.BytesIO(_MAGIC + footer))
 
 
+def _footer(metadata: Any) -> bytes:
+    metadata.write_metadata_file(footer := io.BytesIO())
+    return footer.getvalue().removeprefix(_MAGIC)
+
+
 def _without_rows(schema: Any) -> Any:
     """`schema.empty_table()` would import pandas, where that is installed."""
     return pa.Table.from_batches([], schema)
@@ -84,8 +89,7 @@ def _encoded(table: Any, before: _Groups) -> tuple[bytes, _Groups]:
     if before.footer:
         metadata = _metadata(before.footer)
         metadata.append_row_groups(found[0])
-    metadata.write_metadata_file(footer := io.BytesIO())
-    return contents, _Groups(before.end + len(contents), footer.getvalue().removeprefix(_MAGIC))
+    return contents, _Groups(before.end + len(contents), _footer(metadata))
 
 
 class RowGroups:
@@ -119,6 +123,16 @@ class RowGroups:
         """Put every row in the file."""
         if self._tail is not None and (self._waiting_rows or not self._footer):
             self._put(self._waiting_rows)
+
+    def relabel(self, labels: dict[str, str]) -> None:
+        """Replace the metadata of a file that has its columns, and keep its rows."""
+        self._tail = self._tail.replace_schema_metadata(labels)
+        if self._full.footer:
+            _, empty = _encoded(_without_rows(self._tail.schema), _Groups())
+            metadata = _metadata(empty.footer)
+            metadata.append_row_groups(_metadata(self._full.footer))
+            self._full = self._full._replace(footer=_footer(metadata))
+        self._put(self._waiting_rows)
 
     def _put(self, count: int) -> None:
         """Add so many of the waiting rows to the file."""
