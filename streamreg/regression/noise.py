@@ -12,7 +12,7 @@ from streamreg.core.types import Array, Floats
 from streamreg.linalg import ldl
 from streamreg.linalg.padded import clear, copy, dot, load_until
 from streamreg.regression import colour
-from streamreg.regression.allowance import allow_for, diagnose, is_plain
+from streamreg.regression.allowance import allow_for, diagnose
 from streamreg.regression.colour import ROUNDING, Extent, Geometry
 from streamreg.regression.memory import ENERGY, PIVOTS, Memory
 from streamreg.regression.unequal import Sample, find_law
@@ -166,7 +166,9 @@ def _learn_colour(memory: Memory, w: int, t: int, index: int, extent: Extent) ->
         kept = sample.places, sample.fading
         _add_fit(memory, w, kept, colour.scrambled(refilled, extent), refilled)
     diagnosis = diagnose(sample, refilled, extent, memory.laws[w, t])
-    if not is_plain(diagnosis):
+    # Flicker alone changes only the amplitudes' bars, which may not be wanted.
+    more_than_flicker = diagnosis.autoregression.order > 0 or len(diagnosis.variances) > 0
+    if more_than_flicker or (diagnosis.flickers and memory.plan[0].bars > 0):
         geometry = _geometry(memory, w, sample.places, sample.fading)
         covariance = np.zeros((sample.size, memory.unknowns.shape[2]), refilled.dtype)
         out = covariance, memory.inflation[w, t]

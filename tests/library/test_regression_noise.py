@@ -113,6 +113,16 @@ def test_the_river_regressor_covers_its_loudest_rows(rng):
     assert np.mean(inside) > 0.9
 
 
+def test_a_model_without_error_bars_predicts_with_the_same_ones(rng):
+    X, y, _ = readings(rng, 600)
+    bars = []
+    for error_bars in True, False:
+        model = WindowRidge(200, error_bars=error_bars)
+        model.update(X, y)
+        bars.append(model.predict(X[:20], std=True)[1])
+    assert bars[1] == pytest.approx(bars[0], rel=1e-9)
+
+
 def test_outliers_are_still_found_in_unequal_noise(rng):
     X, y, _ = readings(rng, 6000)
     clean = WindowRidge(300).update(X, y)[300:]
