@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from streamreg.core.types import Array, State
+from streamreg.core.types import Array, Ints, State
 from streamreg.forecast.blend import Blend, Rival
 from streamreg.forecast.ensemble import Ensemble
 from streamreg.forecast.plan import ForecastPlan, restore_all
+from streamreg.forecast.prediction_filter import WIDEST_HOLE
 from streamreg.forecast.subspace import Subspace, restored_subspace
-from streamreg.forecast.vector import LAGS, fit_vector, run_vector
+from streamreg.forecast.vector import LAGS, bridge_vector, fit_vector, run_vector
 
 
 class Components:
@@ -19,16 +20,16 @@ class Components:
         self._ensemble = Ensemble(self._plan, subspace.rank)
         self._ensemble.stop = stop
         self._blend = Blend(self._plan, subspace.rank)
-        self._latest = np.full((LAGS - 1, subspace.rank), np.nan, complex)
-        self._taps = fit_vector(self._latest, plan.horizons, plan.real)
-        self._gap = 0
+        self._latest = np.full((LAGS, subspace.rank), np.nan, complex)
+        self._horizons = np.append(plan.horizons, 1)  # the last is to bridge holes
+        self._taps = fit_vector(self._latest, self._horizons, plan.real)
 
     def start_from(self, samples: Array) -> None:
         """Fit every model to the latest samples (time, channels)."""
         components = self.subspace.project(samples)[0]
         self._ensemble.start_from(components)
-        self._latest = np.vstack([self._latest, components])[1 - LAGS :]
-        self._taps = fit_vector(components, self._plan.horizons, self._plan.real)
+        self._taps = fit_vector(components, self._horizons, self._plan.real)
+        self._latest = np.vstack([self._latest, components])[-LAGS:]
 
     def inherit(self, old: "Components") -> None:
         """Carry over the record of errors from an earlier subspace."""
@@ -40,21 +41,19 @@ class Components:
 
         self._ensemble.inherit(old._ensemble, nearest, convert)
         self._blend.inherit(old._blend, nearest, convert)
-        self._gap = old._gap
+        holes = np.isnan(self._latest)
+        self._latest[holes] = convert(old._latest.T).T[holes]
 
-    def run(self, samples: Array) -> Rival:
-        """Forecast from each of the next samples (time, channels)."""
+    def run(self, samples: Array, gaps: Ints) -> Rival:
+        """Forecast from each of the next samples (time, channels). `gaps` are as in `Rival`."""
         start = self._ensemble.stop
         (components, strayed) = self.subspace.project(samples)
-        rows = np.arange(len(samples))
-        seen = np.where(np.isnan(components[:, 0]), -1 - self._gap, rows)
-        gaps = rows - np.maximum.accumulate(seen)
-        self._gap = int(gaps[-1])
-
         forecasts = self._ensemble.run(components)
         recent = np.vstack([self._latest, components])
-        self._latest = recent[1 - LAGS :].copy()
-        vector = run_vector(self._taps, recent).transpose(0, 2, 1).copy()
+        if len(holes := np.flatnonzero((gaps > 0) & (gaps <= WIDEST_HOLE))):
+            bridge_vector(self._taps[:, :, -1], recent, LAGS + holes)
+        self._latest = recent[-LAGS:].copy()
+        vector = run_vector(self._taps, recent[1:])[:, :-1].transpose(0, 2, 1).copy()
         self._blend.run(forecasts, Rival(vector, gaps), components, start)
 
         made = forecasts.prediction.transpose(0, 2, 1).reshape(-1, self.subspace.rank)
@@ -70,7 +69,6 @@ class Components:
             "blend": self._blend.get_state(),
             "latest": self._latest,
             "taps": self._taps,
-            "gap": self._gap,
         }
 
     @classmethod
@@ -79,5 +77,4 @@ class Components:
         restored._ensemble.set_state(state["ensemble"])
         restored._blend.set_state(state["blend"])
         restore_all({"latest": restored._latest, "taps": restored._taps}, state)
-        restored._gap = int(state["gap"])
         return restored

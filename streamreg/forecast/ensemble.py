@@ -235,7 +235,10 @@ class Ensemble:
             combination.presume_errors(record, channel, first, errors)
             for slot, horizon in ahead:
                 made = seasonal.last_season(samples, period, horizon)
-                combination.presume_forecasts(record.pending[channel, slot], first, made, self.stop)
+                rise = self._seasons.rises[channel, 0, 0] * math.ceil(horizon / period)
+                pending = record.pending[channel, slot]
+                combination.presume_forecasts(pending, first, made, self.stop)
+                combination.presume_forecasts(pending, first + 1, made + rise, self.stop)
 
     def arrays(self) -> dict[str, Array]:
         """All that changes as samples come. Each has an axis of channels first."""
@@ -250,6 +253,7 @@ class Ensemble:
             "periods": work.seasons.periods,
             "depths": work.seasons.depths,
             "anomalies": work.seasons.anomalies,
+            "rises": work.seasons.rises,
             "coefficients": work.seasons.coefficients,
             **work.record._asdict(),
             **work.trials._asdict(),

@@ -10,8 +10,10 @@ import numpy as np
 from streamreg.core.types import Array, Floats, State
 from streamreg.forecast.blend import Blend, Rival
 from streamreg.forecast.components import Components
+from streamreg.forecast.consensus import Consensus
 from streamreg.forecast.ensemble import Ensemble
 from streamreg.forecast.plan import ForecastPlan, ForecastRows, joined
+from streamreg.forecast.pooled import Pooled
 from streamreg.forecast.subspace import Subspace, fit_subspace
 from streamreg.linalg.spectrum import squared
 
@@ -30,6 +32,8 @@ class Joint:
         self.separate = Ensemble(plan, channels)
         self._blend = Blend(plan, channels)
         self._components: Components | None = None
+        self._pooled = Pooled(plan, channels)
+        self._consensus = Consensus(plan, channels)
         self._stride = max(plan.cycle // 4, _YOUNGEST)
 
     @property
@@ -39,7 +43,7 @@ class Joint:
     @property
     def weights(self) -> Floats:
         """Of the joint forecast, as (channels, horizons)."""
-        return self._blend.weights * (self._components is not None)
+        return self._blend.weights
 
     @property
     def errors(self) -> Floats:
@@ -78,13 +82,18 @@ class Joint:
     def _forecast(self, samples: Array) -> ForecastRows:
         start = self.separate.stop
         forecasts = self.separate.run(samples)
-        if self._components:
-            rival = self._components.run(samples)
-        else:
-            nothing = np.full_like(forecasts.prediction, np.nan)
-            rival = Rival(nothing, np.zeros(len(samples), np.int64))
-        self._blend.run(forecasts, rival, samples, start)
+        self._blend.run(forecasts, self._shared(samples, start), samples, start)
         return forecasts
+
+    def _shared(self, samples: Array, start: int) -> Rival:
+        """The pooled predictor's forecast, mixed with that of the components."""
+        pooled = self._pooled.run(samples, start)
+        if not self._components:
+            return pooled
+        rival = self._components.run(samples, pooled.gaps)
+        gains = self._components.subspace.gains
+        self._consensus.run(pooled.prediction, rival.prediction, samples, gains, start)
+        return pooled._replace(rank=rival.rank)
 
     def _review(self) -> None:
         """Find the subspace anew, and which channels need models of their own."""
@@ -97,6 +106,8 @@ class Joint:
             self._components.start_from(samples)
             if old:
                 self._components.inherit(old)
+        else:
+            self._consensus.forget()
         wanted = self._needing_models(samples, old.subspace if old else None)
         self._blend.compare_anew(wanted & ~self.separate.fitted, stop)
         if old:
@@ -133,12 +144,16 @@ class Joint:
         return {
             "separate": self.separate.get_state(),
             "blend": self._blend.get_state(),
+            "pooled": self._pooled.get_state(),
+            "consensus": self._consensus.get_state(),
             "components": self._components.get_state() if self._components else None,
         }
 
     def set_state(self, state: State) -> None:
         self.separate.set_state(state["separate"])
         self._blend.set_state(state["blend"])
+        self._pooled.set_state(state["pooled"])
+        self._consensus.set_state(state["consensus"])
         if saved := state["components"]:
             self._components = Components.from_state(self._plan, self._channels, saved)
 

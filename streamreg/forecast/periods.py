@@ -90,14 +90,19 @@ def _differences(samples: Array, present: Array) -> tuple[Floats, Floats, Floats
     if present.all():
         pairs = count - np.arange(lags, dtype=float)
         energy = np.cumsum(power)[::-1][:lags] + np.cumsum(power[::-1])[::-1][:lags]
-        rise = np.cumsum(values[::-1])[::-1][:lags] - np.cumsum(values)[::-1][:lags]
+        explained = squared(np.cumsum(values[::-1])[::-1][:lags] - np.cumsum(values)[::-1][:lags])
     else:
         mask = scipy.fft.fft(present, size)
         pairs = np.rint(scipy.fft.ifft(squared(mask))[:lags].real)
         energy = scipy.fft.ifft(2 * (scipy.fft.fft(power, size) * mask.conj()).real)[:lags].real
+        # Where weekends are missing, a lag's own mean may be all the difference between two days.
+        times = np.where(present, np.arange(count) - np.flatnonzero(present).mean(), 0)
+        slope = values @ times / (times @ times)
         sums = scipy.fft.ifft(spectrum * mask.conj())
-        rise = sums[:lags] - sums[-np.arange(lags)]
+        own = sums[:lags] - sums[-np.arange(lags)]
+        steady = slope * np.arange(lags) * pairs
+        explained = squared(own) - squared(own - steady)
     products = scipy.fft.ifft(squared(spectrum))[:lags].real
     pairs = np.maximum(pairs, 1)
-    differences = (energy - 2 * products) / pairs - squared(rise / pairs)
+    differences = (energy - 2 * products) / pairs - explained / pairs**2
     return np.maximum(differences, 1e-12), pairs, energy / pairs

@@ -16,6 +16,7 @@ import numpy as np
 from streamreg._simd.jit import bare, lean_kernel
 from streamreg._simd.pinned import pin
 from streamreg.core.types import Array, Floats, Ints, State
+from streamreg.forecast.calibration import Calibration
 from streamreg.forecast.kriging import (
     MEMORY,
     NEIGHBOURS,
@@ -98,6 +99,7 @@ class Regrid:
         self._shape = channels, len(horizons)
         self._kriging = Kriging(plan.real)
         watched = np.arange(0, channels, -(-channels // _WATCHED))
+        self._calibration = Calibration(plan, watched)
         last = new_forecasts(1, channels, len(plan.horizons))
         for array in last:
             array.fill(0)
@@ -174,6 +176,7 @@ class Regrid:
             return
         self._work.points[np.arange(point - min(gap, MEMORY), point) % MEMORY] = np.nan
         self._counts[_MADE] = point
+        self._calibration.forget_pending()
         filled = min(gap, self._plan.reach)
         for start in range(0, filled, MEMORY):
             missing = np.full((min(filled - start, MEMORY), self._shape[0]), np.nan + 0j)
@@ -182,10 +185,13 @@ class Regrid:
             self._even.skip(gap - filled)
 
     def _forecast(self, packets: Array, positions: Floats) -> ForecastRows:
-        count = round(positions.item(-1)) + 1 - self._counts.item(_MADE)
+        first = self._counts.item(_MADE)
+        count = round(positions.item(-1)) + 1 - first
         values = np.empty((count, self._shape[0]), complex)
-        _to_grid(self._work, packets, positions, values)
+        own = np.empty(count, bool)
+        _to_grid(self._work, packets, positions, values, own)
         made = self._even.run(values) if count else self._work.last.rows(slice(0))
+        self._calibration.run(made, values, own, first)
         return self._moved(made, positions)
 
     def _moved(self, made: ForecastRows, positions: Floats) -> ForecastRows:
@@ -194,16 +200,20 @@ class Regrid:
         return out
 
     def get_state(self) -> State:
-        return self._saved | self._kriging.get_state()
+        return self._saved | self._kriging.get_state() | self._calibration.get_state()
 
     def set_state(self, state: State) -> None:
         restore_all(self._saved, state)
         self._kriging.set_state(state)
+        self._calibration.set_state(state)
 
 
 @lean_kernel
-def _to_grid(work: _Work, packets: Array, positions: Floats, values: Array) -> None:
-    """Take packets. A point is made as soon as one is nearer to it than to any point before."""
+def _to_grid(work: _Work, packets: Array, positions: Floats, values: Array, own: Array) -> None:
+    """Take packets. A point is made as soon as one is nearer to it than to any point before.
+
+    `own` is filled in: whether each point has a packet of its own.
+    """
     counts = work.counts
     first = counts[_MADE]
     for row, position in enumerate(positions):
@@ -215,7 +225,7 @@ def _to_grid(work: _Work, packets: Array, positions: Floats, values: Array) -> N
         while counts[_MADE] <= np.rint(position) and counts[_MADE] - first < len(values):
             point = counts[_MADE]
             start = counts[_TAKEN] - work.covariance.neighbours[0]
-            _make_point(work, point, start, values[point - first])
+            own[point - first] = _make_point(work, point, start, values[point - first])
             counts[_MADE] += 1
 
 
@@ -226,8 +236,8 @@ def _remake(work: _Work, points: Ints, starts: Ints, values: Array) -> None:
 
 
 @bare
-def _make_point(work: _Work, point: int, start: int, values: Array) -> None:
-    """Fill in each channel's value, from the packets that begin with number `start`."""
+def _make_point(work: _Work, point: int, start: int, values: Array) -> bool:
+    """Fill in each channel's value, from packet `start` on. True if a packet is the point's own."""
     neighbours = work.covariance.neighbours[0]
     offsets = work.known[:neighbours]
     weights = work.weights[:neighbours]
@@ -258,6 +268,7 @@ def _make_point(work: _Work, point: int, start: int, values: Array) -> None:
         values[c] = np.nan if between and hole > _WIDEST_HOLE else anchor + moved
     for k, c in enumerate(work.watched):
         work.points[point % MEMORY, k] = values[c]
+    return not between
 
 
 @lean_kernel

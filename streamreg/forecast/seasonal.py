@@ -1,8 +1,9 @@
 """Forecasts from earlier seasons.
 
-Each season has two models. One repeats the last season. The other starts from the *profile*, the
-mean of several seasons at the same phase, and adds a ridge regression on the recent *anomalies*,
-which are the samples less their profile. That follows a level, a trend and a changing shape.
+Each season has three models. One repeats the last season. The next adds the *rise*, the mean change
+from one season to the next. The third starts from the *profile*, the mean of several seasons at the
+same phase, and adds a ridge regression on the recent *anomalies*, which are the samples less their
+profile. That follows a level, a trend and a changing shape, but takes longer to learn.
 """
 
 import math
@@ -15,10 +16,11 @@ from streamreg.core.types import Array, Floats, Ints
 from streamreg.forecast.normal import fit_normal
 from streamreg.linalg.spectrum import squared
 
-MODELS = 2
+MODELS = 3
 """For each season."""
 _ANOMALIES = 5  # the last two, and three fading means
 _TERMS = _ANOMALIES + 2  # and how the last season, and the last few, differ from the profile
+_RISE_SEASONS = 4  # over which the rise fades
 _DEEPEST = 8  # seasons in a profile
 _MOST_ROWS = 4096
 
@@ -31,6 +33,8 @@ class Seasons(NamedTuple):
     """(channels, seasons): how many seasons make the profile."""
     anomalies: Array
     """(channels, seasons, anomalies)"""
+    rises: Array
+    """(channels, seasons, 2): the rise, and how many changes it is the mean of."""
     coefficients: Array
     """(channels, seasons, horizons, terms)"""
     errors: Floats
@@ -46,6 +50,7 @@ def new_seasons(channels: int, periods: tuple[int, ...], horizons: Ints) -> Seas
         np.tile(np.array(periods, np.int64), (channels, 1)),
         np.ones(lanes, np.int64),
         np.zeros((*lanes, _ANOMALIES), complex),
+        np.zeros((*lanes, 2), complex),
         np.zeros((*lanes, len(horizons), _TERMS), complex),
         np.zeros((len(horizons), MODELS)),
         np.zeros(_TERMS, complex),
@@ -90,7 +95,7 @@ def _profile(history: Array, latest: int, period: int, depth: int, terms: Array)
 
 @bare
 def _take(seasons: Seasons, channel: int, season: int, history: Array, index: int) -> None:
-    """Bring the anomalies up to sample `index`."""
+    """Bring the anomalies and the rise up to sample `index`."""
     period = seasons.periods[channel, season]
     depth = seasons.depths[channel, season]
     anomalies = seasons.anomalies[channel, season]
@@ -102,6 +107,9 @@ def _take(seasons: Seasons, channel: int, season: int, history: Array, index: in
         anomalies[2] += (anomaly - anomalies[2]) * 0.25
         anomalies[3] += (anomaly - anomalies[3]) * (1 / (8 + period / 12))
         anomalies[4] += (anomaly - anomalies[4]) * (1 / (32 + period / 2))
+        rise = seasons.rises[channel, season]
+        rise[1] = min(rise[1].real + 1, _RISE_SEASONS * period)
+        rise[0] += (anomaly - seasons.terms[_ANOMALIES] - rise[0]) * (1 / rise[1].real)
     for k in range(_ANOMALIES):
         seasons.terms[k] = anomalies[k]
 
@@ -128,7 +136,14 @@ def run_seasons(seasons: Seasons, channel: int, history: Array, index: int, out:
                 repeated = profile + seasons.terms[_ANOMALIES]
                 adjusted = profile + dot(seasons.coefficients[channel, season, slot], seasons.terms)
             out[MODELS * season, slot] = repeated
-            out[MODELS * season + 1, slot] = adjusted
+            out[MODELS * season + 1, slot] = repeated + _risen(seasons, channel, season, horizon)
+            out[MODELS * season + 2, slot] = adjusted
+
+
+@bare
+def _risen(seasons: Seasons, channel: int, season: int, horizon: int) -> complex:
+    whole_seasons = -(-horizon // max(seasons.periods[channel, season], 1))
+    return complex(seasons.rises[channel, season, 0] * whole_seasons)
 
 
 @kernel
@@ -147,6 +162,8 @@ def refit_season(
     row = np.empty(_TERMS + 1, np.complex128)
     for k in range(_ANOMALIES):
         seasons.anomalies[channel, season, k] = 0
+    seasons.rises[channel, season, 0] = seasons.rises[channel, season, 1] = 0
+    with_rise = np.zeros(slots)
     for index in range(stop - min(held - depth * period, _MOST_ROWS), stop):
         _take(seasons, channel, season, history, index)
         for slot, horizon in enumerate(seasons.horizons):
@@ -159,6 +176,8 @@ def refit_season(
                     row[k] = terms[k]
                 _add_products(row, products[slot])
                 counts[slot] += 1
+                risen = _risen(seasons, channel, season, horizon)
+                with_rise[slot] += abs2(row[_TERMS] - terms[_ANOMALIES] - risen)
     for slot in range(slots):
         sums = products[slot]
         coefficients = seasons.coefficients[channel, season, slot]
@@ -166,7 +185,8 @@ def refit_season(
         repeated = energy + (sums[_ANOMALIES, _ANOMALIES] - 2 * sums[_TERMS, _ANOMALIES]).real
         seasons.errors[slot, 0] = max(repeated, 0.0) / counts[slot]
         left = _solve(sums, counts[slot], seasons.horizons[slot], coefficients)
-        seasons.errors[slot, 1] = left * energy / counts[slot]
+        seasons.errors[slot, 1] = with_rise[slot] / counts[slot]
+        seasons.errors[slot, 2] = left * energy / counts[slot]
 
 
 @bare

@@ -90,6 +90,11 @@ def spectral_models(
         yield SinusoidFit(values, present, tones, np.ones(len(tones))).model(horizons)
 
 
+def _spacing(present: Array) -> int:
+    """If only every nth sample is present, n. Of tones that look alike there, take the slowest."""
+    return 1 if present.all() else max(int(np.gcd.reduce(np.diff(np.flatnonzero(present)))), 1)
+
+
 def _occupied(values: Array, present: Array, real: bool) -> tuple[Floats, Floats]:
     """The periodogram's strongest frequencies, thinned if the band is wide, and their power."""
     size = _FINENESS * len(values)
@@ -104,6 +109,7 @@ def _occupied(values: Array, present: Array, real: bool) -> tuple[Floats, Floats
     wrapped = np.concatenate([power[-step:], power, power[:step]])
     smooth = power + (wrapped[: -2 * step] + wrapped[2 * step :])
     floor = np.partition(smooth[::_FINENESS], len(values) // 2)[len(values) // 2]
+    smooth[np.abs(scipy.fft.fftfreq(size)) * _spacing(present) > 0.5] = 0
     thinning = 2 if np.count_nonzero(smooth > _OCCUPIED * floor) > 1.5 * _LINES else 1
     bins = thinning * np.sort(np.argpartition(smooth[::thinning], -_LINES)[-_LINES:])
     return bins / size, smooth[bins]
@@ -127,6 +133,8 @@ def _tones(grid: SinusoidFit, values: Array, present: Array, real: bool, budget:
     found = revise(window, cycles[peaks, None], _MOST_TONES, local=False).frequencies
     if not len(found) or window.budget <= 0:
         return np.empty(0)
+    if (spacing := _spacing(present)) > 1:
+        found = found - np.rint(found * spacing) / spacing
     return np.concatenate([found, [0], -found]) if real else found
 
 

@@ -8,8 +8,10 @@ has its own ridge fit, with λ by generalised cross-validation (Golub, Heath and
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from streamreg._simd.jit import kernel
 from streamreg.core.types import Array, Ints
 from streamreg.forecast.plan import by_rows
+from streamreg.forecast.prediction_filter import fit_around_holes
 from streamreg.linalg.eigen import eigen
 from streamreg.linalg.spectrum import squared
 
@@ -35,13 +37,16 @@ def fit_vector(components: Array, horizons: Ints, real: bool) -> Array:
     if rank < 2 or not served.any() or count < 2 * LAGS:
         return taps
     ends = np.arange(LAGS - 1, count - horizons[served].max())
-    lost = np.append(0, np.cumsum(np.isnan(components[:, 0])))
+    sources = components[:, :inputs].T.copy()
+    if np.isnan(sources[0]).any():
+        _fill_holes(sources)
+    lost = np.append(0, np.cumsum(np.isnan(sources).any(axis=0)))
     targets = components[ends[:, None] + horizons[served]].reshape(len(ends), -1)
     whole = (lost[ends + 1] == lost[ends + 1 - LAGS]) & ~np.isnan(targets).any(axis=1)
     patterns = min(int(whole.sum()) // (_ROWS_A_TERM * inputs), _PATTERNS)
     if patterns < 2:
         return taps
-    past = _stretches(components, inputs)[np.flatnonzero(whole)]
+    past = _stretches(sources.T, inputs)[np.flatnonzero(whole)]
     targets = targets[whole]
     if real:
         past = past.real
@@ -52,6 +57,18 @@ def fit_vector(components: Array, horizons: Ints, real: bool) -> Array:
     coefficients = _ridge(design, targets).reshape(inputs, patterns, -1)
     taps[:, :, served] = (shapes @ coefficients).reshape(inputs, LAGS, -1, rank)
     return taps
+
+
+@kernel
+def _fill_holes(series: Array) -> None:
+    """In each of (series, time), if they would leave few whole stretches."""
+    for values in series:
+        present = values == values
+        for t in range(len(values)):
+            values[t] = values[t] if present[t] else 0
+        fit_around_holes(values, present, LAGS)
+        for t in range(len(values)):
+            values[t] = values[t] if present[t] else np.nan
 
 
 def _ridge(design: Array, targets: Array) -> Array:
@@ -65,6 +82,13 @@ def _ridge(design: Array, targets: Array) -> Array:
     residuals = squared(targets).sum(axis=0) - (inverse * (2 - kept)) @ squared(along)
     scores = residuals / (count - _CAUTION * kept.sum(axis=1))[:, None] ** 2
     return np.asarray(rows.T @ (along * inverse[scores.argmin(axis=0)].T))
+
+
+def bridge_vector(taps: Array, components: Array, rows: Ints) -> None:
+    """Fill these rows, which have `LAGS` before them, by taps (inputs, lags, rank) for one step."""
+    one_step = taps.reshape(len(taps) * LAGS, -1)
+    for row in rows.tolist():
+        components[row] = components[row - LAGS : row, : len(taps)].T.ravel() @ one_step
 
 
 def run_vector(taps: Array, components: Array) -> Array:

@@ -212,3 +212,42 @@ def test_forecasts_do_not_falter_when_channels_give_up_their_own_models():
     channel = MimoChannel(2, 6, clusters=4, rays=1, snr_db=20, seed=8)
     made = Forecaster(8).update(channel.samples(0, 900)).prediction
     assert decibels((made - channel.signal(8, 900))[500:]) < -30
+
+
+@pytest.mark.parametrize("lost", [0.05, 0.2])
+def test_lost_packets_cost_little(rng, together, lost):
+    gappy = np.where(rng.random((COUNT, 1)) < lost, np.nan, FLAT)
+    assert error(Forecaster(4, 256).update(gappy).prediction) < error(together.prediction) + 2
+
+
+@pytest.mark.parametrize("pause", [0, 5000])
+def test_many_channels_soon_match_a_least_squares_predictor_of_them_all(pause):
+    channel = MimoChannel(4, 12, snr_db=30, seed=1)
+    forecaster = Forecaster(4)
+    forecaster.update(channel.samples(0, 300 * bool(pause)))
+    packets = channel.samples(pause, 200).reshape(200, -1)
+    truth = channel.signal(pause + 4, 200).reshape(200, -1)[64:]
+    made = forecaster.update(packets.reshape(200, 4, 12), index=pause).prediction[-136:]
+    lagged = np.lib.stride_tricks.sliding_window_view(packets, 16, axis=0)
+    taps = np.linalg.lstsq(lagged[:45].reshape(-1, 16), packets[19:64].ravel())[0]
+    assert decibels(made.reshape(truth.shape) - truth) < decibels(lagged[-136:] @ taps - truth) + 1
+
+
+def test_intervals_cover_packets_that_come_in_bursts():
+    steps = np.arange(1200)
+    times = steps // 4 * 4 + steps % 4 * 0.1
+    packets = CHANNEL.at(times) + CHANNEL.noise(0, 1200)
+    found = Forecaster(4, 256).update(packets, times=times)
+    misses = np.abs(found.prediction[:-4] - packets[4:]) / found.prediction_std[:-4]
+    assert 0.92 < np.mean(misses[600:] < 1.731) < 0.98
+
+
+@pytest.mark.parametrize("real", [False, True])
+@pytest.mark.parametrize("spacing", [2, 4])
+def test_a_channel_that_is_sounded_at_intervals_is_forecast_between_them(rng, real, spacing):
+    steps = np.arange(905)
+    tones = np.exp(0.13j * steps) + 0.7 * np.exp(-0.08j * steps)
+    tones = tones.real if real else tones
+    sounded = np.where(steps % spacing, np.nan, tones + 0.1 * gaussian(rng, 905, real=real))
+    made = Forecaster(5, 512).update(sounded[:900]).prediction
+    assert decibels((made - tones[5:])[600:]) < -20

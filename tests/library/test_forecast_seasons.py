@@ -49,7 +49,11 @@ def test_a_period_is_found_through_a_trend_and_gaps(rng, period, real):
 def test_differences_are_the_variance_at_each_lag(rng, lost):
     y = np.where(rng.random(80) < lost, np.nan, gaussian(rng, 80).cumsum())
     found = _differences(y, ~np.isnan(y))[0]
-    expected = np.array([np.nanvar(y[lag:] - y[:-lag]) for lag in range(1, len(found))])
+    changes = [y[lag:] - y[:-lag] for lag in range(1, len(found))]
+    expected = np.array([np.var(each) for each in changes])
+    if lost:  # about the slope of a line through them all
+        slope = np.polyfit(np.flatnonzero(y == y), y[y == y], 1)[0]
+        expected = np.array([np.nanmean(abs(c - slope * k) ** 2) for k, c in enumerate(changes, 1)])
     np.testing.assert_allclose(found[1:] / found[1], expected / expected[0])
 
 
@@ -132,3 +136,19 @@ def test_a_season_that_leads_is_kept_despite_an_old_slip():
         made = forecaster.update(y[start : start + 50]).prediction[:, 0]
         assert forecaster.periods == [6]
         np.testing.assert_allclose(made, y[start + 1 : start + 51], atol=0.05)
+
+
+def test_a_few_seasons_show_the_trend_beneath_them(rng):
+    months = np.arange(96)
+    y = months + 10 * rng.normal(size=12)[months % 12] + rng.normal(size=96)
+    made = Forecaster([1, 6, 12]).update(y).prediction
+    for slot, horizon in enumerate([1, 6, 12]):
+        errors = made[72 - horizon : -horizon, slot] - y[72:]
+        assert np.linalg.norm(errors) < 1.5 * np.linalg.norm(y[60:84] + 12 - y[72:])
+
+
+@pytest.mark.parametrize("slope", [0, 0.1])
+def test_a_week_is_found_without_its_weekends(rng, slope):
+    days = np.arange(840)
+    y = 5 * (days % 7) + slope * days + rng.normal(size=840)
+    assert find_period(np.where(days % 7 < 5, y, np.nan)) == 7
