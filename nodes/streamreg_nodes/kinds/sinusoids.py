@@ -1,6 +1,7 @@
 """`sinusoids`: amplitudes and forecasts from a `SinusoidTracker`, or the samples less its tones."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +13,7 @@ from streamreg.core.types import Array, State
 from streamreg.tracker.estimator import SinusoidTracker
 from streamreg.tracker.presets.phasor import turned
 from streamreg.tracker.removal import Remover, Samples, tracker_for_removal
+from streamreg_nodes.kinds._aside import SolverCompiler
 from streamreg_nodes.kinds._estimator import with_settings
 from streamreg_nodes.kinds._monitors import MonitoredNode, MonitoredSettings
 from streamreg_nodes.wire.messages import Block, Stream
@@ -71,8 +73,15 @@ class SinusoidsNode(MonitoredNode[SinusoidsSettings, SinusoidTracker]):
             output = replace(output, start_time=str(start_time), origin=0.0)
         return replace(output, details={**output.details, "window": self.estimator.window})
 
+    def _first_estimates(self, start: int, arrays: dict[str, Array]) -> Estimates:
+        with closing(SolverCompiler(np.isrealobj(arrays["samples"]))):
+            return super().estimate(start, arrays)
+
     def estimate(self, start: int, arrays: dict[str, Array]) -> Estimates:
-        estimates = super().estimate(start, arrays)
+        if self.estimator.index or self.estimator.penalty != "auto":
+            estimates = super().estimate(start, arrays)
+        else:
+            estimates = self._first_estimates(start, arrays)
         if estimates.angle_deg is None or not self.results.origin:
             return estimates
         # The input's clock did not read 0 at the first sample.
