@@ -111,4 +111,6 @@ class Bank:
         for k, model in enumerate(islice(found, fit.models if count else 0)):
             span = slice(edges[k], edges[k + 1])
             taps[:, span] = model.filters.real if real else model.filters
-            line[span] = np.roll(model.filled.real if real else model.filled, stop) * levels[k, 1]
+            filled = (model.filled.real if real else model.filled) * levels[k, 1]
+            oldest = -stop % fit.window
+            np.concatenate([filled[oldest:], filled[:oldest]], out=line[span])

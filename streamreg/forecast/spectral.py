@@ -42,11 +42,11 @@ class SinusoidFit:
 
     def __init__(self, values: Array, present: Array, frequencies: Floats, prior: Floats) -> None:
         self._values = values
-        self._absent = ~present
+        self._absent = np.flatnonzero(~present)
         self.frequencies = frequencies
         self._adjoint, self._whole = _conjugate_basis(frequencies, len(values))
         gaps = self._adjoint[self._absent]
-        self._gram = self._whole - gaps.T @ gaps.conj()
+        self._gram = self._whole - gaps.T @ gaps.conj() if len(gaps) else self._whole + 0j
         self._cross = values @ self._adjoint
         self._totals = float(np.vdot(values, values).real), len(values) - len(gaps)
         self._fit(prior)
@@ -109,7 +109,8 @@ def _occupied(values: Array, present: Array, real: bool) -> tuple[Floats, Floats
     wrapped = np.concatenate([power[-step:], power, power[:step]])
     smooth = power + (wrapped[: -2 * step] + wrapped[2 * step :])
     floor = np.partition(smooth[::_FINENESS], len(values) // 2)[len(values) // 2]
-    smooth[np.abs(scipy.fft.fftfreq(size)) * _spacing(present) > 0.5] = 0
+    highest = size // (2 * _spacing(present))
+    smooth[highest + 1 : size - highest] = 0
     thinning = 2 if np.count_nonzero(smooth > _OCCUPIED * floor) > 1.5 * _LINES else 1
     bins = thinning * np.sort(np.argpartition(smooth[::thinning], -_LINES)[-_LINES:])
     return bins / size, smooth[bins]

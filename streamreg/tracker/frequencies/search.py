@@ -95,9 +95,8 @@ def _candidate(window: Window, fit: ToneFit, local: bool) -> float | None:
     power = residual.power
     size = len(residual.power)
     bar = 0.6 * threshold(window) * fit.rss / len(window.values)
-    peaks = np.flatnonzero(
-        (power > bar) & (power >= np.roll(power, 1)) & (power > np.roll(power, -1))
-    )
+    loud = np.flatnonzero(power > bar)
+    peaks = loud[(power[loud] >= power[loud - 1]) & (power[loud] > power[loud + 1 - size])]
     if window.real:
         peaks = peaks[(peaks > 0) & (2 * peaks < size)]
     if local:
