@@ -66,6 +66,36 @@ def test_a_short_gap_lets_no_harmonic_in(rng, fault):
     assert_allclose(found.status & Status.MISSING > 0, spoilt)
 
 
+def rich_supply(rng, period):
+    """With more harmonics than an autoregression can hold."""
+    orders = np.arange(3, 40, 2)
+    phases = 2 * np.pi * (np.outer(N, orders) / period + rng.random(len(orders)))
+    harmonics = 0.1 * np.cos(phases).sum(axis=1)
+    return np.cos(2 * np.pi * N / period) + harmonics + 1e-4 * rng.normal(size=len(N))
+
+
+@pytest.mark.parametrize(("period", "window"), [(100, 100), (128, 384), (200, 1000)])
+@pytest.mark.parametrize("fault", [np.nan, -999])
+@pytest.mark.parametrize("run", [1, 5])
+def test_a_short_gap_lets_none_of_many_harmonics_in(rng, period, window, fault, run):
+    clean = rich_supply(rng, period)
+    y = np.where((N > 2 * window) & (N % (71 * run) < run), fault, clean)
+    found, expected = (SinusoidTracker([1 / period], window).update(each) for each in (y, clean))
+    errors = found.amplitudes[3 * window :] - 1
+    assert rms(errors) < 1.25 * rms(expected.amplitudes[3 * window :] - 1)
+
+
+def test_copies_do_not_depend_on_the_chunks(rng):
+    y = np.where(rng.random(len(N)) < 0.01, -999, rich_supply(rng, 100))[:2000]
+    tracker = SinusoidTracker([1 / 100], 200)
+    parts = []
+    for chunk in np.array_split(y, 57):
+        tracker = SinusoidTracker.from_state(tracker.get_state())
+        parts.append(tracker.update(chunk))
+    whole = SinusoidTracker([1 / 100], 200).update(y)
+    assert_allclose(Estimates.concatenate(parts).amplitudes[200:], whole.amplitudes[200:], 1e-9)
+
+
 def test_a_bridged_window_is_the_dense_solution_whatever_the_chunks_and_other_channels(rng):
     y = np.column_stack([supply(rng, 128), rng.normal(size=len(N))])[:2000]
     y[rng.random(y.shape) < 0.01] = np.nan

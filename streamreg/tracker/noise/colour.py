@@ -19,6 +19,7 @@ from streamreg.tracker.noise.autoregression import (
 )
 from streamreg.tracker.noise.filters import CLEARLY, fit_whitening, gain_at, margin, scatter
 from streamreg.tracker.noise.ratios import HIGH, Target, measure_ratios, shortest_measured
+from streamreg.tracker.noise.repetition import variance_of_copies
 from streamreg.tracker.noise.span import (
     FEWEST,
     Room,
@@ -136,7 +137,7 @@ def calls_for_colour(
     if most < held or measurable or _outdated(room, colours, channel, order, freedom):
         return True
     taps = colours.whitening[channel, : colours.order[channel] + 1]
-    span = _bridging(span, _is_predictable(room, carry[: order + 1]))
+    span = _bridging(span, _is_predictable(span, room, carry[: order + 1], target))
     plain = scatter(span, room, taps[:1], target)
     if len(taps) > 1 and CLEARLY * plain < scatter(span, room, taps, target):
         return True
@@ -150,8 +151,11 @@ def calls_for_colour(
 
 
 @bare
-def _is_predictable(room: Room, carry: Array) -> bool:
-    return bool(output_variance(room.covariance, carry) < _PREDICTABLE * room.covariance[0, 0].real)
+def _is_predictable(span: Span, room: Room, carry: Array, target: Target) -> bool:
+    limit = _PREDICTABLE * room.covariance[0, 0].real
+    if output_variance(room.covariance, carry) < limit:
+        return True
+    return variance_of_copies(span.samples, target.window) < limit
 
 
 @bare
@@ -208,7 +212,7 @@ def adopt_colour(
     declined = colours.declined[channel] > 0
     make_white(colours, channel)
     order = fit_filter(room.covariance, most, 0.0, freedom, room.lower, room.filters[0])
-    span = _bridging(span, _is_predictable(room, room.filters[0, : order + 1]))
+    span = _bridging(span, _is_predictable(span, room, room.filters[0, : order + 1], target))
     if not order and (quietest < _COMB or _is_comb(span, room, room.filters[0, :1], target)):
         order = 1  # with a tap of 0, so that the ratios count
     colours.evidence[channel] = freedom

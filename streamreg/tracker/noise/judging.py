@@ -11,6 +11,7 @@ from streamreg.tracker.history import FILLED, KEPT, RAW, UNEXPLAINED
 from streamreg.tracker.noise.autoregression import filter_around_gaps
 from streamreg.tracker.noise.changes import look_back
 from streamreg.tracker.noise.fills import FEWEST_READINGS, is_fill, is_marker, is_never_read
+from streamreg.tracker.noise.repetition import copy_if_better, matches_copy
 from streamreg.tracker.noise.work import (
     FIRST_FIT,
     NEVER,
@@ -50,7 +51,8 @@ def _predict_around_gaps(work: Work, tape: Tape, channel: int, now: int) -> tupl
     excess = max(variance / predictors.innovation[channel] - 1, 0.0)
     if work.predictors.order[channel] and now - fitted > work.plan.span:
         work.marks.due[channel] = now + 1
-    return prediction, 1 + excess * (1 + 2 * age) ** 2
+    spread = 1 + excess * (1 + 2 * age) ** 2
+    return copy_if_better(work, tape, channel, place, prediction, spread)
 
 
 @stage
@@ -109,6 +111,7 @@ def judge_samples(work: Work, tape: Tape, channel: int, start: int, stop: int) -
                 if lacks_lags:
                     prediction, spread = _predict_around_gaps(work, tape, channel, now)
                 if _is_outlier(work, tape, channel, now, prediction, spread) and plan.rejects:
+                    prediction, _ = copy_if_better(work, tape, channel, place, prediction, spread)
                     leave_out(work, tape, channel, place, prediction)
                     left_out = now
                     fill = work.fills[channel]
@@ -163,6 +166,8 @@ def _is_outlier(
     surprising = abs2(error) > spread * bound(gate)
     if surprising and work.plan.rejects and _is_fill(work, tape, channel, place):
         return True
+    if surprising and matches_copy(work, tape, channel, place):
+        return False
     if surprising and is_edge(work, tape, channel, (now - work.plan.span, now), error):
         return False
     under_way = suspicious(gate)
