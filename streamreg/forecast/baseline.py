@@ -6,8 +6,8 @@ luck. The vote is therefore itself tried against a baseline, on forecasts that i
 The baseline is the last sample, drawn towards the mean as far as the stream has been seen to return
 there. That is measured over a fraction of the horizon, which holds more independent errors, and
 carried on as a first-order autoregression would. A smooth stream returns sooner than that, so what
-it has done over whole horizons sets a limit. The last season is the baseline once it has clearly
-beaten that.
+it has done over whole horizons sets a limit. A periodic one may come back instead. The last season
+is the baseline once it has clearly beaten that.
 
 A sample far beyond the recent range is a *swing*, of which those errors say little. The forecast
 follows it as far as earlier swings have lasted. The same goes for a *shift*: a short mean far
@@ -30,6 +30,7 @@ _CHANCE_RETURN = 4.5
 _RARE_RETURN = 7.0  # and by this many, one time in twenty
 _OVERSHOOT = 3.0  # departures past the mean: the farthest that a return counts for
 _LEAST_HOLD = 0.2  # a smaller weight gains too little over the mean
+_BROUGHT_BACK = 0.5  # holding's squared error over the mean's, at most; two like events give more
 _SEASON_PROOF = 16.0  # the share of the squared error that it saves, times the horizons seen
 _HARDLY = 0.7  # a vote has hardly won if it leaves this share of the baseline's squared error
 _LEEWAY = 9.0  # times that error
@@ -63,10 +64,11 @@ class Trial(NamedTuple):
     `SHIFT` from that, or NaN. Once scored, a vote gives way to its error."""
     tallies: Floats
     """(8, 5): fading sums. `_SWINGS`, `_SHIFTS` and the two returns have the squares of those moves
-    and of departures from the mean, and their products with what followed. `_LEVELS` has the
-    squares of a short mean's departures. `_SLOW` and `_FAST` have the squared errors of the
-    baseline and of the vote, the products of the vote's successive errors, and the size of both
-    errors. `_SEASON` has the squared errors of `LEVEL` and `SEASON`."""
+    and of departures from the mean, and their products with what followed. The returns have
+    holding's squared errors too. `_LEVELS` has the squares of a short mean's departures. `_SLOW`
+    and `_FAST` have the squared errors of the baseline and of the vote, the products of the vote's
+    successive errors, and the size of both errors. `_SEASON` has the squared errors of `LEVEL` and
+    `SEASON`."""
 
 
 def new_trials(channels: int, horizons: Ints) -> Trial:
@@ -88,7 +90,8 @@ def score(trial: Trial, sample: complex, index: int, horizon: int) -> None:
         usual = tallies[which, _SQUARES] / max(tallies[which, _COUNT], 1.0)
         least = -_OVERSHOOT * math.sqrt(max(usual, abs2(departure))) * math.sqrt(abs2(departure))
         product = least if product < least else product
-        _add(tallies, which, horizon, (abs2(departure), 0.0, product, 0.0, 1.0))
+        held = abs2(sample - then[HOLD])
+        _add(tallies, which, horizon, (abs2(departure), held, product, 0.0, 1.0))
 
     due = (index - horizon) % len(made)
     for which, move in ((_SWINGS, made[due, SWING]), (_SHIFTS, made[due, SHIFT])):
@@ -133,9 +136,15 @@ def hold_weight(trial: Trial, horizon: int, real: bool) -> float:
     if not tally[_SQUARES] > 0:
         return 0.0 if tally[_COUNT] else 1.0
     lag = _lag(horizon)
-    weight = _kept(tally, lag, _CHANCE_RETURN, real) ** (horizon / lag)
-    if trial.tallies[_FULL_RETURN, _SQUARES] > 0:
-        weight = min(weight, _kept(trial.tallies[_FULL_RETURN], horizon, _RARE_RETURN, real))
+    after_lag = _kept(tally, lag, _CHANCE_RETURN, real)
+    weight = after_lag ** (horizon / lag)
+    full = trial.tallies[_FULL_RETURN]
+    if full[_SQUARES] > 0:
+        weight = min(weight, _kept(full, horizon, _RARE_RETURN, real))
+        # A horizon of whole cycles brings back more than the lag has left.
+        seen = _kept(full, horizon, 0.0, real)
+        if seen > after_lag and full[_VOTE_SQUARES] < _BROUGHT_BACK * full[_SQUARES]:
+            weight = seen
     return float(weight) if weight >= _LEAST_HOLD else 0.0
 
 

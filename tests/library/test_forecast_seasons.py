@@ -152,3 +152,15 @@ def test_a_week_is_found_without_its_weekends(rng, slope):
     days = np.arange(840)
     y = 5 * (days % 7) + slope * days + rng.normal(size=840)
     assert find_period(np.where(days % 7 < 5, y, np.nan)) == 7
+
+
+@pytest.mark.parametrize("period", [7, 12, 24, 48])
+@pytest.mark.parametrize("cycles", [2, 7])
+def test_a_horizon_of_whole_cycles_does_not_lose_to_holding(rng, period, cycles):
+    horizon = period * cycles
+    count = 20 * horizon
+    y = np.resize(rng.random(period), count) + 0.01 * rng.normal(size=count)
+    errors = Forecaster(horizon).update(y).prediction[:-horizon] - y[horizon:]
+    held = y[:-horizon] - y[horizon:]
+    settled = slice(max(2 * horizon, 64), None)
+    assert np.linalg.norm(errors[settled]) < np.linalg.norm(held[settled])

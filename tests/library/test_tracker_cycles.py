@@ -79,7 +79,7 @@ def rich_supply(rng, period):
 @pytest.mark.parametrize("run", [1, 5])
 def test_a_short_gap_lets_none_of_many_harmonics_in(rng, period, window, fault, run):
     clean = rich_supply(rng, period)
-    y = np.where((N > 2 * window) & (N % (71 * run) < run), fault, clean)
+    y = np.where((2 * window < N) & (N % (71 * run) < run), fault, clean)
     found, expected = (SinusoidTracker([1 / period], window).update(each) for each in (y, clean))
     errors = found.amplitudes[3 * window :] - 1
     assert rms(errors) < 1.25 * rms(expected.amplitudes[3 * window :] - 1)
