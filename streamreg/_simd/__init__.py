@@ -13,7 +13,7 @@ To compile:   `jit` has the decorators, `stages` splits long kernels, `pinned` p
 To cache:     `cache` stores machine code, under a digest from `sources`.
 To debug:     `debugging` checks bounds.
 To vectorise: `vectors` has the types; `arithmetic`, `elementary` and `horizontal` the operations;
-              `memory`, `arrays` and `loops` the loads, stores and layouts.
+              `memory`, `prefetching`, `arrays` and `loops` the loads, stores and layouts.
 """
 
 # These extend numba when imported, so every kernel depends on their source.
@@ -33,6 +33,7 @@ from streamreg._simd.horizontal import greatest, least, running_peak, running_to
 from streamreg._simd.loops import packs
 from streamreg._simd.matrices import multiply
 from streamreg._simd.memory import get, load, load_zeroed, put, store
+from streamreg._simd.prefetching import prefetch
 from streamreg._simd.vectors import WIDTH, Pack
 
 __all__ = [
@@ -53,6 +54,7 @@ __all__ = [
     "packed",
     "packs",
     "packs_for",
+    "prefetch",
     "put",
     "recast",
     "running_peak",

@@ -11,7 +11,7 @@ from streamreg._simd.vectors import WIDTH
 LANES = np.arange(float(WIDTH))
 """`get(LANES)` is each lane's index."""
 
-_CACHE_LINE = 64  # bytes
+CACHE_LINE = 64  # bytes
 _FEW_ITEMS = 512
 
 
@@ -28,8 +28,8 @@ def lasting_cells(count: int, dtype: DTypeLike = float) -> Array:
 
 
 def _cache_aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    raw = np.empty(math.prod(shape) + _CACHE_LINE // 8, dtype)
-    return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % _CACHE_LINE)
+    raw = np.empty(math.prod(shape) + CACHE_LINE // 8, dtype)
+    return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % CACHE_LINE)
 
 
 def recast(array: Array, dtype: DTypeLike) -> Array:
@@ -44,8 +44,8 @@ cells_as = helper(recast)
 @helper
 def cells(count: int, dtype: DTypeLike = np.float64) -> Array:
     """Empty aligned cells, allocated in a kernel."""
-    raw = np.empty(count * WIDTH + _CACHE_LINE // 8, dtype)
-    skip = -np.int64(raw.ctypes.data) % _CACHE_LINE // raw.itemsize
+    raw = np.empty(count * WIDTH + CACHE_LINE // 8, dtype)
+    skip = -np.int64(raw.ctypes.data) % CACHE_LINE // raw.itemsize
     return raw[skip : skip + count * WIDTH].reshape(count, WIDTH)
 
 

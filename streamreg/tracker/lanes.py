@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamreg._simd import LANES, WIDTH, Pack, get, load, packed, some, store, where
+from streamreg._simd import LANES, WIDTH, Pack, get, load, packed, prefetch, some, store, where
 from streamreg._simd.jit import bare
 from streamreg.core.types import Array, Ints
 
@@ -93,6 +93,9 @@ def by_channel(values: Array, plan: Ints, spare: Array) -> Pack:
 def scatter(source: Array, plan: Ints, out: Array) -> None:
     """Copy the rows of `source`, lane by lane, to each lane's place."""
     count = len(source)
+    if plan[PLACES, WIDTH]:
+        # Results go to fresh memory, which a store would have to wait for.
+        prefetch(out, (plan[PLACES, 0] + 2 * WIDTH) * count, WIDTH * count)
     if count == 1 and plan[PLACES, WIDTH]:
         store(out, plan[PLACES, 0], load(source, 0, 0))
         return
